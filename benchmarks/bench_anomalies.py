@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from benchmarks.volume_series import KINDS, SETTLING, generate
-from pipeledger.rules.volume.series import SENSITIVITIES, Series
+from pipeledger.rules.anomalies.volume.series import SENSITIVITIES, Series
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import signal
 import threading
 
 from pipeledger.delivery.courier import run_courier
-from pipeledger.delivery.following import FollowingChannel
-from pipeledger_airflow.section import airflow_options
+from pipeledger.delivery.reloading import ReloadingChannel
+from pipeledger_airflow.options import airflow_options
 from pipeledger_airflow.sweep import SWEEP_SECONDS, Sweep
 from pipeledger_airflow.versions import mask_secrets
 
@@ -14,7 +14,7 @@ def main() -> None:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    run_courier(FollowingChannel(airflow_options(), mask_secrets), Sweep(), SWEEP_SECONDS, stop)
+    run_courier(ReloadingChannel(airflow_options(), mask_secrets), Sweep(), SWEEP_SECONDS, stop)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeledger.config.loading import is_disabled
 from pipeledger.model.times import utc_now
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger_airflow.dags import IGNORE_TAG
 from pipeledger_airflow.process import open_channel, recorder
 from pipeledger_airflow.versions import authoring_class

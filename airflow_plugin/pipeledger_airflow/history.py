@@ -17,9 +17,9 @@ def import_history(options: Options, since: datetime | None, progress: Callable[
         import airflow  # noqa: F401
     except ImportError:
         raise missing_extra("airflow", "Importing Airflow's history") from None
+    from pipeledger_airflow.options import airflow_options
     from pipeledger_airflow.queries import finished_run_ids
     from pipeledger_airflow.reader import BATCH_RUNS, Reader, airflow_database
-    from pipeledger_airflow.section import airflow_options
 
     channel = Channel(Recorder(load_valid_settings(airflow_options(options))))
     scope = channel.recorder.settings.scope

@@ -7,10 +7,10 @@ from typing import Any
 
 from airflow.listeners import hookimpl
 
-from pipeledger.delivery.handover import hand_over
+from pipeledger.delivery.task_exit import deliver_at_task_exit
 from pipeledger.model.details import combine
 from pipeledger.model.events import Detail, Event
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.node import Location, Node, detail_of, swap_task_node
 from pipeledger_airflow import scheduler
 from pipeledger_airflow.lineage.capture import capture, load_sql_readers
@@ -128,7 +128,7 @@ def _record(events: list[Event]) -> None:
             bypass_spool(current, events, error, wait=not scheduler.is_scheduler())
         raise
     if is_spooled and not scheduler.is_scheduler():
-        hand_over(current, "airflow")
+        deliver_at_task_exit(current, "airflow")
 
 
 def _locate(task_instance: Any) -> Location:

@@ -5,8 +5,8 @@ from typing import Any
 from airflow.plugins_manager import AirflowPlugin
 
 from pipeledger.config.loading import is_disabled
-from pipeledger.delivery.handover import prepare_handover
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.delivery.task_exit import preload_driver
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger_airflow import listener
 from pipeledger_airflow.lineage.collector import CollectorSwitch
 from pipeledger_airflow.process import recorder
@@ -21,7 +21,7 @@ class PipeledgerPlugin(AirflowPlugin):
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
         if cls.listeners:
-            for step in (_allow_end_from_trigger, lambda: prepare_handover(recorder()), cls._add_ui):
+            for step in (_allow_end_from_trigger, lambda: preload_driver(recorder()), cls._add_ui):
                 with never_raises("airflow_plugin", recorder):
                     step()
 

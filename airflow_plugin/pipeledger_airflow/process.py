@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pipeledger.config.loading import load_settings
 from pipeledger.config.settings import Options
 from pipeledger.recorder.recorder import Recorder
-from pipeledger_airflow.section import airflow_options
+from pipeledger_airflow.options import airflow_options
 from pipeledger_airflow.versions import mask_secrets
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from pipeledger.delivery.channel import Channel
 from pipeledger.model.times import as_utc, utc_now
 from pipeledger_airflow import queries
 from pipeledger_airflow.dags import Dag
+from pipeledger_airflow.options import read_option
 from pipeledger_airflow.reader import BATCH_RUNS, Reader, airflow_database
-from pipeledger_airflow.section import read_option
 
 SWEEP_SECONDS = 2.0
 # A row is stamped before its commit, and by a host whose clock may be behind ours.

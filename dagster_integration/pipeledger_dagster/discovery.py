@@ -11,7 +11,7 @@ from datetime import timedelta
 import dagster as dg
 
 from pipeledger_dagster import storage
-from pipeledger_dagster.position import Gap, Position, Watch
+from pipeledger_dagster.cursor import Gap, Position, Watch
 from pipeledger_dagster.runs import FINISHED, RUN_EVENTS, RUNNING
 from pipeledger_dagster.steps import time_of
 

@@ -44,7 +44,7 @@ def dataset_gate(
         description="The newest write's row count is in its expected range, and no column is lost or retyped.",
     )
     def gate(context: dg.AssetCheckExecutionContext, pipeledger: PipeledgerResource) -> dg.AssetCheckResult:
-        from pipeledger_dagster.gating import judge_newest_write  # no other step needs the store's code
+        from pipeledger_dagster.gate_write import judge_newest_write  # no other step needs the store's code
 
         result = judge_newest_write(
             context, pipeledger, key, dataset or dataset_of(key).name, check_schema, timeout_seconds

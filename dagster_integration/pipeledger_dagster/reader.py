@@ -12,11 +12,11 @@ from pipeledger.model.ids import PipelineId
 from pipeledger.recorder.recorder import Recorder
 from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import Catalog, is_ad_hoc
+from pipeledger_dagster.cursor import Position, Watch
 from pipeledger_dagster.declarations import declare_missing
 from pipeledger_dagster.discovery import GRACE_SECONDS, OVERLAP_SECONDS
 from pipeledger_dagster.naming import Naming, derived_name, own_name
 from pipeledger_dagster.plans import Plan, plan_from
-from pipeledger_dagster.position import Position, Watch
 from pipeledger_dagster.runs import FINISHED, RUN_EVENTS, RUNNING, Reading, RunLog, deleted_run, read_run
 from pipeledger_dagster.steps import time_of
 

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from pipeledger.delivery.bookmark import Bookmark
 from pipeledger.delivery.channel import Channel
-from pipeledger.model.bookmarks import SavedCursor
+from pipeledger.delivery.cursor import ReaderCursor
+from pipeledger.model.cursors import SavedCursor
 from pipeledger.model.events import Event, PipelineDeclared, RunFinished
 from pipeledger.model.ids import stable_id
 from pipeledger.model.times import utc_now
 from pipeledger_dagster import discovery
 from pipeledger_dagster.catalog import Catalog
+from pipeledger_dagster.cursor import Gap, Position
 from pipeledger_dagster.declarations import declare_location, declare_missing, digest_of
-from pipeledger_dagster.errands import Errands
 from pipeledger_dagster.naming import Naming
-from pipeledger_dagster.position import Gap, Position
 from pipeledger_dagster.reader import RunReader
 from pipeledger_dagster.runless import RunlessReader
+from pipeledger_dagster.store_calls import StoreCalls
 
 # For the last batch and the alerts. With the default budget, a tick ends before Dagster's limit of 60 s.
 _WIND_UP_SECONDS = 20.0
@@ -46,12 +46,12 @@ class Recording:
     ) -> None:
         self._stop_at = time.monotonic() + budget_seconds
         self._instance, self._catalog, self._naming, self._channel = instance, catalog, naming, channel
-        self._errands = Errands(channel, budget_seconds + _WIND_UP_SECONDS)
-        self._bookmark = Bookmark(channel, "dagster", catalog.repository)
+        self._store_calls = StoreCalls(channel, budget_seconds + _WIND_UP_SECONDS)
+        self._bookmark = ReaderCursor(channel, "dagster", catalog.repository)
         self._finished_runs = 0
         self._has_read = False
 
-        saved = self._errands.run(self._bookmark.read)
+        saved = self._store_calls.run(self._bookmark.read)
         own = saved.pop(catalog.repository, SavedCursor(catalog.repository, "", 0.0))
         self._position = self._resume(Position.load(own.cursor), start_over)
         peers = self._meet_peers(saved, own.age_seconds)
@@ -83,7 +83,7 @@ class Recording:
         )
         is_caught_up = is_live and self._send_pages(self._runless.history()) and self._fill(position.gaps)
         self._send([])
-        self._errands.run(lambda: self._wind_up(is_live))
+        self._store_calls.run(lambda: self._wind_up(is_live))
         return Progress(self._finished_runs, is_caught_up)
 
     def _resume(self, position: Position, start_over: bool) -> Position:
@@ -160,10 +160,10 @@ class Recording:
             self._channel.deliver_directly(events)
             self._bookmark.save(cursor)
 
-        self._errands.start(commit)
+        self._store_calls.start(commit)
 
     def _settle_names(self, proposed: Mapping[str, str]) -> Mapping[str, str]:
-        return self._errands.run(lambda: self._bookmark.settle_names(proposed)) if proposed else {}
+        return self._store_calls.run(lambda: self._bookmark.settle_names(proposed)) if proposed else {}
 
     def _wind_up(self, is_live: bool) -> None:
         is_drained = self._channel.drain(self._stop_at + _WIND_UP_SECONDS / 2)

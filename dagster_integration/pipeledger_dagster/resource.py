@@ -15,15 +15,15 @@ from pipeledger.config.variables import expand
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.model.redaction import Redactor
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.node import Location, Node
 from pipeledger.recorder.recorder import Recorder, logger
 from pipeledger_dagster import storage
+from pipeledger_dagster.op_reports import Reports
 from pipeledger_dagster.plans import split_step_key
-from pipeledger_dagster.reporting import Reports
 
 if TYPE_CHECKING:
-    from pipeledger.monitoring.sla import SlaStatus
+    from pipeledger.monitoring.slas.status import SlaStatus
 
 RESOURCE_KEY = "pipeledger"
 

@@ -11,8 +11,8 @@ from pipeledger.recorder.recorder import Recorder
 from pipeledger_dagster import storage
 from pipeledger_dagster.asset_events import DATASET_EVENTS, aliases_of, output_of
 from pipeledger_dagster.catalog import Catalog
+from pipeledger_dagster.cursor import Position
 from pipeledger_dagster.discovery import OVERLAP_SECONDS
-from pipeledger_dagster.position import Position
 from pipeledger_dagster.steps import time_of
 
 _PAGE = 500

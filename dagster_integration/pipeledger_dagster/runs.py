@@ -29,9 +29,9 @@ from pipeledger_dagster.asset_events import DATASET_EVENTS, detail_from
 from pipeledger_dagster.catalog import Catalog, is_ad_hoc
 from pipeledger_dagster.declarations import job_declaration, selection_declaration
 from pipeledger_dagster.failures import failure_from_error
+from pipeledger_dagster.op_reports import may_hold_back, reports_in, with_reports
 from pipeledger_dagster.periods import period_end
 from pipeledger_dagster.plans import Plan
-from pipeledger_dagster.reporting import may_hold_back, reports_in, with_reports
 from pipeledger_dagster.steps import Attempt, event_in, time_of
 
 RUN_ENDS = {Kind.RUN_SUCCESS, Kind.RUN_FAILURE, Kind.RUN_CANCELED}

@@ -8,15 +8,15 @@ import dagster as dg
 from pipeledger.config.loading import is_disabled, with_environment
 from pipeledger.config.settings import Options
 from pipeledger.delivery.channel import Channel
-from pipeledger.delivery.following import FollowingChannel
+from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.model.errors import PipeledgerError, StoreUnavailableError
-from pipeledger.model.wording import counted
+from pipeledger.model.formatting import counted
 from pipeledger.recorder.recorder import logger
 from pipeledger_dagster.catalog import catalog_of
-from pipeledger_dagster.errands import Errands
 from pipeledger_dagster.naming import Naming
 from pipeledger_dagster.recording import Recording
 from pipeledger_dagster.resource import PipeledgerResource, options_of, setting_of
+from pipeledger_dagster.store_calls import StoreCalls
 
 # The position is in the store. Dagster's cursor is there to be cleared by hand.
 _CURSOR = "Clear this cursor to read Dagster's whole history again."
@@ -38,7 +38,7 @@ def record(context: dg.SensorEvaluationContext, resource: PipeledgerResource, bu
 
 def check_slas(resource: PipeledgerResource) -> str:
     def work(channel: Channel) -> str:
-        tick = Errands(channel, _SLA_TICK_SECONDS).run(channel.tick)
+        tick = StoreCalls(channel, _SLA_TICK_SECONDS).run(channel.tick)
         return f"{tick.breached} of {counted(tick.slas, 'SLA')} breached. Sent {counted(tick.sent, 'alert')}."
 
     return _harmlessly("dagster_slas", resource, work)
@@ -65,5 +65,5 @@ def _harmlessly(component: str, resource: PipeledgerResource, work: Callable[[Ch
 
 
 @cache
-def _channels(options: Options) -> FollowingChannel:
-    return FollowingChannel(options)
+def _channels(options: Options) -> ReloadingChannel:
+    return ReloadingChannel(options)

@@ -7,12 +7,12 @@ from typing import Any
 from pipeledger.lake import retention, summaries
 from pipeledger.lake.declarations import rows_by_pipeline
 from pipeledger.lake.engine import Engine
-from pipeledger.lake.engines import delta_lake, spark_lake
 from pipeledger.lake.locations import lake_path
+from pipeledger.lake.opening import delta_lake, spark_lake
 from pipeledger.lake.spark_views import view_statements
 from pipeledger.model.errors import ConfigError, StoreMissingError, did_you_mean
 from pipeledger.model.times import EPOCH, utc_now
-from pipeledger.monitoring.recompute import Difference, Rebuilt
+from pipeledger.monitoring.recompute import Difference, RebuildResult
 from pipeledger.store import tables
 from pipeledger.store.rows import chunks
 
@@ -39,14 +39,14 @@ class Lake:
         pipeline: str | None = None,
         project: str | None = None,
         max_age_minutes: int = 60,
-    ) -> Rebuilt:
+    ) -> RebuildResult:
         """Recompute the derived tables from the facts. Claims older than `max_age_minutes` are taken over."""
         lifetime = timedelta(minutes=max_age_minutes)
         results = [
             summaries.rebuild(self._engine, batch, utc_now(), max(since, EPOCH.date()), lifetime)
             for batch in chunks(self._keys(pipeline, project), summaries.BATCH)
         ]
-        return Rebuilt(sum(one.runs for one in results), sum(one.live_claims for one in results))
+        return RebuildResult(sum(one.runs for one in results), sum(one.live_claims for one in results))
 
     def verify(self, *, pipeline: str | None = None, project: str | None = None) -> list[Difference]:
         """Return where the derived tables differ from the facts."""

@@ -12,19 +12,19 @@ from uuid import uuid4
 from pipeledger.config.loading import is_disabled
 from pipeledger.config.settings import Options
 from pipeledger.delivery.audit import audit_of
+from pipeledger.delivery.backends.sql import SqlBackend, TickResult
 from pipeledger.delivery.channel import TASK_WAIT_SECONDS
-from pipeledger.delivery.following import FollowingChannel
-from pipeledger.delivery.ingestion import Ingested, ingest
-from pipeledger.delivery.sql import SqlBackend, TickResult
+from pipeledger.delivery.ingestion import IngestResult, ingest
+from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.lineage import queries
-from pipeledger.lineage.columns import ReachedColumn
-from pipeledger.lineage.graph import Reached
+from pipeledger.lineage.columns import LineageColumn
+from pipeledger.lineage.graph import LineageDataset
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import Event, RunStarted, RunType
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.model.times import as_utc, utc_now
-from pipeledger.monitoring.sla import SlaStatus
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.monitoring.slas.status import SlaStatus
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.recorder.run import Run, finish
 
@@ -49,7 +49,7 @@ class Ledger:
         self, url: str | None = None, *, config: str | os.PathLike[str] | None = None, env: str | None = None
     ) -> None:
         options = Options(url and str(url), os.fspath(config) if config else None, env)
-        self._channels = None if is_disabled() else FollowingChannel(options)
+        self._channels = None if is_disabled() else ReloadingChannel(options)
         if self._channels:
             audit_of(self._channels.current)
 
@@ -125,27 +125,27 @@ class Ledger:
         if self._channels is None:
             return []
         backend = self._channels.refresh().backend
-        backend.offer_config()
+        backend.push_config()
         return backend.freshness(at and as_utc(at))
 
-    def ingest(self, events: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> Ingested:
+    def ingest(self, events: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> IngestResult:
         """Store OpenLineage events. The good ones are kept, and the result names the others."""
         if self._channels is None:
-            return Ingested()
+            return IngestResult()
         many = [events] if isinstance(events, Mapping) else events
         return ingest(self._channels.refresh(), ((f"event {number}", one) for number, one in enumerate(many, 1)))
 
-    def upstream(self, dataset: str, *, depth: int | None = None) -> list[Reached]:
+    def upstream(self, dataset: str, *, depth: int | None = None) -> list[LineageDataset]:
         """Return what a dataset is made from, nearest first. One that is part of a cycle finds itself."""
         return self._ask(partial(queries.reach, name=dataset, direction="upstream", depth=depth))
 
-    def downstream(self, dataset: str, *, depth: int | None = None) -> list[Reached]:
+    def downstream(self, dataset: str, *, depth: int | None = None) -> list[LineageDataset]:
         """Return what is made from a dataset, nearest first."""
         return self._ask(partial(queries.reach, name=dataset, direction="downstream", depth=depth))
 
     def column_lineage(
         self, dataset: str, column: str, *, downstream: bool = False, indirect: bool = False, depth: int | None = None
-    ) -> list[ReachedColumn]:
+    ) -> list[LineageColumn]:
         """Return the columns that one is made from, nearest first. `indirect` adds join keys and filters."""
         question = partial(queries.reach_columns, name=dataset, column=column, depth=depth, indirect=indirect)
         return self._ask(partial(question, direction="downstream" if downstream else "upstream"))
@@ -157,7 +157,7 @@ class Ledger:
         if not isinstance(backend := channel.backend, SqlBackend):
             raise ConfigError("Lineage needs the database itself. From a server, read /api/v1/lineage.")
         channel.drain()
-        backend.offer_config()
+        backend.push_config()
         environment = channel.recorder.settings.scope.environment
         return backend.store.read(lambda connection: question(connection, environment))
 

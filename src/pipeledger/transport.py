@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from pipeledger.config.loading import is_disabled, load_settings
 from pipeledger.config.settings import Options
-from pipeledger.delivery.handover import hand_over
+from pipeledger.delivery.task_exit import deliver_at_task_exit
 from pipeledger.model.errors import missing_extra
 from pipeledger.openlineage.translation import translate
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 
 try:
@@ -48,7 +48,7 @@ class PipeledgerTransport(Transport):
             with never_raises("openlineage_transport", self._recorder):
                 recorder = self._recorder()
                 if recorder.record(translate(Serde.to_dict(event))):
-                    hand_over(recorder, "openlineage")
+                    deliver_at_task_exit(recorder, "openlineage")
 
     def _recorder(self) -> Recorder:
         return Recorder(load_settings(self._options))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pipeledger.lake.engines import delta_lake
+from pipeledger.lake.opening import delta_lake
 from pipeledger.store import tables
 from tests.support.cli import cli
 from tests.support.contents import DERIVED, contents

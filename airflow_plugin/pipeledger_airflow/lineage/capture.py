@@ -9,11 +9,11 @@ from importlib import import_module
 from typing import Any
 
 from pipeledger.model.events import Detail
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger_airflow.lineage.assets import declared_detail, hook_detail
 from pipeledger_airflow.lineage.collector import take_hook_lineage
+from pipeledger_airflow.options import read_option
 from pipeledger_airflow.process import recorder
-from pipeledger_airflow.section import read_option
 
 _DEFAULT_SECONDS = 5.0
 _SQL_READERS = (

@@ -8,10 +8,10 @@ from airflow.configuration import conf
 from fastapi import FastAPI, HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
-from pipeledger.delivery.following import FollowingChannel
+from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.web.access import Visitor
 from pipeledger.web.app import pages_app
-from pipeledger_airflow.section import airflow_options
+from pipeledger_airflow.options import airflow_options
 from pipeledger_airflow.versions import mask_secrets
 
 _COOKIE = "_token"
@@ -19,7 +19,7 @@ _COOKIE = "_token"
 
 def build_pages() -> FastAPI:
     base = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
-    channels = FollowingChannel(airflow_options(), mask_secrets)
+    channels = ReloadingChannel(airflow_options(), mask_secrets)
     return pages_app(channels.refresh, _admit, f"{base}/api/v2/auth/login")
 
 

@@ -4,7 +4,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from pipeledger.model import wording
+from pipeledger.model import formatting
 from pipeledger.model.errors import PipeledgerError
 from pipeledger_airflow.process import open_channel
 
@@ -45,20 +45,20 @@ def menu_entry() -> dict[str, Any]:
 
 
 def index(view: Any) -> Any:
-    from pipeledger.delivery.standings import standings_of_dags
+    from pipeledger.delivery.dag_status import dag_statuses
     from pipeledger.model.times import utc_now
 
     manager = import_module("airflow.www.extensions.init_auth_manager").get_auth_manager()
     pipelines, problem, now = [], None, utc_now()
     try:
         with open_channel("existing") as channel:
-            pipelines = standings_of_dags(
+            pipelines = dag_statuses(
                 channel, manager.get_permitted_dag_ids(methods=["GET"], user=manager.get_user()), now
             )
     except PipeledgerError as error:
         problem = str(error)
     frame = {"base_template": view.appbuilder.base_template, "appbuilder": view.appbuilder}
-    spelling = {"ago": partial(wording.ago, now=now), "percent": wording.percent}
+    spelling = {"ago": partial(formatting.ago, now=now), "percent": formatting.percent}
     return import_module("flask").render_template_string(
         _PAGE, pipelines=pipelines, problem=problem, **frame, **spelling
     )

@@ -1,7 +1,7 @@
 """Reports what an import of a sheet did."""
 
 from pipeledger.cli import output
-from pipeledger.model.wording import counted
+from pipeledger.model.formatting import counted
 from pipeledger.sheets.matching import Imported
 
 _MOST_SHOWN = 100

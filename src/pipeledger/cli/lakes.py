@@ -36,7 +36,7 @@ def open_lake(options: Options, engine: EngineName | None, spark_url: str | None
             raise ConfigError("--engine is for a lake. Name one with --db delta://PATH.")
         yield None
         return
-    from pipeledger.lake.engines import spark_session
+    from pipeledger.lake.opening import spark_session
     from pipeledger.lakehouse import Lake
 
     with ExitStack() as stack:

@@ -8,13 +8,13 @@ from pipeledger.config.loading import load_valid_settings, with_environment
 from pipeledger.config.settings import Options, Settings
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.urls import scheme_of, store_label
-from pipeledger.monitoring.reports.selection import Selection
 from pipeledger.recorder.recorder import Recorder
+from pipeledger.reports.selection import Selection
 from pipeledger.store.database import Access, Store
 
 if TYPE_CHECKING:
+    from pipeledger.delivery.backends.sql import SqlBackend
     from pipeledger.delivery.channel import Channel
-    from pipeledger.delivery.sql import SqlBackend
 
 
 def report_settings(options: Options) -> Settings:
@@ -49,7 +49,7 @@ def open_channel(options: Options, access: Access = "migrate") -> Iterator["Chan
 @contextmanager
 def open_backend(options: Options, access: Access = "migrate") -> Iterator["SqlBackend"]:
     """Open the backend of a database, for work that a server does not offer."""
-    from pipeledger.delivery.sql import SqlBackend
+    from pipeledger.delivery.backends.sql import SqlBackend
 
     settings = load_valid_settings(options, remember=access != "existing")
     _require_database(settings)
@@ -62,7 +62,7 @@ def open_backend(options: Options, access: Access = "migrate") -> Iterator["SqlB
 def configured_store(options: Options) -> Iterator[Store]:
     """Open an existing store to change it, once it has this config's rate and retention."""
     with open_backend(options, "existing") as backend:
-        backend.offer_config()
+        backend.push_config()
         yield backend.store
 
 

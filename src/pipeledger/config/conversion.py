@@ -22,7 +22,7 @@ from pipeledger.model.declarations import (
 )
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.redaction import Redactor
-from pipeledger.rules.routing import Route
+from pipeledger.rules.incidents.routing import Route
 
 
 def config_file(

@@ -15,10 +15,10 @@ from pipeledger.config.providers import providers_in
 from pipeledger.config.settings import ConfigFile
 from pipeledger.config.urls import normalize_store_url
 from pipeledger.config.variables import expand, variables_in
-from pipeledger.model.declarations import NONE, Declaration
+from pipeledger.model.declarations import NONE, Calendar, Sla
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.redaction import Redactor
-from pipeledger.rules.slas import sla_of
+from pipeledger.rules.slas.resolution import deadline_problem
 
 _MOST_PROBLEMS = 20
 _EXPECTED = {
@@ -43,19 +43,19 @@ def read_config(path: Path, env: str | None) -> ConfigFile:
     if path.is_file() and not path.stat().st_size:
         # An editor or a failed export leaves such a file, and applying it would end every SLA.
         raise ConfigError(f"{path}: the file is empty. Delete it, or write {{}} in it to declare nothing.")
-    reading = _Reading(path)
-    document = reading.with_includes(_with_environment(read_document(path), env))
-    content = reading.plain(document, schema.Root)
+    parser = _Parser(path)
+    document = parser.with_includes(_with_environment(read_document(path), env))
+    content = parser.plain(document, schema.Root)
     try:
         root = schema.Root.model_validate(content)
     except ValidationError as error:
-        reading.problems.extend(_explain(problem, document) for problem in error.errors())
+        parser.problems.extend(_explain(problem, document) for problem in error.errors())
     else:
-        reading.check(root, document)
-    providers = providers_in(document, reading.problems)
-    if reading.problems:
-        raise ConfigError(Redactor().name("\n".join(reading.problems[:_MOST_PROBLEMS])))
-    return config_file(root, providers, reading.variables, reading.warnings)
+        parser.check(root, document)
+    providers = providers_in(document, parser.problems)
+    if parser.problems:
+        raise ConfigError(Redactor().name("\n".join(parser.problems[:_MOST_PROBLEMS])))
+    return config_file(root, providers, parser.variables, parser.warnings)
 
 
 def environments_in(path: Path) -> list[str]:
@@ -86,7 +86,7 @@ def _environment_named_by(document: Value) -> object:
     return environment.content if environment else None
 
 
-class _Reading:
+class _Parser:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.problems: list[str] = []
@@ -164,7 +164,7 @@ class _Reading:
 
     def _check_entries(self, key: str, entries: Sequence[schema.Entry], root: schema.Root, document: Value) -> None:
         places: dict[str, str] = {}
-        calendars = calendars_in(root)
+        calendars: dict[str | None, Calendar] = {one.name: one for one in calendars_in(root) if one.name != NONE}
         for index, entry in enumerate(entries):
             place = document.place_of((key, index))
             names = [entry.name, *getattr(entry, "aliases", ())]
@@ -175,8 +175,10 @@ class _Reading:
             if entry.calendar not in (None, NONE, *root.calendars):
                 where = document.place_of((key, index, "calendar"))
                 self._unknown(where, "calendar", entry.calendar, root.calendars)
-            elif problem := sla_of(Declaration(due_by=entry.due_by, calendar=entry.calendar), calendars)[1]:
-                self.problems.append(f"{place}: {problem.removesuffix(' It is ignored.')}")
+            elif entry.due_by not in (None, NONE):
+                calendar = calendars.get(entry.calendar)
+                if problem := deadline_problem(Sla(due_by=entry.due_by, calendar=calendar)):
+                    self.problems.append(f"{place}: {problem}")
             if entry.probe and entry.probe.connection not in root.connections:
                 where = document.place_of((key, index, "probe", "connection"))
                 self._unknown(where, "connection", entry.probe.connection, root.connections)

@@ -15,7 +15,7 @@ from pipeledger.model.declarations import (
     parse_timezone,
 )
 from pipeledger.model.urls import scheme_of
-from pipeledger.rules.routing import ALERT_KINDS
+from pipeledger.rules.incidents.routing import ALERT_KINDS
 
 _Item = TypeVar("_Item")
 _ODIBI = "is Odibi's"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.preparation import Scope
-from pipeledger.rules.routing import Route
+from pipeledger.rules.incidents.routing import Route
 
 if TYPE_CHECKING:  # it brings in PyYAML
     from pipeledger.config.providers import ProviderEntry

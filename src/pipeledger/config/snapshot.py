@@ -19,7 +19,7 @@ from pipeledger.config.variables import is_one_variable
 from pipeledger.model import codec
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.ids import stable_id
-from pipeledger.rules.routing import Route
+from pipeledger.rules.incidents.routing import Route
 
 #: Raise it when the reader would make something else of the same file.
 _FORMAT = 2

@@ -10,8 +10,8 @@ from pipeledger.model.declarations import NONE, parse_due_by
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.errors import did_you_mean
 from pipeledger.model.urls import scheme_of
-from pipeledger.rules.calendars import holidays_of
-from pipeledger.rules.deadlines import check_cron
+from pipeledger.rules.slas.calendars import holidays_of
+from pipeledger.rules.slas.deadlines import check_cron
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")

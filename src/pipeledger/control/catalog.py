@@ -74,14 +74,14 @@ def read_catalog(path: Path, checker: Checker) -> Catalog:
     if not path.exists():
         raise ConfigError(f"{path}: no such file. Check the path.")
     document = read_document(path)
-    return _Reading(checker, document.place_of).catalog(_plain(document))
+    return _Parser(checker, document.place_of).catalog(_plain(document))
 
 
 def catalog_in(content: Mapping[str, Any], checker: Checker) -> Catalog:
     def place_of(path: _Path) -> str:
         return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:] or "The body"
 
-    return _Reading(checker, place_of).catalog(content)
+    return _Parser(checker, place_of).catalog(content)
 
 
 def register_catalog(session: Session, catalog: Catalog) -> Row:
@@ -96,7 +96,7 @@ def register_catalog(session: Session, catalog: Catalog) -> Row:
     return counts
 
 
-class _Reading:
+class _Parser:
     def __init__(self, checker: Checker, place_of: Callable[[_Path], str]) -> None:
         self._checker = checker
         self._place_of = place_of

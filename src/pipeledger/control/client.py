@@ -14,7 +14,7 @@ from pipeledger.control.arguments import Checker
 from pipeledger.control.calls import CALLS, REGISTER, Call, path_of
 from pipeledger.control.catalog import Catalog, read_catalog
 from pipeledger.control.database import Database
-from pipeledger.delivery.http import HttpBackend
+from pipeledger.delivery.backends.http import HttpBackend
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.urls import scheme_of
 from pipeledger.recorder.recorder import Recorder, logger
@@ -46,7 +46,7 @@ class Client:
         if isinstance(self._store, Database):
             return self._store.run(call, request, _user())
         body = request.as_json() if isinstance(request, Catalog) else request.model_dump(mode="json")
-        self._store.offer_config()
+        self._store.push_config()
         try:
             answer: Row = _with_times(self._store.post(path_of(name), json.dumps(body).encode()))
         except ValueError as error:

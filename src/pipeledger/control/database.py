@@ -12,14 +12,14 @@ from pipeledger.control.calls import SETUP, Call
 from pipeledger.control.registry import add_stages
 from pipeledger.control.runs import pipeline_keys, settle_switched_off
 from pipeledger.control.session import Session
-from pipeledger.delivery.sql import SqlBackend
+from pipeledger.delivery.backends.sql import SqlBackend
 from pipeledger.model.errors import StoreMissingError
 from pipeledger.model.events import Event
 from pipeledger.model.times import utc_now
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.store.database import Access, Store
 from pipeledger.store.rows import Row
-from pipeledger.store.watermarks import process_key
+from pipeledger.store.slas.watermarks import process_key
 
 
 class Database:

@@ -10,9 +10,9 @@ from pipeledger.control.session import Session
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.ids import stable_id
 from pipeledger.store.rows import Row
+from pipeledger.store.slas.watermarks import parameter_key, process_key
 from pipeledger.store.tables import control as tables
 from pipeledger.store.views.control import ORGANISATION, PARAMETER, PROCESS, PROJECT, TASK
-from pipeledger.store.watermarks import parameter_key, process_key
 
 _MOST_LISTED = 12
 

@@ -13,9 +13,9 @@ from pipeledger.control.session import Session
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.times import start_of
 from pipeledger.store.rows import Row, insert
+from pipeledger.store.slas.watermarks import fresh_as_of, parameter_key
 from pipeledger.store.tables.control import etl_parameters
 from pipeledger.store.views.control import PARAMETER
-from pipeledger.store.watermarks import fresh_as_of, parameter_key
 
 Value = datetime | int | bool
 

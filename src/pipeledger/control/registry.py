@@ -17,9 +17,9 @@ from pipeledger.control.runs import declare
 from pipeledger.control.session import Session
 from pipeledger.model.errors import ConfigError
 from pipeledger.store.rows import Row, insert
+from pipeledger.store.slas.watermarks import parameter_key, process_key
 from pipeledger.store.tables import control as tables
 from pipeledger.store.views.control import PROJECT, SEQUENCE
-from pipeledger.store.watermarks import parameter_key, process_key
 
 _FIRST_OWN_STAGE = 10
 _STAGES = (

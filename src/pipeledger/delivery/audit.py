@@ -11,7 +11,7 @@ from pipeledger.model.errors import AuditError, ConfigError
 from pipeledger.model.events import Event, OwnError
 from pipeledger.model.times import utc_now
 from pipeledger.providers.profile import require_durable_provider
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 
 _WAIT_SECONDS = 30.0

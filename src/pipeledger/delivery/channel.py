@@ -9,15 +9,15 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pipeledger.delivery.backends.http import HttpBackend
+from pipeledger.delivery.backends.sql import SqlBackend, TickResult
 from pipeledger.delivery.drain import BATCH_EVENTS, Backend, collect, deliver_or_set_aside, drain
-from pipeledger.delivery.handover import TASK_WAIT_SECONDS
-from pipeledger.delivery.http import HttpBackend
-from pipeledger.delivery.sql import SqlBackend, TickResult
+from pipeledger.delivery.task_exit import TASK_WAIT_SECONDS
 from pipeledger.model.errors import StoreUnavailableError
 from pipeledger.model.events import Event
 from pipeledger.model.urls import scheme_of
 from pipeledger.monitoring.tick import Backlog
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.store.database import Access
 from pipeledger.store.rows import chunks

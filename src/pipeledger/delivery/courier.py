@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 
 from pipeledger.delivery.channel import Channel
-from pipeledger.delivery.following import FollowingChannel
+from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.model.errors import StoreUnavailableError
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 
 _DRAIN_SECONDS = 0.5
 _ALERT_SECONDS = 3.0
@@ -18,7 +18,7 @@ _LAST_DELIVERY_SECONDS = 3.0
 
 
 def run_courier(
-    channels: FollowingChannel, sweep: Callable[[Channel], None], sweep_seconds: float, stop: threading.Event
+    channels: ReloadingChannel, sweep: Callable[[Channel], None], sweep_seconds: float, stop: threading.Event
 ) -> None:
     """Work until `stop` is set or the parent is gone. Each job has a thread, so none can stall another."""
     parent = os.getppid()
@@ -42,7 +42,7 @@ def run_courier(
 
 
 def _repeat(
-    channels: FollowingChannel, stop: threading.Event, component: str, job: Callable[[Channel], object], seconds: float
+    channels: ReloadingChannel, stop: threading.Event, component: str, job: Callable[[Channel], object], seconds: float
 ) -> None:
     while not stop.is_set():
         channel, pause = channels.current, max(seconds, _AFTER_FAILURE_SECONDS)

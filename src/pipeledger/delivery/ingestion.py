@@ -22,7 +22,7 @@ class Rejection:
 
 
 @dataclass
-class Ingested:
+class IngestResult:
     accepted: int = 0
     rejected: int = 0
     #: The first thousand.
@@ -38,9 +38,9 @@ def events_from(value: Any) -> list[Event]:
     return translate(value)
 
 
-def ingest(channel: Channel, values: Iterable[tuple[str, Any]]) -> Ingested:
+def ingest(channel: Channel, values: Iterable[tuple[str, Any]]) -> IngestResult:
     """Take (place, JSON value) pairs. Raise if the store is down."""
-    result, batch, width = Ingested(), list[Event](), 0
+    result, batch, width = IngestResult(), list[Event](), 0
     for place, value in values:
         try:
             events = events_from(value)

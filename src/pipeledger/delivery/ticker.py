@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from pipeledger.delivery.following import FollowingChannel
-from pipeledger.delivery.sql import TickResult
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.delivery.backends.sql import TickResult
+from pipeledger.delivery.reloading import ReloadingChannel
+from pipeledger.recorder.never_raises import never_raises
 
 
 def keep_ticking(
-    channels: FollowingChannel,
+    channels: ReloadingChannel,
     interval: timedelta,
     stop: threading.Event,
     on_tick: Callable[[TickResult], None] = lambda result: None,

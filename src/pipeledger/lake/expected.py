@@ -5,30 +5,30 @@ from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from itertools import islice
 
-from pipeledger.lake import figures
+from pipeledger.lake import queries
 from pipeledger.lake.declarations import rows_by_pipeline
 from pipeledger.lake.engine import Engine
 from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.times import latest, start_of
-from pipeledger.monitoring.sla_rows import status_row
 from pipeledger.rules.billing import BilledRun, Charge, price_day
 from pipeledger.rules.cost import sum_costs
-from pipeledger.rules.deadlines import deadlines_before
-from pipeledger.rules.freshness import AT_RISK, MET, Refresh, Verdict, due_at, judge
+from pipeledger.rules.slas.deadlines import deadlines_before
+from pipeledger.rules.slas.freshness import AT_RISK, MET, Refresh, Verdict, due_at, judge
 from pipeledger.store import tables
-from pipeledger.store.pipelines import pipeline_columns, pipeline_in
-from pipeledger.store.refreshes import DEADLINES_BACK
+from pipeledger.store.pipelines.declarations import pipeline_columns, pipeline_in
 from pipeledger.store.rows import Row
-from pipeledger.store.subjects import PIPELINE, subject_in
+from pipeledger.store.slas.refreshes import DEADLINES_BACK
+from pipeledger.store.slas.subjects import PIPELINE, subject_in
+from pipeledger.store.slas.verdicts import status_row
 from pipeledger.summaries.daily import Day
 
 
 def days(engine: Engine, pipelines: Mapping[str, Row], since: date) -> dict[Day, Row]:
     charges: dict[tuple[str, date, bool], list[Charge]] = defaultdict(list)
-    for row in figures.day_charges(engine, pipelines, since):
+    for row in queries.day_charges(engine, pipelines, since):
         charges[row["pipeline_key"], row["ended_on"], row["names_a_run"]].append(Charge(row["source"], row["amount"]))
     rows = {}
-    for total in figures.day_totals(engine, pipelines, since):
+    for total in queries.day_totals(engine, pipelines, since):
         day = total["pipeline_key"], total["ended_on"]
         cost = price_day(_as_two_runs(total, charges[*day, True]), charges[*day, False])
         rows[day] = pipeline_columns(pipeline_in(pipelines[day[0]])) | {
@@ -55,9 +55,9 @@ def _as_two_runs(total: Row, own_charges: Sequence[Charge]) -> list[BilledRun]:
 
 def lifetimes(engine: Engine, pipelines: Mapping[str, Row]) -> dict[str, Row]:
     """Return the columns of health that do not move with the date, for the pipelines that have run."""
-    kept = {row["pipeline_key"]: row for row in figures.run_totals(engine, pipelines)}
+    kept = {row["pipeline_key"]: row for row in queries.run_totals(engine, pipelines)}
     archived = rows_by_pipeline(engine, tables.archived_totals, pipelines)
-    latest_ids = figures.latest_run_ids(engine, pipelines)
+    latest_ids = queries.latest_run_ids(engine, pipelines)
     rows = {}
     for key, pipeline in pipelines.items():
         total = added_up(kept.get(key, {}), archived.get(key, {}))
@@ -92,7 +92,7 @@ def verdicts(
     slas = {key: sla for key, sla in slas.items() if sla.anchor == RUN_COMPLETION}
     if not slas:
         return rows
-    found = figures.last_refreshes(engine, slas)
+    found = queries.last_refreshes(engine, slas)
     archived = rows_by_pipeline(engine, tables.archived_totals, slas)
     carried = {
         key: latest(archived.get(key, {}).get("last_refresh_at"), pipelines[key]["inherited_refresh_at"])
@@ -105,9 +105,9 @@ def verdicts(
         since = start_of(
             min(min(islice(deadlines_before(slas[key], last[key]), DEADLINES_BACK[-1])) for key in by_deadline).date()
         )
-        earlier = figures.last_refreshes(engine, by_deadline, since)
+        earlier = queries.last_refreshes(engine, by_deadline, since)
         recent: dict[str, list[Refresh]] = defaultdict(list)
-        for row in figures.refreshes_after(engine, by_deadline, since):
+        for row in queries.refreshes_after(engine, by_deadline, since):
             recent[row["pipeline_key"]].append(Refresh(row["ended_at"], row["is_rerun"]))
         for key in by_deadline:
             timelines[key] = recent[key] + ([] if recent[key] and recent[key][-1].at == last[key] else timelines[key])

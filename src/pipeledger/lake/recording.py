@@ -22,7 +22,7 @@ from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import AttemptReported, PipelineDeclared, RunFinished, RunStarted
 from pipeledger.store import projects, tables
 from pipeledger.store.facts import write_facts
-from pipeledger.store.pipelines import apply_rulebook
+from pipeledger.store.pipelines.declarations import apply_pipeline_rules
 from pipeledger.store.rows import Row, fetch, insert
 from pipeledger.store.sync.keys import key_of
 
@@ -89,9 +89,11 @@ def _merge(
 
     with _scratch(before) as scratch:
         for project_id, config in declared.configs.items():
-            if projects.config_standing(scratch, project_id, config) == "new":
+            if projects.config_state(scratch, project_id, config) == "new":
                 projects.save_config(scratch, project_id, config, now)
-                apply_rulebook(scratch, project_id, projects.load_projects(scratch, [project_id])[project_id], now)
+                apply_pipeline_rules(
+                    scratch, project_id, projects.load_projects(scratch, [project_id])[project_id], now
+                )
         write_facts(scratch, [*declared.pipelines, *facts], now, is_repair=True)
         after = {table: fetch(scratch, select(table)) for table in (*_DECLARATIONS, *_FACTS, tables.dataset_metrics)}
 

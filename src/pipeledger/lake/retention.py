@@ -6,12 +6,12 @@ from datetime import date, datetime
 
 from sqlalchemy import Table
 
-from pipeledger.lake import expected, figures, summaries
+from pipeledger.lake import expected, queries, summaries
 from pipeledger.lake.declarations import load_projects, rows_by_pipeline
 from pipeledger.lake.engine import Engine, literal
 from pipeledger.model.times import latest, start_of
 from pipeledger.store import tables
-from pipeledger.store.pipelines import pipeline_in
+from pipeledger.store.pipelines.declarations import pipeline_in
 from pipeledger.store.projects import ProjectId, project_key
 from pipeledger.store.rows import chunks
 from pipeledger.summaries.retention import ABANDONED, horizons_of
@@ -106,8 +106,8 @@ def _archive(engine: Engine, keys: Collection[str], horizons: Mapping[str, date]
 
     def fold() -> None:
         stored = rows_by_pipeline(engine, tables.archived_totals, keys)
-        refreshes = figures.last_refreshes(engine, keys, start_of(horizons["nodes"]))
-        old = figures.run_totals(engine, keys, folded_until) if folded_until else []
+        refreshes = queries.last_refreshes(engine, keys, start_of(horizons["nodes"]))
+        old = queries.run_totals(engine, keys, folded_until) if folded_until else []
         totals = {row["pipeline_key"]: row for row in old}
         rows = [
             expected.added_up(before, totals.get(key, {}))

@@ -13,10 +13,10 @@ from pipeledger.lake import expected, guard
 from pipeledger.lake.declarations import load_projects, rows_by_pipeline
 from pipeledger.lake.engine import Engine, among, literal, rows_of
 from pipeledger.model.times import EPOCH, start_of
-from pipeledger.monitoring.recompute import Difference, Rebuilt, compare, difference_in, is_open
+from pipeledger.monitoring.recompute import Difference, RebuildResult, compare, difference_in, is_open
 from pipeledger.store import tables
 from pipeledger.store.guard import CLAIM_LIFETIME
-from pipeledger.store.pipelines import pipeline_in
+from pipeledger.store.pipelines.declarations import pipeline_in
 from pipeledger.store.projects import Project
 from pipeledger.store.rows import Row
 from pipeledger.summaries.daily import Day, days_by_pipeline
@@ -28,14 +28,14 @@ BATCH = 200
 
 def rebuild(
     engine: Engine, keys: Collection[str], now: datetime, since: date, claim_lifetime: timedelta = CLAIM_LIFETIME
-) -> Rebuilt:
+) -> RebuildResult:
     runs = f"{among('pipeline_key', keys)} AND run_end_at >= {literal(start_of(since))}"
     token = guard.claim(engine, runs, now, claim_lifetime)
     _reprice(engine, keys, runs)
     recompute(engine, keys, now, since)
     guard.settle(engine, token, now)
     [counted] = engine.query(f"SELECT count(*) AS runs FROM {{meta_pipeline_runs}} WHERE {runs}")
-    return Rebuilt(counted["runs"], sum(row["runs"] for row in guard.unapplied(engine, runs)))
+    return RebuildResult(counted["runs"], sum(row["runs"] for row in guard.unapplied(engine, runs)))
 
 
 def recompute(engine: Engine, keys: Collection[str], now: datetime, since: date) -> None:

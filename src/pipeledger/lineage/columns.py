@@ -19,7 +19,7 @@ _EDGE, _DATASET = tables.column_edges.c, tables.datasets.c
 
 
 @dataclass(frozen=True)
-class ReachedColumn:
+class LineageColumn:
     namespace: str
     name: str
     #: "*" where every column of the dataset is shaped by a filter or a join.
@@ -42,7 +42,7 @@ class ColumnStep:
 
 @dataclass(frozen=True)
 class ColumnWalk:
-    columns: list[ReachedColumn]
+    columns: list[LineageColumn]
     steps: list[ColumnStep]
     #: Where a column's source could not be traced.
     untraced: set[Place]
@@ -64,7 +64,7 @@ def walk_columns(
         .where(_EDGE.is_current == true(), *([] if indirect else [_EDGE.kind != "indirect"]))
     )
     loaded: dict[str, dict[str, list[Row]]] = {}
-    reached: dict[Place, ReachedColumn] = {}
+    reached: dict[Place, LineageColumn] = {}
     result = ColumnWalk([], [], set())
     frontier, level = [start], 0
     while frontier and level != depth:
@@ -82,7 +82,7 @@ def walk_columns(
                 result.steps.append(ColumnStep(place, other := (key, column.lower()), row["kind"], edge))
                 if other not in reached:
                     names = row[f"{far}_namespace"], row[f"{far}_name"], column
-                    reached[other] = ReachedColumn(*names, level, key, row["owner"], row["kind"])
+                    reached[other] = LineageColumn(*names, level, key, row["owner"], row["kind"])
                     found.append(other)
         frontier = [place for place in found if place != start]
     result.columns.extend(sorted(reached.values(), key=lambda one: (one.depth, one.name, one.column, one.namespace)))

@@ -16,7 +16,7 @@ _EDGE, _DATASET = tables.edges.c, tables.datasets.c
 
 
 @dataclass(frozen=True)
-class Reached:
+class LineageDataset:
     namespace: str
     name: str
     #: 1 for a direct neighbour.
@@ -42,7 +42,7 @@ class Edge:
 @dataclass(frozen=True)
 class Walk:
     #: Nearest first. A starting point is among them if a cycle leads back to it.
-    datasets: list[Reached]
+    datasets: list[LineageDataset]
     edges: list[Edge]
 
 
@@ -65,7 +65,7 @@ def walk(
         .where(_EDGE.is_current == true(), _DATASET.state != "retired")
     )
     among = narrowed(query, near)
-    reached: dict[str, Reached] = {}
+    reached: dict[str, LineageDataset] = {}
     edges = []
     frontier, level = list(keys), 0
     while frontier and level != depth:
@@ -76,7 +76,7 @@ def walk(
                 if may_see(key := edge.upstream_key if direction == "upstream" else edge.downstream_key):
                     edges.append(edge)
                     if key not in reached:
-                        reached[key] = Reached(namespace, name, level, key, owner)
+                        reached[key] = LineageDataset(namespace, name, level, key, owner)
                         found.append(key)
         frontier = [key for key in found if key not in keys]
     return Walk(sorted(reached.values(), key=lambda one: (one.depth, one.name, one.namespace)), edges)

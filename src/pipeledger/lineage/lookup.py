@@ -8,10 +8,10 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.datasets import dataset_label, parse_dataset
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.ids import DatasetId
-from pipeledger.rules.identity import closest, tails_for
+from pipeledger.rules.dataset_identity import closest, tails_for
 from pipeledger.store import tables
-from pipeledger.store.dataset_names import look_up, name_in, tail_key
-from pipeledger.store.projects import load_book
+from pipeledger.store.datasets.names import look_up, name_in, tail_key
+from pipeledger.store.projects import load_dataset_rules
 from pipeledger.store.rows import fetch_in
 
 _NAME = tables.dataset_names.c
@@ -24,13 +24,13 @@ class UnknownDatasetError(ConfigError):
 
 
 @dataclass(frozen=True)
-class Found:
+class DatasetMatch:
     key: str
     namespace: str
     name: str
 
 
-def find_dataset(connection: Connection, typed: str, environment: str | None) -> Found:
+def find_dataset(connection: Connection, typed: str, environment: str | None) -> DatasetMatch:
     """Take a URI, a name or a unique dotted suffix of any of a dataset's names. None is every environment."""
     environments = (
         [environment]
@@ -55,14 +55,14 @@ def find_dataset(connection: Connection, typed: str, environment: str | None) ->
     raise UnknownDatasetError(f'There is no dataset called "{typed[:200]}".{did_you_mean(typed, spellings)}')
 
 
-def _candidates(connection: Connection, typed: str, environment: str) -> set[Found]:
+def _candidates(connection: Connection, typed: str, environment: str) -> set[DatasetMatch]:
     tails = [tail_key(environment, tail) for tail in tails_for(typed)]
     rows = fetch_in(connection, select(tables.dataset_names), _NAME.tail_key, tails)
     names = closest(typed, map(name_in, rows))
     if not names:  # a dated path that has not been written yet
-        claimants = load_book(connection, environment).claimants(parse_dataset(typed))
+        claimants = load_dataset_rules(connection, environment).claimants(parse_dataset(typed))
         return {
             one for claimant in claimants if claimant != typed for one in _candidates(connection, claimant, environment)
         }
     known = look_up(connection, [name.key(environment) for name in names])
-    return {Found(one.key, one.shown.namespace, one.shown.name) for one in known.values()}
+    return {DatasetMatch(one.key, one.shown.namespace, one.shown.name) for one in known.values()}

@@ -5,16 +5,16 @@ import json
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.lineage.columns import ReachedColumn, columns_of, walk_columns
-from pipeledger.lineage.graph import Direction, Reached, walk
-from pipeledger.lineage.lookup import Found, find_dataset
+from pipeledger.lineage.columns import LineageColumn, columns_of, walk_columns
+from pipeledger.lineage.graph import Direction, LineageDataset, walk
+from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.store import tables
 
 
 def reach(
     connection: Connection, environment: str | None, *, name: str, direction: Direction, depth: int | None
-) -> list[Reached]:
+) -> list[LineageDataset]:
     return walk(connection, [find_dataset(connection, name, environment).key], direction, depth).datasets
 
 
@@ -27,13 +27,13 @@ def reach_columns(
     direction: Direction,
     depth: int | None,
     indirect: bool,
-) -> list[ReachedColumn]:
+) -> list[LineageColumn]:
     dataset = find_dataset(connection, name, environment)
     start = dataset.key, find_column(connection, dataset, column).lower()
     return walk_columns(connection, start, direction, depth, indirect=indirect).columns
 
 
-def find_column(connection: Connection, dataset: Found, typed: str) -> str:
+def find_column(connection: Connection, dataset: DatasetMatch, typed: str) -> str:
     """Where nothing is known of a dataset's columns, any name is taken as it is."""
     write = tables.dataset_metrics.c
     newest = (

@@ -7,14 +7,15 @@ from datetime import date, datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import start_of
-from pipeledger.monitoring import sla, sla_terms
-from pipeledger.monitoring.succession import hand_on
+from pipeledger.monitoring.incidents.transfer import transfer_incidents
+from pipeledger.monitoring.slas import status as sla
 from pipeledger.store import guard
 from pipeledger.store.facts import Changes
-from pipeledger.store.pipelines import load_pipelines, pipeline_in
+from pipeledger.store.pipelines.declarations import load_pipelines, pipeline_in
 from pipeledger.store.projects import load_projects
 from pipeledger.store.rows import Row
-from pipeledger.store.subjects import PIPELINE, load_subjects, subject_in
+from pipeledger.store.slas import terms as sla_terms
+from pipeledger.store.slas.subjects import PIPELINE, load_subjects, subject_in
 from pipeledger.summaries.daily import Day, day_of, update_days
 from pipeledger.summaries.health import update_health
 
@@ -29,7 +30,7 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
     _update_summaries(connection, changes, keys, pipelines, now)
 
     datasets = changes.datasets
-    hand_on(connection, datasets.moves)
+    transfer_incidents(connection, datasets.moves)
     subjects = {key: subject_in(PIPELINE, row) for key, row in pipelines.items()}
     subjects |= sla.follow_declarations(connection, changes.redeclared | datasets.redeclared, now)
     subjects |= load_subjects(connection, datasets.written.keys() - subjects.keys())
@@ -42,7 +43,7 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
     for key in first_days.keys() & {one.key for one in subjects.values() if one.sla_json}:
         by_day[first_days[key]].append(key)
     for day, outdated in by_day.items():
-        sla_terms.tally_again(connection, outdated, day)
+        sla_terms.invalidate_history(connection, outdated, day)
 
 
 def _update_summaries(

@@ -11,16 +11,17 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.times import EPOCH, start_of
-from pipeledger.monitoring import sla, sla_terms
-from pipeledger.monitoring.sla_rows import status_row
-from pipeledger.monitoring.standings import judge_subjects
+from pipeledger.monitoring.slas import status as sla
+from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.rules.cost import estimate_cost
 from pipeledger.store import guard, tables
-from pipeledger.store.pipelines import load_pipelines, pipeline_in
+from pipeledger.store.pipelines.declarations import load_pipelines, pipeline_in
 from pipeledger.store.projects import Project, load_projects
 from pipeledger.store.rows import Row, fetch_in, save
-from pipeledger.store.runs import FIGURE_COLUMNS, figures_in
-from pipeledger.store.subjects import PIPELINE, Subject, subject_in
+from pipeledger.store.runs.pipeline_runs import FIGURE_COLUMNS, figures_in
+from pipeledger.store.slas import terms as sla_terms
+from pipeledger.store.slas.subjects import PIPELINE, Subject, subject_in
+from pipeledger.store.slas.verdicts import status_row
 from pipeledger.summaries import health
 from pipeledger.summaries.daily import Day, days_by_pipeline, load_days_between, recount, write_days
 
@@ -42,7 +43,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Rebuilt:
+class RebuildResult:
     runs: int
     live_claims: int
 
@@ -55,7 +56,7 @@ def rebuild(
     since: date = date.min,
     claim_lifetime: timedelta = guard.CLAIM_LIFETIME,
     reprice: bool = False,
-) -> Rebuilt:
+) -> RebuildResult:
     pipelines = load_pipelines(connection, keys)
     projects = _projects_of(connection, pipelines)
     runs = _runs_since(connection, keys, since)
@@ -69,8 +70,10 @@ def rebuild(
     write_days(connection, expected, {day: stored_days[day] for day in stored_days if is_open(day, projects)})
     health.update_health(connection, keys, pipelines, [], keys, now)
     sla.update_slas(connection, sla.follow_declarations(connection, keys, now), now)
-    sla_terms.tally_again(connection, keys, max(since, EPOCH.date()))
-    return Rebuilt(len(runs), guard.mark_recomputed(connection, [run["run_id"] for run in runs], claim_lifetime, now))
+    sla_terms.invalidate_history(connection, keys, max(since, EPOCH.date()))
+    return RebuildResult(
+        len(runs), guard.mark_recomputed(connection, [run["run_id"] for run in runs], claim_lifetime, now)
+    )
 
 
 def verify(connection: Connection, keys: Collection[str], now: datetime) -> list[Difference]:

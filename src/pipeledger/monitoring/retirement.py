@@ -8,16 +8,16 @@ from pipeledger.model.events import Alias
 from pipeledger.model.ids import DatasetId, PipelineId
 from pipeledger.monitoring.derived import apply_changes
 from pipeledger.store import tables
-from pipeledger.store.current_edges import follow_retirements
-from pipeledger.store.dataset_names import add_aliases, add_names
+from pipeledger.store.datasets.current_edges import follow_retirements
+from pipeledger.store.datasets.merging import DatasetChanges, regroup
+from pipeledger.store.datasets.names import add_aliases, add_names
 from pipeledger.store.facts import Changes
 from pipeledger.store.heartbeats import SourceId
-from pipeledger.store.history import last_refreshes
-from pipeledger.store.pipelines import amend, declare
+from pipeledger.store.pipelines.declarations import amend, declare
 from pipeledger.store.projects import load_projects
-from pipeledger.store.regrouping import DatasetChanges, regroup
 from pipeledger.store.rows import delete_in, fetch_by
-from pipeledger.store.subjects import load_subjects
+from pipeledger.store.slas.pipeline_refreshes import last_refreshes
+from pipeledger.store.slas.subjects import load_subjects
 
 _DATASET = tables.datasets.c
 

@@ -6,14 +6,14 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import utc_now
-from pipeledger.monitoring import sla
-from pipeledger.monitoring.diagnosis import Diagnosis
-from pipeledger.monitoring.early_warning import review_risks
-from pipeledger.monitoring.failure_incidents import review_failures, review_sources
-from pipeledger.monitoring.incidents import Turnover
-from pipeledger.monitoring.sla_incidents import review_slas
-from pipeledger.rules.backlog import LONGEST_WAIT, SUSPICIOUS_GAP, Outage, breaches_wait
-from pipeledger.rules.freshness import BREACHED
+from pipeledger.monitoring.causes.diagnosis import Diagnosis
+from pipeledger.monitoring.incidents.breaches import review_slas
+from pipeledger.monitoring.incidents.early_warning import review_risks
+from pipeledger.monitoring.incidents.failures import review_failures, review_sources
+from pipeledger.monitoring.incidents.lifecycle import AlertCounts
+from pipeledger.monitoring.slas import status as sla
+from pipeledger.rules.slas.freshness import BREACHED
+from pipeledger.rules.slas.outage_grace import LONGEST_WAIT, SUSPICIOUS_GAP, Outage, breaches_wait
 from pipeledger.store import heartbeats
 from pipeledger.summaries.health import slide_windows
 
@@ -31,7 +31,7 @@ class Judged:
     at: datetime
     slas: int
     breached: int
-    turnover: Turnover
+    counts: AlertCounts
     #: New breaches were held back for events that are still on their way.
     is_waiting: bool
 
@@ -47,13 +47,13 @@ def judge_everything(connection: Connection, backlog: Backlog, now: datetime | N
 
     slide_windows(connection, now)
     judged = sla.judge_all(connection, now)
-    turnover = review_sources(connection, now, hold_new=is_waiting)
+    counts = review_sources(connection, now, hold_new=is_waiting)
     diagnosis = Diagnosis(connection, now)
-    turnover += review_failures(connection, diagnosis, now)
+    counts += review_failures(connection, diagnosis, now)
     risks = review_risks(connection, diagnosis, now)
-    turnover += review_slas(connection, diagnosis, judged, risks, now, hold_new=is_waiting)
+    counts += review_slas(connection, diagnosis, judged, risks, now, hold_new=is_waiting)
     breached = len(sla.verdicts_where(connection, [BREACHED]))
-    return Judged(now, sla.count_slas(connection), breached, turnover, is_waiting)
+    return Judged(now, sla.count_slas(connection), breached, counts, is_waiting)
 
 
 def _current_outage(connection: Connection, backlog: Backlog, clock: datetime) -> Outage | None:

@@ -14,7 +14,7 @@ from pipeledger.model.urls import scheme_of
 from pipeledger.providers.loading import Loaded, configured_entries, hide_options, load
 from pipeledger.providers.profile import require_durable_provider
 from pipeledger.providers.worker import Subscription, Worker
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 
 _CLOSE_FLUSH_SECONDS = 3.5

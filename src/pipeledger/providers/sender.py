@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from pipeledger.model.errors import PipeledgerError
-from pipeledger.providers.host import Host, NoAnswerError
+from pipeledger.providers.event_loop import Host, NoAnswerError
 from pipeledger.providers.loading import Loaded
 from pipeledger.providers.protocol import EVENTS, Capability, ProviderContext, RecordRejectedError
 from pipeledger.providers.records import Record, record_from
-from pipeledger.store.provider_outbox import Entry, Progress
+from pipeledger.store.queues.provider_outbox import OutboxEntry, Progress
 from pipeledger.store.rows import chunks
 
 _FIRST_RETRY_SECONDS = 0.1
@@ -58,7 +58,7 @@ class Sender:
         self._has_started = False
         self._is_failing = False
 
-    def send(self, entries: Sequence[Entry]) -> Outcome:
+    def send(self, entries: Sequence[OutboxEntry]) -> Outcome:
         outcome = Outcome()
         records = [record for entry in entries if (record := self._admit(entry, outcome))]
         is_down = False
@@ -89,7 +89,7 @@ class Sender:
             self._host.close()
         return None
 
-    def _admit(self, entry: Entry, outcome: Outcome) -> Record | None:
+    def _admit(self, entry: OutboxEntry, outcome: Outcome) -> Record | None:
         needs = {"log": Capability.LOGS, "metric": Capability.METRICS}.get(entry.kind, EVENTS)
         if not needs & self._capabilities:
             outcome.progress.unwanted.append(entry.record_id)

@@ -20,11 +20,11 @@ from pipeledger.providers.loading import Loaded
 from pipeledger.providers.protocol import ProviderContext
 from pipeledger.providers.sender import Outcome, Sender
 from pipeledger.providers.stores import BackgroundStore
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder, logger
-from pipeledger.store import provider_outbox as outbox
-from pipeledger.store.failures import save_own_errors
 from pipeledger.store.projects import load_projects
+from pipeledger.store.queues import provider_outbox as outbox
+from pipeledger.store.runs.failures import save_own_errors
 
 #: After a reader is killed, another takes over within this time.
 LEASE = timedelta(seconds=10)
@@ -159,7 +159,7 @@ class Worker:
         )
         return Sender(loaded, context, self._closing, self._keep_lease)
 
-    def _exchange(self, count: int) -> list[outbox.Entry] | None:
+    def _exchange(self, count: int) -> list[outbox.OutboxEntry] | None:
         """Report the last outcome and take the next entries. Return None while another process has them."""
         entries, errors = self._store.write(partial(self._report_and_take, count), [self._subscriber.key])
         self._outcome, self._renewed_at = Outcome(), time.monotonic()
@@ -171,7 +171,9 @@ class Worker:
             self._logged = {error.message for error in errors}
         return entries
 
-    def _report_and_take(self, count: int, connection: Connection) -> tuple[list[outbox.Entry] | None, list[OwnError]]:
+    def _report_and_take(
+        self, count: int, connection: Connection
+    ) -> tuple[list[outbox.OutboxEntry] | None, list[OwnError]]:
         subscriber, outcome, now = self._subscriber, self._outcome, utc_now()
         delivery = self._sender.delivery if self._sender else None
         is_durable = delivery.mode == "durable" if delivery else None

@@ -26,7 +26,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Note:
+class AttemptNote:
     """The failure and detail of one report."""
 
     reported_at: datetime
@@ -52,7 +52,7 @@ def merge_runs(first: RunFinished, second: RunFinished) -> RunFinished:
     return first if first == second else max(first, second, key=_record_rank)
 
 
-def best_failure(notes: Iterable[Note]) -> Failure | None:
+def best_failure(notes: Iterable[AttemptNote]) -> Failure | None:
     """An exception seen by the task says more than a message from the scheduler."""
     ranked = [
         ((bool(note.failure.stack_trace), note.reported_at, repr(note.failure)), note.failure)
@@ -62,13 +62,13 @@ def best_failure(notes: Iterable[Note]) -> Failure | None:
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
-def merge_details(notes: Collection[Note]) -> Detail:
+def merge_details(notes: Collection[AttemptNote]) -> Detail:
     if len(notes) > 1:
         notes = sorted(notes, key=lambda note: (note.reported_at, repr(note.detail)))
     return combine([note.detail for note in notes])
 
 
-class Rulebook:
+class PipelineRules:
     """The config's pipeline entries. A named entry wins, then the first match, then the code."""
 
     def __init__(self, rules: Iterable[PipelineRule]) -> None:

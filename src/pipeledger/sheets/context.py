@@ -6,10 +6,10 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import parse_criticality
 from pipeledger.model.ids import PipelineId
-from pipeledger.monitoring.reports.selection import Selection
+from pipeledger.reports.selection import Selection
 from pipeledger.sheets.matching import PIPELINE_HEADINGS, Imported, Pipelines, Skipped
 from pipeledger.sheets.reading import Layout, Table
-from pipeledger.store.context import FIELDS, write_context
+from pipeledger.store.pipelines.business_context import FIELDS, write_context
 
 LAYOUT = Layout(
     {

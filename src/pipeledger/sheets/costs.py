@@ -9,14 +9,14 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import PipelineId, stable_id
-from pipeledger.monitoring.reports.selection import Selection
+from pipeledger.reports.selection import Selection
 from pipeledger.rules.cost import sum_costs
 from pipeledger.sheets.amounts import Amounts
 from pipeledger.sheets.dates import Dates
 from pipeledger.sheets.matching import PIPELINE_HEADINGS, Imported, Pipelines, Skipped
 from pipeledger.sheets.reading import Layout, Line, Table
 from pipeledger.store import tables
-from pipeledger.store.pipelines import load_pipelines, pipeline_columns, pipeline_in
+from pipeledger.store.pipelines.declarations import load_pipelines, pipeline_columns, pipeline_in
 from pipeledger.store.projects import load_projects
 from pipeledger.store.rows import Row, fetch_by, fetch_in, save
 from pipeledger.summaries.daily import load_days_between, update_days

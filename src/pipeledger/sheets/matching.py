@@ -9,10 +9,10 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.errors import did_you_mean
 from pipeledger.model.ids import PipelineId
-from pipeledger.monitoring.reports.selection import Selection
+from pipeledger.reports.selection import Selection
 from pipeledger.sheets.reading import Line
 from pipeledger.store import tables
-from pipeledger.store.pipelines import pipeline_in
+from pipeledger.store.pipelines.declarations import pipeline_in
 from pipeledger.store.rows import fetch
 
 PIPELINE_HEADINGS = {

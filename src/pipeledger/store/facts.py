@@ -20,18 +20,18 @@ from pipeledger.model.events import (
     pipeline_of,
 )
 from pipeledger.model.ids import PipelineId, RunKey
-from pipeledger.store.attempts import save_attempts
-from pipeledger.store.current_edges import follow_retirements
-from pipeledger.store.dataset_facts import write_dataset_facts
-from pipeledger.store.failures import save_own_errors
-from pipeledger.store.openlineage_runs import revise
-from pipeledger.store.pipelines import declare
+from pipeledger.store.datasets.current_edges import follow_retirements
+from pipeledger.store.datasets.facts import write_dataset_facts
+from pipeledger.store.datasets.merging import DatasetChanges
+from pipeledger.store.pipelines.declarations import declare
 from pipeledger.store.projects import Project, ProjectId, load_projects
-from pipeledger.store.publication import Publication
-from pipeledger.store.regrouping import DatasetChanges
+from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
-from pipeledger.store.runs import RunChange, RunFigures, load_executions, save_active_runs, save_runs
-from pipeledger.store.withdrawals import forget_pipelines, withdraw
+from pipeledger.store.runs.attempts import save_attempts
+from pipeledger.store.runs.failures import save_own_errors
+from pipeledger.store.runs.openlineage_events import revise
+from pipeledger.store.runs.openlineage_retractions import forget_pipelines, withdraw
+from pipeledger.store.runs.pipeline_runs import RunChange, RunFigures, load_executions, save_active_runs, save_runs
 
 _Kind = TypeVar("_Kind")
 
@@ -79,7 +79,7 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     reports = [event for event in reports if is_kept(event.run, event.reported_at)]
     finished = [event for event in finished if is_kept(event.run, event.ended_at)]
     providers = {scope: project.config.providers for scope, project in projects.items() if project.config.providers}
-    publication = Publication(connection, [*started, *reports, *finished], providers) if providers else None
+    provider_records = ProviderRecords(connection, [*started, *reports, *finished], providers) if providers else None
 
     attempts = save_attempts(connection, reports, [*withdrawn.attempts, *(reports if is_repair else ())], projects, now)
     touched = {run for one in attempts for run in (one.run, one.moved_from) if run}
@@ -89,8 +89,8 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     datasets = write_dataset_facts(connection, events, attempts, moved, withdrawn.redrawn, projects, now)
     follow_retirements(connection, toggled)
     forget_pipelines(connection, {one.run.pipeline.key for one in revision.withdrawn} - pipelines.keys())
-    if publication:
-        publication.finish(now)
+    if provider_records:
+        provider_records.finish(now)
 
     node_ends: dict[str, datetime] = {}
     ends = [*((one.run, one.ended_at) for one in attempts), *((one.run, one.started_at) for one in started)]

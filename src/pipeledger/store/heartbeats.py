@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import stable_id
-from pipeledger.rules.backlog import Outage
+from pipeledger.rules.slas.outage_grace import Outage
 from pipeledger.store import tables
 from pipeledger.store.rows import fetch, fetch_by, save
 

@@ -12,8 +12,8 @@ from pipeledger.model import codec
 from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.ids import stable_id
 from pipeledger.model.times import EARLIEST, start_of
-from pipeledger.rules.identity import DatasetBook
-from pipeledger.rules.precedence import Rulebook
+from pipeledger.rules.dataset_identity import DatasetRules
+from pipeledger.rules.precedence import PipelineRules
 from pipeledger.store import tables
 from pipeledger.store.rows import fetch, fetch_by, fetch_in, save, whole
 
@@ -24,7 +24,7 @@ ProjectId = tuple[str, str]
 @dataclass(frozen=True)
 class Project:
     config: ProjectConfig
-    rulebook: Rulebook
+    pipeline_rules: PipelineRules
     #: For each kind that cleanup has deleted, the first day that it kept.
     horizons: Mapping[str, date]
 
@@ -57,7 +57,7 @@ def project_from(config_json: str | None, horizons: Mapping[str, date]) -> Proje
     return Project(*_parse(config_json), horizons)
 
 
-def load_book(connection: Connection, environment: str) -> DatasetBook:
+def load_dataset_rules(connection: Connection, environment: str) -> DatasetRules:
     """Lineage crosses projects, so every project's entries count."""
     project = tables.projects.c
     query = select(project.project, project.config_json).where(project.environment == environment)
@@ -70,7 +70,7 @@ def all_projects(connection: Connection) -> set[ProjectId]:
     return {(row["project"], row["environment"]) for query in queries for row in fetch(connection, query)}
 
 
-def config_standing(connection: Connection, project: ProjectId, config: ProjectConfig) -> str:
+def config_state(connection: Connection, project: ProjectId, config: ProjectConfig) -> str:
     """Say whether this config is the store's `current` one, a `superseded` one, or `new`."""
     this = config_id(project, config)
     current = select(tables.projects.c.config_id).where(tables.projects.c.project_key == project_key(project))
@@ -95,11 +95,11 @@ def save_config(connection: Connection, project: ProjectId, config: ProjectConfi
 
 
 @lru_cache(maxsize=8)
-def _book(configs: tuple[tuple[str, str], ...]) -> DatasetBook:
-    return DatasetBook({project: _parse(text)[0].datasets for project, text in configs})
+def _book(configs: tuple[tuple[str, str], ...]) -> DatasetRules:
+    return DatasetRules({project: _parse(text)[0].datasets for project, text in configs})
 
 
 @lru_cache(maxsize=64)
-def _parse(config_json: str | None) -> tuple[ProjectConfig, Rulebook]:
+def _parse(config_json: str | None) -> tuple[ProjectConfig, PipelineRules]:
     config = codec.decode(config_json) if config_json else ProjectConfig()
-    return config, Rulebook(config.pipelines)
+    return config, PipelineRules(config.pipelines)

@@ -11,10 +11,10 @@ from pipeledger.model.times import latest
 from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
-from pipeledger.store.history import last_runs
-from pipeledger.store.pipelines import pipeline_columns, pipeline_in
+from pipeledger.store.pipelines.declarations import pipeline_columns, pipeline_in
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, save
-from pipeledger.store.runs import RunFigures
+from pipeledger.store.runs.pipeline_runs import RunFigures
+from pipeledger.store.slas.pipeline_refreshes import last_runs
 from pipeledger.summaries.daily import days_by_pipeline, load_days_between
 
 _TABLE = tables.health

@@ -16,11 +16,11 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.declarations import Retention
 from pipeledger.model.times import latest, start_of
 from pipeledger.store import tables
-from pipeledger.store.current_edges import EDGE_TABLES
 from pipeledger.store.database import Store
-from pipeledger.store.history import last_refreshes, last_runs
+from pipeledger.store.datasets.current_edges import EDGE_TABLES
 from pipeledger.store.projects import Project, ProjectId, all_projects, load_projects, project_key
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, save
+from pipeledger.store.slas.pipeline_refreshes import last_refreshes, last_runs
 
 # Rows for each transaction, so that live writers never wait long.
 _BATCH = 900

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from pipeledger.providers import ObservabilityProvider
 from pipeledger.providers.protocol import EVENTS
-from pipeledger.testing.rig import scratch_rig
+from pipeledger.testing.harness import scratch_rig
 
 _THREADS, _RUNS_EACH = 4, 5
 
@@ -30,10 +30,10 @@ class ProviderConformance:
         raise SkipTest("This backend cannot be made to fail: outage() is not implemented.")
 
     def test_correlation(self) -> None:
-        with scratch_rig(self.make_provider) as rig:
-            with rig.ledger() as ledger:
-                words = [*rig.run(ledger, 2), *rig.run(ledger, 2)]
-            run_ids = rig.run_ids()
+        with scratch_rig(self.make_provider) as harness:
+            with harness.ledger() as ledger:
+                words = [*harness.run(ledger, 2), *harness.run(ledger, 2)]
+            run_ids = harness.run_ids()
         for word in words:
             items = [item.replace("-", "") for item in self._items_with(word)]
             _require(
@@ -46,17 +46,17 @@ class ProviderConformance:
         text = f"postgresql://etl:{secret}@db/shop refused password={secret}"
         with (
             mock.patch.dict(os.environ, {"CONFORMANCE_PASSWORD": secret}),
-            scratch_rig(self.make_provider) as rig,
-            rig.ledger() as ledger,
+            scratch_rig(self.make_provider) as harness,
+            harness.ledger() as ledger,
         ):
-            words = rig.run(ledger, error=text, text=text)
+            words = harness.run(ledger, error=text, text=text)
         self._require_all(words, "was recorded")
         _require(not self._items_with(secret), "A secret reached the backend. Send only what is in the records.")
 
     def test_ordering(self) -> None:
         ending = f"end{uuid4().hex[:12]}"
-        with scratch_rig(self.make_provider) as rig, rig.ledger() as ledger:
-            words = rig.run(ledger, 5, error=ending)
+        with scratch_rig(self.make_provider) as harness, harness.ledger() as ledger:
+            words = harness.run(ledger, 5, error=ending)
         words += [ending] if self.make_provider().descriptor.capabilities & EVENTS else []
         self._require_all(words, "was recorded")
         items = self._items()
@@ -64,40 +64,44 @@ class ProviderConformance:
         _require(arrivals == sorted(set(arrivals)), "A run's nodes and its end arrived out of order.")
 
     def test_batching_under_concurrency(self) -> None:
-        with scratch_rig(self.make_provider) as rig, rig.ledger() as ledger, ThreadPoolExecutor(_THREADS) as pool:
-            alone = rig.run(ledger)
+        with (
+            scratch_rig(self.make_provider) as harness,
+            harness.ledger() as ledger,
+            ThreadPoolExecutor(_THREADS) as pool,
+        ):
+            alone = harness.run(ledger)
             ledger.flush()
             usual = len(self._items_with(alone[0]))
-            runs = list(pool.map(lambda _: rig.run(ledger), range(_THREADS * _RUNS_EACH)))
+            runs = list(pool.map(lambda _: harness.run(ledger), range(_THREADS * _RUNS_EACH)))
         items = self._items()
         counts = {sum(word in item for item in items) for words in [alone, *runs] for word in words}
         _require(usual and counts == {usual}, "Records were lost or repeated when they came in batches.")
 
     def test_bounded_retries(self) -> None:
         patience = self.make_provider().descriptor.delivery.timeout_seconds
-        with scratch_rig(self.make_provider) as rig:
-            with self.outage(), rig.ledger() as ledger:
-                rig.run(ledger)
+        with scratch_rig(self.make_provider) as harness:
+            with self.outage(), harness.ledger() as ledger:
+                harness.run(ledger)
                 ledger.flush()
                 assert ledger._channels is not None
                 ledger._channels.current.flush_providers(patience + 5)
             _require(
-                not any("did not answer in time" in problem for problem in rig.problems()),
+                not any("did not answer in time" in problem for problem in harness.problems()),
                 "A call did not end while the backend was down. Raise, and leave the retries to the dispatcher.",
             )
 
     def test_flush_on_shutdown(self) -> None:
-        with scratch_rig(self.make_provider) as rig, rig.ledger(flush=False) as ledger:
-            words = rig.run(ledger, 3)
+        with scratch_rig(self.make_provider) as harness, harness.ledger(flush=False) as ledger:
+            words = harness.run(ledger, 3)
         self._require_all(words, "was recorded just before the ledger closed")
 
     def test_outage(self) -> None:
-        with scratch_rig(self.make_provider) as rig:
-            with self.outage(), rig.ledger() as ledger:
-                during = rig.run(ledger)
-            _require(rig.problems(), "The backend was down, and the provider did not raise.")
-            with rig.ledger() as ledger:
-                after = rig.run(ledger)
+        with scratch_rig(self.make_provider) as harness:
+            with self.outage(), harness.ledger() as ledger:
+                during = harness.run(ledger)
+            _require(harness.problems(), "The backend was down, and the provider did not raise.")
+            with harness.ledger() as ledger:
+                after = harness.run(ledger)
         self._require_all(after, "was recorded after an outage")
         if self.make_provider().descriptor.delivery.offline_buffering:
             self._require_all(during, "was recorded during an outage")

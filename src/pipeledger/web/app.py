@@ -6,10 +6,10 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from pipeledger.delivery.channel import Channel
-from pipeledger.web import refusals
+from pipeledger.web import errors
 from pipeledger.web.access import Guard, needs
 from pipeledger.web.api import control, intake, metrics, reports, worker
-from pipeledger.web.door import Door
+from pipeledger.web.middleware import RequestGuard
 from pipeledger.web.pages import alerts, assets, datasets, lineage, overview, pipelines, processes, search, sign_in
 from pipeledger.web.tokens import TokenGuard
 
@@ -58,8 +58,8 @@ def _add_pages(
     app: FastAPI, channel: Callable[[], Channel], guard: Guard, sign_in_url: str, open_paths: tuple[str, ...]
 ) -> None:
     app.state.channel, app.state.sign_in_url = channel, sign_in_url
-    app.add_middleware(Door, guard=guard, open_paths=open_paths, refuse=refusals.refuse)
-    for kind in refusals.EXPECTED:
-        app.add_exception_handler(kind, refusals.refuse)
+    app.add_middleware(RequestGuard, guard=guard, open_paths=open_paths, refuse=errors.refuse)
+    for kind in errors.EXPECTED:
+        app.add_exception_handler(kind, errors.refuse)
     for page in _PAGES:
         app.include_router(page.router, dependencies=[needs("read")], include_in_schema=False)

@@ -11,11 +11,11 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from pipeledger.monitoring.reports.contents import read_contents
+from pipeledger.reports.contents import read_contents
 from pipeledger.web.access import visitor_of
-from pipeledger.web.door import POLICY
-from pipeledger.web.spelling import FILTERS
-from pipeledger.web.visits import Visit
+from pipeledger.web.filters import FILTERS
+from pipeledger.web.middleware import POLICY
+from pipeledger.web.request_context import Visit
 
 _TEMPLATES = Environment(
     loader=PackageLoader("pipeledger.web"),

@@ -12,11 +12,11 @@ import uvicorn
 from pipeledger.config.loading import is_disabled, load_valid_settings, with_environment
 from pipeledger.config.settings import Options
 from pipeledger.delivery.audit import check_profile
-from pipeledger.delivery.following import FollowingChannel
+from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.delivery.ticker import keep_ticking
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.urls import scheme_of
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import logger
 from pipeledger.web.app import server_app
 from pipeledger.web.tokens import TokenGuard, is_loopback, read_tokens
@@ -46,10 +46,10 @@ def serve(
     for token in guard.tokens:
         if len(token.token) < _SHORTEST_GOOD_TOKEN:
             logger.warning('pipeledger: The token "%s" is short enough to be guessed.', token.name)
-    channels, stop = FollowingChannel(options), threading.Event()
+    channels, stop = ReloadingChannel(options), threading.Event()
     ticks = threading.Thread(target=keep_ticking, args=(channels, tick_every, stop), daemon=True)
     with never_raises("delivery", lambda: channels.current.recorder):
-        channels.current.backend.offer_config()
+        channels.current.backend.push_config()
     app = server_app(lambda: channels.current, guard, root_path)
 
     class Server(uvicorn.Server):

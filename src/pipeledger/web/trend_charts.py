@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from pipeledger.model.wording import counted, elapsed, minute, number, percent
-from pipeledger.monitoring.reports.datasets import Load
-from pipeledger.monitoring.reports.runs import RunRecord
-from pipeledger.monitoring.reports.trends import Day
+from pipeledger.model.formatting import counted, elapsed, minute, number, percent
+from pipeledger.reports.datasets import Load
+from pipeledger.reports.runs import RunRecord
+from pipeledger.reports.trends import DayTotals
 from pipeledger.web.drawing.charts import Chart, Slot, draw, fine_steps, time_steps
-from pipeledger.web.spelling import compact, day, money, tone, word
+from pipeledger.web.filters import compact, day, money, tone, word
 
 
-def compliance_chart(days: Sequence[Day]) -> Chart:
+def compliance_chart(days: Sequence[DayTotals]) -> Chart:
     slots = [
         Slot(
             day(one.date),
@@ -22,8 +22,8 @@ def compliance_chart(days: Sequence[Day]) -> Chart:
     return draw(slots, lambda value: f"{value:g}%", from_zero=False, up_to=100)
 
 
-def runs_chart(days: Sequence[Day]) -> Chart:
-    def slot(one: Day) -> Slot:
+def runs_chart(days: Sequence[DayTotals]) -> Chart:
+    def slot(one: DayTotals) -> Slot:
         failures = one.runs - one.successes
         spans = ((failures, one.runs, "good"),) * bool(one.successes) + ((0, failures, "bad"),) * bool(failures)
         rate = f", {percent(one.successes / one.runs, 1)} succeeded" if one.runs else ""
@@ -32,12 +32,12 @@ def runs_chart(days: Sequence[Day]) -> Chart:
     return draw([slot(one) for one in days], compact)
 
 
-def cost_chart(days: Sequence[Day]) -> Chart:
+def cost_chart(days: Sequence[DayTotals]) -> Chart:
     """With no cost known, run time stands in for it."""
     is_priced = any(one.cost is not None for one in days)
     spell = money if is_priced else elapsed
 
-    def slot(one: Day) -> Slot:
+    def slot(one: DayTotals) -> Slot:
         value = (one.cost if is_priced else one.duration_ms) or 0
         return Slot(day(one.date), f"{day(one.date)}: {spell(value)}", ((0, value, "accent"),) * bool(value))
 

@@ -4,7 +4,7 @@ from contextlib import closing
 from pipeledger.config.loading import load_settings
 from pipeledger.config.settings import Options
 from pipeledger.delivery.channel import Channel
-from pipeledger.delivery.handover import hand_over, prepare_handover
+from pipeledger.delivery.task_exit import deliver_at_task_exit, preload_driver
 from pipeledger.recorder.recorder import Recorder
 from tests.support.cli import cli
 from tests.support.past_runs import ago, past_run
@@ -28,12 +28,12 @@ def test_200_tasks_that_end_at_once_leave_postgresql_its_connections(tmp_path):
             recorder = recorder_of(number)
             recorder.record(past_run(f"pipeline {number % 7}", ago(minutes=1)))
             together.wait()
-            hand_over(recorder, "python")
+            deliver_at_task_exit(recorder, "python")
 
         # The scheduler's courier, on its own host, says that it is there to collect.
         with closing(Channel(recorder_of("scheduler"))) as courier:
             courier.backend.check_in("python", None)
-        prepare_handover(recorder_of(0))
+        preload_driver(recorder_of(0))
         tasks = [FORK.Process(target=end_task, args=[number]) for number in range(200)]
         for task in tasks:
             task.start()

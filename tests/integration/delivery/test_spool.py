@@ -6,7 +6,7 @@ import pytest
 from pipeledger import Ledger
 from pipeledger.config.loading import load_valid_settings
 from pipeledger.config.settings import Options
-from pipeledger.delivery.handover import hand_over
+from pipeledger.delivery.task_exit import deliver_at_task_exit
 from pipeledger.recorder.recorder import Recorder
 from tests.support.cli import cli
 from tests.support.past_runs import ago, past_run
@@ -96,7 +96,7 @@ def test_task_with_no_courier_uses_the_inbox_only_while_one_collects(postgres, m
 
     def task_ends():
         recorder().record(past_run("orders", ago(hours=1)))
-        hand_over(recorder(), "airflow")
+        deliver_at_task_exit(recorder(), "airflow")
         return [column(url, f"SELECT count(*) FROM {name}")[0] for name in ("meta_pipeline_runs", "meta_inbox")]
 
     assert task_ends() == [1, 0]

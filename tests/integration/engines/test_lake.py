@@ -12,7 +12,7 @@ from pipeledger.config.loading import load_valid_settings
 from pipeledger.config.settings import Options
 from pipeledger.lake import guard, recording
 from pipeledger.lake.delta import DeltaLake
-from pipeledger.lake.engines import delta_lake
+from pipeledger.lake.opening import delta_lake
 from pipeledger.lakehouse import Lake
 from pipeledger.model.times import utc_now
 from pipeledger.recorder.recorder import Recorder

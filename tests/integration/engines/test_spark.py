@@ -10,7 +10,7 @@ from sqlalchemy import select
 from pipeledger.control import ETLMonitor
 from pipeledger.lake import summaries
 from pipeledger.lake.arrow import from_arrow, to_arrow
-from pipeledger.lake.engines import delta_lake, spark_session
+from pipeledger.lake.opening import delta_lake, spark_session
 from pipeledger.lake.spark_views import view_statements
 from pipeledger.lakehouse import Lake
 from pipeledger.model.times import utc_now

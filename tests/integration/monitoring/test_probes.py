@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeledger.monitoring import probes
+from pipeledger.monitoring.slas import probes
 from tests.support.cli import cli
 from tests.support.relay import Relay
 from tests.support.sql import query

@@ -214,7 +214,7 @@ def test_new_breach_waits_five_minutes_at_most_for_a_backlog(clock, configure, w
     with Ledger() as ledger:
         channel = ledger._channels.current
         clock.now = at("2026-08-03 05:59")
-        channel.backend.offer_config()
+        channel.backend.push_config()
         clock.tick()
         clock.now = at("2026-08-03 11:59")
         channel.backend.check_in("airflow", None)

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from pipeledger.monitoring.graph import load_graph, load_graph_above
+from pipeledger.monitoring.causes.dependencies import load_graph, load_graph_above
 from pipeledger.store.database import Store
 from tests.support.cli import cli
 from tests.support.past_runs import ago, flow, past_run, store

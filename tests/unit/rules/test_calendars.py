@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeledger.model.declarations import Calendar, Sla
-from pipeledger.rules.calendars import add_working_time
-from pipeledger.rules.deadlines import deadlines_before, deadlines_from
+from pipeledger.rules.slas.calendars import add_working_time
+from pipeledger.rules.slas.deadlines import deadlines_before, deadlines_from
 
 MINUTE = timedelta(minutes=1)
 ZONES = ["UTC", "America/New_York", "Europe/London", "Australia/Lord_Howe", "America/Santiago", "Asia/Kathmandu"]

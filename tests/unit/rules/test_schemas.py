@@ -1,4 +1,4 @@
-from pipeledger.rules.schemas import compare
+from pipeledger.rules.anomalies.schemas import compare
 
 
 def test_change_names_what_was_dropped_retyped_and_added():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.bench_anomalies import score
 from benchmarks.volume_series import KINDS
-from pipeledger.rules.volume.series import MEMORY, SENSITIVITIES, Series
+from pipeledger.rules.anomalies.volume.series import MEMORY, SENSITIVITIES, Series
 
 MONDAY = datetime(2026, 1, 5, 2, 15, tzinfo=UTC)
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)

@@ -8,10 +8,10 @@ from pipeledger.cli.options import AsJson, Limit, Project, Since, read_time, row
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.lineage.lookup import find_dataset
-from pipeledger.model.wording import counted, minute
-from pipeledger.monitoring.reports.anomalies import AnomalyRecord, list_anomalies
-from pipeledger.monitoring.reports.records import Slice
-from pipeledger.store.write_queue import count_waiting_datasets
+from pipeledger.model.formatting import counted, minute
+from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
+from pipeledger.reports.records import Slice
+from pipeledger.store.queues.anomaly_queue import count_waiting_datasets
 
 PANEL = commands.REPORTS
 

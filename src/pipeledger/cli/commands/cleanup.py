@@ -8,9 +8,9 @@ from pipeledger.cli.options import AsJson
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import configured_store, open_store, report_settings
 from pipeledger.config.settings import Options
+from pipeledger.model.formatting import counted, number
 from pipeledger.model.times import utc_now
-from pipeledger.model.wording import counted, number
-from pipeledger.monitoring.reports.declarations import unapplied_retention
+from pipeledger.reports.declarations import unapplied_retention
 from pipeledger.summaries.retention import clean_up
 
 PANEL = commands.UPKEEP

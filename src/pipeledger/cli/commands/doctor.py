@@ -1,7 +1,7 @@
 from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson
 from pipeledger.config.settings import Options
-from pipeledger.delivery.checkup import check_setup
+from pipeledger.doctor import check_setup
 
 PANEL = commands.UPKEEP
 

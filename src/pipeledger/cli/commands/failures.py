@@ -7,10 +7,10 @@ from pipeledger.cli.naming import pipeline_labels
 from pipeledger.cli.options import AsJson, Limit, PipelineName, Project, Since, read_time, rows_to_show
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
-from pipeledger.model.wording import minute
-from pipeledger.monitoring.reports.names import narrowed
-from pipeledger.monitoring.reports.records import Slice
-from pipeledger.monitoring.reports.runs import list_failures
+from pipeledger.model.formatting import minute
+from pipeledger.reports.names import narrowed
+from pipeledger.reports.records import Slice
+from pipeledger.reports.runs import list_failures
 
 PANEL = commands.REPORTS
 

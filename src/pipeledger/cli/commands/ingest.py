@@ -10,7 +10,7 @@ from pipeledger.cli.options import AsJson
 from pipeledger.cli.stores import open_channel
 from pipeledger.config.settings import Options
 from pipeledger.delivery.ingestion import ingest
-from pipeledger.model.wording import counted
+from pipeledger.model.formatting import counted
 from pipeledger.openlineage.documents import Unreadable, files_in, read_events
 
 PANEL = commands.IMPORTS

@@ -12,9 +12,9 @@ from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.lineage.columns import walk_columns
 from pipeledger.lineage.graph import Direction, Edge, walk
-from pipeledger.lineage.lookup import Found, find_dataset
+from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.lineage.queries import find_column
-from pipeledger.store.subjects import load_subjects
+from pipeledger.store.slas.subjects import load_subjects
 
 PANEL = commands.REPORTS
 
@@ -71,7 +71,7 @@ def command(
         )
 
 
-def _start(connection: Connection, dataset: Found, column: str | None) -> _Picture:
+def _start(connection: Connection, dataset: DatasetMatch, column: str | None) -> _Picture:
     owner = load_subjects(connection, [dataset.key])[dataset.key].owner
     start, label = (
         (f"{dataset.key} {column.lower()}", f"{dataset.name}.{column}") if column else (dataset.key, dataset.name)
@@ -81,7 +81,9 @@ def _start(connection: Connection, dataset: Found, column: str | None) -> _Pictu
     )
 
 
-def _of_dataset(connection: Connection, dataset: Found, directions: list[Direction], depth: int | None) -> _Picture:
+def _of_dataset(
+    connection: Connection, dataset: DatasetMatch, directions: list[Direction], depth: int | None
+) -> _Picture:
     picture = _start(connection, dataset, None)
     for direction in directions:
         found = walk(connection, [dataset.key], direction, depth)
@@ -94,7 +96,12 @@ def _of_dataset(connection: Connection, dataset: Found, directions: list[Directi
 
 
 def _of_column(
-    connection: Connection, dataset: Found, column: str, directions: list[Direction], depth: int | None, indirect: bool
+    connection: Connection,
+    dataset: DatasetMatch,
+    column: str,
+    directions: list[Direction],
+    depth: int | None,
+    indirect: bool,
 ) -> _Picture:
     picture = _start(connection, dataset, column)
     untraced: set[str] = set()

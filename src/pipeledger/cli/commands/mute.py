@@ -8,10 +8,10 @@ from pipeledger.cli.options import Project, read_duration, read_time
 from pipeledger.cli.stores import configured_store, report_settings, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
+from pipeledger.model.formatting import counted
 from pipeledger.model.times import format_time, utc_now
-from pipeledger.model.wording import counted
-from pipeledger.monitoring.mutes import EVERYTHING, Mute, add_mute, count_covered
 from pipeledger.recorder.recorder import Recorder
+from pipeledger.store.mutes import EVERYTHING, Mute, add_mute, count_covered
 
 PANEL = commands.MONITORING
 

@@ -9,9 +9,9 @@ from pipeledger.cli.output import Column
 from pipeledger.cli.stores import open_store, report_settings
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
+from pipeledger.model.formatting import ago, counted, number
 from pipeledger.model.times import utc_now
-from pipeledger.model.wording import ago, counted, number
-from pipeledger.store import provider_outbox
+from pipeledger.store.queues import provider_outbox
 
 PANEL = commands.UPKEEP
 
@@ -27,12 +27,12 @@ def command(
     project = settings.scope.project, settings.scope.environment
     names = settings.file.declared.providers if settings.file.declared else ()
     with open_store(settings) as store:
-        standings = store.read(lambda connection: provider_outbox.standings(connection, *project, names))
+        statuses = store.read(lambda connection: provider_outbox.provider_statuses(connection, *project, names))
         for name, change, verb in (
             (retry, provider_outbox.requeue, "Queued"),
             (discard, provider_outbox.discard, "Dropped"),
         ):
-            if name and name not in (known := [one.provider for one in standings]):
+            if name and name not in (known := [one.provider for one in statuses]):
                 raise ConfigError(f'There is no provider "{name}". There are: {", ".join(known) or "none"}.')
             if name:
                 count = store.write(partial(change, subscriber=provider_outbox.Subscriber(*project, name)))
@@ -40,8 +40,8 @@ def command(
     if retry or discard:
         return
     if as_json:
-        output.print_json(standings)
-    elif not standings:
+        output.print_json(statuses)
+    elif not statuses:
         output.say("This config has no providers.")
     else:
         output.table(
@@ -56,9 +56,9 @@ def command(
                     *map(number, (one.delivered, one.waiting, one.set_aside, one.dropped)),
                     ago(one.last_delivered_at, utc_now()),
                 )
-                for one in standings
+                for one in statuses
             ],
         )
-        for one in standings:
+        for one in statuses:
             if one.failing_since:
                 output.item(one.provider, one.last_error or "")

@@ -7,14 +7,14 @@ from pipeledger.cli import commands, output
 from pipeledger.cli.options import Project
 from pipeledger.cli.stores import configured_store, selection
 from pipeledger.config.settings import Options
-from pipeledger.lineage.lookup import Found, UnknownDatasetError, find_dataset
+from pipeledger.lineage.lookup import DatasetMatch, UnknownDatasetError, find_dataset
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.ids import DEFAULT, DatasetId, PipelineId
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring import retirement
-from pipeledger.monitoring.reports.names import find_subject
-from pipeledger.monitoring.reports.selection import Selection
+from pipeledger.reports.names import find_subject
+from pipeledger.reports.selection import Selection
 from pipeledger.store.heartbeats import sources_seen
 
 PANEL = commands.MONITORING
@@ -66,7 +66,7 @@ def _change_pipeline(connection: Connection, pipeline: PipelineId, replaced_by: 
         retirement.retire_pipeline(connection, pipeline, successor, utc_now())
 
 
-def _successor(connection: Connection, old: Found, typed: str, within: Selection) -> DatasetId:
+def _successor(connection: Connection, old: DatasetMatch, typed: str, within: Selection) -> DatasetId:
     try:
         found = find_dataset(connection, typed, within.environment)
     except UnknownDatasetError:

@@ -9,10 +9,10 @@ from pipeledger.cli.output import Column
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.events import CANCELLED
-from pipeledger.model.wording import elapsed, minute, number
-from pipeledger.monitoring.reports.names import narrowed
-from pipeledger.monitoring.reports.records import Slice
-from pipeledger.monitoring.reports.runs import list_runs
+from pipeledger.model.formatting import elapsed, minute, number
+from pipeledger.reports.names import narrowed
+from pipeledger.reports.records import Slice
+from pipeledger.reports.runs import list_runs
 
 PANEL = commands.REPORTS
 

@@ -12,11 +12,11 @@ from pipeledger.cli.output import Column
 from pipeledger.cli.stores import open_store, report_settings, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import StoreUnavailableError
+from pipeledger.model.formatting import ago, counted, percent
 from pipeledger.model.times import utc_now
-from pipeledger.model.wording import ago, counted, percent
-from pipeledger.monitoring.reports.notes import spool_notes
-from pipeledger.monitoring.reports.standings import STATES, TROUBLE, PipelineStanding, SlaStanding
-from pipeledger.monitoring.reports.status import Status, read_status
+from pipeledger.reports.ledger_health import spool_notes
+from pipeledger.reports.pipelines import STATES, TROUBLE, PipelineStatus, SlaSummary
+from pipeledger.reports.status import Status, read_status
 
 PANEL = commands.REPORTS
 # With more rows than this, the worst would scroll out of sight.
@@ -133,14 +133,14 @@ def _headline(noun: str, states: Sequence[str]) -> str:
     return f"{counted(len(states), noun)}: {', '.join(parts)}"
 
 
-def _sla_cells(sla: SlaStanding | None, now: datetime) -> tuple[str | None, str | None]:
+def _sla_cells(sla: SlaSummary | None, now: datetime) -> tuple[str | None, str | None]:
     if sla is None:
         return None, None
     due = ago(sla.due_at, now)
     return sla.promise, due.replace("ago", "late") if due and sla.state == "BREACHED" else due
 
 
-def _reason(pipeline: PipelineStanding, now: datetime) -> str:
+def _reason(pipeline: PipelineStatus, now: datetime) -> str:
     sentences = []
     if pipeline.presence == "missing":
         sentences.append("Its orchestrator no longer has it.")

@@ -11,11 +11,11 @@ from pipeledger.cli.output import Column
 from pipeledger.cli.stores import open_store, report_settings
 from pipeledger.config.settings import Options, Settings
 from pipeledger.config.urls import normalize_store_url, store_id
-from pipeledger.lake.engines import delta_lake
 from pipeledger.lake.locations import is_lake
+from pipeledger.lake.opening import delta_lake
 from pipeledger.model.errors import ConfigError
+from pipeledger.model.formatting import counted, number
 from pipeledger.model.urls import scheme_of
-from pipeledger.model.wording import counted, number
 from pipeledger.store.database import Store
 from pipeledger.store.sync.copying import Target, sync
 from pipeledger.store.sync.database_target import DatabaseTarget

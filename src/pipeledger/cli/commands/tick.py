@@ -3,9 +3,9 @@ from pipeledger.cli.options import AsJson
 from pipeledger.cli.stores import open_channel
 from pipeledger.config.loading import is_disabled
 from pipeledger.config.settings import Options
-from pipeledger.delivery.sql import TickResult
+from pipeledger.delivery.backends.sql import TickResult
+from pipeledger.model.formatting import counted
 from pipeledger.model.times import format_time
-from pipeledger.model.wording import counted
 
 PANEL = commands.MONITORING
 DISABLED = "PIPELEDGER_DISABLED is set, so nothing ticks."

@@ -7,9 +7,9 @@ from pipeledger.cli import commands, output
 from pipeledger.cli.stores import configured_store, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
+from pipeledger.model.formatting import counted
 from pipeledger.model.times import utc_now
-from pipeledger.model.wording import counted
-from pipeledger.monitoring.mutes import end_mutes, load_mutes
+from pipeledger.store.mutes import end_mutes, load_mutes
 
 PANEL = commands.MONITORING
 

@@ -8,10 +8,10 @@ from pipeledger.cli.lakes import LakeEngine, SparkUrl, open_lake
 from pipeledger.cli.options import AsJson, Project
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
+from pipeledger.model.formatting import counted
 from pipeledger.model.times import utc_now
-from pipeledger.model.wording import counted
 from pipeledger.monitoring import recompute
-from pipeledger.monitoring.reports.names import narrowed, pipeline_keys
+from pipeledger.reports.names import narrowed, pipeline_keys
 from pipeledger.store.rows import chunks
 
 PANEL = commands.UPKEEP

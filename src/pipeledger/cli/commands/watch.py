@@ -11,8 +11,8 @@ from pipeledger.cli.options import read_duration
 from pipeledger.config.loading import is_disabled, load_valid_settings
 from pipeledger.config.settings import Options
 from pipeledger.delivery.audit import check_profile
-from pipeledger.delivery.following import FollowingChannel
-from pipeledger.delivery.sql import TickResult
+from pipeledger.delivery.backends.sql import TickResult
+from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.delivery.ticker import keep_ticking
 from pipeledger.model.durations import format_duration
 
@@ -28,7 +28,7 @@ def command(
         output.warn(DISABLED)
         return
     check_profile(load_valid_settings(options))
-    channels = FollowingChannel(options)
+    channels = ReloadingChannel(options)
     stop = threading.Event()
     earlier: list[TickResult] = []
 

@@ -6,10 +6,10 @@ from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Project
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
+from pipeledger.model.formatting import ago
 from pipeledger.model.times import format_time, utc_now
-from pipeledger.model.wording import ago
-from pipeledger.monitoring.reports.names import find_subject
-from pipeledger.monitoring.reports.why import explain
+from pipeledger.reports.names import find_subject
+from pipeledger.reports.why import explain
 
 PANEL = commands.REPORTS
 

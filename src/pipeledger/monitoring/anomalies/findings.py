@@ -7,26 +7,26 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import stable_id
-from pipeledger.rules.anomalies import Judgement
+from pipeledger.rules.anomalies.detection import Judgement
 from pipeledger.store import tables
+from pipeledger.store.queues.anomaly_queue import WriteRange
 from pipeledger.store.rows import Row, delete_in, insert
-from pipeledger.store.write_queue import Stretch
 
 
 @dataclass(frozen=True)
-class Reviewed:
+class ReviewedRange:
     """The part of a stretch from `start` on, judged."""
 
-    stretch: Stretch
+    span: WriteRange
     #: None if the dataset is gone.
     dataset: Row | None
     start: datetime
     judgements: Sequence[Judgement]
     #: What goes back into the queue.
-    left: Sequence[Stretch]
+    left: Sequence[WriteRange]
 
 
-def save_findings(connection: Connection, reviews: Sequence[Reviewed]) -> None:
+def save_findings(connection: Connection, reviews: Sequence[ReviewedRange]) -> None:
     """Replace whatever was found before in the same stretches."""
     judged = [(review.dataset, one) for review in reviews if review.dataset for one in review.judgements]
     checks = [_check_row(dataset, one) for dataset, one in judged if one.load.rows is not None]
@@ -40,10 +40,10 @@ def save_findings(connection: Connection, reviews: Sequence[Reviewed]) -> None:
     ):
         table = key.table
         for review in reviews:
-            stretch = review.stretch
-            within = [table.c.dataset_key == stretch.dataset_key, table.c.observed_at >= review.start]
-            if stretch.before:
-                within.append(table.c.observed_at < stretch.before)
+            span = review.span
+            within = [table.c.dataset_key == span.dataset_key, table.c.observed_at >= review.start]
+            if span.before:
+                within.append(table.c.observed_at < span.before)
             connection.execute(table.delete().where(*within))
         delete_in(connection, key, ids)
         insert(connection, table, list({row[key.name]: row for row in rows}.values()))
@@ -63,7 +63,7 @@ def anomaly_rows(dataset: Row, judgement: Judgement) -> Iterator[Row]:
         }
 
     band, change = judgement.band, judgement.change
-    if band and judgement.is_volume_odd:
+    if band and judgement.is_volume_anomaly:
         yield row("volume", judgement.load.rows, band.low, band.high, judgement.describe_volume())
     if change:
         yield row("schema", change.columns_after, change.columns_before, change.columns_before, change.describe())
@@ -82,7 +82,7 @@ def _check_row(dataset: Row, judgement: Judgement) -> Row:
         "expected": band.expected if band else None,
         "expected_low": band.low if band else None,
         "expected_high": band.high if band else None,
-        "is_anomaly": judgement.is_volume_odd,
+        "is_anomaly": judgement.is_volume_anomaly,
     }
 
 

@@ -6,15 +6,15 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.lookup import UnknownDatasetError, find_dataset
+from pipeledger.model.formatting import counted
 from pipeledger.model.gates import GateRequest, GateResult, UnrecordedWrite
 from pipeledger.model.times import format_time
-from pipeledger.model.wording import counted
-from pipeledger.rules.anomalies import DEFAULT_SENSITIVITY, OFF, Judgement, judge_loads
-from pipeledger.rules.loads import Write, loads_of
-from pipeledger.rules.volume.series import memory_before
+from pipeledger.monitoring.anomalies.writes import read_schemas, read_writes, time_of_newest
+from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, OFF, Judgement, judge_loads
+from pipeledger.rules.anomalies.loads import Write, loads_of
+from pipeledger.rules.anomalies.volume.series import memory_before
 from pipeledger.store import tables
 from pipeledger.store.rows import fetch_by
-from pipeledger.store.writes import read_schemas, read_writes, time_of_newest
 
 _UNRECORDED = "unrecorded"
 _MOST_DESCRIBED = 5
@@ -88,7 +88,7 @@ def _as_load(write: UnrecordedWrite, earlier: Sequence[Write]) -> Write:
 
 def _blocks(judgement: Judgement, request: GateRequest) -> bool:
     change = judgement.change
-    return judgement.is_volume_odd or bool(request.check_schema and change and change.is_breaking)
+    return judgement.is_volume_anomaly or bool(request.check_schema and change and change.is_breaking)
 
 
 def _describe(name: str, judgement: Judgement, sensitivity: str) -> str:

@@ -9,17 +9,18 @@ from functools import partial
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import utc_now
-from pipeledger.monitoring.anomalies.alerts import alert_on
-from pipeledger.monitoring.anomalies.findings import Reviewed, save_findings
-from pipeledger.rules.anomalies import DEFAULT_SENSITIVITY, judge_loads
-from pipeledger.rules.loads import Write, loads_of
-from pipeledger.rules.schemas import Columns
-from pipeledger.rules.volume.series import memory_before
-from pipeledger.store import tables, write_queue
+from pipeledger.monitoring.anomalies.findings import ReviewedRange, save_findings
+from pipeledger.monitoring.anomalies.incidents import alert_on
+from pipeledger.monitoring.anomalies.writes import read_schemas, read_writes, time_of_newest
+from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, judge_loads
+from pipeledger.rules.anomalies.loads import Write, loads_of
+from pipeledger.rules.anomalies.schemas import Columns
+from pipeledger.rules.anomalies.volume.series import memory_before
+from pipeledger.store import tables
 from pipeledger.store.database import Store
+from pipeledger.store.queues import anomaly_queue
+from pipeledger.store.queues.anomaly_queue import WriteRange
 from pipeledger.store.rows import Row, chunks, fetch_by
-from pipeledger.store.write_queue import Stretch
-from pipeledger.store.writes import read_schemas, read_writes, time_of_newest
 
 #: What is not judged in this time waits for the next tick.
 BUDGET_SECONDS = 20.0
@@ -30,8 +31,8 @@ _LONGEST_LOAD = timedelta(days=1)
 
 
 @dataclass(frozen=True)
-class _Reading:
-    stretch: Stretch
+class _Loaded:
+    span: WriteRange
     #: None if the dataset is gone.
     dataset: Row | None
     #: How far back this turn goes.
@@ -45,13 +46,13 @@ def judge_writes(store: Store, now: datetime | None = None, seconds: float = BUD
     stop_at = time.monotonic() + seconds
     opened, is_history = 0, False
     while True:
-        waiting = store.read(partial(write_queue.waiting_stretches, is_history=is_history))
+        waiting = store.read(partial(anomaly_queue.waiting_ranges, is_history=is_history))
         if is_history and not waiting:
             return opened
-        for stretches in chunks(waiting, _DATASETS_AT_ONCE):
+        for spans in chunks(waiting, _DATASETS_AT_ONCE):
             moment, reviews = now or utc_now(), []
-            for stretch in stretches:
-                reviews.append(_judge(store.read(partial(_read, stretch)), moment))
+            for span in spans:
+                reviews.append(_judge(store.read(partial(_read, span)), moment))
                 if is_late := time.monotonic() > stop_at:
                     break
             opened += store.write(_saving(reviews, moment), [tables.anomalies.name])
@@ -60,22 +61,22 @@ def judge_writes(store: Store, now: datetime | None = None, seconds: float = BUD
         is_history = True
 
 
-def _read(stretch: Stretch, connection: Connection) -> _Reading:
-    key = stretch.dataset_key
+def _read(span: WriteRange, connection: Connection) -> _Loaded:
+    key = span.dataset_key
     dataset = fetch_by(connection, tables.datasets.c.dataset_key, [key]).get(key)
     if dataset is None:
-        return _Reading(stretch, None, stretch.start, [], {})
-    start = max(stretch.start, time_of_newest(connection, key, stretch.before, _WRITES_AT_ONCE) or stretch.start)
-    writes = read_writes(connection, key, memory_before(start), stretch.before and stretch.before + _LONGEST_LOAD)
-    return _Reading(stretch, dataset, start, writes, read_schemas(connection, writes))
+        return _Loaded(span, None, span.start, [], {})
+    start = max(span.start, time_of_newest(connection, key, span.before, _WRITES_AT_ONCE) or span.start)
+    writes = read_writes(connection, key, memory_before(start), span.before and span.before + _LONGEST_LOAD)
+    return _Loaded(span, dataset, start, writes, read_schemas(connection, writes))
 
 
-def _judge(reading: _Reading, now: datetime) -> Reviewed:
-    stretch, start = reading.stretch, reading.start
+def _judge(loaded: _Loaded, now: datetime) -> ReviewedRange:
+    span, start = loaded.span, loaded.start
     unfinished: list[datetime] = []
 
     def is_wanted(load: Write) -> bool:
-        if load.observed_at < start or (stretch.before and load.observed_at >= stretch.before):
+        if load.observed_at < start or (span.before and load.observed_at >= span.before):
             return False
         # Only the end of its run shows that a mapped node has written all that it will.
         if load.map_key is not None and load.native_key is None and now - load.observed_at < _LONGEST_LOAD:
@@ -83,19 +84,19 @@ def _judge(reading: _Reading, now: datetime) -> Reviewed:
             return False
         return True
 
-    sensitivity = (reading.dataset or {}).get("anomaly_sensitivity") or DEFAULT_SENSITIVITY
-    judgements = list(judge_loads(loads_of(reading.writes), reading.schemas, sensitivity, is_wanted))
-    left = [Stretch(stretch.dataset_key, stretch.start, start)] if start > stretch.start else []
-    left += [Stretch(stretch.dataset_key, at) for at in unfinished[:1]]
-    return Reviewed(stretch, reading.dataset, start, judgements, left)
+    sensitivity = (loaded.dataset or {}).get("anomaly_sensitivity") or DEFAULT_SENSITIVITY
+    judgements = list(judge_loads(loads_of(loaded.writes), loaded.schemas, sensitivity, is_wanted))
+    left = [WriteRange(span.dataset_key, span.start, start)] if start > span.start else []
+    left += [WriteRange(span.dataset_key, at) for at in unfinished[:1]]
+    return ReviewedRange(span, loaded.dataset, start, judgements, left)
 
 
-def _saving(reviews: Sequence[Reviewed], now: datetime) -> Callable[[Connection], int]:
+def _saving(reviews: Sequence[ReviewedRange], now: datetime) -> Callable[[Connection], int]:
     def save(connection: Connection) -> int:
         # Another ticker may have judged the same writes meanwhile, with more of them in sight.
-        taken = write_queue.take(connection, [review.stretch for review in reviews])
-        ours = [review for review in reviews if review.stretch in taken]
-        write_queue.queue_stretches(connection, [stretch for review in ours for stretch in review.left])
+        taken = anomaly_queue.take(connection, [review.span for review in reviews])
+        ours = [review for review in reviews if review.span in taken]
+        anomaly_queue.queue_ranges(connection, [span for review in ours for span in review.left])
         save_findings(connection, ours)
         return alert_on(connection, ours, now)
 

@@ -13,7 +13,7 @@ from pipeledger.model.urls import scheme_of
 from pipeledger.providers import Capability, Delivery, Descriptor, EventRecord, ObservabilityProvider, ProviderContext
 from pipeledger.providers.records import fact_of, is_inferred
 from pipeledger.store import tables
-from pipeledger.store.pipelines import declared_in
+from pipeledger.store.pipelines.declarations import declared_in
 from pipeledger.store.projects import load_projects
 from pipeledger.store.rows import fetch
 

@@ -3,8 +3,8 @@
 import logging
 
 from pipeledger.providers import Delivery, Descriptor, Record
+from pipeledger.providers.builtin.log_lines import level_of, sentence
 from pipeledger.providers.builtin.uniform import EVERYTHING, UniformProvider
-from pipeledger.providers.builtin.wording import level_of, sentence
 
 
 class LoggingProvider(UniformProvider):

@@ -20,7 +20,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2 as trace
 
 from pipeledger.model.events import Failure, Scalar
 from pipeledger.providers import AttemptFinishedRecord, LogRecord, MetricRecord, Record, RunFinishedRecord
-from pipeledger.providers.builtin.wording import level_of, sentence
+from pipeledger.providers.builtin.log_lines import level_of, sentence
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SCOPE = InstrumentationScope(name="pipeledger")

@@ -1,4 +1,4 @@
-"""Known without importing Alembic, so that a hook can check the store's version cheaply."""
+"""ResolvedDataset without importing Alembic, so that a hook can check the store's version cheaply."""
 
 from pathlib import Path
 

@@ -9,6 +9,7 @@ from pipeledger.store.tables.columns import metadata as metadata
 from pipeledger.store.tables.context import *
 from pipeledger.store.tables.control import *
 from pipeledger.store.tables.costs import *
+from pipeledger.store.tables.cursors import *
 from pipeledger.store.tables.datasets import *
 from pipeledger.store.tables.declarations import *
 from pipeledger.store.tables.facts import *
@@ -17,6 +18,5 @@ from pipeledger.store.tables.lineage import *
 from pipeledger.store.tables.monitoring import *
 from pipeledger.store.tables.openlineage import *
 from pipeledger.store.tables.providers import *
-from pipeledger.store.tables.readers import *
 from pipeledger.store.tables.summaries import *
 from pipeledger.store.tables.sync import *

@@ -12,7 +12,7 @@ from pipeledger.control.calls import CALLS, REGISTER, Call, as_json, path_of
 from pipeledger.control.catalog import catalog_in
 from pipeledger.control.database import Database
 from pipeledger.model.errors import ConfigError, did_you_mean
-from pipeledger.web.visits import Visit, Visiting
+from pipeledger.web.request_context import Visit, Visiting
 
 router = APIRouter(tags=["Control tables"])
 _USER = "pipeledger serve"

@@ -13,9 +13,9 @@ from pipeledger.delivery.ingestion import events_from
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import Event
 from pipeledger.openlineage.documents import DEPTH_LIMIT, EVENT_LIMIT
-from pipeledger.recorder.harmless import never_raises
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.spool import SpoolFullError
-from pipeledger.web.visits import Visit, Visiting
+from pipeledger.web.request_context import Visit, Visiting
 
 router = APIRouter(prefix="/api/v1/lineage", tags=["OpenLineage"])
 _RETRY_SECONDS = 2.0

@@ -10,8 +10,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pipeledger.monitoring.reports.figures import Figures, read_figures
-from pipeledger.web.visits import Visiting
+from pipeledger.reports.metrics import Metrics, read_metrics
+from pipeledger.web.request_context import Visiting
 
 router = APIRouter(tags=["Operations"])
 _PIPELINE = ("project", "environment", "pipeline")
@@ -20,13 +20,13 @@ _SUBJECT = ("project", "environment", "subject_type", "namespace", "subject")
 
 @router.get("/metrics", response_class=Response)
 def metrics(visit: Visiting) -> Response:
-    figures = visit.read(partial(read_figures, within=visit.within, now=visit.now))
+    figures = visit.read(partial(read_metrics, within=visit.within, now=visit.now))
     waiting = visit.channel.recorder.spool.state().waiting
     return Response(generate_latest(_Figures(figures, waiting)), media_type=CONTENT_TYPE_LATEST)
 
 
 class _Figures(Collector):
-    def __init__(self, figures: Figures, waiting: int) -> None:
+    def __init__(self, figures: Metrics, waiting: int) -> None:
         self._figures, self._waiting = figures, waiting
 
     def collect(self) -> Iterator[Metric]:

@@ -9,22 +9,22 @@ from typing import Annotated, Literal, TypeVar
 from fastapi import APIRouter, Depends, HTTPException, Query
 from sqlalchemy.engine import Connection
 
-from pipeledger.lineage.columns import ReachedColumn
+from pipeledger.lineage.columns import LineageColumn
 from pipeledger.lineage.graph import Direction, Walk, walk
 from pipeledger.lineage.lookup import UnknownDatasetError, find_dataset
 from pipeledger.lineage.queries import reach_columns
 from pipeledger.model.times import as_utc
-from pipeledger.monitoring.reports import runs
-from pipeledger.monitoring.reports.alerts import AlertFilter, AlertRecord, list_alerts
-from pipeledger.monitoring.reports.anomalies import AnomalyRecord, list_anomalies
-from pipeledger.monitoring.reports.datasets import DatasetStanding, dataset_standings
-from pipeledger.monitoring.reports.names import UnknownNameError, find_subject, narrowed
-from pipeledger.monitoring.reports.records import Slice
-from pipeledger.monitoring.reports.standings import PipelineStanding, pipeline_standings
-from pipeledger.monitoring.reports.status import Status, read_status
-from pipeledger.monitoring.reports.why import Explanation, explain
-from pipeledger.monitoring.sla import SlaStatus
-from pipeledger.web.visits import Visit, Visiting
+from pipeledger.monitoring.slas.status import SlaStatus
+from pipeledger.reports import runs
+from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
+from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
+from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
+from pipeledger.reports.names import UnknownNameError, find_subject, narrowed
+from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
+from pipeledger.reports.records import Slice
+from pipeledger.reports.status import Status, read_status
+from pipeledger.reports.why import Explanation, explain
+from pipeledger.web.request_context import Visit, Visiting
 
 router = APIRouter(prefix="/api/v1", tags=["Reports"])
 _Answer = TypeVar("_Answer")
@@ -60,13 +60,13 @@ def status(visit: Visiting) -> Status:
 
 
 @router.get("/pipelines")
-def pipelines(visit: Visiting, part: Part) -> list[PipelineStanding]:
-    return visit.read(partial(pipeline_standings, within=visit.within, now=visit.now))[part.offset :][: part.limit]
+def pipelines(visit: Visiting, part: Part) -> list[PipelineStatus]:
+    return visit.read(partial(pipeline_statuses, within=visit.within, now=visit.now))[part.offset :][: part.limit]
 
 
 @router.get("/datasets")
-def datasets(visit: Visiting, part: Part) -> list[DatasetStanding]:
-    return visit.read(partial(dataset_standings, within=visit.within, now=visit.now))[part.offset :][: part.limit]
+def datasets(visit: Visiting, part: Part) -> list[DatasetStatus]:
+    return visit.read(partial(dataset_statuses, within=visit.within, now=visit.now))[part.offset :][: part.limit]
 
 
 @router.get("/runs")
@@ -135,7 +135,7 @@ def column_lineage(
     direction: Direction = "upstream",
     depth: Depth = None,
     indirect: bool = False,
-) -> list[ReachedColumn]:
+) -> list[LineageColumn]:
     question = partial(reach_columns, name=dataset, column=column, direction=direction, depth=depth, indirect=indirect)
     return _by_name(visit, lambda db: question(db, visit.env))
 

@@ -6,20 +6,27 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Request
 
-from pipeledger.delivery.calls import WORKER_PATH, CheckIn, ConfigOffer, FreshnessQuestion, Receipt, TickOrder
-from pipeledger.delivery.sql import SqlBackend, TickResult
+from pipeledger.delivery.backends.http_messages import (
+    WORKER_PATH,
+    CheckIn,
+    ConfigRequest,
+    FreshnessRequest,
+    Receipt,
+    TickRequest,
+)
+from pipeledger.delivery.backends.sql import SqlBackend, TickResult
 from pipeledger.model import codec
-from pipeledger.model.bookmarks import BookmarkAnswer, BookmarkRequest
+from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.times import as_utc
-from pipeledger.monitoring.sending import Sent
-from pipeledger.monitoring.sla import SlaStatus
+from pipeledger.monitoring.alerts.sending import SendCounts
+from pipeledger.monitoring.slas.status import SlaStatus
 from pipeledger.monitoring.tick import Backlog
 from pipeledger.web.access import FULL, visitor_of
-from pipeledger.web.visits import Visit, Visiting
+from pipeledger.web.request_context import Visit, Visiting
 
 router = APIRouter(prefix=WORKER_PATH, include_in_schema=False)
 _ANY_ORCHESTRATOR = ""
@@ -59,18 +66,18 @@ def deliver(visit: Visiting, body: Body) -> dict[str, int]:
 
 
 @router.post("/tick")
-def tick(visit: Visiting, order: TickOrder) -> TickResult:
+def tick(visit: Visiting, order: TickRequest) -> TickResult:
     backlog = Backlog(order.saw_outage, order.is_behind or not visit.channel.collect())
     return visit.backend.tick(backlog, order.now and as_utc(order.now))
 
 
 @router.post("/alert-failures")
-def alert_failures(visit: Visiting) -> Sent:
+def alert_failures(visit: Visiting) -> SendCounts:
     return visit.backend.alert_failures()
 
 
 @router.post("/freshness")
-def freshness(visit: Visiting, project: Project, question: FreshnessQuestion) -> list[SlaStatus]:
+def freshness(visit: Visiting, project: Project, question: FreshnessRequest) -> list[SlaStatus]:
     return _backend_of(visit, project).freshness(question.at and as_utc(question.at))
 
 
@@ -81,8 +88,8 @@ def gate(visit: Visiting, project: Project, request: GateRequest) -> GateResult:
 
 
 @router.post("/bookmarks")
-def bookmarks(visit: Visiting, request: BookmarkRequest) -> BookmarkAnswer:
-    return visit.backend.bookmarks(request)
+def cursors(visit: Visiting, request: CursorRequest) -> CursorResponse:
+    return visit.backend.cursors(request)
 
 
 @router.post("/cursor")
@@ -97,7 +104,7 @@ def check_in(visit: Visiting, project: Project, reader: CheckIn) -> Receipt:
 
 
 @router.post("/config")
-def offer_config(visit: Visiting, project: Project, offer: ConfigOffer) -> Receipt:
+def push_config(visit: Visiting, project: Project, offer: ConfigRequest) -> Receipt:
     """Declarations can end an SLA or shorten a retention, which is more than a worker's token allows."""
     try:
         declared = codec.decode(offer.declared)
@@ -111,8 +118,8 @@ def offer_config(visit: Visiting, project: Project, offer: ConfigOffer) -> Recei
         return Receipt(None if is_same else "The server has a config of its own for this project.")
     if visitor_of(visit.request).may(FULL):
         # The caller's routes stay with it, so the server's must be free to take this project's incidents.
-        _backend_of(visit, project, declared=replace(declared, has_routes=False)).offer_config()
-    elif _backend_of(visit, project, declared=declared).config_standing() == "new":
+        _backend_of(visit, project, declared=replace(declared, has_routes=False)).push_config()
+    elif _backend_of(visit, project, declared=declared).config_state() == "new":
         return Receipt("A worker's token cannot change them. Run: pipeledger config apply --db DATABASE_URL")
     return Receipt(None)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from pipeledger.monitoring.reports.runs import AttemptRecord, RunRecord
+from pipeledger.reports.runs import AttemptRecord, RunRecord
 
 _THINNEST = 0.5
 

@@ -3,11 +3,11 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
-from pipeledger.monitoring.reports.alerts import AlertFilter, list_alerts
-from pipeledger.rules.routing import ALERT_KINDS
+from pipeledger.reports.alerts import AlertFilter, list_alerts
+from pipeledger.rules.incidents.routing import ALERT_KINDS
 from pipeledger.web.listing import Listed, export
 from pipeledger.web.rendering import page
-from pipeledger.web.visits import Visiting
+from pipeledger.web.request_context import Visiting
 
 router = APIRouter()
 _EXPORTED = (

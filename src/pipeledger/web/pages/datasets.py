@@ -5,18 +5,18 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Response
 from sqlalchemy.engine import Connection
 
-from pipeledger.monitoring.reports import datasets as reports
-from pipeledger.monitoring.reports.alerts import AlertFilter, list_alerts
-from pipeledger.monitoring.reports.anomalies import list_anomalies
-from pipeledger.monitoring.reports.profiles import dataset_profile
-from pipeledger.monitoring.reports.records import Slice
-from pipeledger.monitoring.reports.selection import Selection
-from pipeledger.monitoring.reports.trends import read_days, total
-from pipeledger.monitoring.reports.why import explain_within
+from pipeledger.reports import datasets as reports
+from pipeledger.reports.alerts import AlertFilter, list_alerts
+from pipeledger.reports.anomalies import list_anomalies
+from pipeledger.reports.profiles import dataset_profile
+from pipeledger.reports.records import Slice
+from pipeledger.reports.selection import Selection
+from pipeledger.reports.trends import read_days, total
+from pipeledger.reports.why import explain_within
 from pipeledger.web.listing import Listed, export
 from pipeledger.web.rendering import page
+from pipeledger.web.request_context import Visiting
 from pipeledger.web.trend_charts import volume_chart
-from pipeledger.web.visits import Visiting
 
 router = APIRouter()
 EXPORTED = ("environment", "namespace", "dataset_name", "state", "kind", "owner", "updated_at", "sla", "due_at")
@@ -28,7 +28,7 @@ _WRITE_ROWS, _MOST_SERIES, _CHARTED_LOADS = 10, 3, 90
 
 @router.get("/datasets")
 def datasets(visit: Visiting, listing: Listed, state: str = "", namespace: str = "") -> Response:
-    everything = visit.read(partial(reports.dataset_standings, within=visit.within, now=visit.now))
+    everything = visit.read(partial(reports.dataset_statuses, within=visit.within, now=visit.now))
     found = [
         one
         for one in everything
@@ -69,7 +69,7 @@ def dataset(visit: Visiting, listing: Listed, key: str) -> Response:
         ]
         only_this = Selection(pipeline_keys=frozenset(), dataset_keys=frozenset([key]))
         return {
-            "standing": next(iter(reports.dataset_standings(connection, allowed, visit.now, [key])), None),
+            "standing": next(iter(reports.dataset_statuses(connection, allowed, visit.now, [key])), None),
             "month": total(read_days(connection, only_this, visit.now.date())),
             "why": explain_within(connection, allowed, key, visit.now),
             "alerts": list_alerts(connection, allowed, Slice(5), AlertFilter(is_open=True, subject_keys=(key,))),

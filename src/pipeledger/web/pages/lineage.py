@@ -8,14 +8,14 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.columns import columns_of, walk_columns
 from pipeledger.lineage.graph import Direction, Edge, walk
-from pipeledger.monitoring.reports.datasets import DATASET_STATES, dataset_standings
-from pipeledger.monitoring.reports.profiles import dataset_profile
+from pipeledger.reports.datasets import DATASET_STATES, dataset_statuses
+from pipeledger.reports.profiles import dataset_profile
 from pipeledger.web.drawing import graph
 from pipeledger.web.drawing.neighbourhood import around
 from pipeledger.web.listing import Listed, Listing, export
 from pipeledger.web.pages.datasets import NO_SUCH_DATASET
 from pipeledger.web.rendering import page
-from pipeledger.web.visits import Visit, Visiting
+from pipeledger.web.request_context import Visit, Visiting
 
 router = APIRouter()
 _DIRECTIONS: tuple[Direction, ...] = ("upstream", "downstream")
@@ -82,7 +82,7 @@ def lineage(
 
 
 def _chooser(visit: Visit, listing: Listing) -> Response:
-    everything = visit.read(partial(dataset_standings, within=visit.within, now=visit.now))
+    everything = visit.read(partial(dataset_statuses, within=visit.within, now=visit.now))
     rows = [one for one in everything if listing.matches(one.dataset_name, one.namespace, one.owner)]
     return page(visit, "lineage_start.html", listing=listing, page=listing.page_of(rows), is_empty=not everything)
 
@@ -114,7 +114,7 @@ def _find(connection: Connection, visit: Visit, start: _Box, depth: int) -> _Fou
                 )
             for edge in datasets.edges:
                 note(direction, (f"{edge.upstream_key} ", f"{edge.downstream_key} "), edge)
-    standings = dataset_standings(connection, allowed, visit.now, {box.key for box in found.boxes.values()})
+    standings = dataset_statuses(connection, allowed, visit.now, {box.key for box in found.boxes.values()})
     states = {one.dataset_key: one.state for one in standings}
     for box in found.boxes.values():
         box.state = states.get(box.key, box.state)

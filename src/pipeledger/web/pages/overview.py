@@ -4,15 +4,15 @@ from typing import Any
 from fastapi import APIRouter, Response
 from sqlalchemy.engine import Connection
 
-from pipeledger.monitoring.reports import trends
-from pipeledger.monitoring.reports.alerts import AlertFilter, list_alerts
-from pipeledger.monitoring.reports.records import Slice
-from pipeledger.monitoring.reports.standings import STATES, TROUBLE, DatasetSla, PipelineStanding, count_dataset_slas
-from pipeledger.monitoring.reports.status import read_status
+from pipeledger.reports import trends
+from pipeledger.reports.alerts import AlertFilter, list_alerts
+from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, count_dataset_slas
+from pipeledger.reports.records import Slice
+from pipeledger.reports.status import read_status
 from pipeledger.store.dialects.sqlite import widen_cache
 from pipeledger.web import trend_charts
 from pipeledger.web.rendering import page
-from pipeledger.web.visits import Visiting
+from pipeledger.web.request_context import Visiting
 
 router = APIRouter()
 _MOST_TROUBLES = 8
@@ -27,7 +27,7 @@ def overview(visit: Visiting) -> Response:
         widen_cache(connection)
         status = read_status(connection, visit.settings, within, visit.now, skip_met=True)
         met = count_dataset_slas(connection, within) - len(status.datasets)
-        subjects: list[PipelineStanding | DatasetSla] = [*status.pipelines, *status.datasets]
+        subjects: list[PipelineStatus | DatasetSla] = [*status.pipelines, *status.datasets]
         troubled = sorted((one for one in subjects if one.state in TROUBLE), key=lambda one: STATES.index(one.state))
         keys = tuple(one.key for one in troubled[:_MOST_TROUBLES])
         alerts = list_alerts(connection, within, Slice(100), AlertFilter(is_open=True, subject_keys=keys))

@@ -5,20 +5,20 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy.engine import Connection
 
-from pipeledger.monitoring.reports import runs, trends
-from pipeledger.monitoring.reports.alerts import AlertFilter, list_alerts
-from pipeledger.monitoring.reports.datasets import dataset_standings, datasets_of_pipeline
-from pipeledger.monitoring.reports.profiles import pipeline_profile
-from pipeledger.monitoring.reports.records import Slice
-from pipeledger.monitoring.reports.selection import Selection
-from pipeledger.monitoring.reports.standings import STATES, pipeline_standings
-from pipeledger.monitoring.reports.why import explain_within
-from pipeledger.store.provider_outbox import links_of
+from pipeledger.reports import runs, trends
+from pipeledger.reports.alerts import AlertFilter, list_alerts
+from pipeledger.reports.datasets import dataset_statuses, datasets_of_pipeline
+from pipeledger.reports.pipelines import STATES, pipeline_statuses
+from pipeledger.reports.profiles import pipeline_profile
+from pipeledger.reports.records import Slice
+from pipeledger.reports.selection import Selection
+from pipeledger.reports.why import explain_within
+from pipeledger.store.queues.provider_outbox import links_of
 from pipeledger.web.drawing import timeline
 from pipeledger.web.listing import Listed, export
 from pipeledger.web.rendering import page
+from pipeledger.web.request_context import Visiting
 from pipeledger.web.trend_charts import durations_chart
-from pipeledger.web.visits import Visiting
 
 router = APIRouter()
 _SORTABLE = ("pipeline_name", "last_run_at", "success_rate_7d", "runs_7d", "sla.due_at", "owner")
@@ -36,7 +36,7 @@ _HISTORY_ROWS, _CHARTED_RUNS, _MOST_ATTEMPTS, _MOST_ERRORS = 15, 60, 100, 5
 
 @router.get("/pipelines")
 def pipelines(visit: Visiting, listing: Listed, state: str = "", owner: str = "", layer: str = "") -> Response:
-    everything = visit.read(partial(pipeline_standings, within=visit.within, now=visit.now))
+    everything = visit.read(partial(pipeline_statuses, within=visit.within, now=visit.now))
     found = [
         one
         for one in everything
@@ -81,7 +81,7 @@ def pipeline(
         return export("runs", _EXPORTED_RUNS, history.rows)
 
     def read(connection: Connection) -> dict[str, Any]:
-        standing = next(iter(pipeline_standings(connection, within, visit.now)), None)
+        standing = next(iter(pipeline_statuses(connection, within, visit.now)), None)
         recent = runs.list_runs(connection, within, Slice(_CHARTED_RUNS))
         days = trends.read_days(connection, within, visit.now.date())
         shown = run or (standing and standing.last_run_id) or (recent and recent[0].run_id)
@@ -93,8 +93,8 @@ def pipeline(
             "alerts": list_alerts(connection, allowed, Slice(5), AlertFilter(is_open=True, subject_keys=(key,))),
             "durations": recent and durations_chart(recent[::-1], lambda one: visit.here(run=one.run_id) + "#run"),
             "errors": runs.list_failures(connection, within, Slice(_MOST_ERRORS)),
-            "reads": dataset_standings(connection, allowed, visit.now, reads),
-            "writes": dataset_standings(connection, allowed, visit.now, writes),
+            "reads": dataset_statuses(connection, allowed, visit.now, reads),
+            "writes": dataset_statuses(connection, allowed, visit.now, writes),
         }
 
     values = visit.read(read)

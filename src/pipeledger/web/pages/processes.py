@@ -3,10 +3,10 @@ from functools import partial
 from fastapi import APIRouter, HTTPException, Response
 
 from pipeledger.model.ids import PipelineId
-from pipeledger.monitoring.reports.processes import read_processes
+from pipeledger.reports.processes import read_processes
 from pipeledger.web.listing import Listed, export
 from pipeledger.web.rendering import page
-from pipeledger.web.visits import Visiting
+from pipeledger.web.request_context import Visiting
 
 router = APIRouter()
 _FIELDS = ("project", "process", "owner", "frequency", "state", "day", "done", "failed", "pending", "ended_at")

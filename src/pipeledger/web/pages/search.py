@@ -2,19 +2,19 @@ from functools import partial
 
 from fastapi import APIRouter, Response
 
-from pipeledger.monitoring.reports.datasets import dataset_standings
-from pipeledger.monitoring.reports.standings import pipeline_standings
+from pipeledger.reports.datasets import dataset_statuses
+from pipeledger.reports.pipelines import pipeline_statuses
 from pipeledger.web.listing import Listed
 from pipeledger.web.rendering import page
-from pipeledger.web.visits import Visiting
+from pipeledger.web.request_context import Visiting
 
 router = APIRouter()
 
 
 @router.get("/search")
 def search(visit: Visiting, listing: Listed) -> Response:
-    pipelines = visit.read(partial(pipeline_standings, within=visit.within, now=visit.now))
-    datasets = visit.read(partial(dataset_standings, within=visit.within, now=visit.now))
+    pipelines = visit.read(partial(pipeline_statuses, within=visit.within, now=visit.now))
+    datasets = visit.read(partial(dataset_statuses, within=visit.within, now=visit.now))
     return page(
         visit,
         "search.html",

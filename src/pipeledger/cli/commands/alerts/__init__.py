@@ -7,10 +7,10 @@ from pipeledger.cli.options import AsJson, Limit, Project, Since, read_time, row
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError, did_you_mean
-from pipeledger.model.wording import minute
-from pipeledger.monitoring.reports.alerts import AlertFilter, AlertRecord, list_alerts
-from pipeledger.monitoring.reports.records import Slice
-from pipeledger.rules.routing import ALERT_KINDS
+from pipeledger.model.formatting import minute
+from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
+from pipeledger.reports.records import Slice
+from pipeledger.rules.incidents.routing import ALERT_KINDS
 
 PANEL = commands.REPORTS
 

@@ -12,9 +12,10 @@ from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.times import utc_now
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.destinations import Destination, Routes
-from pipeledger.monitoring.messages import RESOLVED, Message, trial
-from pipeledger.monitoring.transports import SENDER_THREAD, send
+from pipeledger.monitoring.alerts.apprise_services import SENDER_THREAD
+from pipeledger.monitoring.alerts.destinations import Destination, Routes
+from pipeledger.monitoring.alerts.messages import RESOLVED, Message, trial
+from pipeledger.monitoring.alerts.transports import send
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def command(
 def _try(destination: Destination, message: Message) -> str | None:
     if destination.url is None:
         return "Its URL needs an environment variable that is not set here."
-    refusal = send(destination.url, message, destination.recipient)
-    if refusal is None and scheme_of(destination.url) == "pagerduty":  # a test must not stay open
-        refusal = send(destination.url, replace(message, event=RESOLVED))
-    return refusal.reason if refusal else None
+    failure = send(destination.url, message, destination.recipient)
+    if failure is None and scheme_of(destination.url) == "pagerduty":  # a test must not stay open
+        failure = send(destination.url, replace(message, event=RESOLVED))
+    return failure.reason if failure else None

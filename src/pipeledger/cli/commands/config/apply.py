@@ -3,7 +3,7 @@ from pipeledger.cli.stores import open_backend, report_settings
 from pipeledger.config.loading import config_path
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
-from pipeledger.monitoring.reports.declarations import unmatched_entries
+from pipeledger.reports.declarations import unmatched_entries
 
 
 def command(options: Options) -> None:

@@ -3,7 +3,7 @@ from pipeledger.config.loading import config_path, with_environment
 from pipeledger.config.reader import environments_in, read_config
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
-from pipeledger.model.wording import counted
+from pipeledger.model.formatting import counted
 
 
 def command(options: Options) -> None:

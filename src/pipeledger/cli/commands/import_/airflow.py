@@ -5,7 +5,7 @@ from pipeledger.cli import output
 from pipeledger.cli.options import Since, read_time
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import missing_extra
-from pipeledger.model.wording import counted
+from pipeledger.model.formatting import counted
 
 
 def command(options: Options, since: Since = None) -> None:

@@ -7,7 +7,7 @@ from pipeledger.cli.options import AsJson, Project, read_time
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import open_channel, selection
 from pipeledger.config.settings import Options
-from pipeledger.model.wording import elapsed, minute
+from pipeledger.model.formatting import elapsed, minute
 
 PANEL = commands.REPORTS
 _WORST_FIRST = {"BREACHED": 0, "UNKNOWN": 1, "AT_RISK": 2}

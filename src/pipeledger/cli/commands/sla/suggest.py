@@ -9,11 +9,11 @@ from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.declarations import parse_timezone
 from pipeledger.model.errors import ConfigError
+from pipeledger.model.formatting import counted
 from pipeledger.model.times import utc_now
-from pipeledger.model.wording import counted
-from pipeledger.monitoring.reports.names import narrowed, pipeline_keys
-from pipeledger.monitoring.reports.suggestions import Suggestion, suggest_slas
-from pipeledger.rules.suggestions import FEWEST_REFRESHES
+from pipeledger.reports.names import narrowed, pipeline_keys
+from pipeledger.reports.suggestions import Suggestion, suggest_slas
+from pipeledger.rules.slas.suggestions import FEWEST_REFRESHES
 
 
 def command(

@@ -1,0 +1,95 @@
+"""Finds the write that a gate is to judge. The sensor has not recorded it yet, so Dagster's log is asked."""
+
+from contextlib import closing
+from dataclasses import replace
+from datetime import timedelta
+
+import dagster as dg
+
+from pipeledger.config.loading import is_disabled, load_settings
+from pipeledger.delivery.channel import Channel
+from pipeledger.delivery.gate import check_gate
+from pipeledger.model.errors import ConfigError
+from pipeledger.model.gates import GateRequest, GateResult, UnrecordedWrite
+from pipeledger.recorder.recorder import Recorder
+from pipeledger_dagster import storage
+from pipeledger_dagster.asset_events import detail_from
+from pipeledger_dagster.catalog import Catalog
+from pipeledger_dagster.metadata import dataset_of
+from pipeledger_dagster.op_reports import reports_in, with_reports
+from pipeledger_dagster.plans import split_step_key
+from pipeledger_dagster.resource import PipeledgerResource, options_of
+from pipeledger_dagster.runs import is_range, run_type_of
+
+# Other runs may have written the asset between this run's write and its check.
+_NEWEST_WRITES = 200
+
+
+def judge_newest_write(
+    context: dg.AssetCheckExecutionContext,
+    resource: PipeledgerResource,
+    key: dg.AssetKey,
+    dataset: str,
+    check_schema: bool,
+    timeout: float,
+) -> GateResult:
+    if is_disabled():
+        return GateResult("pass", "PIPELEDGER_DISABLED is set, so nothing was judged.")
+    try:
+        settings = load_settings(options_of(resource))
+    except ConfigError as error:
+        return GateResult("unavailable", str(error))
+    request = GateRequest(dataset, check_schema=check_schema)
+    records = _newest_materializations(context, key)
+    write = _write_in(context, key, records) if records else None
+    with closing(Channel(Recorder(settings), "create")) as channel:
+        if write is None:
+            return check_gate(channel, request, timeout)
+        if records[0].run_id not in _own_runs(context):
+            # Another tool may have written it since Dagster did.
+            since = write.observed_at + timedelta(milliseconds=1)
+            later = check_gate(channel, replace(request, since=since), timeout)
+            if later.verdict != "no_write":
+                return later
+        return check_gate(channel, replace(request, write=write), timeout)
+
+
+def _own_runs(context: dg.AssetCheckExecutionContext) -> list[str]:
+    """A re-execution of the check alone judges what its first run wrote."""
+    return list(filter(None, (context.run.run_id, context.run.parent_run_id, context.run.root_run_id)))
+
+
+def _newest_materializations(context: dg.AssetCheckExecutionContext, key: dg.AssetKey) -> list[dg.EventLogRecord]:
+    """Return those of this run, else those of the last run that has any, the oldest first."""
+    found = context.instance.fetch_materializations(key, limit=_NEWEST_WRITES).records
+    writers = [record.run_id for record in found]
+    writer = next((run_id for run_id in [*_own_runs(context), *writers] if run_id in writers), None)
+    records = [record for record in reversed(found) if record.run_id == writer]
+    return records[-1:] if writer == storage.RUNLESS else records
+
+
+def _write_in(
+    context: dg.AssetCheckExecutionContext, key: dg.AssetKey, records: list[dg.EventLogRecord]
+) -> UnrecordedWrite | None:
+    """Translate as the sensor will, so that the gate and the anomaly alert agree."""
+    step_key, run_id = records[-1].event_log_entry.step_key, records[-1].run_id
+    run = context.instance.get_run_by_id(run_id) if run_id else None
+    catalog = Catalog(assets=storage.asset_nodes(context.job_def.asset_layer.asset_graph))
+    detail = detail_from(records, catalog, is_range=run is not None and is_range(run))
+    if run is not None:
+        engine_events = storage.run_events(context.instance, run_id, [dg.DagsterEventType.ENGINE_EVENT])
+        told = reports_in(record for record in engine_events if record.event_log_entry.step_key == step_key)
+        detail = with_reports(detail, told[max(told)]) if told else detail
+    writes = [one for one in detail.outputs if one.dataset == dataset_of(key) and one.at is not None]
+    write = next((one for one in reversed(writes) if one.rows is not None or one.columns), None)
+    if write is None or write.at is None:
+        return None
+    return UnrecordedWrite(
+        step_key and split_step_key(step_key)[0],
+        write.at,
+        write.rows,
+        write.columns,
+        write.partition,
+        write.period_end,
+        is_backfill=run is not None and run_type_of(run) == "backfill",
+    )

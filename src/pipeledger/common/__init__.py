@@ -1,0 +1,1 @@
+"""The one helper each for threads, HTTP, text decoding and dates."""

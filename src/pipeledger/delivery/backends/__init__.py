@@ -1,0 +1,1 @@
+"""The two ways to reach a store: SQL, and HTTP to `pipeledger serve`."""

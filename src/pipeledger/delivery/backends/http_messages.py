@@ -1,0 +1,36 @@
+"""What the HTTP backend and the server say to each other. Fields may be added, with defaults."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+WORKER_PATH = "/api/v1/worker"
+
+
+@dataclass(frozen=True)
+class TickRequest:
+    saw_outage: bool = False
+    is_behind: bool = False
+    now: datetime | None = None
+
+
+@dataclass(frozen=True)
+class FreshnessRequest:
+    at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class CheckIn:
+    source: str
+    cursor: str | None = None
+
+
+@dataclass(frozen=True)
+class ConfigRequest:
+    #: An encoded ProjectConfig, which holds no secret.
+    declared: str
+
+
+@dataclass(frozen=True)
+class Receipt:
+    #: Why the server did not do as asked.
+    refusal: str | None

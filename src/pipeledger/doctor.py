@@ -1,0 +1,161 @@
+"""Checks each step of an event's way from a pipeline to an alert, changing nothing."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.config.loading import is_disabled, load_settings
+from pipeledger.config.settings import Options, Settings
+from pipeledger.config.urls import sqlite_path
+from pipeledger.config.variables import expand
+from pipeledger.delivery.audit import check_profile
+from pipeledger.model.errors import ConfigError, PipeledgerError, missing_extra
+from pipeledger.model.formatting import ago, counted
+from pipeledger.model.times import utc_now
+from pipeledger.model.urls import scheme_of
+from pipeledger.providers.loading import MissingVariableError, configured_entries, load
+from pipeledger.reports.declarations import unmatched_entries
+from pipeledger.reports.ledger_health import spool_notes
+from pipeledger.reports.selection import Selection
+from pipeledger.reports.status import read_status
+from pipeledger.store import heartbeats
+from pipeledger.store.database import Store
+
+
+@dataclass(frozen=True)
+class Check:
+    topic: str
+    verdict: Literal["OK", "WARN", "FAIL"]
+    message: str
+
+
+def check_setup(options: Options) -> list[Check]:
+    settings = load_settings(options, remember=False)
+    checks = list(_config(settings))
+    if settings.url:
+        checks += _store(settings)
+    return [*checks, *_spool(settings), *_routes(settings), *_providers(settings), *_plugins()]
+
+
+def _config(settings: Settings) -> Iterator[Check]:
+    if is_disabled():
+        yield Check("config", "WARN", "PIPELEDGER_DISABLED is set, so nothing is recorded.")
+    if settings.problem:
+        effect = "Pipelines use the last valid config." if settings.url else "Events wait in the spool."
+        yield Check("config", "FAIL", f"{settings.problem}\n{effect}")
+    elif settings.config_path is None:
+        yield Check("config", "OK", "There is no file, so the defaults apply. To write one: pipeledger init")
+    else:
+        yield Check("config", "OK", f"{settings.config_path} is valid.")
+    yield from (Check("config", "WARN", warning) for warning in settings.file.warnings)
+
+
+def _store(settings: Settings) -> Iterator[Check]:
+    try:
+        with closing(Store(settings.store_url, settings.file.schema, "existing")) as store:
+            path = sqlite_path(settings.store_url)
+            if path and not (_is_writable(path) and _is_writable(path.parent)):
+                yield Check("store", "FAIL", f"{path} cannot be written by this user.")
+            elif store.revision() is None:
+                yield Check(
+                    "store", "WARN", f"There is no ledger at {store.label} yet. The first recorded run creates it."
+                )
+            else:
+                found = store.read(lambda connection: list(_contents(connection, settings)))
+                yield Check("store", "OK", f"{store.label} answers, and its tables are up to date.")
+                yield from found
+    except PipeledgerError as error:
+        yield Check("store", "FAIL", str(error))
+
+
+def _contents(connection: Connection, settings: Settings) -> Iterator[Check]:
+    status = read_status(connection, settings, Selection(), utc_now())
+    for note in status.notes:
+        has_stopped = note.topic == "ticks" and status.last_tick_at
+        if note.topic != "spool":
+            yield Check(note.topic, "FAIL" if has_stopped else "WARN", note.message)
+    if status.last_tick_at and all(note.topic != "ticks" for note in status.notes):
+        yield Check("ticks", "OK", f"The last tick was {ago(status.last_tick_at, status.at)}.")
+    for source, seen_at in heartbeats.sources_seen(connection).items():
+        yield Check("sources", "OK", f"{source.source} last reported {ago(seen_at, status.at)}.")
+    yield from (Check("config", "WARN", message) for message in unmatched_entries(connection, settings))
+
+
+def _spool(settings: Settings) -> Iterator[Check]:
+    notes = spool_notes(settings)
+    if not _is_writable(settings.spool_folder):
+        message = f"{settings.spool_folder} cannot be written, so events would be lost. Set PIPELEDGER_HOME."
+        yield Check("spool", "FAIL", message)
+    elif not notes:
+        yield Check("spool", "OK", "Nothing waits.")
+    yield from (Check("spool", "WARN", note.message) for note in notes)
+
+
+def _routes(settings: Settings) -> Iterator[Check]:
+    routes = settings.file.routes
+    problems: list[Check] = []
+    for text in (text for route in routes for text in route.to):
+        try:
+            if scheme_of(expand(text, "A route")) not in ("http", "https") and not find_spec("apprise"):
+                problems.append(Check("routes", "FAIL", str(missing_extra("alerts", "An Apprise route"))))
+        except ConfigError as error:
+            problems.append(Check("routes", "WARN", f"{error} Only a process that ticks needs it."))
+    if not routes:
+        yield Check("routes", "WARN", "This config has no alerts.routes, so this process tells nobody.")
+    elif not problems:
+        yield Check("routes", "OK", f"{counted(len(routes), 'route')}. To try them: pipeledger alerts test")
+    yield from dict.fromkeys(problems)
+
+
+def _providers(settings: Settings) -> Iterator[Check]:
+    try:
+        check_profile(settings)
+        entries = () if settings.problem else configured_entries(settings)
+    except ConfigError as error:
+        yield Check("providers", "FAIL", str(error))
+        return
+    for entry in entries:
+        try:
+            mode = load(entry).descriptor.delivery.mode
+        except ConfigError as error:
+            yield Check("providers", "WARN" if isinstance(error, MissingVariableError) else "FAIL", str(error))
+        else:
+            yield Check("providers", "OK", f"{entry.name} loads, with {mode.replace('_', '-')} delivery.")
+
+
+def _plugins() -> Iterator[Check]:
+    airflow, dagster = _version("apache-airflow"), _version("dagster")
+    if airflow and tuple(int(part) for part in airflow.split(".")[:2]) < (2, 11):
+        yield Check("airflow", "FAIL", f"Airflow {airflow} is too old. The plugin needs 2.11 or later.")
+    elif airflow and "pipeledger" not in metadata.entry_points(group="airflow.plugins").names:
+        yield Check("airflow", "FAIL", "The plugin's entry point is missing. Install pipeledger with pip.")
+    elif airflow:
+        yield Check(
+            "airflow",
+            "OK",
+            f"Airflow {airflow} loads the plugin. Settings in its [pipeledger] section are not checked here.",
+        )
+    if dagster:
+        yield Check("dagster", "OK", f"Dagster {dagster} is installed. pipeledger_definitions() records its runs.")
+    if not (airflow or dagster):
+        yield Check("plugins", "OK", "Neither Airflow nor Dagster is installed in this environment.")
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _is_writable(path: Path) -> bool:
+    """Tell whether the path can be written or, if it does not exist, created."""
+    nearest = next(one for one in (path, *path.parents) if os.path.lexists(one))
+    return os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())

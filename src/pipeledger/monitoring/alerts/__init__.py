@@ -1,0 +1,1 @@
+"""Routes, queues and sends alert messages."""

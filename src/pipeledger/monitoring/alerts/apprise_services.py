@@ -1,0 +1,69 @@
+"""Slack, Teams, email, PagerDuty and the other services that Apprise reaches."""
+
+import logging
+import re
+from typing import Any
+
+from pipeledger.model.errors import PipeledgerError, missing_extra
+from pipeledger.model.urls import scheme_of
+from pipeledger.monitoring.alerts.messages import RESOLVED, Message
+
+SENDER_THREAD = "pipeledger-sender"
+_HEADINGS = {
+    "sla_breach": "SLA breached",
+    "sla_at_risk": "SLA at risk",
+    "sla_unknown": "SLA unknown",
+    "run_failure": "Run failed",
+    "volume_anomaly": "Unusual volume",
+    "schema_change": "Schema changed",
+    "source_silent": "Source silent",
+    "audit_gap": "Audit gap",
+    "test": "Test",
+}
+_MAIL = ("mailto", "mailtos")
+# What chat services take for a mention or a link, whatever the format.
+_MARKUP = re.compile(r"<(?=[!@#]|/?at\b|\w+:)|@(?=everyone|here|channel|all\b)", re.IGNORECASE)
+_LONGEST_TITLE = 200
+_LONGEST_SUMMARY = 1_000
+
+
+def notify(url: str, message: Message, recipient: str | None) -> int | None:
+    """Return None if it was accepted, else the HTTP status, or 0 if that is not known."""
+    notifier = apprise_for(url)
+    service, is_recovery = notifier[0], message.event == RESOLVED
+    heading = "Recovered" if is_recovery else _HEADINGS.get(message.kind, message.kind)
+    title = " ".join(f"{heading}: {message.subject}".split())[:_LONGEST_TITLE]
+    details = {"Owner": message.owner, "Log": message.url, "Runbook": None if is_recovery else message.runbook}
+    body = "\n".join([message.message, *(f"{label}: {text}" for label, text in details.items() if text)])
+    if scheme_of(url) == "pagerduty":
+        service.dedup, service.action = message.group_id, "resolve" if is_recovery else "trigger"
+        service.severity = service.severity or message.severity
+        body = body[: _LONGEST_SUMMARY - len(title)]
+    elif scheme_of(url) in _MAIL:
+        service.targets = [(False, recipient)] if recipient else service.targets
+    else:
+        title, body = (_MARKUP.sub("\\g<0>\u200b", text) for text in (title, body))
+    tone = "success" if is_recovery else "failure" if message.severity in ("error", "critical") else "warning"
+    if result := notifier.notify(title=title, body=body, notify_type=tone, body_format="text"):
+        return None
+    # Apprise gives the status only in its log, and Retry-After not at all.
+    status = re.search(r"error=(\d{3})", " ".join(str(entry) for entry in result.logs()))
+    return int(status[1]) if status else 0
+
+
+def apprise_for(url: str) -> Any:
+    """Return a notifier, or raise if Apprise is missing or cannot use the URL."""
+    try:
+        import apprise
+    except ImportError:
+        raise missing_extra("alerts", "An alert URL other than http(s)") from None
+    logging.getLogger("apprise").addFilter(_is_not_ours)
+    notifier = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, app_id="pipeledger", app_desc="pipeledger"))
+    if not notifier.add(url):
+        raise PipeledgerError("Apprise cannot use this URL. Check it against Apprise's page for the service.")
+    return notifier
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    # Apprise's log lines can quote a URL or its tokens.
+    return not str(record.threadName).startswith(SENDER_THREAD)

@@ -1,0 +1,118 @@
+"""Sends the outbox. A lease on each message keeps two senders from both sending it."""
+
+import threading
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+from sqlalchemy import or_, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.errors import PipeledgerError
+from pipeledger.model.times import utc_now
+from pipeledger.monitoring.alerts.apprise_services import SENDER_THREAD
+from pipeledger.monitoring.alerts.destinations import Routes
+from pipeledger.monitoring.alerts.messages import message_in
+from pipeledger.monitoring.alerts.outbox import PENDING, SENT
+from pipeledger.monitoring.alerts.transports import SendFailure, send
+from pipeledger.store import tables
+from pipeledger.store.database import Store
+from pipeledger.store.rows import Row, fetch
+
+# A round starts no message after this long, and is not waited for much longer; the rest go next round.
+_ROUND_SECONDS = 15
+_LEASE = timedelta(minutes=2)
+_FIRST_RETRY = timedelta(seconds=5)
+_LONGEST_RETRY = timedelta(minutes=10)
+_LOCK = ["outbox"]
+_TABLE = tables.deliveries
+
+
+@dataclass(frozen=True)
+class SendCounts:
+    sent: int = 0
+    failed: int = 0
+
+
+def send_outbox(store: Store, routes: Routes, now: datetime | None = None) -> SendCounts:
+    """Each destination has its own thread, so one that hangs delays no other."""
+    if not routes:
+        return SendCounts()
+    due_by = max(now or utc_now(), utc_now())
+    queues: dict[str, list[Row]] = {}
+    for row in store.read(_pending):
+        queues.setdefault(row["destination_key"], []).append(row)
+    results: list[bool] = []
+    stop_at = time.monotonic() + _ROUND_SECONDS
+    threads = [
+        threading.Thread(
+            target=_send_queue,
+            args=(store, destination.url, queues[key], due_by, stop_at, results),
+            name=SENDER_THREAD,
+            daemon=True,
+        )
+        for key, destination in routes.destinations.items()
+        if key in queues and destination.url
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0.0, stop_at + _ROUND_SECONDS - time.monotonic()))
+    return SendCounts(results.count(True), results.count(False))
+
+
+def _pending(connection: Connection) -> list[Row]:
+    query = select(_TABLE).where(_TABLE.c.status == PENDING).order_by(_TABLE.c.queued_at, _TABLE.c.position)
+    return fetch(connection, query)
+
+
+def _send_queue(
+    store: Store, url: str, queue: list[Row], due_by: datetime, stop_at: float, results: list[bool]
+) -> None:
+    if any(row["holds_destination"] and row["next_attempt_at"] > due_by for row in queue):
+        return
+    # A subject's messages keep their order: a recovery never overtakes its incident.
+    blocked: set[tuple[str, str | None]] = set()
+    try:
+        for row in queue:
+            message = message_in(row["body_json"])
+            order = {(name, row["recipient"]) for name in (row["group_id"], message.subject)}
+            if time.monotonic() > stop_at:
+                return
+            if order & blocked or not store.write(partial(_lease, row, due_by), _LOCK):
+                blocked |= order
+                continue
+            failure = send(url, message, row["recipient"])
+            store.write(partial(_mark, row, failure), _LOCK)
+            results.append(failure is None)
+            if failure and failure.holds_destination:
+                return
+            blocked |= order if failure else set()
+    except PipeledgerError:
+        results.append(False)  # the store is down; the lease runs out, and a later round goes on
+
+
+def _lease(row: Row, due_by: datetime, connection: Connection) -> bool:
+    now = utc_now()
+    statement = _TABLE.update().where(
+        _TABLE.c.delivery_id == row["delivery_id"],
+        _TABLE.c.status == PENDING,
+        _TABLE.c.next_attempt_at <= due_by,
+        or_(_TABLE.c.leased_until.is_(None), _TABLE.c.leased_until < now),
+    )
+    return connection.execute(statement.values(leased_until=now + _LEASE)).rowcount == 1
+
+
+def _mark(row: Row, failure: SendFailure | None, connection: Connection) -> None:
+    now = utc_now()
+    outcome: Row = {"status": SENT, "sent_at": now, "holds_destination": False}
+    if failure:
+        wait = max(min(_FIRST_RETRY * 2 ** min(row["attempts"], 20), _LONGEST_RETRY), failure.retry_after)
+        outcome = {
+            "last_error": failure.reason,
+            "next_attempt_at": now + wait,
+            "holds_destination": failure.holds_destination,
+        }
+    statement = _TABLE.update().where(_TABLE.c.delivery_id == row["delivery_id"])
+    connection.execute(statement.values(attempts=_TABLE.c.attempts + 1, leased_until=None, **outcome))

@@ -1,0 +1,139 @@
+"""What waits for what: pipelines and datasets in one graph of keys."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.store import tables
+from pipeledger.store.rows import Row, fetch, fetch_in
+from pipeledger.store.slas.dataset_refreshes import of_last_write
+
+_PIPELINE, _DATASET, _EDGE = tables.pipelines.c, tables.datasets.c, tables.edges.c
+_EDGES = select(_EDGE.upstream_key, _EDGE.downstream_key, _EDGE.pipeline_key).where(_EDGE.is_current)
+# A dataset that is made from nothing has no edge to name its writer.
+_LAST_WRITERS = select(_DATASET.dataset_key, of_last_write("pipeline_key").label("writer"))
+# Past these, reading everything at once is quicker than reading level by level.
+_MOST_LEVELS, _MOST_SUBJECTS = 30, 2_000
+
+
+@dataclass(frozen=True)
+class Graph:
+    upstream: Mapping[str, set[str]]
+    downstream: Mapping[str, set[str]]
+    pipelines: frozenset[str]
+
+    def ancestors(self, keys: Iterable[str]) -> set[str]:
+        return _reach(self.upstream, keys)
+
+    def descendants(self, keys: Iterable[str]) -> set[str]:
+        return _reach(self.downstream, keys)
+
+    def upstream_pipelines(self, key: str) -> set[str]:
+        """Return the nearest pipelines above a subject, looking through datasets."""
+        return (_reach(self.upstream, [key], stop_at=self.pipelines) & self.pipelines) - {key}
+
+
+def load_graph(connection: Connection) -> Graph:
+    """A dataset waits for its inputs and its writer; a pipeline for other pipelines and what it reads."""
+    outline = _Outline(connection)
+    return outline.filled(map(tuple, connection.execute(_EDGES)), map(tuple, connection.execute(_LAST_WRITERS)))
+
+
+def load_graph_above(connection: Connection, key: str) -> Graph:
+    """Return a graph that is whole at and above one subject, and may lack the rest."""
+    outline = _Outline(connection)
+    edges: set[tuple[Any, ...]] = set()
+    writers: set[tuple[Any, ...]] = set()
+    asked: set[str] = set()
+    frontier = {key}
+    for _ in range(_MOST_LEVELS):
+        datasets = frontier - outline.pipelines
+        edges |= _among(connection, _EDGES, _EDGE.downstream_key, datasets)
+        edges |= _among(connection, _EDGES, _EDGE.pipeline_key, frontier - datasets)
+        writers |= _among(connection, _LAST_WRITERS, _DATASET.dataset_key, datasets)
+        asked |= frontier
+        graph = outline.filled(edges, writers)
+        if not (frontier := graph.ancestors([key]) - asked):
+            return graph
+        if len(asked | frontier) > _MOST_SUBJECTS:
+            break
+    return load_graph(connection)
+
+
+def _among(connection: Connection, query: Any, column: Any, keys: set[str]) -> set[tuple[Any, ...]]:
+    return {tuple(row.values()) for row in fetch_in(connection, query, column, keys)}
+
+
+class _Outline:
+    """The pipelines and the edges between them, which are few."""
+
+    def __init__(self, connection: Connection) -> None:
+        columns = ("pipeline_key", "project", "environment", "pipeline_name", "upstream_json", "replaced_by_key")
+        rows = fetch(connection, select(*(_PIPELINE[name] for name in columns), _PIPELINE.state))
+        self.pipelines = frozenset(row["pipeline_key"] for row in rows)
+        self._retired = {row["pipeline_key"] for row in rows if row["state"] == "retired"}
+        retired_datasets = select(_DATASET.dataset_key).where(_DATASET.state == "retired")
+        self._retired.update(connection.execute(retired_datasets).scalars())
+        self._successors = {row["pipeline_key"]: row["replaced_by_key"] for row in rows if row["replaced_by_key"]}
+        between = tables.pipeline_edges.c
+        reported = connection.execute(select(between.upstream_key, between.downstream_key).where(between.is_current))
+        self._between = [*_declared(rows), *map(tuple, reported)]
+
+    def filled(self, edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]) -> Graph:
+        upstream: dict[str, set[str]] = {}
+        downstream: dict[str, set[str]] = {}
+        for above, below in (*self._between, *_through_datasets(edges, last_writers)):
+            above = _final(self._successors, above)
+            if above != below and above not in self._retired and below not in self._retired:
+                upstream.setdefault(below, set()).add(above)
+                downstream.setdefault(above, set()).add(below)
+        return Graph(upstream, downstream, self.pipelines)
+
+
+def _declared(pipelines: list[Row]) -> Iterator[tuple[str, str]]:
+    """A name means the pipeline of the same project, or else the only one in the environment."""
+    by_name: dict[tuple[str, str], dict[str, str]] = {}
+    for row in pipelines:
+        by_name.setdefault((row["environment"], row["pipeline_name"]), {})[row["project"]] = row["pipeline_key"]
+    for row in pipelines:
+        for name in json.loads(row["upstream_json"]) if row["upstream_json"] else ():
+            project, _, bare = name.partition("/")
+            named = by_name.get((row["environment"], name), {})
+            only = next(iter(named.values())) if len(named) == 1 else None
+            key = named.get(row["project"]) or only or by_name.get((row["environment"], bare), {}).get(project)
+            if key:
+                yield key, row["pipeline_key"]
+
+
+def _through_datasets(
+    edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]
+) -> Iterator[tuple[str, str]]:
+    writes, reads = {(pipeline, dataset) for dataset, pipeline in last_writers if pipeline}, set()
+    for above, below, pipeline in edges:
+        yield above, below
+        if pipeline:
+            writes.add((pipeline, below))
+            reads.add((above, pipeline))
+    yield from writes
+    yield from ((dataset, pipeline) for dataset, pipeline in reads if (pipeline, dataset) not in writes)
+
+
+def _final(successors: Mapping[str, str], key: str) -> str:
+    for _ in successors:
+        if key not in successors:
+            break
+        key = successors[key]
+    return key
+
+
+def _reach(neighbours: Mapping[str, set[str]], keys: Iterable[str], stop_at: frozenset[str] = frozenset()) -> set[str]:
+    found: set[str] = set()
+    frontier = set(keys)
+    while frontier := {other for key in frontier for other in neighbours.get(key, ())} - found:
+        found |= frontier
+        frontier -= stop_at
+    return found

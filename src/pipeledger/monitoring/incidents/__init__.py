@@ -1,0 +1,1 @@
+"""Opens, groups and closes incidents."""

@@ -1,0 +1,201 @@
+"""meta_alerts: at most one open incident for each kind and subject. Those with one cause form a group."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from sqlalchemy import or_, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.ids import stable_id
+from pipeledger.rules.incidents import flapping
+from pipeledger.rules.incidents.routing import AlertLabels, severity
+from pipeledger.store import tables
+from pipeledger.store.rows import Row, fetch, fetch_by, insert, save
+from pipeledger.store.slas.subjects import Subject
+
+#: What has become of an incident's messages.
+UNROUTED, ROUTED, MUTED, SHADOW, EXPIRED = "unrouted", "routed", "muted", "shadow", "expired"
+#: The kinds that can be the cause of others.
+CAUSING_KINDS = ("run_failure", "source_silent")
+_GROUPED_KINDS = (*CAUSING_KINDS, "sla_breach", "sla_at_risk")
+_TABLE = tables.alerts
+_ALERT = _TABLE.c
+
+
+@dataclass(frozen=True)
+class NewAlert:
+    """Something wrong, to open an incident for."""
+
+    labels: AlertLabels
+    subject_key: str
+    project: str
+    environment: str
+    message: str
+    cause: str | None = None
+    url: str | None = None
+    runbook: str | None = None
+    due_at: datetime | None = None
+    expected_at: datetime | None = None
+    #: Names of what else this touches, such as the datasets downstream.
+    affected: tuple[str, ...] = ()
+    #: The key and name of the root cause, if that is not the subject itself.
+    root: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class AlertCounts:
+    opened: int = 0
+    resolved: int = 0
+
+    def __add__(self, other: "AlertCounts") -> "AlertCounts":
+        return AlertCounts(self.opened + other.opened, self.resolved + other.resolved)
+
+
+def new_alert(subject: Subject, kind: str, message: str) -> NewAlert:
+    labels = AlertLabels(kind, subject.type, subject.name, subject.owner, subject.criticality)
+    return NewAlert(labels, subject.key, subject.project, subject.environment, message, runbook=subject.runbook)
+
+
+def open_key(kind: str, subject_key: str) -> str:
+    return stable_id("incident", kind, subject_key)
+
+
+def open_incidents(connection: Connection, kind: str) -> dict[str, Row]:
+    """Return the open incidents by subject key."""
+    query = select(_TABLE).where(_ALERT.resolved_at.is_(None), _ALERT.kind == kind)
+    return {row["subject_key"]: row for row in fetch(connection, query)}
+
+
+def open_new(connection: Connection, findings: Sequence[NewAlert], now: datetime) -> int:
+    if findings:
+        groups = _Groups(connection, now)
+        rows = []
+        for finding in findings:
+            row = _row(finding, now)
+            rows.append(row | groups.join(row) | groups.settling(row))
+        insert(connection, _TABLE, rows)
+    return len(findings)
+
+
+def open_one_offs(connection: Connection, findings: Mapping[str, NewAlert], now: datetime) -> int:
+    """Record incidents that have no recovery, by alert id. An id that is already there changes nothing."""
+    known = fetch_by(connection, _ALERT.alert_id, findings)
+    rows = [
+        _row(finding, now) | {"alert_id": alert_id, "open_key": alert_id, "resolved_at": now}
+        for alert_id, finding in findings.items()
+        if alert_id not in known
+    ]
+    insert(connection, _TABLE, rows)
+    return len(rows)
+
+
+def resolve(connection: Connection, incidents: Mapping[str, Row], resolutions: Mapping[str, str], now: datetime) -> int:
+    """Close incidents, given by subject key with the words for their recovery."""
+    stored = {incidents[key]["alert_id"]: incidents[key] for key in resolutions}
+    rows = [
+        {
+            "alert_id": alert_id,
+            "open_key": alert_id,
+            "resolved_at": max(now, incident["opened_at"]),
+            "resolution": resolutions[incident["subject_key"]],
+        }
+        for alert_id, incident in stored.items()
+    ]
+    save(connection, _TABLE, rows, stored)
+    return len(rows)
+
+
+def mark_cause_ended(connection: Connection, incidents: Collection[Row]) -> None:
+    """Store the `cause_ended_at` of these rows. From then on, nothing new joins their group through them."""
+    rows = [{name: row[name] for name in ("alert_id", "cause_ended_at")} for row in incidents]
+    save(connection, _TABLE, rows, {row["alert_id"]: {"alert_id": None} for row in rows})
+
+
+def split_off(connection: Connection, incidents: Iterable[tuple[Row, NewAlert]], now: datetime) -> None:
+    """Take incidents out of their group, so that each is told again with the cause that it has now."""
+    stored, rows, groups = {}, [], None
+    for incident, finding in incidents:
+        groups = groups or _Groups(connection, now)
+        stored[incident["alert_id"]] = incident | {"cause_ended_at": now}
+        fresh = _row(finding, now) | {"alert_id": incident["alert_id"]}
+        renewed = ("alert_id", "message", "cause", "url", "routing", "cause_key", "cause_subject", "cause_ended_at")
+        rows.append({name: fresh[name] for name in renewed} | groups.join(fresh))
+    save(connection, _TABLE, rows, stored)
+
+
+class _Groups:
+    """The groups that a new incident may join: those that are open, and those of flapping subjects."""
+
+    def __init__(self, connection: Connection, now: datetime) -> None:
+        self._now = now
+        self._by_cause: dict[str, tuple[str, str | None]] = {}
+        self._openings: dict[tuple[str, str], list[datetime]] = defaultdict(list)
+        names = "alert_id kind subject_key opened_at resolved_at group_id cause_key cause_ended_at settle_seconds"
+        recent = or_(_ALERT.resolved_at.is_(None), _ALERT.resolved_at > now - flapping.WINDOW)
+        query = select(*(_ALERT[name] for name in names.split())).where(recent, _ALERT.kind.in_(_GROUPED_KINDS))
+        for row in fetch(connection, query.order_by(_ALERT.opened_at)):
+            if now - flapping.WINDOW < row["opened_at"] <= now:
+                self._openings[row["kind"], row["subject_key"]].append(row["opened_at"])
+            if not (row["cause_ended_at"] or has_settled(row, now)):
+                self._note(row)
+
+    def join(self, row: Row) -> Row:
+        if row["kind"] not in _GROUPED_KINDS:
+            return {"group_id": row["group_id"], "cause_alert_id": None}
+        group_id, cause_alert_id = self._by_cause.get(row["cause_key"], (row["group_id"], None))
+        self._note(row | {"group_id": group_id})
+        return {"group_id": group_id, "cause_alert_id": None if row["kind"] in CAUSING_KINDS else cause_alert_id}
+
+    def settling(self, row: Row) -> Row:
+        wait = flapping.settling_time(self._openings[row["kind"], row["subject_key"]], self._now)
+        return {"settle_seconds": wait and int(wait.total_seconds())}
+
+    def _note(self, row: Row) -> None:
+        group_id, cause_alert_id = self._by_cause.get(row["cause_key"], (row["group_id"], None))
+        is_cause = row["kind"] in CAUSING_KINDS or (cause_alert_id is None and row["subject_key"] == row["cause_key"])
+        self._by_cause[row["cause_key"]] = (
+            group_id,
+            row["alert_id"] if is_cause and row["kind"] != "sla_at_risk" else cause_alert_id,
+        )
+
+
+def has_settled(incident: Row, now: datetime) -> bool:
+    """Tell whether it is closed, and for long enough if its subject flaps."""
+    resolved_at, seconds = incident["resolved_at"], incident["settle_seconds"]
+    return resolved_at is not None and (not seconds or now >= resolved_at + timedelta(seconds=seconds))
+
+
+def _row(finding: NewAlert, now: datetime) -> Row:
+    labels = finding.labels
+    cause_key, cause_subject = finding.root or (finding.subject_key, labels.subject)
+    return {
+        "alert_id": str(uuid4()),
+        "kind": labels.kind,
+        "project": finding.project,
+        "environment": finding.environment,
+        "subject": labels.subject,
+        "subject_type": labels.subject_type,
+        "owner": labels.owner,
+        "severity": severity(labels.kind, labels.criticality),
+        "business_criticality": labels.criticality,
+        "opened_at": now,
+        "resolved_at": None,
+        "message": finding.message,
+        "cause": finding.cause,
+        "url": finding.url,
+        "runbook": finding.runbook,
+        "affected_json": json.dumps(finding.affected) if finding.affected else None,
+        "due_at": finding.due_at,
+        "expected_at": finding.expected_at,
+        "subject_key": finding.subject_key,
+        "open_key": open_key(labels.kind, finding.subject_key),
+        "routing": UNROUTED,
+        "group_id": str(uuid4()),
+        "cause_key": cause_key,
+        "cause_subject": cause_subject,
+        "cause_ended_at": None,
+    }

@@ -1,0 +1,1 @@
+"""Judges each SLA as met or breached, and keeps its history."""

@@ -1,0 +1,85 @@
+"""Judges SLAs from the facts, changing nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.declarations import Probe
+from pipeledger.model.times import latest
+from pipeledger.rules.slas.freshness import AT_RISK, MET, UNKNOWN, LastProbe, Verdict, due_at, judge, judge_probed
+from pipeledger.store.rows import Row
+from pipeledger.store.slas.probe_readings import anchor_key, load_last_probes
+from pipeledger.store.slas.refreshes import load_timelines, watermarks_of
+from pipeledger.store.slas.subjects import Subject
+from pipeledger.store.slas.watermarks import watermark_times
+
+# How long a probe that is due may go unanswered before that is worth an alert.
+_PROBE_PATIENCE = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    subject: Subject
+    refreshed_at: datetime | None
+    verdict: Verdict
+    #: Why the verdict is UNKNOWN. None while an answer is still on its way.
+    problem: str | None = None
+
+
+def judge_subjects(
+    connection: Connection,
+    subjects: Mapping[str, Subject],
+    stored: Mapping[str, Row],
+    now: datetime,
+    until: datetime | None = None,
+) -> dict[str, Evaluation]:
+    """Judge those that have an SLA. `stored` has their last verdicts; `until` hides later facts."""
+    anchors = {key: anchor for key, subject in subjects.items() if (anchor := anchor_key(subject))}
+    last_probes = load_last_probes(connection, anchors.values())
+    lost = _lost_watermarks(connection, subjects)
+    evaluations = {}
+    for key, timeline in load_timelines(connection, subjects, until).items():
+        subject, problem = subjects[key], lost.get(key)
+        sla = subject.sla
+        assert sla is not None
+        due = due_at(sla, timeline.refreshes, timeline.counts_from)
+        verdict = Verdict(UNKNOWN, due) if problem else judge(due, now)
+        if sla.probe and not (until and timeline.refreshes):
+            last_probe = last_probes.get(anchors[key])
+            verdict = judge_probed(due, last_probe, now)
+            if verdict.state == UNKNOWN:
+                problem = _probe_problem(subject, sla.probe, last_probe, due, now)
+        before = stored.get(key)
+        if verdict.state == MET and before and (before["state"], before["due_at"]) == (AT_RISK, verdict.due_at):
+            verdict = Verdict(AT_RISK, verdict.due_at)
+        evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem)
+    return evaluations
+
+
+def _probe_problem(
+    subject: Subject, probe: Probe, last_probe: LastProbe | None, due: datetime, now: datetime
+) -> str | None:
+    if last_probe and last_probe.error:
+        return last_probe.error
+    waits_since = latest(subject.sla_seen_at, last_probe.started_at if last_probe else None)
+    if last_probe and last_probe.read_at:
+        waits_since = latest(waits_since, due, last_probe.read_at + timedelta(seconds=probe.every_seconds))
+    if waits_since and now - waits_since <= _PROBE_PATIENCE:
+        return None
+    return (
+        f'No ticker has run its probe. One needs the config with the connection "{probe.connection}", '
+        "and the variables in its URL."
+    )
+
+
+def _lost_watermarks(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, str]:
+    watermarks = watermarks_of(subjects)
+    known = watermark_times(connection, watermarks.values()) if watermarks else {}
+    return {
+        key: f'The process "{one.process_load}" of the project "{one.project_code}" has no watermark'
+        + (f' "{one.name}".' if one.name else ".")
+        for key, one in watermarks.items()
+        if one not in known
+    }

@@ -1,0 +1,144 @@
+"""Runs the probes that are due, each in a thread of its own and once across all tickers."""
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.config.variables import expand
+from pipeledger.model.declarations import TABLE_MAX_TIMESTAMP, Probe
+from pipeledger.model.errors import ConfigError
+from pipeledger.model.preparation import SUMMARY_LIMIT, cut
+from pipeledger.model.redaction import Redactor
+from pipeledger.model.times import utc_now
+from pipeledger.model.urls import hide_password
+from pipeledger.monitoring.slas.evaluation import judge_subjects
+from pipeledger.rules.slas.freshness import LastProbe, needs_probing
+from pipeledger.store.database import Store
+from pipeledger.store.projects import ProjectId
+from pipeledger.store.slas import terms as sla_terms
+from pipeledger.store.slas.probe_query import read_newest
+from pipeledger.store.slas.probe_readings import (
+    anchor_key,
+    last_readings,
+    load_last_probes,
+    save_last_probes,
+    save_reading,
+)
+from pipeledger.store.slas.subjects import BOTH, load_subjects
+
+# Each holds a connection to the warehouse. The rest wait for the next tick, longest unread first.
+_PROBES_FOR_A_TICK = 64
+_LOCK = ["probes"]
+
+
+@dataclass(frozen=True)
+class _Due:
+    probe: Probe
+    url: str
+    zone: str
+    subject_keys: tuple[str, ...]
+    last: LastProbe | None
+
+
+def run_probes(store: Store, connections: Mapping[str, str], project: ProjectId, now: datetime | None) -> None:
+    """`connections` has this process's URLs by name, with their variables still unexpanded."""
+    urls = _usable(connections)
+    started_at = now or utc_now()
+    due = store.read(partial(_find_due, urls, project, started_at)) if urls else {}
+    if not (claimed := due and store.write(partial(_claim, due, started_at), _LOCK)):
+        return
+    answers: dict[str, datetime | str | None] = {}
+    begun = time.monotonic()
+    # Only a daemon thread bounds a call to a hung server and still lets the process exit.
+    threads = {
+        key: threading.Thread(target=_ask, args=(key, one, answers), daemon=True) for key, one in claimed.items()
+    }
+    for thread in threads.values():
+        thread.start()
+    for key, thread in threads.items():
+        thread.join(max(0.0, begun + claimed[key].probe.timeout_seconds - time.monotonic()))
+    store.write(partial(_save, claimed, dict(answers), started_at, now or utc_now()))
+
+
+def _usable(connections: Mapping[str, str]) -> dict[str, str]:
+    urls = {}
+    for name, text in connections.items():
+        try:
+            urls[name] = expand(text, "A connection")
+        except ConfigError:
+            continue  # another ticker may have the variable
+    return urls
+
+
+def _find_due(urls: Mapping[str, str], project: ProjectId, now: datetime, connection: Connection) -> dict[str, _Due]:
+    keys: list[str] = []
+    for kind in BOTH:
+        status = kind.status.c
+        ours = (
+            status.freshness_anchor == TABLE_MAX_TIMESTAMP,
+            status.project == project[0],
+            status.environment == project[1],
+        )
+        keys += connection.execute(select(status[kind.key]).where(*ours)).scalars()
+    subjects = load_subjects(connection, keys)
+    last_probes = load_last_probes(connection, filter(None, map(anchor_key, subjects.values())))
+    due: dict[str, _Due] = {}
+    for evaluation in judge_subjects(connection, subjects, {}, now).values():
+        sla, key = evaluation.subject.sla, anchor_key(evaluation.subject)
+        if sla and sla.probe and key and sla.probe.connection in urls:
+            every, last = timedelta(seconds=sla.probe.every_seconds), last_probes.get(key)
+            if needs_probing(evaluation.verdict.state, last, every, now):
+                sharing = (*(due[key].subject_keys if key in due else ()), evaluation.subject.key)
+                due[key] = _Due(
+                    sla.probe, urls[sla.probe.connection], sla.probe.timezone or sla.timezone, sharing, last
+                )
+    by_wait = sorted(due.items(), key=lambda item: item[1].last.started_at.timestamp() if item[1].last else 0)
+    return dict(by_wait[:_PROBES_FOR_A_TICK])
+
+
+def _claim(due: Mapping[str, _Due], now: datetime, connection: Connection) -> dict[str, _Due]:
+    """Take those that no other ticker has started meanwhile."""
+    current = load_last_probes(connection, due)
+    ours = {key: one for key, one in due.items() if current.get(key) == one.last}
+    save_last_probes(
+        connection, {key: replace(one.last or LastProbe(now), started_at=now) for key, one in ours.items()}
+    )
+    return ours
+
+
+def _ask(key: str, due: _Due, answers: dict[str, datetime | str | None]) -> None:
+    try:
+        answers[key] = read_newest(due.url, due.probe, due.zone)
+    except Exception as error:
+        reason = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+        answers[key] = cut(Redactor().text(hide_password(reason or type(error).__name__, due.url)), SUMMARY_LIMIT)
+
+
+def _save(
+    claimed: Mapping[str, _Due],
+    answers: Mapping[str, datetime | str | None],
+    started_at: datetime,
+    now: datetime,
+    connection: Connection,
+) -> None:
+    last_probes, known = {}, last_readings(connection, claimed, None)
+    for key, due in claimed.items():
+        answer = answers.get(key, f"no answer within {due.probe.timeout_seconds} s.")
+        if isinstance(answer, str):
+            error = f"The probe of {due.probe.table}.{due.probe.column} failed: {answer}"
+            last_probes[key] = LastProbe(started_at, due.last.read_at if due.last else None, error)
+            continue
+        last_probes[key] = LastProbe(started_at, started_at)
+        # An emptied table is no fresher than it was, and a time in the future counts as now.
+        if newest := answer or (known[key].at if key in known else None):
+            save_reading(connection, key, min(newest, now), started_at)
+            sla_terms.invalidate_history(
+                connection, due.subject_keys, min(newest, known[key].at if key in known else now).date()
+            )
+    save_last_probes(connection, last_probes)

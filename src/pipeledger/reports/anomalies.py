@@ -1,0 +1,52 @@
+"""Volume anomalies and schema changes."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.reports.records import Slice, read_records, select_for
+from pipeledger.reports.selection import Selection
+from pipeledger.store import tables
+
+_TABLE = tables.anomalies
+
+
+@dataclass(frozen=True)
+class AnomalyRecord:
+    anomaly_id: str
+    dataset_key: str
+    project: str
+    environment: str
+    namespace: str
+    dataset_name: str
+    kind: str
+    observed_at: datetime
+    run_id: str | None
+    node_name: str | None
+    partition: str | None
+    observed: int | None
+    expected_low: int | None
+    expected_high: int | None
+    detail: str
+
+
+def list_anomalies(
+    connection: Connection,
+    within: Selection,
+    part: Slice,
+    *,
+    dataset_key: str | None = None,
+    kind: str | None = None,
+    since: datetime | None = None,
+) -> list[AnomalyRecord]:
+    """Return the newest first."""
+    query = select_for(AnomalyRecord, _TABLE).where(*within.conditions(_TABLE))
+    if dataset_key:
+        query = query.where(_TABLE.c.dataset_key == dataset_key)
+    if kind:
+        query = query.where(_TABLE.c.kind == kind)
+    if since:
+        query = query.where(_TABLE.c.observed_at >= since)
+    ordered = query.order_by(_TABLE.c.observed_at.desc(), _TABLE.c.kind, _TABLE.c.anomaly_id)
+    return read_records(connection, AnomalyRecord, ordered, part)

@@ -1,0 +1,28 @@
+"""What a store holds, in outline."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.reports.selection import Selection
+from pipeledger.store import tables
+
+
+@dataclass(frozen=True)
+class Contents:
+    #: (project, environment) pairs.
+    scopes: list[tuple[str, str]]
+    open_alerts: int
+    has_processes: bool
+
+
+def read_contents(connection: Connection, allowed: Selection, within: Selection) -> Contents:
+    pipeline = tables.pipelines.c
+    scopes = select(pipeline.project, pipeline.environment).where(*allowed.conditions(tables.pipelines))
+    is_open = (tables.alerts.c.resolved_at.is_(None), *within.conditions(tables.alerts, "subject_key"))
+    return Contents(
+        sorted((project, environment) for project, environment in connection.execute(scopes.distinct())),
+        connection.execute(select(func.count()).select_from(tables.alerts).where(*is_open)).scalar_one(),
+        not allowed.is_limited and connection.execute(select(tables.etl_processes).limit(1)).first() is not None,
+    )

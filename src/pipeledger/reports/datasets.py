@@ -1,0 +1,169 @@
+"""How each dataset stands now, and its volumes and schemas over time."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from sqlalchemy import func, select, true
+from sqlalchemy.engine import Connection
+
+from pipeledger.reports.pipelines import state_by_clock
+from pipeledger.reports.records import Slice, read_records, select_for
+from pipeledger.reports.selection import Selection, is_among
+from pipeledger.rules.anomalies.schemas import compare
+from pipeledger.store import tables
+from pipeledger.store.rows import fetch_by
+from pipeledger.store.views.freshness import STALE_HOURS, last_updates
+
+#: Worst first. The first four need somebody's attention. STALE is over a day old, with no SLA.
+DATASET_STATES = ("BREACHED", "ANOMALY", "UNKNOWN", "AT_RISK", "STALE", "OK", "UNWRITTEN")
+DATASET_TROUBLE = DATASET_STATES[:4]
+_RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
+_SCHEMA_WRITES = 2_000
+
+
+@dataclass(frozen=True)
+class DatasetStatus:
+    dataset_key: str
+    environment: str
+    namespace: str
+    dataset_name: str
+    state: str
+    kind: str | None
+    owner: str | None
+    updated_at: datetime | None
+    sla: str | None
+    due_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Load:
+    """A write whose rows were counted, with the range that was expected of it."""
+
+    series_key: str
+    node_name: str | None
+    observed_at: datetime
+    row_count: int
+    expected_low: int | None
+    expected_high: int | None
+    is_anomaly: bool
+
+
+@dataclass(frozen=True)
+class WriteRecord:
+    observed_at: datetime
+    kind: str
+    pipeline_key: str | None
+    pipeline_name: str | None
+    run_id: str | None
+    node_name: str | None
+    partition: str | None
+    row_count: int | None
+    byte_count: int | None
+    column_count: int | None
+
+
+@dataclass(frozen=True)
+class SchemaVersion:
+    since: datetime
+    #: Types by name, in the table's order.
+    columns: dict[str, str]
+    #: How it differs from the version before, if that is known.
+    change: str | None
+
+
+def dataset_statuses(
+    connection: Connection, within: Selection, now: datetime, keys: Collection[str] | None = None
+) -> list[DatasetStatus]:
+    """Return them worst first, without the retired."""
+    dataset, sla, anomaly = tables.datasets.c, tables.dataset_freshness.c, tables.anomalies.c
+    last_anomaly = select(func.max(anomaly.observed_at)).where(anomaly.dataset_key == dataset.dataset_key)
+    query = last_updates().add_columns(dataset.kind, dataset.owner, sla.sla_label, last_anomaly.scalar_subquery())
+    query = query.where(*within.across_projects().conditions(tables.datasets, "dataset_key"))
+    if keys is not None:
+        query = query.where(is_among(dataset.dataset_key, keys))
+    standings = []
+    for (
+        key,
+        environment,
+        namespace,
+        name,
+        updated_at,
+        _,
+        due_at,
+        verdict,
+        kind,
+        owner,
+        label,
+        anomaly_at,
+    ) in connection.execute(query):
+        state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
+        standings.append(
+            DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at)
+        )
+    return sorted(standings, key=lambda one: (_RANKS[one.state], one.dataset_name, one.dataset_key))
+
+
+def list_loads(connection: Connection, key: str, part: Slice) -> list[Load]:
+    """Return the newest, in the order in which they came."""
+    check = tables.volume_checks.c
+    query = select_for(Load, tables.volume_checks).where(check.dataset_key == key)
+    return read_records(connection, Load, query.order_by(check.observed_at.desc(), check.load_id), part)[::-1]
+
+
+def list_writes(connection: Connection, within: Selection, key: str, part: Slice) -> list[WriteRecord]:
+    metric, pipeline = tables.dataset_metrics.c, tables.pipelines.c
+    query = (
+        select_for(WriteRecord, tables.dataset_metrics, pipeline_name=pipeline.pipeline_name)
+        .outerjoin_from(tables.dataset_metrics, tables.pipelines, pipeline.pipeline_key == metric.pipeline_key)
+        .where(metric.dataset_key == key, *within.across_projects().conditions(tables.dataset_metrics))
+    )
+    return read_records(connection, WriteRecord, query.order_by(metric.observed_at.desc(), metric.metric_id), part)
+
+
+def schema_history(connection: Connection, key: str) -> list[SchemaVersion]:
+    """Return the versions among the newest writes, the current one first."""
+    metric = tables.dataset_metrics.c
+    newest = select(metric.observed_at, metric.schema_id).where(metric.dataset_key == key)
+    rows = connection.execute(newest.order_by(metric.observed_at.desc()).limit(_SCHEMA_WRITES)).all()
+    seen = [(None, None), *((at, schema_id) for at, schema_id in reversed(rows) if schema_id)]
+    changes = [(at, before, after) for (_, before), (at, after) in pairwise(seen) if before != after]
+    stored = fetch_by(connection, tables.schemas.c.schema_id, {after for _, _, after in changes})
+    columns = {
+        schema_id: [(one["name"], one["type"]) for one in json.loads(row["columns_json"])]
+        for schema_id, row in stored.items()
+    }
+    versions = []
+    for at, before, after in reversed(changes):
+        change = compare(columns[before], columns[after]) if before else None
+        if change or not before:
+            versions.append(SchemaVersion(at, dict(columns[after]), change.describe() if change else None))
+    return versions
+
+
+def datasets_of_pipeline(connection: Connection, key: str) -> tuple[set[str], set[str]]:
+    """Return the keys of what it reads and of what it writes."""
+    edge, write, health = tables.edges.c, tables.dataset_metrics.c, tables.health.c
+    edges = connection.execute(
+        select(edge.upstream_key, edge.downstream_key).where(edge.pipeline_key == key, edge.is_current == true())
+    ).all()
+    last_run = select(health.latest_run_id).where(health.pipeline_key == key).scalar_subquery()
+    written = {
+        *connection.execute(select(write.dataset_key).where(write.run_id == last_run)).scalars(),
+        *(one[1] for one in edges),
+    }
+    return {one[0] for one in edges} - written, written
+
+
+def _state(sla_state: str | None, updated_at: datetime | None, anomaly_at: datetime | None, now: datetime) -> str:
+    if sla_state == "BREACHED":
+        return sla_state
+    if anomaly_at and updated_at and anomaly_at >= updated_at:
+        return "ANOMALY"
+    if sla_state not in (None, "MET"):
+        return str(sla_state)
+    if updated_at is None:
+        return "UNWRITTEN"
+    return "STALE" if sla_state is None and now - updated_at > timedelta(hours=STALE_HOURS) else "OK"

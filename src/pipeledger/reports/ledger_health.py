@@ -1,0 +1,148 @@
+"""What is wrong with the ledger itself, so that a quiet report is not taken for a good one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import func, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.config.settings import Settings
+from pipeledger.model.formatting import ago, counted
+from pipeledger.model.times import format_time
+from pipeledger.recorder.spool import Spool
+from pipeledger.reports.selection import Selection
+from pipeledger.store import heartbeats, projects, tables
+from pipeledger.store.mutes import EVERYTHING, load_mutes
+from pipeledger.store.slas.subjects import BOTH
+
+#: Ticks further apart than this have stopped.
+TICK_GAP = timedelta(minutes=10)
+_RECENT = timedelta(days=1)
+# A message that is being sent for the first time is no news.
+_SENDING = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Notice:
+    #: `ticks`, `spool`, `alerts`, `errors` or `config`.
+    topic: str
+    message: str
+
+
+def store_notes(connection: Connection, within: Selection, now: datetime, *, has_slas: bool) -> list[Notice]:
+    return [
+        *_tick_notes(connection, now, has_slas),
+        *_sla_notes(connection, within),
+        *_mute_notes(connection, now),
+        *_alert_notes(connection, within, now),
+        *_error_notes(connection, within, now),
+    ]
+
+
+def config_notes(connection: Connection, settings: Settings) -> list[Notice]:
+    declared, scope = settings.file.declared, settings.scope
+    if declared is None:
+        return []
+    messages = {
+        "superseded": "is an older version than the one in the store, so its declarations are not in use. "
+        "To go back to it, run: pipeledger config apply",
+        "new": "is not in the store yet. The next run or tick applies it, or run: pipeledger config apply",
+    }
+    message = messages.get(projects.config_state(connection, (scope.project, scope.environment), declared))
+    return [Notice("config", f"{settings.config_path} {message}")] if message else []
+
+
+def spool_notes(settings: Settings) -> list[Notice]:
+    spool = Spool(settings.spool_folder, settings.file.spool_max_mb)
+    state = spool.state()
+    waiting = state.waiting + Spool(settings.holding_folder, settings.file.spool_max_mb).state().waiting
+    messages = []
+    if waiting:
+        verb = "waits" if waiting == 1 else "wait"
+        messages.append(
+            f"{counted(waiting, 'event')} {verb} in this host's spool, so the store is behind. "
+            "To deliver the spool now, run: pipeledger tick"
+        )
+    if state.dropped:
+        messages.append(f"The spool was full or not writable, and dropped {counted(state.dropped, 'event')}.")
+    if state.set_aside:
+        messages.append(
+            f"What could not be stored was set aside, with the reason, in {spool.set_aside_folder} "
+            f"({counted(state.set_aside, 'file')})."
+        )
+    return [Notice("spool", message) for message in messages]
+
+
+def _tick_notes(connection: Connection, now: datetime, has_slas: bool) -> Iterator[Notice]:
+    last = heartbeats.last_tick(connection)
+    fix = "Add sla_monitor_dag() to Airflow or the sensor to Dagster, or run: pipeledger watch"
+    if last is None and has_slas:
+        yield Notice("ticks", f"No tick has run yet, so no breach is reported. {fix}")
+    elif last and now - last.at > TICK_GAP:
+        yield Notice("ticks", f"Ticks have stopped: the last was {ago(last.at, now)}, so no breach is reported. {fix}")
+
+
+def _sla_notes(connection: Connection, within: Selection) -> Iterator[Notice]:
+    for kind in BOTH:
+        declared = kind.declared.c
+        query = select(declared[f"{kind.type}_name"], declared.sla_problem).where(declared.sla_problem.is_not(None))
+        for name, problem in connection.execute(query.where(*within.conditions(kind.declared, kind.key)).limit(5)):
+            yield Notice("config", f"{name}: {problem}")
+
+
+def _mute_notes(connection: Connection, now: datetime) -> Iterator[Notice]:
+    for mute in load_mutes(connection, now):
+        if mute.starts_at <= now:
+            what = "All alerts are" if mute.pattern == EVERYTHING else f'Alerts for "{mute.pattern}" are'
+            yield Notice("alerts", f"{what} muted until {format_time(mute.ends_at)}. {mute.reason or ''}".strip())
+
+
+def _alert_notes(connection: Connection, within: Selection, now: datetime) -> Iterator[Notice]:
+    alert, delivery = tables.alerts.c, tables.deliveries.c
+    ours = within.conditions(tables.alerts, "subject_key")
+    unrouted = (
+        select(func.count())
+        .select_from(tables.alerts)
+        .where(alert.routing == "unrouted", alert.resolved_at.is_(None), *ours)
+    )
+    if count := connection.execute(unrouted).scalar_one():
+        yield Notice(
+            "alerts",
+            f"Nobody has been told of {counted(count, 'unrouted alert')}. "
+            "Add a route under alerts.routes, in the config of the process that ticks.",
+        )
+    shadowed = (
+        select(func.count())
+        .select_from(tables.alerts)
+        .where(alert.routing == "shadow", alert.resolved_at.is_(None), *ours)
+    )
+    if count := connection.execute(shadowed).scalar_one():
+        yield Notice("alerts", f"alerts.shadow is on, so nobody has been told of {counted(count, 'open alert')}.")
+    is_stuck = (delivery.status == "pending") & (
+        delivery.last_error.is_not(None) | (delivery.next_attempt_at < now - _SENDING)
+    )
+    was_given_up = (delivery.status == "abandoned") & alert.resolved_at.is_(None)
+    undelivered = (
+        select(delivery.destination, func.count(), func.max(delivery.last_error))
+        .join_from(tables.deliveries, tables.alerts, alert.alert_id == delivery.alert_id)
+        .where(delivery.status.in_(["pending", "abandoned"]), is_stuck | was_given_up, *ours)
+        .group_by(delivery.destination)
+        .order_by(delivery.destination)
+    )
+    for destination, count, error in connection.execute(undelivered):
+        reason = error or "no process that knows this destination has ticked."
+        yield Notice("alerts", f"{counted(count, 'undelivered alert message')} for {destination}: {reason}")
+
+
+def _error_notes(connection: Connection, within: Selection, now: datetime) -> Iterator[Notice]:
+    error = tables.own_errors.c
+    recent = [error.timestamp >= now - _RECENT, *within.conditions(tables.own_errors)]
+    newest = select(error.timestamp, error.component, error.error_message).where(*recent)
+    if row := connection.execute(newest.order_by(error.timestamp.desc()).limit(1)).first():
+        count = connection.execute(select(func.count()).select_from(tables.own_errors).where(*recent)).scalar_one()
+        yield Notice(
+            "errors",
+            f"pipeledger itself had {counted(count, 'error')} in the last day (see meta_observability_errors). "
+            f"The latest, {ago(row.timestamp, now)} in {row.component}: {row.error_message}",
+        )

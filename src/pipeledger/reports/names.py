@@ -1,0 +1,94 @@
+"""Finds the pipeline or dataset that somebody named."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.lineage.lookup import DatasetMatch, UnknownDatasetError, find_dataset
+from pipeledger.model.errors import ConfigError, did_you_mean
+from pipeledger.model.ids import PipelineId
+from pipeledger.reports.selection import Selection
+from pipeledger.store import tables
+from pipeledger.store.pipelines.declarations import pipeline_in
+from pipeledger.store.rows import fetch
+
+_Thing = TypeVar("_Thing")
+_MOST_CANDIDATES = 20
+
+
+class UnknownNameError(ConfigError):
+    pass
+
+
+def find_pipeline(connection: Connection, name: str, within: Selection) -> PipelineId:
+    """Take a name, a unique dotted suffix of one, or project/environment/name. Raise ConfigError if none."""
+    table = tables.pipelines
+    query = select(table.c.project, table.c.environment, table.c.pipeline_name)
+    known = [pipeline_in(row) for row in fetch(connection, query.where(*within.conditions(table)))]
+    names = {one: (one.name, f"{one.project}/{one.environment}/{one.name}") for one in known}
+    return choose("pipeline", name, names)
+
+
+def find_subject(
+    connection: Connection, name: str, within: Selection, *, prefers_dataset: bool = False
+) -> PipelineId | DatasetMatch:
+    """`pipeline:NAME` and `dataset:NAME` say which is meant."""
+    kind, _, rest = name.partition(":")
+    if kind == "pipeline":
+        return find_pipeline(connection, rest, within)
+    if kind == "dataset":
+        return find_dataset(connection, rest, within.environment)
+    found: list[PipelineId | DatasetMatch] = []
+    errors = []
+    for find in (
+        lambda: find_pipeline(connection, name, within),
+        lambda: find_dataset(connection, name, within.environment),
+    ):
+        try:
+            found.append(find())
+        except ConfigError as error:
+            errors.append(error)
+    found = [one for one in found if one.name == name] or found
+    found = [one for one in found if prefers_dataset and isinstance(one, DatasetMatch)] or found
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise ConfigError(f'"{name}" is both a pipeline and a dataset. Write pipeline:{name} or dataset:{name}.')
+    for problem in errors:
+        if not isinstance(problem, UnknownNameError | UnknownDatasetError):
+            raise problem
+    hint = next(
+        (" Did you mean" + str(one).rpartition(" Did you mean")[2] for one in errors if " Did you mean" in str(one)), ""
+    )
+    raise UnknownNameError(f'There is no pipeline or dataset called "{name[:200]}".{hint}')
+
+
+def choose(noun: str, typed: str, names: Mapping[_Thing, tuple[str, str]]) -> _Thing:
+    """Pick one of several things, each given with its name and a longer one that no other has."""
+    lowered = typed.lower()
+    for found in (
+        [thing for thing, both in names.items() if typed in both],
+        [thing for thing, (name, _) in names.items() if name.endswith(f".{typed}")],
+        [thing for thing, (name, _) in names.items() if f".{name.lower()}".endswith(f".{lowered}")],
+    ):
+        if len(found) == 1:
+            return found[0]
+        if found:
+            candidates = sorted(names[thing][1] for thing in found)
+            listed = "".join(f"\n  {candidate}" for candidate in candidates[:_MOST_CANDIDATES])
+            raise ConfigError(f'"{typed}" matches {len(found)} {noun}s. Write one of them in full:{listed}')
+    hint = did_you_mean(typed, [name for name, _ in names.values()])
+    raise UnknownNameError(f'There is no {noun} called "{typed[:200]}".{hint}')
+
+
+def narrowed(connection: Connection, within: Selection, name: str | None) -> Selection:
+    """Limit a selection to the named pipeline, if one was named."""
+    return within if name is None else within.only(find_pipeline(connection, name, within).key)
+
+
+def pipeline_keys(connection: Connection, within: Selection) -> list[str]:
+    table = tables.pipelines
+    query = select(table.c.pipeline_key).where(*within.conditions(table)).order_by(table.c.pipeline_name)
+    return list(connection.execute(query).scalars())

@@ -1,0 +1,203 @@
+"""How each pipeline stands now. The clock decides, so the answer is right even when ticks have stopped."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import func, or_, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.events import CANCELLED
+from pipeledger.reports.selection import Selection
+from pipeledger.store import tables
+from pipeledger.store.rows import Row, fetch
+from pipeledger.store.views.parts import CRITICALITY, LAST_RUN_AT, OWNER, with_context, with_latest_run
+
+#: Worst first. The first five need somebody's attention.
+STATES = ("BREACHED", "FAILED", "UNKNOWN", "AT_RISK", "SILENT", "CANCELLED", "WAITING", "PAUSED", "OK")
+TROUBLE = STATES[:5]
+_CRITICALITY_RANKS = {"High": 0, "Medium": 1}
+_SILENCE = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class SlaSummary:
+    #: As it was declared: an age, a deadline, or both.
+    promise: str
+    state: str
+    last_success_at: datetime | None
+    due_at: datetime | None
+    hours_overdue: float | None
+
+
+@dataclass(frozen=True)
+class PipelineStatus:
+    pipeline_key: str
+    project: str
+    environment: str
+    pipeline_name: str
+    state: str
+    owner: str | None
+    layer: str | None
+    business_criticality: str | None
+    orchestrator: str | None
+    #: Whether its orchestrator has it `active`, `paused` or `missing`.
+    presence: str | None
+    last_run_id: str | None
+    last_run_at: datetime | None
+    last_run_status: str | None
+    error_summary: str | None
+    running_since: datetime | None
+    runs_7d: int
+    success_rate_7d: float | None
+    sla: SlaSummary | None
+
+    @property
+    def key(self) -> str:
+        return self.pipeline_key
+
+
+@dataclass(frozen=True)
+class DatasetSla:
+    dataset_key: str
+    project: str
+    environment: str
+    namespace: str
+    dataset_name: str
+    owner: str | None
+    state: str
+    sla: SlaSummary
+
+    @property
+    def key(self) -> str:
+        return self.dataset_key
+
+
+def pipeline_statuses(connection: Connection, within: Selection, now: datetime) -> list[PipelineStatus]:
+    """Return them worst first, without the retired, and those with no run, SLA or config entry."""
+    slas = {
+        row["pipeline_key"]: _sla_summary(row, now)
+        for row in _verdicts(connection, tables.sla_status, within, ("pipeline_key",))
+    }
+    weeks, running = _weeks(connection, within, now), _running(connection, within)
+    standings = []
+    for row in fetch(connection, _pipelines(within)):
+        key = row["pipeline_key"]
+        runs, successes = weeks.get(key, (0, 0))
+        state = _state(row, slas.get(key), now)
+        del row["native_status"]
+        standings.append(
+            PipelineStatus(
+                **row,
+                state=state,
+                running_since=running.get(key),
+                runs_7d=runs,
+                success_rate_7d=successes / runs if runs else None,
+                sla=slas.get(key),
+            )
+        )
+    return sorted(
+        standings,
+        key=lambda one: (*_urgency(one.state, one.business_criticality, one.sla), one.pipeline_name, one.pipeline_key),
+    )
+
+
+def count_dataset_slas(connection: Connection, within: Selection) -> int:
+    table = tables.dataset_freshness
+    query = select(func.count()).select_from(table).where(*within.conditions(table, "dataset_key"))
+    return connection.execute(query).scalar_one()
+
+
+def dataset_slas(connection: Connection, within: Selection, now: datetime, *, skip_met: bool) -> list[DatasetSla]:
+    """Return the datasets that have an SLA, worst first."""
+    status = tables.dataset_freshness.c
+    wanted = [or_(status.state != "MET", status.due_at < now.replace(microsecond=0))] if skip_met else []
+    names = ("dataset_key", "project", "environment", "namespace", "dataset_name", "owner")
+    standings = []
+    for row in _verdicts(connection, tables.dataset_freshness, within, names, *wanted):
+        sla = _sla_summary(row, now)
+        state = "OK" if sla.state == "MET" else sla.state
+        standings.append(DatasetSla(**{name: row[name] for name in names}, state=state, sla=sla))
+    return sorted(standings, key=lambda one: (*_urgency(one.state, None, one.sla), one.dataset_name))
+
+
+def state_by_clock(stored: str, due_at: datetime | None, now: datetime) -> str:
+    """Bring a stored verdict up to the clock."""
+    is_overdue = due_at is not None and now.replace(microsecond=0) > due_at
+    return "BREACHED" if is_overdue and stored != "UNKNOWN" else stored
+
+
+def _verdicts(connection: Connection, table: Any, within: Selection, names: tuple[str, ...], *wanted: Any) -> list[Row]:
+    columns = (table.c[name] for name in (*names, "sla_label", "state", "last_success_at", "due_at"))
+    return fetch(connection, select(*columns).where(*within.conditions(table, names[0]), *wanted))
+
+
+def _sla_summary(row: Row, now: datetime) -> SlaSummary:
+    due_at, state = row["due_at"], state_by_clock(row["state"], row["due_at"], now)
+    overdue = max(0.0, (now.replace(microsecond=0) - due_at) / timedelta(hours=1)) if state == "BREACHED" else None
+    return SlaSummary(row["sla_label"], state, row["last_success_at"], due_at, overdue)
+
+
+def _urgency(state: str, criticality: str | None, sla: SlaSummary | None) -> tuple[int, int, float]:
+    overdue = sla.hours_overdue if sla else None
+    return STATES.index(state), _CRITICALITY_RANKS.get(criticality or "", 2), -(overdue or 0)
+
+
+def _state(row: Row, sla: SlaSummary | None, now: datetime) -> str:
+    is_cancelled = row["native_status"] == CANCELLED
+    if sla and sla.state == "BREACHED":
+        return "BREACHED"
+    if row["last_run_status"] == "FAILURE" and not is_cancelled:
+        return "FAILED"
+    if sla and sla.state != "MET":
+        return sla.state
+    if row["presence"] == "paused":
+        return "PAUSED"
+    if row["last_run_at"] is None:
+        return "WAITING"
+    if sla is None and now - row["last_run_at"] > _SILENCE:
+        return "SILENT"
+    return "CANCELLED" if is_cancelled else "OK"
+
+
+def _pipelines(within: Selection) -> Any:
+    pipeline, health, run = tables.pipelines.c, tables.health.c, tables.runs.c
+    has_sla = pipeline.pipeline_key.in_(select(tables.sla_status.c.pipeline_key))
+    is_running = pipeline.pipeline_key.in_(select(tables.active_runs.c.pipeline_key))
+    return (
+        select(
+            pipeline.pipeline_key,
+            pipeline.project,
+            pipeline.environment,
+            pipeline.pipeline_name,
+            OWNER,
+            pipeline.layer,
+            CRITICALITY.label("business_criticality"),
+            func.coalesce(pipeline.orchestrator, run.orchestrator).label("orchestrator"),
+            pipeline.presence,
+            run.run_id.label("last_run_id"),
+            LAST_RUN_AT.label("last_run_at"),
+            run.status.label("last_run_status"),
+            run.native_status,
+            run.error_summary,
+        )
+        .select_from(with_context(with_latest_run(tables.pipelines)))
+        .where(pipeline.state != "retired", *within.conditions(tables.pipelines))
+        .where(or_(health.pipeline_key.is_not(None), pipeline.in_config, has_sla, is_running))
+    )
+
+
+def _weeks(connection: Connection, within: Selection, now: datetime) -> dict[str, tuple[int, int]]:
+    day = tables.daily_stats.c
+    query = (
+        select(day.pipeline_key, func.sum(day.runs), func.sum(day.successes))
+        .where(day.date.between(now.date() - timedelta(days=6), now.date()), *within.conditions(tables.daily_stats))
+        .group_by(day.pipeline_key)
+    )
+    return {key: (int(runs), int(successes)) for key, runs, successes in connection.execute(query)}
+
+
+def _running(connection: Connection, within: Selection) -> dict[str, datetime]:
+    active = tables.active_runs.c
+    query = select(active.pipeline_key, func.max(active.run_start_at)).where(*within.conditions(tables.active_runs))
+    return {key: since for key, since in connection.execute(query.group_by(active.pipeline_key))}  # noqa: C416

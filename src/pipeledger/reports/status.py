@@ -1,0 +1,47 @@
+"""Everything that `pipeledger status` shows."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.config.settings import Settings
+from pipeledger.reports.ledger_health import Notice, config_notes, spool_notes, store_notes
+from pipeledger.reports.pipelines import (
+    DatasetSla,
+    PipelineStatus,
+    count_dataset_slas,
+    dataset_slas,
+    pipeline_statuses,
+)
+from pipeledger.reports.selection import Selection
+from pipeledger.store import heartbeats
+
+
+@dataclass(frozen=True)
+class Status:
+    at: datetime
+    last_tick_at: datetime | None
+    pipelines: list[PipelineStatus]
+    #: Those that have an SLA.
+    datasets: list[DatasetSla]
+    notes: list[Notice]
+
+
+def read_status(
+    connection: Connection, settings: Settings, within: Selection, now: datetime, *, skip_met: bool = False
+) -> Status:
+    """With `skip_met`, datasets whose SLA is met are left out. There may be many thousands."""
+    pipelines, datasets = (
+        pipeline_statuses(connection, within, now),
+        dataset_slas(connection, within, now, skip_met=skip_met),
+    )
+    notes = store_notes(
+        connection,
+        within,
+        now,
+        has_slas=any(one.sla for one in pipelines) or count_dataset_slas(connection, within) > 0,
+    )
+    notes += spool_notes(settings) + config_notes(connection, settings)
+    tick = heartbeats.last_tick(connection)
+    return Status(now, tick.at if tick else None, pipelines, datasets, notes)

@@ -1,0 +1,107 @@
+"""Why a pipeline or a dataset is late or wrong."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.monitoring.causes.diagnosis import Cause, Diagnosis
+from pipeledger.monitoring.slas.status import load_verdicts
+from pipeledger.reports.pipelines import state_by_clock
+from pipeledger.reports.selection import Selection
+
+_ALWAYS_WORTH_TELLING = ("silent", "failed", "missing", "paused", "hung")
+
+
+@dataclass(frozen=True)
+class Step:
+    key: str
+    type: str
+    name: str
+    owner: str | None
+    refreshed_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    subject: str
+    subject_type: str
+    #: Of its SLA, if it has one.
+    state: str | None
+    due_at: datetime | None
+    #: None if nothing is wrong.
+    fault: str | None
+    cause: str | None
+    #: From the root cause down to the subject.
+    path: list[Step]
+    #: Of the root cause.
+    owner: str | None
+    error: str | None
+    url: str | None
+    runbook: str | None
+
+
+def explain(connection: Connection, key: str, now: datetime) -> Explanation:
+    diagnosis = Diagnosis(connection, now, only_of=key)
+    late = diagnosis.causes_of([key])[key]
+    subject = diagnosis.subjects[key]
+    verdict = load_verdicts(connection, {key: subject}).get(key)
+    state = verdict and state_by_clock(verdict["state"], verdict["due_at"], now)
+    is_late = state not in (None, "MET") or late.fault in _ALWAYS_WORTH_TELLING or _is_overdue(late, now)
+    cause = _first(late if is_late else None, diagnosis.anomaly_above(late.root if is_late else key))
+    steps = [
+        Step(one, condition.type, condition.name, _owner(diagnosis, one), condition.refreshed_at)
+        for one, condition in (zip(cause.keys, cause.path, strict=True) if cause else ())
+    ]
+    failed = late.path[0].latest if is_late and late.fault == "failed" else None
+    root = diagnosis.subjects.get(cause.root) if cause else None
+    return Explanation(
+        subject.name,
+        subject.type,
+        state or None,
+        verdict["due_at"] if verdict else None,
+        cause.fault if cause else None,
+        cause.text if cause else None,
+        steps,
+        next((step.owner for step in steps if step.owner), None),
+        failed.error_summary if failed else None,
+        (cause.url or late.url) if cause else None,
+        root.runbook if root else None,
+    )
+
+
+def explain_within(connection: Connection, within: Selection, key: str, now: datetime) -> Explanation | None:
+    """Return None if the answer would name something outside the selection."""
+    found = explain(connection, key, now)
+    is_visible = all(
+        (within.has_dataset if one.type == "dataset" else within.has_pipeline)(one.key) for one in found.path
+    )
+    return found if is_visible else None
+
+
+def _is_overdue(cause: Cause, now: datetime) -> bool:
+    """With no SLA, a subject is late once it has missed its own usual rhythm."""
+    own = cause.path[-1]
+    if own.due_at:
+        return False
+    return bool(own.interval and own.refreshed_at and now > own.refreshed_at + 1.5 * own.interval)
+
+
+def _first(late: Cause | None, anomalous: Cause | None) -> Cause | None:
+    """An anomaly above a failure, and before it, is the likelier root: a gate fails for just that reason."""
+    if late is None or anomalous is None:
+        return late or anomalous
+    anomaly, failed_at = anomalous.path[0].anomaly, late.path[0].broken_since
+    if not (anomaly and failed_at and anomaly.at <= failed_at):
+        return late
+    return Cause(
+        anomalous.keys + late.keys[1:],
+        anomalous.path + late.path[1:],
+        anomalous.fault,
+        f"{anomalous.text} {late.text}",
+        True,
+    )
+
+
+def _owner(diagnosis: Diagnosis, key: str) -> str | None:
+    return diagnosis.subjects[key].owner if key in diagnosis.subjects else None

@@ -1,0 +1,1 @@
+"""Volume anomalies and schema changes."""

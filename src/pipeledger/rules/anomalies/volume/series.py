@@ -1,0 +1,163 @@
+"""Judges each load of a series against the loads before it, and nothing else."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cache
+from math import ceil, floor, log, sqrt
+from statistics import median
+
+from pipeledger.model.times import EARLIEST
+from pipeledger.rules.anomalies.volume.forecast import Forecast, forecasts
+from pipeledger.rules.anomalies.volume.level import LOADS_TO_ACCEPT, PADDING
+from pipeledger.rules.anomalies.volume.noise import rows_at
+
+#: No load older than this is looked at. It holds three month ends.
+MEMORY = timedelta(days=101)
+
+_DAY = timedelta(days=1)
+# The rest of the memory is for the loads of the last two days, which are forecast in their turn.
+_SAMPLED_DAYS = 98
+_LARGEST_COUNT = 2**63 - 1
+_FEWEST_SAMPLES = 2
+_RECENT = 24
+_FEW = 5
+# As errors: 1.9 times the expected count, and a third of it.
+_LARGE_RISE, _LARGE_FALL = 0.75, 0.85
+_NOISY_SHARE = 0.82
+# Chance alone empties a load that should have this many rows once in a thousand times.
+_NEVER_EMPTY = 7
+_HALF_HOUR = timedelta(minutes=30)
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    #: How many standard deviations from the forecast a daily load may be.
+    deviations: float
+    #: However steady the series, a change below this fraction is not worth a message.
+    smallest_change: float
+
+
+_MEDIUM = Sensitivity(3.5, 0.15)
+SENSITIVITIES = {"low": Sensitivity(5.0, 0.5), "medium": _MEDIUM, "high": Sensitivity(2.8, 0.05)}
+
+
+@dataclass(frozen=True)
+class Band:
+    expected: int
+    low: int
+    high: int
+
+    def __contains__(self, rows: int) -> bool:
+        return self.low <= rows <= self.high
+
+
+def memory_before(moment: datetime) -> datetime:
+    """Return the time of the oldest load that one at this moment is judged by."""
+    return max(moment, EARLIEST + MEMORY) - MEMORY
+
+
+class Series:
+    """Comparable loads, in the order of their times."""
+
+    def __init__(self, times: Sequence[datetime], counts: Sequence[int], sensitivity: Sensitivity) -> None:
+        self._times, self._counts, self._sensitivity = times, counts, sensitivity
+        self._forecasts = cache(self._forecast)
+
+    def band(self, index: int) -> Band | None:
+        """Return the range expected of a load, or None with fewer than two loads before it."""
+        rows = self._counts[index]
+        bands = self._bands(index)
+        if not bands:
+            return self._first_band(index)
+        if not any(rows in band for band in bands):
+            bands += self._bands_at_new_level(index)
+        return next((band for band in bands if rows in band), bands[0])
+
+    def _bands(self, index: int, scale: float = 1.0) -> list[Band]:
+        per_day = max(1.0, _DAY / self._interval(index))
+        return [_band(one, scale, per_day, self._sensitivity) for one in self._forecasts(index)]
+
+    def _forecast(self, index: int) -> list[Forecast]:
+        samples = self._same_time_each_day(index)
+        return forecasts(samples, self._times[index].date()) if len(samples) >= _FEWEST_SAMPLES else []
+
+    def _first_band(self, index: int) -> Band | None:
+        """Until this time of day has come twice, only what no daily rhythm would explain stands out."""
+        recent = [self._counts[earlier] for earlier in self._recent(index)]
+        if len(recent) < _FEWEST_SAMPLES:
+            return None
+        seen = [*recent[-_FEW:], *self._same_time_each_day(index).values()]
+        usual = median(seen)
+        is_same_hour = self._interval(index) < _HALF_HOUR
+        swing = (2.5 if is_same_hour else 6) * self._sensitivity.deviations / _MEDIUM.deviations
+        # With one sample from yesterday, that is the better guess of how far the rhythm goes.
+        ends = [usual, *seen[len(recent[-_FEW:]) :]] if len(seen) > 2 else seen
+        chance = self._sensitivity.deviations * sqrt(usual + 1)
+        low, high = min(min(ends) / swing, usual - chance), max(max(ends) * swing, usual + 3 * chance)
+        return _whole(usual, max(int(min(seen) >= _NEVER_EMPTY), low), high)
+
+    def _same_time_each_day(self, index: int) -> dict[int, int]:
+        """Comparing a load only with those at its time of day is what learns the hours' pattern."""
+        now, times = self._times[index], self._times
+        reach = min(_DAY / 2, max(self._interval(index) / 2, _HALF_HOUR))
+        if reach > _DAY / 8:
+            reach = _DAY / 2
+        samples: dict[int, int] = {}
+        wanted = now
+        for days_back in range(1, min(_SAMPLED_DAYS, (now - times[0]).days + 1) + 1):
+            wanted -= _DAY
+            after = bisect_left(times, wanted, hi=index)
+            early = wanted - times[after - 1] if after else _DAY
+            late = times[after] - wanted if after < index else _DAY
+            if early <= reach and early <= late:
+                samples[-days_back] = self._counts[after - 1]
+            elif late < reach:
+                samples[-days_back] = self._counts[after]
+        return samples
+
+    def _recent(self, index: int) -> range:
+        return range(max(index - _RECENT, bisect_left(self._times, self._times[index] - _SAMPLED_DAYS * _DAY)), index)
+
+    def _interval(self, index: int) -> timedelta:
+        gaps = sorted(self._times[earlier + 1] - self._times[earlier] for earlier in self._recent(index))
+        return max(gaps[len(gaps) // 2], timedelta(minutes=1)) if gaps else _DAY
+
+    def _bands_at_new_level(self, index: int) -> list[Band]:
+        """A frequent series need not wait three days for each of its hours to accept a change."""
+        last = self._recent(index)[-LOADS_TO_ACCEPT:]
+        if len(last) < LOADS_TO_ACCEPT or self._times[index] - self._times[last[0]] > 2 * _DAY:
+            return []
+        if not all(self._counts[earlier] and self._forecasts(earlier) for earlier in (*last, index)):
+            return []
+        ratios = [(self._counts[i] + PADDING) / (self._forecasts(i)[0].expected + PADDING) for i in last]
+        scale = median(ratios)
+        agree = all(self._counts[earlier] in self._bands(earlier, scale)[0] for earlier in last)
+        return self._bands(index, scale)[:1] if agree else []
+
+
+def _band(forecast: Forecast, scale: float, loads_per_day: float, sensitivity: Sensitivity) -> Band:
+    expected = forecast.expected * scale
+    least, most = sorted((expected, expected if forecast.or_towards is None else forecast.or_towards * scale))
+    # More loads are more chances to cry wolf, so each must stray further for the same alerts a day.
+    deviations = sqrt(sensitivity.deviations**2 + 2 * log(loads_per_day))
+    # Student's correction, for a spread that rests on few errors.
+    deviations *= 1 + (deviations**2 + 1) / (4 * (forecast.evidence + 10))
+    reach = deviations * forecast.spread
+    # Where noise would hide even a tripling or a collapse, a few more false flags are the smaller harm.
+    down = min(reach, max(_LARGE_FALL, _NOISY_SHARE * forecast.tails[0] * reach))
+    up = min(reach, max(_LARGE_RISE, _NOISY_SHARE * forecast.tails[1] * reach))
+    # Each of many loads is a small part of its day, so it takes more to matter, but half is always enough.
+    kept = 1 - min(0.5, sensitivity.smallest_change * loads_per_day**0.25)
+    chance = 2 * sqrt(expected + 1)
+    low = max(0.0, min(rows_at(-down, least), least * kept, least - chance))
+    high = max(rows_at(up, most), most / kept, most + chance)
+    # No amount of noise makes an empty load normal where it is not a habit.
+    if forecast.is_seldom_empty and least >= _NEVER_EMPTY:
+        low = max(low, 1)
+    return _whole(expected, low, high)
+
+
+def _whole(expected: float, low: float, high: float) -> Band:
+    return Band(*(min(rows, _LARGEST_COUNT) for rows in (round(expected), ceil(low), floor(high))))

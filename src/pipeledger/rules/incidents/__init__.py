@@ -1,0 +1,1 @@
+"""Root causes, flapping and routing."""

@@ -1,0 +1,1 @@
+"""Due times, breaches, forecasts and compliance."""

@@ -1,0 +1,64 @@
+"""The moments at which a `due_by` falls."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
+from itertools import islice, pairwise, takewhile
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from pipeledger.model.declarations import Sla
+from pipeledger.rules.slas.calendars import is_working_day
+
+_DAY = timedelta(days=1)
+_SAMPLE_START = datetime(2024, 1, 1, tzinfo=UTC)
+# A deadline on 29 February can be eight years from the next.
+_SEARCH_DAYS = 3_000
+
+
+def check_cron(due_by: str) -> str:
+    try:
+        next(CronSim(due_by, _SAMPLE_START))
+    except CronSimError as error:
+        raise ValueError(f'"{due_by}" is not valid cron ({str(error).lower()}).') from None
+    except StopIteration:
+        raise ValueError(f'"{due_by}" never comes. Check its day and month.') from None
+    return due_by
+
+
+def deadlines_from(sla: Sla, moment: datetime) -> Iterator[datetime]:
+    """Yield the deadlines at or after this moment."""
+    for deadlines in _days(sla, moment, _DAY):
+        yield from (deadline for deadline in deadlines if deadline >= moment)
+
+
+def deadlines_before(sla: Sla, moment: datetime) -> Iterator[datetime]:
+    """Yield the deadlines before this moment, latest first."""
+    for deadlines in _days(sla, moment, -_DAY):
+        yield from (deadline for deadline in reversed(deadlines) if deadline < moment)
+
+
+@lru_cache(maxsize=1_024)
+def usual_interval(sla: Sla) -> timedelta | None:
+    """Return the median time between deadlines, or None if they all fall on days off."""
+    gaps = sorted(b - a for a, b in pairwise(islice(deadlines_from(sla, _SAMPLE_START), 12)))
+    return gaps[len(gaps) // 2] if gaps else None
+
+
+def _days(sla: Sla, moment: datetime, step: timedelta) -> Iterator[tuple[datetime, ...]]:
+    assert sla.due_by is not None
+    day, empty = moment.astimezone(ZoneInfo(sla.timezone)).date(), 0
+    while empty < _SEARCH_DAYS:
+        deadlines = _on_day(sla.due_by, sla.timezone, day) if is_working_day(sla.calendar, day) else ()
+        empty = 0 if deadlines else empty + 1
+        yield deadlines
+        day += step
+
+
+@lru_cache(maxsize=50_000)
+def _on_day(due_by: str, zone: str, day: date) -> tuple[datetime, ...]:
+    # Always walking forwards from the day before gives one answer, whichever way the caller is going.
+    eve = datetime.combine(day - _DAY, time(22), ZoneInfo(zone))
+    local = takewhile(lambda moment: moment.date() <= day, CronSim(due_by, eve))
+    return tuple(sorted({moment.astimezone(UTC) for moment in local if moment.date() == day}))

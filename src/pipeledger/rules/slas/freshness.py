@@ -1,0 +1,131 @@
+"""When an SLA falls due, and whether it is met. All is judged to the second."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Final, Literal
+
+from pipeledger.model.declarations import Sla
+from pipeledger.model.durations import parse_duration
+from pipeledger.model.times import elapsed_ms
+from pipeledger.rules.slas.calendars import add_working_time
+from pipeledger.rules.slas.deadlines import deadlines_before, deadlines_from
+
+SlaState = Literal["MET", "AT_RISK", "BREACHED", "UNKNOWN"]
+MET: Final = "MET"
+AT_RISK: Final = "AT_RISK"
+BREACHED: Final = "BREACHED"
+UNKNOWN: Final = "UNKNOWN"
+
+_SECOND = timedelta(seconds=1)
+_max_age = lru_cache(maxsize=1_024)(parse_duration)
+
+
+@dataclass(frozen=True)
+class Refresh:
+    #: How fresh it made the data.
+    at: datetime
+    #: Its period had already succeeded.
+    is_rerun: bool = False
+    #: When it happened, if that was later than `at`, as with a watermark.
+    arrived_at: datetime | None = None
+    #: For what a probe found: the last time that it found nothing newer.
+    newest_until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class LastProbe:
+    """The last try of a probe."""
+
+    started_at: datetime
+    #: When a try last succeeded.
+    read_at: datetime | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: SlaState
+    due_at: datetime
+
+
+@dataclass(frozen=True)
+class Breach:
+    due_at: datetime
+    #: None while it lasts.
+    ended_at: datetime | None
+
+
+def judge(due: datetime, now: datetime) -> Verdict:
+    return Verdict(MET if to_the_second(now) <= due else BREACHED, due)
+
+
+def judge_probed(due: datetime, last_probe: LastProbe | None, now: datetime) -> Verdict:
+    """Only an answer from after the due time shows a breach: the table may have moved on since an earlier one."""
+    if last_probe is None or last_probe.error or last_probe.read_at is None:
+        return Verdict(UNKNOWN, due)
+    verdict = judge(due, now)
+    return verdict if verdict == judge(due, min(now, last_probe.read_at)) else Verdict(UNKNOWN, due)
+
+
+def needs_probing(state: str, last_probe: LastProbe | None, every: timedelta, now: datetime) -> bool:
+    """While an SLA is met by what is already known, no answer could change that."""
+    return state in (BREACHED, UNKNOWN) and (last_probe is None or abs(now - last_probe.started_at) >= every)
+
+
+def due_at(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> datetime:
+    """Take refreshes in the order of their arrival. With none, the clock starts at `counts_from`."""
+    *_, due = _dues(sla, refreshes, counts_from)
+    return due
+
+
+def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime, now: datetime) -> list[Breach]:
+    found: list[Breach] = []
+    ends = [*map(_arrival, refreshes), None]
+    for before, due, ended_at in zip([None, *refreshes], _dues(sla, refreshes, counts_from), ends, strict=True):
+        # Between two answers of a probe, the table may have been written any number of times.
+        is_confirmed = before is None or before.newest_until is None or to_the_second(before.newest_until) > due
+        if is_confirmed and (ended_at or to_the_second(now)) > due:
+            goes_on = bool(found) and due < (found[-1].ended_at or due)
+            found.append(Breach(found.pop().due_at if goes_on else due, ended_at))
+    return found
+
+
+def backfill_lag(run_type: str | None, period_end: datetime | None, ended_at: datetime) -> int:
+    """Return how many seconds after its period a backfill ended. More than one SLA, and it refreshes nothing."""
+    return (elapsed_ms(period_end, ended_at) or 0) // 1_000 if run_type == "backfill" else 0
+
+
+def to_the_second(moment: datetime) -> datetime:
+    return moment.replace(microsecond=0)
+
+
+def _dues(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
+    """Yield the due time before any refresh, and after each."""
+    counts_from = to_the_second(counts_from)
+    rules = [rule for rule, term in ((_dues_by_age, sla.freshness_sla), (_dues_by_deadline, sla.due_by)) if term]
+    return map(min, zip(*(rule(sla, refreshes, counts_from) for rule in rules), strict=True))
+
+
+def _dues_by_age(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
+    for fresh_at in (counts_from, *(to_the_second(refresh.at) for refresh in refreshes)):
+        yield add_working_time(sla.calendar, sla.timezone, fresh_at, _max_age(sla.freshness_sla))
+
+
+def _dues_by_deadline(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
+    due, missed = next(deadlines_from(sla, min([counts_from, *map(_arrival, refreshes[:1])]))), None
+    yield due
+    for refresh in refreshes:
+        at = _arrival(refresh)
+        if at > due:
+            missed, due = next(deadlines_before(sla, at)), next(deadlines_from(sla, at))
+        previous = next(deadlines_before(sla, due))
+        is_late_for_previous = previous == missed and at - previous <= (due - previous) / 2
+        if to_the_second(refresh.at) > previous and not (refresh.is_rerun or is_late_for_previous):
+            due = next(deadlines_from(sla, due + _SECOND))
+        yield due
+
+
+def _arrival(refresh: Refresh) -> datetime:
+    return to_the_second(refresh.arrived_at or refresh.at)

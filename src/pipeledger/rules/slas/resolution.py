@@ -1,0 +1,62 @@
+"""Turns a declaration into the SLA that it asks for."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pipeledger.model.declarations import (
+    NONE,
+    RUN_COMPLETION,
+    TABLE_MAX_TIMESTAMP,
+    WATERMARK_STATE,
+    Calendar,
+    Declaration,
+    Sla,
+    Watermark,
+)
+from pipeledger.rules.slas.deadlines import check_cron, usual_interval
+
+
+def sla_of(declaration: Declaration, calendars: Iterable[Calendar]) -> tuple[Sla | None, str | None]:
+    """Return the SLA, if there is one, and what had to be left out of it."""
+    max_age, due_by, name = (
+        None if value == NONE else value
+        for value in (declaration.freshness_sla, declaration.due_by, declaration.calendar)
+    )
+    if not (max_age or due_by):
+        return None, None
+    problems = []
+    calendar = next((calendar for calendar in calendars if calendar.name == name), None)
+    if name and calendar is None:
+        problems.append(f'The config has no calendar "{name}", so every day counts. Add it to calendars.')
+    anchor = declaration.freshness_anchor or _implied_anchor(declaration)
+    sla = Sla(
+        max_age,
+        due_by,
+        (calendar and calendar.timezone) or declaration.timezone or "UTC",
+        calendar,
+        anchor,
+        declaration.sla_node if anchor == RUN_COMPLETION else None,
+        declaration.probe if anchor == TABLE_MAX_TIMESTAMP else None,
+        (declaration.watermark or Watermark()) if anchor == WATERMARK_STATE else None,
+    )
+    if problem := deadline_problem(sla):
+        problems.append(f"{problem} It is ignored.")
+        sla = replace(sla, due_by=None)
+    return (sla if sla.freshness_sla or sla.due_by else None), " ".join(problems) or None
+
+
+def _implied_anchor(declaration: Declaration) -> str:
+    if declaration.probe:
+        return TABLE_MAX_TIMESTAMP
+    return WATERMARK_STATE if declaration.watermark else RUN_COMPLETION
+
+
+def deadline_problem(sla: Sla) -> str | None:
+    """Say why the SLA's `due_by` can never fall due, if so."""
+    if sla.due_by is None:
+        return None
+    try:
+        check_cron(sla.due_by)
+    except ValueError as error:
+        return f"due_by {error}"
+    return None if usual_interval(sla) else f'due_by "{sla.due_by}" falls only on the days off of its calendar.'

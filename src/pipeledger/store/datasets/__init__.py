@@ -1,0 +1,1 @@
+"""Datasets: their names, declarations, writes and lineage edges."""

@@ -1,0 +1,104 @@
+"""meta_dataset_declarations and meta_dataset_listings: what each location's code last said of its datasets."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model import codec
+from pipeledger.model.events import Alias, DatasetDeclared, DatasetsListed
+from pipeledger.model.ids import stable_id
+from pipeledger.model.times import EARLIEST
+from pipeledger.store import tables
+from pipeledger.store.datasets.edges import replace_declared_edges
+from pipeledger.store.datasets.names import Name, add_aliases
+from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save
+
+_TABLE, _LISTINGS = tables.dataset_declarations, tables.dataset_listings
+
+
+@dataclass(frozen=True)
+class Redeclared:
+    declaration_id: str
+    event: DatasetDeclared
+    is_missing: bool
+
+
+def names_declared(events: Iterable[DatasetDeclared]) -> set[Name]:
+    return {(one.environment, name) for one in events for name in (one.dataset, *one.upstream, *one.other_names)}
+
+
+def save_declarations(
+    connection: Connection, declared: Sequence[DatasetDeclared], listed: Sequence[DatasetsListed]
+) -> list[Redeclared]:
+    """Keep the newest of each, with its aliases. Return those that now say something else."""
+    locations = {*map(_location_key, declared), *map(_location_key, listed)}
+    listings = _save_listings(connection, listed, locations)
+    stored = {
+        row["declaration_id"]: row for row in fetch_in(connection, select(_TABLE), _TABLE.c.location_key, locations)
+    }
+    rows = dict(stored)
+    for row in map(_row, declared):
+        rows[row["declaration_id"]] = max(row, rows.get(row["declaration_id"], row), key=_rank)
+    for key, row in rows.items():
+        listed_at, names = listings.get(row["location_key"], (EARLIEST, set()))
+        is_missing = listed_at >= row["declared_at"] and row["name_key"] not in names
+        rows[key] = row | {"missing_since": listed_at if is_missing else None}
+    changed = [
+        Redeclared(row["declaration_id"], codec.decode(row["code_json"]), bool(row["missing_since"]))
+        for row in save(connection, _TABLE, rows.values(), stored)
+    ]
+    delete_in(connection, tables.dataset_aliases.c.declaration_id, [one.declaration_id for one in changed])
+    for one in changed:
+        aliases = [(one.event.environment, Alias(one.event.dataset, other)) for other in one.event.other_names]
+        add_aliases(connection, aliases, one.declaration_id)
+    return changed
+
+
+def save_dependencies(connection: Connection, changed: Sequence[Redeclared]) -> None:
+    for environment in {one.event.environment for one in changed}:
+        links = {
+            one.declaration_id: (
+                set() if one.is_missing else {(above, one.event.dataset) for above in one.event.upstream},
+                one.event.declared_at,
+            )
+            for one in changed
+            if one.event.environment == environment
+        }
+        replace_declared_edges(connection, environment, links, "code")
+
+
+def _save_listings(
+    connection: Connection, listed: Iterable[DatasetsListed], locations: set[str]
+) -> dict[str, tuple[datetime, set[str]]]:
+    stored = fetch_by(connection, _LISTINGS.c.location_key, locations)
+    rows = dict(stored)
+    for event in listed:
+        key, names = _location_key(event), sorted(name.key(event.environment) for name in event.datasets)
+        row: Row = {"location_key": key, "listed_at": event.listed_at, "name_keys_json": json.dumps(names)}
+        rows[key] = max(row, rows.get(key, row), key=lambda one: (one["listed_at"], one["name_keys_json"]))
+    save(connection, _LISTINGS, rows.values(), stored)
+    return {key: (row["listed_at"], set(json.loads(row["name_keys_json"]))) for key, row in rows.items()}
+
+
+def _location_key(event: DatasetDeclared | DatasetsListed) -> str:
+    return stable_id("location", event.project, event.environment, event.source, event.location)
+
+
+def _row(event: DatasetDeclared) -> Row:
+    name_key, location_key = event.dataset.key(event.environment), _location_key(event)
+    return {
+        "declaration_id": stable_id("declaration", name_key, location_key),
+        "name_key": name_key,
+        "location_key": location_key,
+        "environment": event.environment,
+        "code_json": codec.encode(event),
+        "declared_at": event.declared_at,
+    }
+
+
+def _rank(row: Row) -> tuple[datetime, str]:
+    return row["declared_at"], row["code_json"]

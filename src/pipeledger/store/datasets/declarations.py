@@ -1,0 +1,134 @@
+"""meta_datasets: each dataset's declaration, as the config and the code together make it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import reduce
+
+from sqlalchemy import func, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model import codec
+from pipeledger.model.datasets import dataset_label
+from pipeledger.model.declarations import DatasetRule, Declaration, ProjectConfig
+from pipeledger.model.events import DatasetDeclared
+from pipeledger.model.ids import DatasetId
+from pipeledger.rules.dataset_identity import DatasetRules, Grouping, matches_pattern
+from pipeledger.store import tables
+from pipeledger.store.pipelines.declared_columns import declared_columns
+from pipeledger.store.projects import load_projects
+from pipeledger.store.rows import Row, fetch_in
+
+_DECLARATION, _WRITE = tables.dataset_declarations.c, tables.dataset_metrics.c
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """What one config entry, or one location's code, says of a dataset."""
+
+    project: str
+    declaration: Declaration
+
+
+def dataset_rows(
+    connection: Connection,
+    environment: str,
+    grouping: Grouping,
+    book: DatasetRules,
+    earlier: Mapping[str, Row],
+    now: datetime,
+) -> dict[str, Row]:
+    """Return the row of each group. `earlier` has, by its new key, the row that each one continues."""
+    members: dict[DatasetId, list[DatasetId]] = defaultdict(list)
+    for name, shown in grouping.shown.items():
+        members[shown].append(name)
+    entries: dict[DatasetId, list[_Claim]] = defaultdict(list)
+    problems = {}
+    for typed in book.named.keys() & grouping.targets.keys():
+        target = grouping.targets[typed]
+        entries[grouping.shown[target.name]] += [_Claim(owner, rule.declaration) for owner, rule in book.named[typed]]
+        if target.rivals:
+            rivals = ", ".join(map(dataset_label, target.rivals))
+            problems[grouping.shown[target.name]] = f'"{typed}" could mean {rivals}. Write one in full.'
+    in_code = _in_code(connection, {name.key(environment): shown for name, shown in grouping.shown.items()})
+
+    claims = {}
+    for shown, names in members.items():
+        declared = [event for event, _ in in_code.get(shown, ())]
+        tags = {tag for event in declared for tag in event.tags}
+        claims[shown] = [
+            *sorted(entries[shown], key=repr),
+            *(_Claim(owner, rule.declaration) for owner, rule in book.matching if _matches(rule, names, tags)),
+            *(_Claim(event.project, event.declaration) for event in declared),
+        ]
+    owners = {shown: _owning_project(own) for shown, own in claims.items()}
+    projects = load_projects(connection, [(owner, environment) for owner in owners.values() if owner])
+
+    rows = {}
+    for shown, own in claims.items():
+        key, owner = shown.key(environment), owners[shown]
+        before = earlier.get(key, {})
+        declaration = reduce(Declaration.over, [one.declaration for one in own] or [Declaration()])
+        if before.get("retired_at"):
+            declaration = replace(declaration, freshness_sla=None, due_by=None)
+        config = projects[owner, environment].config if owner else ProjectConfig()
+        row = declared_columns(declaration, config, before, now)
+        has_vanished = not (row["sla_json"] or entries[shown]) and _has_vanished(
+            connection, key, in_code.get(shown, ())
+        )
+        rows[key] = row | {
+            "dataset_key": key,
+            "environment": environment,
+            "namespace": shown.namespace,
+            "dataset_name": shown.name,
+            "project": owner,
+            "kind": declaration.kind,
+            "anomaly_sensitivity": declaration.anomaly_sensitivity,
+            "sla_problem": problems.get(shown) or row["sla_problem"],
+            "state": "retired" if has_vanished or before.get("retired_at") else "active",
+            "retired_at": before.get("retired_at"),
+            "in_config": bool(entries[shown]),
+        }
+    return rows
+
+
+def _in_code(
+    connection: Connection, shown_by_key: Mapping[str, DatasetId]
+) -> dict[DatasetId, list[tuple[DatasetDeclared, datetime | None]]]:
+    """Return each dataset's declarations, each with the time since which its location has not listed it."""
+    found: dict[DatasetId, list[Row]] = defaultdict(list)
+    for row in fetch_in(connection, select(tables.dataset_declarations), _DECLARATION.name_key, shown_by_key):
+        found[shown_by_key[row["name_key"]]].append(row)
+    return {
+        shown: [
+            (codec.decode(row["code_json"]), row["missing_since"])
+            for row in sorted(
+                [one for one in rows if not one["missing_since"]] or rows, key=lambda one: one["declaration_id"]
+            )
+        ]
+        for shown, rows in found.items()
+    }
+
+
+def _matches(rule: DatasetRule, names: Collection[DatasetId], tags: Collection[str]) -> bool:
+    return (rule.tag is None or rule.tag in tags) and (
+        rule.pattern is None or any(matches_pattern(rule.pattern, name) for name in names)
+    )
+
+
+def _owning_project(claims: Sequence[_Claim]) -> str | None:
+    """The project that asks for the SLA has the calendars and connections that it names."""
+    with_sla = [one for one in claims if one.declaration.freshness_sla or one.declaration.due_by]
+    return next((one.project for one in with_sla or claims), None)
+
+
+def _has_vanished(
+    connection: Connection, key: str, declared: Sequence[tuple[DatasetDeclared, datetime | None]]
+) -> bool:
+    """No location lists it any more, and nothing else has gone on writing it."""
+    missing_since = max((since for _, since in declared if since), default=None)
+    if missing_since is None:
+        return False
+    written_at = connection.execute(select(func.max(_WRITE.observed_at)).where(_WRITE.dataset_key == key)).scalar()
+    return written_at is None or written_at <= missing_since

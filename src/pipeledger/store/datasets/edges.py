@@ -1,0 +1,151 @@
+"""The edges between datasets, columns and pipelines: one row for each edge and node."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.events import Detail
+from pipeledger.model.ids import DatasetId, PipelineId, stable_id
+from pipeledger.rules.edges import column_links, pipeline_links, table_links
+from pipeledger.rules.precedence import AttemptNote
+from pipeledger.store import tables
+from pipeledger.store.datasets.current_edges import EDGE_TABLES, RUN, mark_current
+from pipeledger.store.datasets.names import ResolvedDataset, look_up
+from pipeledger.store.pipelines.declarations import pipeline_columns
+from pipeledger.store.rows import Row, delete_in, fetch_in, insert, save
+
+_ENDS = ("upstream", "downstream")
+_IDENTITY = ("node_key", "upstream_key", "downstream_key", "upstream_column", "downstream_column", "kind")
+
+
+@dataclass(frozen=True)
+class NodeLineage:
+    """What one attempt, or one declaration of a job, said of datasets, and from when to when."""
+
+    pipeline: PipelineId
+    node_name: str
+    details: tuple[Detail, ...]
+    first_at: datetime
+    last_at: datetime
+    origin: str = RUN
+
+    @property
+    def node_key(self) -> str:
+        is_run = self.origin == RUN
+        return self.pipeline.node_key(self.node_name) if is_run else stable_id(self.origin, self.pipeline.key)
+
+
+def lineage_in(pipeline: PipelineId, node_name: str, notes: Iterable[AttemptNote]) -> Iterator[NodeLineage]:
+    """Yield one for an attempt that has any lineage."""
+    if told := [note for note in notes if note.detail.has_lineage]:
+        times = min(note.since for note in told), max(note.reported_at for note in told)
+        yield NodeLineage(pipeline, node_name, tuple(note.detail for note in told), *times)
+
+
+def save_edges(connection: Connection, lineages: Sequence[NodeLineage], known: Mapping[str, ResolvedDataset]) -> None:
+    rows: dict[Any, list[Row]] = {table: [] for table in EDGE_TABLES}
+    for lineage in lineages:
+        for table, row in _rows(lineage, known):
+            rows[table].append(row)
+    node_keys = {lineage.node_key for lineage in lineages}
+    for table in EDGE_TABLES:
+        stored = {row["edge_id"]: row for row in fetch_in(connection, select(table), table.c.node_key, node_keys)}
+        merged = _merged([*stored.values(), *rows[table]])
+        save(connection, table, merged, stored)
+        mark_current(connection, table, merged)
+
+
+def replace_declared_edges(
+    connection: Connection,
+    environment: str,
+    declared: Mapping[str, tuple[Collection[tuple[DatasetId, DatasetId]], datetime]],
+    origin: str,
+) -> None:
+    """Take each declarer's (upstream, downstream) pairs, and when it declared them."""
+    table = tables.edges
+    known = look_up(
+        connection, {name.key(environment) for links, _ in declared.values() for link in links for name in link}
+    )
+    nobody = dict.fromkeys(("pipeline_key", "project", "pipeline_name", "node_name"))
+    rows = [
+        nobody | _seen(environment, node_key, origin, at, at) | _ends(link, environment, known)
+        for node_key, (links, at) in declared.items()
+        for link in links
+    ]
+    delete_in(connection, table.c.node_key, declared)
+    insert(connection, table, _merged(rows))
+
+
+def move_edges(connection: Connection, old_keys: Collection[str], known: Mapping[str, ResolvedDataset]) -> None:
+    """Point edges at the datasets that their names now stand for. Two may become one."""
+    for table in (tables.edges, tables.column_edges):
+        query = select(table.c.node_key).distinct()
+        nodes = {
+            row["node_key"] for end in _ENDS for row in fetch_in(connection, query, table.c[f"{end}_key"], old_keys)
+        }
+        rows = fetch_in(connection, select(table), table.c.node_key, nodes)
+        for row in rows:
+            for end in _ENDS:
+                if (name_key := row[f"{end}_name_key"]) in known:
+                    row |= _end(end, name_key, known[name_key])
+        merged = _merged(rows)
+        delete_in(connection, table.c.node_key, nodes)
+        insert(connection, table, merged)
+        mark_current(connection, table, merged)
+
+
+def _rows(lineage: NodeLineage, known: Mapping[str, ResolvedDataset]) -> Iterator[tuple[Any, Row]]:
+    pipeline, details = lineage.pipeline, lineage.details
+    environment = pipeline.environment
+    seen = pipeline_columns(pipeline) | {"node_name": lineage.node_name}
+    seen |= _seen(environment, lineage.node_key, lineage.origin, lineage.first_at, lineage.last_at)
+    for link in table_links(details):
+        yield tables.edges, seen | _ends(link, environment, known)
+    for edge, dataset in column_links(details):
+        columns = {"upstream_column": edge.upstream_column, "downstream_column": edge.column, "kind": edge.kind}
+        yield tables.column_edges, seen | _ends((edge.upstream, dataset), environment, known) | columns
+    for names in pipeline_links(details, pipeline.name):
+        row = dict(seen)
+        for end, name in zip(_ENDS, names, strict=True):
+            row |= {f"{end}_key": PipelineId(name, *pipeline.scope).key, f"{end}_name": name}
+        yield tables.pipeline_edges, row
+
+
+def _seen(environment: str, node_key: str, origin: str, first_at: datetime, last_at: datetime) -> Row:
+    times = {"first_seen_at": first_at, "last_seen_at": last_at, "is_current": True}
+    return times | {"environment": environment, "node_key": node_key, "origin": origin}
+
+
+def _ends(link: Sequence[DatasetId | None], environment: str, known: Mapping[str, ResolvedDataset]) -> Row:
+    row: Row = {}
+    for end, name in zip(_ENDS, link, strict=True):
+        key = name.key(environment) if name else None
+        row |= _end(end, key, known[key] if key else None)
+    return row
+
+
+def _end(end: str, name_key: str | None, dataset: ResolvedDataset | None) -> Row:
+    return {
+        f"{end}_name_key": name_key,
+        f"{end}_key": dataset and dataset.key,
+        f"{end}_namespace": dataset and dataset.shown.namespace,
+        f"{end}_name": dataset and dataset.shown.name,
+    }
+
+
+def _merged(rows: Iterable[Row]) -> list[Row]:
+    """Of the rows of one edge keep the latest, with the first time of them all."""
+    merged: dict[tuple[Any, ...], Row] = {}
+    for row in rows:
+        other = merged.get(identity := tuple(map(row.get, _IDENTITY)), row)
+        first = {"first_seen_at": min(row["first_seen_at"], other["first_seen_at"])}
+        merged[identity] = max(other, row, key=_recency) | first
+    return [row | {"edge_id": stable_id("edge", *map(repr, identity))} for identity, row in merged.items()]
+
+
+def _recency(row: Row) -> tuple[datetime, str, str]:
+    return row["last_seen_at"], row.get("upstream_name_key") or "", row.get("downstream_name_key") or ""

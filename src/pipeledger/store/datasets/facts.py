@@ -1,0 +1,118 @@
+"""Writes what a batch of events says of datasets: names, declarations, writes and edges."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.events import (
+    AttemptReported,
+    DatasetDeclared,
+    DatasetReported,
+    DatasetsListed,
+    Detail,
+    Event,
+    JobDeclared,
+    LineageReported,
+)
+from pipeledger.model.ids import PipelineId
+from pipeledger.rules.edges import names_in
+from pipeledger.store.datasets.code_declarations import names_declared, save_declarations, save_dependencies
+from pipeledger.store.datasets.current_edges import EDGE_TABLES, JOB
+from pipeledger.store.datasets.edges import NodeLineage, lineage_in, save_edges
+from pipeledger.store.datasets.merging import DatasetChanges, regroup
+from pipeledger.store.datasets.metrics import save_writes, writes_of_runs
+from pipeledger.store.datasets.names import Name, ResolvedDataset, add_aliases, add_names, look_up
+from pipeledger.store.dialects import lock_datasets
+from pipeledger.store.projects import Project, ProjectId
+from pipeledger.store.queues.anomaly_queue import queue_writes
+from pipeledger.store.rows import delete_in
+from pipeledger.store.runs.attempt_reports import load_lineage_notes
+from pipeledger.store.runs.attempts import ChangedAttempt
+
+
+def write_dataset_facts(
+    connection: Connection,
+    events: Sequence[Event],
+    attempts: Sequence[ChangedAttempt],
+    run_ids: Collection[str],
+    redrawn: Collection[tuple[PipelineId, str]],
+    projects: Mapping[ProjectId, Project],
+    now: datetime,
+) -> DatasetChanges:
+    """`run_ids` have started or ended. The edges of the `redrawn` nodes are made again from all their notes."""
+    changes = DatasetChanges()
+    lineages = [
+        *(one for attempt in attempts for one in lineage_in(attempt.run.pipeline, attempt.node_name, attempt.notes)),
+        *(_job_lineage(event) for event in events if isinstance(event, JobDeclared)),
+        *(
+            one
+            for pipeline, node_name in redrawn
+            for notes in load_lineage_notes(connection, pipeline.node_key(node_name)).values()
+            for one in lineage_in(pipeline, node_name, notes.values())
+        ),
+    ]
+    details = [*_details(events), *((one.pipeline.environment, detail) for one in lineages for detail in one.details)]
+    declared = [event for event in events if isinstance(event, DatasetDeclared)]
+    listed = [event for event in events if isinstance(event, DatasetsListed)]
+    if not (details or declared or listed or redrawn or writes_of_runs(connection, run_ids)):
+        return changes
+    lock_datasets(connection)
+
+    names = {(environment, name) for environment, detail in details for name in names_in(detail)}
+    names |= names_declared(declared)
+    known = look_up(connection, _keys(names))
+    new = {name for name in names if not ((found := known.get(name[1].key(name[0]))) and found.is_reported)}
+    add_names(connection, new)
+    unsettled = new | add_aliases(connection, [(where, alias) for where, detail in details for alias in detail.aliases])
+    redeclared = save_declarations(connection, declared, listed) if declared or listed else []
+    unsettled |= names_declared(one.event for one in redeclared)
+    if unsettled:
+        _regroup(connection, unsettled, changes, now)
+        known = look_up(connection, _keys(names))
+    save_dependencies(connection, redeclared)
+
+    runless = [event for event in events if isinstance(event, DatasetReported)]
+    writes = save_writes(connection, attempts, runless, run_ids, known, projects, now)
+    queue_writes(connection, [(row["dataset_key"], row["observed_at"]) for row in writes])
+    known |= look_up(connection, {row["name_key"] for row in writes} - known.keys())
+    _note_writes([(known[row["name_key"]], row["refreshed_at"] or row["observed_at"]) for row in writes], changes)
+    written = {row["name_key"] for row in writes}
+    revived = {name for name in names if (key := name[1].key(name[0])) in written and known[key].is_retired}
+    _regroup(connection, revived, changes, now)
+
+    for table in EDGE_TABLES:
+        delete_in(connection, table.c.node_key, [pipeline.node_key(name) for pipeline, name in redrawn])
+    save_edges(connection, lineages, known)
+    return changes
+
+
+def _details(events: Iterable[Event]) -> Iterator[tuple[str, Detail]]:
+    """Yield each detail that names a dataset, with its environment."""
+    for event in events:
+        match event:
+            case AttemptReported() if event.detail.has_lineage or event.detail.aliases:
+                yield event.run.pipeline.environment, event.detail
+            case LineageReported() if event.detail.has_lineage:
+                yield event.environment, event.detail
+            case DatasetReported():
+                yield event.environment, Detail(outputs=(event.output,), aliases=event.aliases)
+
+
+def _job_lineage(event: JobDeclared) -> NodeLineage:
+    return NodeLineage(event.pipeline, event.pipeline.name, (event.detail,), event.declared_at, event.declared_at, JOB)
+
+
+def _keys(names: Iterable[Name]) -> set[str]:
+    return {name.key(environment) for environment, name in names}
+
+
+def _regroup(connection: Connection, names: Collection[Name], changes: DatasetChanges, now: datetime) -> None:
+    for environment in sorted({environment for environment, _ in names}):
+        regroup(connection, environment, _keys(name for name in names if name[0] == environment), changes, now)
+
+
+def _note_writes(writes: Iterable[tuple[ResolvedDataset, datetime]], changes: DatasetChanges) -> None:
+    for dataset, at in writes:
+        if dataset.has_sla:
+            changes.written[dataset.key] = min(at, changes.written.get(dataset.key, at))

@@ -1,0 +1,100 @@
+"""meta_dataset_names and meta_dataset_aliases: the dataset that each reported name stands for."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.events import Alias
+from pipeledger.model.ids import DatasetId, stable_id
+from pipeledger.rules.dataset_identity import tail_of
+from pipeledger.store import tables
+from pipeledger.store.rows import Row, fetch_by, fetch_in, insert, save
+
+#: A name, with its environment first.
+Name = tuple[str, DatasetId]
+
+_NAME, _DATASET = tables.dataset_names.c, tables.datasets.c
+_KNOWN = select(
+    _NAME.name_key,
+    _NAME.is_reported,
+    *(_DATASET[name] for name in ("dataset_key", "namespace", "dataset_name", "sla_seen_at", "state")),
+).join_from(tables.dataset_names, tables.datasets, _DATASET.dataset_key == _NAME.dataset_key)
+
+
+@dataclass(frozen=True)
+class ResolvedDataset:
+    """The dataset behind a name."""
+
+    key: str
+    shown: DatasetId
+    is_reported: bool
+    has_sla: bool
+    is_retired: bool
+
+
+def look_up(connection: Connection, name_keys: Iterable[str]) -> dict[str, ResolvedDataset]:
+    return {
+        row["name_key"]: ResolvedDataset(
+            row["dataset_key"],
+            name_in(row),
+            row["is_reported"],
+            row["sla_seen_at"] is not None,
+            row["state"] == "retired",
+        )
+        for row in fetch_in(connection, _KNOWN, _NAME.name_key, name_keys)
+    }
+
+
+def name_in(row: Row) -> DatasetId:
+    return DatasetId(row["namespace"], row["dataset_name"])
+
+
+def tail_key(environment: str, tail: str) -> str:
+    return stable_id("tail", environment, tail)
+
+
+def name_row(environment: str, name: DatasetId, dataset_key: str, *, is_reported: bool) -> Row:
+    return {
+        "name_key": name.key(environment),
+        "dataset_key": dataset_key,
+        "environment": environment,
+        "namespace": name.namespace,
+        "dataset_name": name.name,
+        "is_reported": is_reported,
+        "tail_key": tail_key(environment, tail_of(name.name)),
+    }
+
+
+def add_names(connection: Connection, names: Collection[Name]) -> None:
+    """Store reported names. Until they are regrouped, each new one stands for itself."""
+    keys = {name.key(environment): (environment, name) for environment, name in names}
+    stored = fetch_by(connection, _NAME.name_key, keys)
+    rows = [
+        name_row(*name, stored[key]["dataset_key"] if key in stored else key, is_reported=True)
+        for key, name in keys.items()
+    ]
+    save(connection, tables.dataset_names, rows, stored)
+
+
+def add_aliases(
+    connection: Connection, aliases: Iterable[tuple[str, Alias]], declaration_id: str | None = None
+) -> set[Name]:
+    """Take (environment, alias) pairs. Return the names of those that are new."""
+    rows, names = {}, {}
+    for environment, alias in aliases:
+        name_key, other_key = alias.dataset.key(environment), alias.other.key(environment)
+        alias_id = stable_id("alias", name_key, other_key, alias.is_catalog, declaration_id)
+        names[alias_id] = [(environment, alias.dataset), (environment, alias.other)]
+        rows[alias_id] = {
+            "alias_id": alias_id,
+            "environment": environment,
+            "name_key": name_key,
+            "other_key": other_key,
+            "is_catalog": alias.is_catalog,
+            "declaration_id": declaration_id,
+        }
+    new = rows.keys() - fetch_by(connection, tables.dataset_aliases.c.alias_id, rows)
+    insert(connection, tables.dataset_aliases, [rows[alias_id] for alias_id in new])
+    return {name for alias_id in new for name in names[alias_id]}

@@ -1,0 +1,76 @@
+"""meta_mutes: times in which the alerts of some subjects are held back."""
+
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+from fnmatch import fnmatchcase
+from uuid import uuid4
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.store import tables
+from pipeledger.store.rows import delete_in, fetch, insert, save
+from pipeledger.store.slas.subjects import BOTH
+from pipeledger.store.slas.terms import invalidate_history
+
+EVERYTHING = "*"
+_TABLE = tables.mutes
+
+
+@dataclass(frozen=True)
+class Mute:
+    #: A name, a dotted suffix of one, or either with * and ?.
+    pattern: str
+    starts_at: datetime
+    ends_at: datetime
+    reason: str | None = None
+    #: Lateness in this time does not count against compliance.
+    is_excused: bool = False
+    #: None stands for every one.
+    project: str | None = None
+    environment: str | None = None
+
+    def covers(self, name: str, project: str, environment: str) -> bool:
+        name, pattern = f".{name.lower()}", self.pattern.lower()
+        return (
+            self.project in (None, project)
+            and self.environment in (None, environment)
+            and (name.endswith(f".{pattern}") or fnmatchcase(name, f"*.{pattern}"))
+        )
+
+
+def load_mutes(connection: Connection, since: datetime) -> list[Mute]:
+    """Return the mutes that end after this time, in the order of their starts."""
+    query = select(*(_TABLE.c[field.name] for field in fields(Mute))).where(_TABLE.c.ends_at > since)
+    return [Mute(**row) for row in fetch(connection, query.order_by(_TABLE.c.starts_at))]
+
+
+def add_mute(connection: Connection, mute: Mute, now: datetime) -> None:
+    insert(connection, _TABLE, [asdict(mute) | {"mute_id": str(uuid4()), "created_at": now}])
+    if mute.is_excused and mute.starts_at < now:
+        terms = fetch(connection, select(tables.sla_terms))
+        keys = {
+            term["subject_key"] for term in terms if mute.covers(term["subject"], term["project"], term["environment"])
+        }
+        invalidate_history(connection, keys, mute.starts_at.date())
+
+
+def count_covered(connection: Connection, mute: Mute) -> int:
+    queries = (
+        select(kind.declared.c[f"{kind.type}_name"], kind.declared.c.project, kind.declared.c.environment)
+        for kind in BOTH
+    )
+    return sum(mute.covers(*row) for query in queries for row in connection.execute(query))
+
+
+def end_mutes(connection: Connection, pattern: str | None, environment: str | None, now: datetime) -> int:
+    """End the mutes with this pattern, or all, and cancel the planned ones. Return how many there were."""
+    rows = {
+        row["mute_id"]: row
+        for row in fetch(connection, select(_TABLE).where(_TABLE.c.ends_at > now))
+        if (pattern is None or row["pattern"].lower() == pattern.lower()) and environment in (None, row["environment"])
+    }
+    begun = [row | {"ends_at": now} for row in rows.values() if row["starts_at"] < now]
+    save(connection, _TABLE, begun, rows)
+    delete_in(connection, _TABLE.c.mute_id, [key for key, row in rows.items() if row["starts_at"] >= now])
+    return len(rows)

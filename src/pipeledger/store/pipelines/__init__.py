@@ -1,0 +1,1 @@
+"""Pipelines: their declarations and business context."""

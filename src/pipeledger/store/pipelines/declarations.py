@@ -1,0 +1,177 @@
+"""meta_pipelines: each pipeline's declaration, as the config and the code together make it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model import codec
+from pipeledger.model.declarations import Declaration
+from pipeledger.model.events import PipelineDeclared, PipelinesListed
+from pipeledger.model.ids import PipelineId
+from pipeledger.model.times import EARLIEST
+from pipeledger.store import tables
+from pipeledger.store.pipelines.business_context import follow_declarations
+from pipeledger.store.pipelines.declared_columns import declared_columns
+from pipeledger.store.projects import Project, ProjectId, load_projects
+from pipeledger.store.rows import Row, fetch, fetch_by, save
+
+_TABLE = tables.pipelines
+_NOTHING_FROM_CODE = dict.fromkeys(
+    (
+        "orchestrator",
+        "presence",
+        "source",
+        "code_json",
+        "declared_at",
+        "sla_seen_at",
+        "retired_at",
+        "replaced_by_key",
+        "inherited_refresh_at",
+    )
+)
+
+
+def pipeline_columns(pipeline: PipelineId) -> Row:
+    return {
+        "pipeline_key": pipeline.key,
+        "project": pipeline.project,
+        "environment": pipeline.environment,
+        "pipeline_name": pipeline.name,
+    }
+
+
+def pipeline_in(row: Mapping[str, Any]) -> PipelineId:
+    return PipelineId(row["pipeline_name"], row["project"], row["environment"])
+
+
+def load_pipelines(connection: Connection, keys: Iterable[str]) -> dict[str, Row]:
+    return fetch_by(connection, _TABLE.c.pipeline_key, keys)
+
+
+def tags_of(row: Row) -> tuple[str, ...]:
+    return _from_code(row)[1]
+
+
+def declared_in(row: Row) -> PipelineDeclared:
+    """Return what the orchestrator's code last said of a pipeline."""
+    said = row["orchestrator"], row["declared_at"], *_from_code(row), row["presence"], row["source"]
+    return PipelineDeclared(pipeline_in(row), *said)
+
+
+def declare(
+    connection: Connection,
+    mentioned: Iterable[PipelineId],
+    declared: Sequence[PipelineDeclared],
+    listings: Sequence[PipelinesListed],
+    projects: Mapping[ProjectId, Project],
+    now: datetime,
+) -> tuple[dict[str, Row], set[str], set[str]]:
+    """Return the rows of all involved, the keys of the redeclared, and of those that retired or came back."""
+    wanted = {pipeline.key: pipeline for pipeline in mentioned}
+    stored = load_pipelines(connection, wanted)
+    for listing in listings:
+        stored |= _of_project(connection, (listing.project, listing.environment))
+    edited = {key: _blank(pipeline) for key, pipeline in wanted.items() if key not in stored}
+    for event in declared:
+        key = event.pipeline.key
+        said = {
+            "orchestrator": event.orchestrator,
+            "source": event.source,
+            "presence": event.presence,
+            "code_json": codec.encode((event.declaration, event.tags)),
+            "declared_at": event.declared_at,
+        }
+        row = edited.get(key) or stored[key]
+        if _rank(said) > _rank(row):
+            edited[key] = row | said
+    for listing in listings:
+        edited |= _vanished(listing, stored | edited)
+    rows = {key: _resolved(row, projects[pipeline_in(row).scope], now) for key, row in edited.items()}
+    save(connection, _TABLE, rows.values(), stored)
+    # Being declared again, unchanged, only moves declared_at.
+    changed = {key for key, row in rows.items() if row | {"declared_at": None} != _undated(stored.get(key))}
+    follow_declarations(connection, [rows[key] for key in changed])
+    toggled = {key for key in changed & stored.keys() if _is_retired(rows[key]) != _is_retired(stored[key])}
+    return stored | rows, changed, toggled
+
+
+def apply_pipeline_rules(connection: Connection, project_id: ProjectId, project: Project, now: datetime) -> set[str]:
+    """Bring a project's pipelines in line with its config. Return the keys that changed."""
+    stored = _of_project(connection, project_id)
+    named = [PipelineId(name, *project_id) for name in project.pipeline_rules.named]
+    rows = {pipeline.key: _blank(pipeline) for pipeline in named} | stored
+    resolved = [_resolved(row, project, now) for row in rows.values()]
+    saved = save(connection, _TABLE, resolved, stored)
+    follow_declarations(connection, saved)
+    return {row["pipeline_key"] for row in saved}
+
+
+def amend(connection: Connection, key: str, values: Row, now: datetime) -> None:
+    """Change what an operator decides, such as a retirement."""
+    stored = load_pipelines(connection, [key])
+    scope = pipeline_in(stored[key]).scope
+    save(connection, _TABLE, [_resolved(stored[key] | values, load_projects(connection, [scope])[scope], now)], stored)
+
+
+def _of_project(connection: Connection, project: ProjectId) -> dict[str, Row]:
+    query = select(_TABLE).where(_TABLE.c.project == project[0], _TABLE.c.environment == project[1])
+    return {row["pipeline_key"]: row for row in fetch(connection, query)}
+
+
+def _is_retired(row: Row) -> bool:
+    return bool(row["state"] == "retired")
+
+
+def _blank(pipeline: PipelineId) -> Row:
+    return pipeline_columns(pipeline) | _NOTHING_FROM_CODE
+
+
+def _undated(row: Row | None) -> Row | None:
+    return row and row | {"declared_at": None}
+
+
+def _rank(row: Row) -> tuple[Any, ...]:
+    return row["declared_at"] or EARLIEST, row["presence"] or "", row["code_json"] or "", row["source"] or ""
+
+
+def _vanished(listing: PipelinesListed, rows: Mapping[str, Row]) -> dict[str, Row]:
+    names = set(listing.names)
+    origin = (listing.project, listing.environment, listing.orchestrator, listing.source)
+    return {
+        key: row | {"presence": "missing", "declared_at": listing.listed_at}
+        for key, row in rows.items()
+        if (row["project"], row["environment"], row["orchestrator"], row["source"]) == origin
+        and row["pipeline_name"] not in names
+        and row["presence"] != "missing"
+        and row["declared_at"] < listing.listed_at
+    }
+
+
+def _from_code(row: Row) -> tuple[Declaration, tuple[str, ...]]:
+    return codec.decode(row["code_json"]) if row["code_json"] else (Declaration(), ())
+
+
+def _resolved(row: Row, project: Project, now: datetime) -> Row:
+    pipeline = pipeline_in(row)
+    in_code, tags = _from_code(row)
+    declaration = project.pipeline_rules.declaration(pipeline.name, tags, in_code)
+    if row["retired_at"]:
+        declaration = replace(declaration, freshness_sla=None, due_by=None)
+    declared = declared_columns(declaration, project.config, row, now)
+    if row["retired_at"]:
+        state = "retired"
+    elif row["presence"] == "missing":
+        # A DAG lost to an import error must still breach.
+        state = "active" if declared["sla_json"] else "retired"
+    else:
+        state = row["presence"] or "active"
+    derived = {
+        "state": state,
+        "sla_node_key": declared["sla_node"] and pipeline.node_key(declared["sla_node"]),
+        "in_config": pipeline.name in project.pipeline_rules.named,
+    }
+    return row | declared | derived

@@ -1,0 +1,59 @@
+"""A declaration as the columns that meta_pipelines and meta_datasets share."""
+
+import json
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from pipeledger.model import codec
+from pipeledger.model.declarations import Calendar, Declaration, ProjectConfig, Sla
+from pipeledger.model.durations import parse_duration
+from pipeledger.rules.slas.deadlines import usual_interval
+from pipeledger.rules.slas.resolution import sla_of
+from pipeledger.store.rows import Row
+
+_COPIED = (
+    "owner",
+    "layer",
+    "description",
+    "runbook",
+    "business_criticality",
+    "business_owner",
+    "business_process",
+    "notes",
+)
+
+
+def declared_columns(declaration: Declaration, config: ProjectConfig, before: Row | None, now: datetime) -> Row:
+    """`config` has the calendars. `before` is the stored row, which knows when the SLA was first seen."""
+    terms = _sla_columns(declaration, config.calendars)
+    return terms | {
+        **{name: getattr(declaration, name) for name in _COPIED},
+        "upstream_json": json.dumps(declaration.upstream) if declaration.upstream else None,
+        "sla_seen_at": ((before or {}).get("sla_seen_at") or now) if terms["sla_json"] else None,
+    }
+
+
+@lru_cache(maxsize=20_000)
+def decode_sla(sla_json: str) -> Sla:
+    sla: Sla = codec.decode(sla_json)
+    return sla
+
+
+@lru_cache(maxsize=4_096)
+def _sla_columns(declaration: Declaration, calendars: tuple[Calendar, ...]) -> Row:
+    sla, problem = sla_of(declaration, calendars)
+    max_age = parse_duration(sla.freshness_sla) if sla and sla.freshness_sla else None
+    return {
+        "freshness_sla": sla and sla.freshness_sla,
+        "due_by": sla and sla.due_by,
+        "calendar": sla and sla.calendar and sla.calendar.name,
+        "sla_node": sla and sla.node,
+        "sla_seconds": _seconds(max_age),
+        "sla_window_seconds": _seconds(max_age or usual_interval(sla)) if sla else None,
+        "sla_json": sla and codec.encode(sla),
+        "sla_problem": problem,
+    }
+
+
+def _seconds(duration: timedelta | None) -> int | None:
+    return int(duration.total_seconds()) if duration else None

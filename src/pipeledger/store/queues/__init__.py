@@ -1,0 +1,1 @@
+"""Work queues: the inbox, the providers' outbox and the writes to check for anomalies."""

@@ -1,0 +1,52 @@
+"""Leaves a parcel of events in a PostgreSQL store's inbox, with the bare driver and one statement.
+
+Applying events takes SQLAlchemy, locks and dozens of statements. A task's process would pay for all of
+that cold, and hundreds that end together would queue for the locks with their connections open.
+"""
+
+import re
+from contextlib import closing
+from datetime import timedelta
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+from uuid import uuid4
+
+from pipeledger.model.times import utc_now
+from pipeledger.model.urls import scheme_of
+
+#: An older courier leaves a newer task's parcels alone.
+FORMAT = "v1"
+_COURIER_SILENCE = timedelta(minutes=1)
+_CONNECT_SECONDS = 5
+_POST = """
+    INSERT INTO {prefix}meta_inbox (parcel_id, project_key, format, events)
+    SELECT %s, %s, %s, %s
+    WHERE EXISTS (SELECT 1 FROM {prefix}meta_sources WHERE source_key = %s AND seen_at > %s)
+"""
+
+
+@cache
+def load_driver(url: str) -> Any:
+    """Return None for a store that has no quick way in."""
+    names = ("psycopg2", "psycopg") if scheme_of(url) == "postgresql" else ()
+    return next((import_module(name) for name in names if find_spec(name)), None)
+
+
+def insert_batch(url: str, schema: str | None, project_key: str, source_key: str, events: str) -> bool:
+    """Return False unless the parcel is committed, and a courier of this source is there to collect it."""
+    if (driver := load_driver(url)) is None:
+        return False
+    quoted = (schema or "").replace('"', '""').replace("%", "%%")
+    statement = _POST.format(prefix=f'"{quoted}".' if schema else "")
+    values = str(uuid4()), project_key, FORMAT, events, source_key, utc_now() - _COURIER_SILENCE
+    options = {"connect_timeout": _CONNECT_SECONDS, "application_name": "pipeledger", "client_encoding": "utf8"}
+    try:
+        with closing(driver.connect(re.sub(r"^\w+\+\w+:", "postgresql:", url), **options)) as connection:
+            connection.autocommit = True
+            cursor = connection.cursor()
+            cursor.execute(statement, values)
+            return bool(cursor.rowcount)
+    except driver.Error:
+        return False  # the full way creates the tables, or says what is wrong

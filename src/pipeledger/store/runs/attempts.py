@@ -1,0 +1,130 @@
+"""meta_node_runs, and the failures that follow from each attempt."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.events import AttemptReported, Detail, Outcome
+from pipeledger.model.ids import RunKey
+from pipeledger.model.times import elapsed_ms
+from pipeledger.rules.precedence import Attempt, AttemptNote, attempt_from, best_failure, merge_attempts, merge_details
+from pipeledger.rules.rollup import rows_written
+from pipeledger.store import tables
+from pipeledger.store.pipelines.declarations import pipeline_columns
+from pipeledger.store.projects import Project, ProjectId
+from pipeledger.store.rows import Row, fetch_by, save
+from pipeledger.store.runs.attempt_reports import add_notes, load_notes
+from pipeledger.store.runs.failures import check_row, failure_row, replace_failures
+
+
+@dataclass(frozen=True)
+class ChangedAttempt:
+    node_id: str
+    run: RunKey
+    node_name: str
+    #: None while only detail has been reported.
+    status: str | None
+    ended_at: datetime
+    notes: Collection[AttemptNote]
+    detail: Detail
+    #: The execution that it was stored under, if that was another.
+    moved_from: RunKey | None = None
+
+
+def save_attempts(
+    connection: Connection,
+    reports: Sequence[AttemptReported],
+    withdrawn: Iterable[AttemptReported],
+    projects: Mapping[ProjectId, Project],
+    now: datetime,
+) -> list[ChangedAttempt]:
+    """Merge reports into their attempts. Those of the `withdrawn` reports are worked out again."""
+    batch: dict[str, list[AttemptReported]] = {}
+    for report in reports:
+        batch.setdefault(report.node_id, []).append(report)
+    changed = set()
+    for report in withdrawn:
+        batch.setdefault(report.node_id, [replace(report, outcome=None)])
+        changed.add(report.node_id)
+    stored, notes = fetch_by(connection, tables.nodes.c.node_id, batch), load_notes(connection, batch)
+    changed |= add_notes(connection, reports, notes, projects)
+
+    rows, attempts = [], {}
+    for node_id, own in batch.items():
+        before, own_notes = stored.get(node_id), list(notes.get(node_id, {}).values())
+        merged, detail = _merged(own, before), merge_details(own_notes)
+        report = merged.report if merged else max(own, key=lambda one: one.reported_at)
+        if merged:
+            rows.append(_node_row(node_id, merged, detail, before["created_at"] if before else now))
+        has_moved = before and before["execution"] != report.run.execution
+        attempts[node_id] = ChangedAttempt(
+            node_id,
+            report.run,
+            report.node_name,
+            report.outcome.status if report.outcome else None,
+            (report.outcome.ended_at if report.outcome else None) or report.reported_at,
+            own_notes,
+            detail,
+            replace(report.run, execution=before["execution"]) if before and has_moved else None,
+        )
+    changed |= {row["node_id"] for row in save(connection, tables.nodes, rows, stored)}
+    result = [attempts[node_id] for node_id in sorted(changed)]
+    failures = [row for one in result for row in _failures(one, projects[one.run.pipeline.scope])]
+    outdated = [node_id for node_id in changed & stored.keys() if stored[node_id]["status"] == "FAILURE"]
+    outdated += [row["failure_id"] for row in failures if row["failure_id"] != row["node_id"]]
+    replace_failures(connection, outdated, failures)
+    return result
+
+
+def _failures(attempt: ChangedAttempt, project: Project) -> Iterator[Row]:
+    where = attempt.ended_at, attempt.node_id, attempt.node_name
+    if attempt.status and attempt.ended_at >= project.kept_from("failures"):
+        if attempt.status == "FAILURE":
+            yield failure_row(attempt.run, best_failure(attempt.notes), *where)
+        yield from (check_row(attempt.run, check, *where) for check in attempt.detail.failed_checks)
+
+
+def _merged(reports: Sequence[AttemptReported], row: Row | None) -> Attempt | None:
+    attempt = _attempt_in(row, reports[0]) if row else None
+    for report in reports:
+        if report.outcome:
+            attempt = merge_attempts(attempt, attempt_from(report)) if attempt else attempt_from(report)
+    return attempt
+
+
+def _attempt_in(row: Row, like: AttemptReported) -> Attempt:
+    run = like.run if like.run.execution == row["execution"] else replace(like.run, execution=row["execution"])
+    outcome = Outcome(row["status"], row["native_status"], row["run_start_at"], row["run_end_at"], row["url"])
+    report = AttemptReported(
+        run, like.node_name, like.attempt, row["reporter"], row["reported_at"], outcome, like.map_key
+    )
+    return Attempt(report, row["placement"])
+
+
+def _node_row(node_id: str, attempt: Attempt, detail: Detail, created_at: datetime) -> Row:
+    report, outcome = attempt.report, attempt.report.outcome
+    assert outcome is not None
+    return pipeline_columns(report.run.pipeline) | {
+        "node_id": node_id,
+        "run_id": report.run.id,
+        "node_name": report.node_name,
+        "status": outcome.status,
+        "run_start_at": outcome.started_at,
+        "run_end_at": outcome.ended_at,
+        "duration_ms": elapsed_ms(outcome.started_at, outcome.ended_at),
+        "rows_processed": rows_written(detail) if detail.outputs else None,
+        "metrics_json": json.dumps(dict(detail.metrics), ensure_ascii=False) if detail.metrics else "{}",
+        "created_at": created_at,
+        "attempt": report.attempt,
+        "map_key": report.map_key,
+        "native_status": outcome.native_status,
+        "url": outcome.url,
+        "node_key": report.run.pipeline.node_key(report.node_name),
+        "reporter": report.reporter,
+        "reported_at": report.reported_at,
+        "execution": report.run.execution,
+        "placement": attempt.placement,
+    }

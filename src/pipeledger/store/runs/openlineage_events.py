@@ -1,0 +1,118 @@
+"""meta_openlineage_runs: the events of OpenLineage runs, and how new ones change what they amount to.
+
+What an event means depends on its relatives, which may come later. So each batch derives the facts of its
+families twice, without and with its own events, and the difference is written.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model import codec
+from pipeledger.model.events import LineageReported, RunFinished
+from pipeledger.model.ids import RunKey, stable_id
+from pipeledger.rules.openlineage.derivation import Derived, deferring, derive
+from pipeledger.rules.openlineage.jobs import worth_keeping
+from pipeledger.store import tables
+from pipeledger.store.projects import ProjectId
+from pipeledger.store.rows import Row, fetch_in, save
+from pipeledger.store.runs.pipeline_runs import load_executions, reporter_of
+
+_TABLE = tables.openlineage_runs
+_KIN = ("run_key", "parent_key", "root_key", "dag_run_key")
+
+
+@dataclass
+class EventDiff:
+    added: list[Derived] = field(default_factory=list)
+    #: Derived earlier, and no longer so.
+    withdrawn: list[Derived] = field(default_factory=list)
+
+
+def revise(connection: Connection, reports: Sequence[LineageReported], finished: Iterable[RunFinished]) -> EventDiff:
+    """`finished` are the orchestrators' own records in the same batch, to which OpenLineage gives way."""
+    recorded = {record.run for record in finished if record.run.orchestrator == "airflow"}
+    entries: dict[str, list[LineageReported]] = defaultdict(list)
+    for report in reports:
+        entries[stable_id(_run_key(report, report.run_id), report.parent and report.parent.run_id)].append(report)
+    wanted = [key for entry_id, own in entries.items() for key in _kin(_row(entry_id, own))]
+    stored = _families(
+        connection, wanted, {_dag_run_key(run.pipeline.scope, run.pipeline.name, run.native_run_id) for run in recorded}
+    )
+    before = {entry_id: codec.decode(row["reports_json"]) for entry_id, row in stored.items()}
+    changed = {
+        entry_id: kept
+        for entry_id, own in entries.items()
+        if (kept := worth_keeping([*before.get(entry_id, ()), *own])) != before.get(entry_id)
+    }
+    if not (changed or (stored and recorded)):
+        return EventDiff()
+    rows = [_row(entry_id, kept) | {"reports_json": codec.encode(kept)} for entry_id, kept in changed.items()]
+    save(connection, _TABLE, rows, stored)
+
+    old, new = _derive(before.values()), _derive((before | changed).values())
+    known = _recorded(connection, {one.run for one in (*old, *new) if one.run.orchestrator == "airflow"})
+    was = dict.fromkeys(deferring(old, known))
+    now = dict.fromkeys(deferring(new, known | {run.id for run in recorded}))
+    return EventDiff([one for one in now if one not in was], [one for one in was if one not in now])
+
+
+def _derive(entries: Iterable[Iterable[LineageReported]]) -> list[Derived]:
+    by_project: dict[ProjectId, list[LineageReported]] = defaultdict(list)
+    for report in (report for entry in entries for report in entry):
+        by_project[report.project, report.environment].append(report)
+    return [one for project, reports in by_project.items() for one in derive(reports, *project)]
+
+
+def _recorded(connection: Connection, runs: Collection[RunKey]) -> set[str]:
+    return {run_id for run_id, row in load_executions(connection, runs).items() if reporter_of(row) != "openlineage"}
+
+
+def _families(connection: Connection, keys: Collection[str], dag_run_keys: Collection[str]) -> dict[str, Row]:
+    of_dag_runs = fetch_in(connection, select(_TABLE), _TABLE.c.dag_run_key, dag_run_keys)
+    found: dict[str, Row] = {}
+    asked: set[str] = set()
+    wanted = {*keys, *(key for row in of_dag_runs for key in _kin(row))}
+    while wanted := wanted - asked:
+        asked |= wanted
+        ids = {
+            row["entry_id"]
+            for name in _KIN
+            for row in fetch_in(connection, select(_TABLE.c.entry_id), _TABLE.c[name], wanted)
+        }
+        rows = fetch_in(connection, select(_TABLE), _TABLE.c.entry_id, ids - found.keys())
+        found |= {row["entry_id"]: row for row in rows}
+        wanted = {key for row in rows for key in _kin(row)}
+    return found
+
+
+def _kin(row: Row) -> list[str]:
+    return [row[name] for name in _KIN if row[name]]
+
+
+def _row(entry_id: str, reports: Sequence[LineageReported]) -> Row:
+    first = reports[0]
+    project = first.project, first.environment
+    root = next((one.root for one in reports if one.root), None)
+    airflow = next((one.airflow for one in reports if one.airflow and one.airflow.dag_run_id), None)
+    return {
+        "entry_id": entry_id,
+        "run_key": _run_key(first, first.run_id),
+        "parent_key": first.parent and _run_key(first, first.parent.run_id),
+        "root_key": root and _run_key(first, root.run_id),
+        "dag_run_key": airflow and _dag_run_key(project, airflow.dag_id, airflow.dag_run_id),
+        "project": first.project,
+        "environment": first.environment,
+        "last_at": max(one.at for one in reports),
+    }
+
+
+def _run_key(report: LineageReported, run_id: str) -> str:
+    return stable_id("openlineage run", report.project, report.environment, run_id)
+
+
+def _dag_run_key(project: ProjectId, dag_id: str | None, dag_run_id: str | None) -> str:
+    return stable_id("dag run", *project, dag_id, dag_run_id)

@@ -1,0 +1,254 @@
+"""meta_pipeline_runs and meta_active_runs."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cache
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model import codec
+from pipeledger.model.declarations import Declaration
+from pipeledger.model.events import Failure, RunFinished, RunStarted
+from pipeledger.model.ids import PipelineId, RunKey
+from pipeledger.model.preparation import SUMMARY_LIMIT, cut
+from pipeledger.model.times import elapsed_ms
+from pipeledger.rules.cost import estimate_cost
+from pipeledger.rules.precedence import best_failure, merge_runs
+from pipeledger.rules.rollup import AttemptSummary, Rollup, roll_up
+from pipeledger.rules.slas.freshness import backfill_lag
+from pipeledger.store import tables
+from pipeledger.store.pipelines.declarations import pipeline_columns, tags_of
+from pipeledger.store.projects import Project, ProjectId
+from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, whole
+from pipeledger.store.runs.attempt_reports import load_notes
+from pipeledger.store.runs.failures import UNREPORTED, failure_row, replace_failures
+
+_RUNS, _ACTIVE, _NODE = tables.runs, tables.active_runs, tables.nodes.c
+_SUMMARIES = select(
+    *(_NODE[name] for name in ("run_id", "node_id", "node_name", "map_key", "attempt", "status", "reported_at")),
+    _NODE.run_end_at.label("ended_at"),
+    _NODE.rows_processed.label("rows"),
+)
+
+
+@dataclass(frozen=True)
+class RunFigures:
+    """What the derived tables count of a run."""
+
+    run_id: str
+    pipeline_key: str
+    day: date
+    succeeded: bool
+    rows: int | None
+    duration_ms: int | None
+    estimated_cost: float | None
+
+
+FIGURE_COLUMNS = tuple(
+    _RUNS.c[name]
+    for name in (
+        "run_id",
+        "pipeline_key",
+        "run_end_at",
+        "status",
+        "rows_processed",
+        "duration_ms",
+        "estimated_cost_usd",
+    )
+)
+
+
+@dataclass(frozen=True)
+class RunChange:
+    before: RunFigures | None
+    after: RunFigures
+
+
+def figures_in(row: Row) -> RunFigures:
+    return RunFigures(
+        row["run_id"],
+        row["pipeline_key"],
+        row["run_end_at"].date(),
+        row["status"] == "SUCCESS",
+        row["rows_processed"],
+        row["duration_ms"],
+        row["estimated_cost_usd"],
+    )
+
+
+def load_executions(connection: Connection, runs: Iterable[RunKey]) -> dict[str, Row]:
+    """Return every finished execution of these native runs, by run id."""
+    rows = fetch_in(connection, whole(_RUNS), _RUNS.c.native_key, {run.native_key for run in runs})
+    return {row["run_id"]: row for row in rows}
+
+
+def save_runs(
+    connection: Connection,
+    finished: Sequence[RunFinished],
+    touched: Iterable[RunKey],
+    withdrawn: Collection[str],
+    stored: Mapping[str, Row],
+    pipelines: Mapping[str, Row],
+    projects: Mapping[ProjectId, Project],
+    now: datetime,
+) -> list[RunChange]:
+    """Write the finished runs, and the totals of those whose attempts changed.
+
+    The stored record of a `withdrawn` run gives way to any new one.
+    """
+    records: dict[str, RunFinished] = {}
+    for run in {*touched, *(record.run for record in finished)}:
+        if run.id in stored and run.id not in withdrawn:
+            records[run.id] = record_in(stored[run.id], run)
+    unchanged = dict(records)
+    for record in finished:
+        records[record.run.id] = merge_runs(records.get(record.run.id, record), record)
+    rollups = _roll_up(connection, records)
+    notes = load_notes(connection, [one.first_failure.node_id for one in rollups.values() if one.first_failure])
+
+    @cache
+    def declaration_of(pipeline: PipelineId, owner: str | None, layer: str | None) -> Declaration:
+        in_code = Declaration(owner=owner, layer=layer)
+        return projects[pipeline.scope].pipeline_rules.declaration(
+            pipeline.name, tags_of(pipelines[pipeline.key]), in_code
+        )
+
+    rows, failures = [], []
+    for run_id, record in records.items():
+        pipeline, rollup, before = record.run.pipeline, rollups[run_id], stored.get(run_id)
+        project = projects[pipeline.scope]
+        row = _run_row(record, rollup, now)
+        if before and record == unchanged.get(run_id):
+            row |= {name: before[name] for name in ("owner", "layer")}
+        else:
+            declared = declaration_of(pipeline, record.owner, record.layer)
+            row |= {"owner": declared.owner, "layer": declared.layer}
+        node_notes = notes.get(rollup.first_failure.node_id, {}) if rollup.first_failure else {}
+        row["error_summary"] = _error_summary(record, rollup, best_failure(node_notes.values()))
+        row["estimated_cost_usd"] = estimate_cost(row["duration_ms"], project.config.cost_per_compute_hour)
+        is_expired = record.ended_at < project.kept_from("failures")
+        if is_expired:
+            row["failure_json"] = None
+        elif record.status == "FAILURE" and not rollup.has_failed_attempt:
+            failures.append(failure_row(record.run, record.failure, record.ended_at))
+        if before:
+            kept = ["created_at", *(["error_summary"] if is_expired else [])]
+            # Only a rebuild applies a changed rate.
+            kept += ["estimated_cost_usd"] if before["duration_ms"] == row["duration_ms"] else []
+            row |= {name: before[name] for name in kept}
+        rows.append(row)
+
+    written = save(connection, _RUNS, rows, stored)
+    had_failed = [run_id for run_id in records if stored.get(run_id, {}).get("status") == "FAILURE"]
+    replace_failures(connection, had_failed, failures)
+    return [
+        RunChange(figures_in(stored[row["run_id"]]) if row["run_id"] in stored else None, figures_in(row))
+        for row in written
+    ]
+
+
+def save_active_runs(
+    connection: Connection, started: Sequence[RunStarted], finished: Sequence[RunFinished], stored: Mapping[str, Row]
+) -> None:
+    """A native run is active while its newest execution has started and has not ended."""
+    ended: dict[str, int] = {}
+    executions = [(row["native_key"], row["execution"]) for row in stored.values()]
+    for native_key, execution in executions + [(one.run.native_key, one.run.execution) for one in finished]:
+        ended[native_key] = max(execution, ended.get(native_key, -1))
+    keys = {event.run.native_key for event in started} | {event.run.native_key for event in finished}
+    before = fetch_by(connection, _ACTIVE.c.native_key, keys)
+    rows = dict(before)
+    for row in map(_active_row, started):
+        rows[row["native_key"]] = max(row, rows.get(row["native_key"], row), key=_active_rank)
+    over = {key for key, row in rows.items() if row["execution"] <= ended.get(key, -1)}
+    delete_in(connection, _ACTIVE.c.native_key, over & before.keys())
+    save(connection, _ACTIVE, [row for key, row in rows.items() if key not in over], before)
+
+
+def _active_rank(row: Row) -> tuple[int, datetime, str]:
+    return row["execution"], row["run_start_at"], repr((row["run_type"], row["period_end"], row["url"]))
+
+
+def _key_columns(run: RunKey) -> Row:
+    return pipeline_columns(run.pipeline) | {
+        "run_id": run.id,
+        "native_key": run.native_key,
+        "orchestrator": run.orchestrator,
+        "source": run.source,
+        "native_run_id": run.native_run_id,
+        "execution": run.execution,
+    }
+
+
+def _active_row(event: RunStarted) -> Row:
+    return _key_columns(event.run) | {
+        "run_start_at": event.started_at,
+        "run_type": event.run_type,
+        "period_end": event.period_end,
+        "url": event.url,
+    }
+
+
+def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
+    return _key_columns(record.run) | {
+        "run_start_at": record.started_at,
+        "run_end_at": record.ended_at,
+        "duration_ms": elapsed_ms(record.started_at, record.ended_at),
+        "status": record.status,
+        "nodes_total": rollup.nodes_total,
+        "nodes_succeeded": rollup.nodes_succeeded,
+        "nodes_failed": rollup.nodes_failed,
+        "nodes_skipped": rollup.nodes_skipped,
+        "rows_processed": rollup.rows_processed,
+        "terminal_nodes": ",".join(sorted(record.terminal_nodes or ())) or None,
+        "created_at": now,
+        "native_status": record.native_status,
+        "run_type": record.run_type,
+        "period_end": record.period_end,
+        "url": record.url,
+        "reported_at": record.reported_at,
+        "backfill_lag_seconds": backfill_lag(record.run_type, record.period_end, record.ended_at),
+        "record_json": codec.encode((record.terminal_nodes, record.owner, record.layer, record.reporter)),
+        "failure_json": codec.encode(record.failure) if record.failure else None,
+    }
+
+
+def reporter_of(row: Row) -> str:
+    return str(codec.decode(row["record_json"])[3])
+
+
+def record_in(row: Row, run: RunKey) -> RunFinished:
+    terminal_nodes, owner, layer, reporter = codec.decode(row["record_json"])[:4]
+    return RunFinished(
+        run,
+        row["status"],
+        row["native_status"],
+        row["run_start_at"],
+        row["run_end_at"],
+        row["reported_at"],
+        row["run_type"],
+        row["period_end"],
+        row["url"],
+        terminal_nodes,
+        owner,
+        layer,
+        codec.decode(row["failure_json"]) if row["failure_json"] else None,
+        reporter,
+    )
+
+
+def _roll_up(connection: Connection, records: Mapping[str, RunFinished]) -> dict[str, Rollup]:
+    attempts: dict[str, list[AttemptSummary]] = {run_id: [] for run_id in records}
+    for row in fetch_in(connection, _SUMMARIES, _NODE.run_id, records):
+        attempts[row.pop("run_id")].append(AttemptSummary(**row))
+    return {run_id: roll_up(attempts[run_id], record.terminal_nodes) for run_id, record in records.items()}
+
+
+def _error_summary(record: RunFinished, rollup: Rollup, node_failure: Failure | None) -> str | None:
+    if rollup.first_failure is None and record.status == "SUCCESS":
+        return None
+    where = f"{rollup.first_failure.node_name}: " if rollup.first_failure else ""
+    failure = node_failure or record.failure or UNREPORTED
+    return cut(f"{where}{failure.error_type}: {failure.message}", SUMMARY_LIMIT)

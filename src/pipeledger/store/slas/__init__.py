@@ -1,0 +1,1 @@
+"""SLA subjects, their refreshes and their stored verdicts."""

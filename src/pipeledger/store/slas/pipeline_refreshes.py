@@ -1,0 +1,200 @@
+"""Each pipeline's latest run and last refresh. Subqueries walk an index back from the newest run."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, lru_cache
+from typing import Any
+
+from sqlalchemy import and_, case, exists, func, or_, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.times import latest
+from pipeledger.store import tables
+from pipeledger.store.rows import Row, fetch_in
+from pipeledger.store.slas.refresh_query import RefreshSource
+
+_PIPELINES, _ARCHIVE = tables.pipelines, tables.archived_totals
+_WITH_ARCHIVE = _PIPELINES.outerjoin(_ARCHIVE, _ARCHIVE.c.pipeline_key == _PIPELINES.c.pipeline_key)
+
+
+@dataclass(frozen=True)
+class LastRuns:
+    last_success_at: datetime | None
+    last_failure_at: datetime | None
+    #: The newest run that is not of an older period.
+    latest_run_id: str | None
+
+
+def last_runs(connection: Connection, keys: Iterable[str]) -> dict[str, LastRuns]:
+    return {
+        row["pipeline_key"]: LastRuns(
+            latest(row["success"], row["last_success_at"]),
+            latest(row["failure"], row["last_failure_at"]),
+            row["latest"],
+        )
+        for row in fetch_in(connection, _last_runs_query(), _PIPELINES.c.pipeline_key, keys)
+    }
+
+
+def last_refreshes(
+    connection: Connection, keys: Iterable[str], until: datetime | None = None
+) -> dict[str, datetime | None]:
+    """Return when each pipeline last did what its SLA asks for, by `until` if that is given."""
+    refreshes = {}
+    for row in fetch_in(connection, _refresh_query(until, 0), _PIPELINES.c.pipeline_key, keys):
+        kept = [row["last_refresh_at"], row["inherited_refresh_at"]]
+        known = [moment for moment in kept if moment and (until is None or moment <= until)]
+        refreshes[row["pipeline_key"]] = latest(row["refreshed_at"], *known)
+    return refreshes
+
+
+def refreshes_before_last(connection: Connection, keys: Iterable[str]) -> dict[str, datetime | None]:
+    rows = fetch_in(connection, _refresh_query(None, 1), _PIPELINES.c.pipeline_key, keys)
+    return {row["pipeline_key"]: row["refreshed_at"] for row in rows}
+
+
+def refreshes_between(
+    connection: Connection, keys: Collection[str], since: datetime, until: datetime | None
+) -> list[Row]:
+    """Return `key`, `at` and `is_rerun` of each refresh after `since`."""
+    key, by_node = _PIPELINES.c.pipeline_key, _PIPELINES.c.sla_node_key.is_not(None)
+    with_node = {row["pipeline_key"] for row in fetch_in(connection, select(key).where(by_node), key, keys)}
+    rows = []
+    for source, wanted in ((_by_run(), set(keys) - with_node), (_by_node(), with_node)):
+        query = source.between(key, since, until).select_from(_WITH_ARCHIVE)
+        rows += fetch_in(connection, query, key, wanted)
+    return rows
+
+
+@cache
+def _last_runs_query() -> Any:
+    run = tables.runs.alias("run")
+
+    def newest(column: Any, *conditions: Any) -> Any:
+        query = select(column).where(run.c.pipeline_key == _PIPELINES.c.pipeline_key, *conditions)
+        ordered = query.order_by(run.c.run_end_at.desc(), run.c.status, run.c.run_id)
+        return ordered.limit(1).correlate(_PIPELINES, _ARCHIVE).scalar_subquery()
+
+    return select(
+        _PIPELINES.c.pipeline_key,
+        _ARCHIVE.c.last_success_at,
+        _ARCHIVE.c.last_failure_at,
+        newest(run.c.run_end_at, run.c.status == "SUCCESS").label("success"),
+        newest(run.c.run_end_at, run.c.status == "FAILURE").label("failure"),
+        newest(run.c.run_id, _is_of_newest_period(run.c.period_end, run.c.run_end_at)).label("latest"),
+    ).select_from(_WITH_ARCHIVE)
+
+
+@lru_cache(maxsize=4)
+def _refresh_query(until: datetime | None, skip: int) -> Any:
+    by_run, by_node = (source.newest(until, skip, _PIPELINES, _ARCHIVE) for source in (_by_run(), _by_node()))
+    return select(
+        _PIPELINES.c.pipeline_key,
+        _PIPELINES.c.inherited_refresh_at,
+        _ARCHIVE.c.last_refresh_at,
+        case((_PIPELINES.c.sla_node_key.is_(None), by_run), else_=by_node).label("refreshed_at"),
+    ).select_from(_WITH_ARCHIVE)
+
+
+@cache
+def _by_run() -> RefreshSource:
+    run = tables.runs.alias("run")
+    query = select(run.c.run_end_at.label("at")).where(
+        run.c.pipeline_key == _PIPELINES.c.pipeline_key,
+        run.c.status == "SUCCESS",
+        run.c.nodes_failed == 0,
+        _is_recent_period(run),
+        _is_of_newest_period(run.c.period_end, run.c.run_end_at),
+    )
+
+    def success_end(earlier: Any) -> Any:
+        return case((and_(earlier.c.status == "SUCCESS", earlier.c.nodes_failed == 0), earlier.c.run_end_at))
+
+    is_rerun = _is_rerun(run.c.native_key, run.c.period_end, lambda one: success_end(one) < run.c.run_end_at)
+    return RefreshSource(query, run.c.run_end_at, is_rerun)
+
+
+@cache
+def _by_node() -> RefreshSource:
+    node, run = tables.nodes.alias("node"), tables.runs.alias("run")
+    active = tables.active_runs.alias("active")
+    period_end = func.coalesce(run.c.period_end, active.c.period_end)
+    # Only the end of its run shows that every instance of a mapped node succeeded, or how late a backfill is.
+    in_finished_run = and_(run.c.run_id.is_not(None), _is_recent_period(run))
+    in_active_run = and_(active.c.run_type != "backfill", node.c.map_key.is_(None))
+    query = (
+        select(node.c.run_end_at.label("at"))
+        .select_from(
+            node.outerjoin(run, run.c.run_id == node.c.run_id).outerjoin(active, active.c.run_id == node.c.run_id)
+        )
+        .where(
+            node.c.node_key == _PIPELINES.c.sla_node_key,
+            node.c.status == "SUCCESS",
+            node.c.run_end_at.is_not(None),
+            or_(in_finished_run, in_active_run),
+            or_(node.c.map_key.is_(None), ~_has_failed_instance(node)),
+            _is_of_newest_period(period_end, node.c.run_end_at),
+        )
+    )
+
+    def node_succeeded_in(earlier: Any) -> Any:
+        same = tables.nodes.alias("same")
+        return (
+            exists()
+            .where(same.c.run_id == earlier.c.run_id, same.c.run_id != node.c.run_id)
+            .where(same.c.node_name == node.c.node_name, same.c.status == "SUCCESS")
+            .where(same.c.run_end_at < node.c.run_end_at)
+            .where(or_(same.c.map_key.is_(None), ~_has_failed_instance(same)))
+            .correlate_except(same)
+        )
+
+    is_rerun = _is_rerun(func.coalesce(run.c.native_key, active.c.native_key), period_end, node_succeeded_in)
+    return RefreshSource(query, node.c.run_end_at, is_rerun)
+
+
+def _is_rerun(native_key: Any, period_end: Any, had_succeeded: Callable[[Any], Any]) -> Any:
+    """The same native run, or another of the same period, had already done the work."""
+    first = tables.runs.alias("first_run")
+    same_run = [first.c.native_key == native_key]
+    same_period = [first.c.pipeline_key == _PIPELINES.c.pipeline_key, first.c.period_end == period_end]
+    return or_(
+        *(exists().where(*same, had_succeeded(first)).correlate_except(first) for same in (same_run, same_period))
+    )
+
+
+def _has_failed_instance(node: Any) -> Any:
+    failed, retry = tables.nodes.alias("failed"), tables.nodes.alias("retry")
+    was_retried = exists().where(
+        retry.c.run_id == failed.c.run_id,
+        retry.c.node_name == failed.c.node_name,
+        retry.c.map_key == failed.c.map_key,
+        retry.c.status == "SUCCESS",
+    )
+    return (
+        exists()
+        .where(failed.c.run_id == node.c.run_id, failed.c.node_name == node.c.node_name)
+        .where(failed.c.status == "FAILURE", ~was_retried.correlate_except(retry))
+        .correlate_except(failed)
+    )
+
+
+def _is_recent_period(run: Any) -> Any:
+    """A backfill whose period ended more than one SLA before it finished refreshes nothing."""
+    return run.c.backfill_lag_seconds <= func.coalesce(_PIPELINES.c.sla_window_seconds, 0)
+
+
+def _is_of_newest_period(period_end: Any, ended_at: Any) -> Any:
+    """A run is of an older period if a success that ended before it has a later one."""
+    earlier = tables.runs.alias("earlier")
+    # The CASE hides status and end from the planner, which leaves it the period index: no rows to read for
+    # the usual run, where the other indexes would have it read the whole history.
+    success_end = case((earlier.c.status == "SUCCESS", earlier.c.run_end_at))
+    is_overtaken = (
+        exists()
+        .where(earlier.c.pipeline_key == _PIPELINES.c.pipeline_key, earlier.c.period_end > period_end)
+        .where(success_end < ended_at)
+        .correlate_except(earlier)
+    )
+    is_past_archive = period_end >= func.coalesce(_ARCHIVE.c.latest_period_end, period_end)
+    return or_(period_end.is_(None), and_(is_past_archive, ~is_overtaken))

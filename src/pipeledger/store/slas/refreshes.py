@@ -1,0 +1,154 @@
+"""What refreshed each subject, whatever its type and anchor."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.declarations import RUN_COMPLETION, Sla
+from pipeledger.model.times import start_of
+from pipeledger.rules.slas.deadlines import deadlines_before
+from pipeledger.rules.slas.freshness import Refresh, due_at
+from pipeledger.store.slas import dataset_refreshes, pipeline_refreshes
+from pipeledger.store.slas.probe_readings import anchor_key, last_readings, readings_between
+from pipeledger.store.slas.subjects import DATASET, PIPELINE, Subject
+from pipeledger.store.slas.watermarks import WatermarkId, watermark_moves, watermark_times
+
+# Whether a refresh counts can hang on whether the deadline before it was met, and so on back.
+# Two deadlines nearly always settle it. Before the sixtieth, all are taken as met.
+DEADLINES_BACK = (2, 60)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """As much of a subject's past as its due time depends on."""
+
+    refreshes: tuple[Refresh, ...]
+    counts_from: datetime
+
+    @property
+    def refreshed_at(self) -> datetime | None:
+        return self.refreshes[-1].at if self.refreshes else None
+
+
+def last_refreshes(
+    connection: Connection, subjects: Mapping[str, Subject], until: datetime | None = None
+) -> dict[str, Refresh]:
+    """Leave out the subjects that have had none."""
+    probes, watermarks = _probes(subjects), watermarks_of(subjects)
+    readings = last_readings(connection, probes.values(), until) if probes else {}
+    found = {key: readings[probe] for key, probe in probes.items() if probe in readings}
+    if watermarks and until:
+        moves = _moves(connection, watermarks, until, until)
+        found |= {key: refreshes[-1] for key, refreshes in moves.items() if refreshes}
+    elif watermarks:
+        times = watermark_times(connection, watermarks.values())
+        found |= {key: Refresh(at) for key, watermark in watermarks.items() if (at := times.get(watermark))}
+    for source, keys in _reported(subjects):
+        found |= {key: Refresh(at) for key, at in source.last_refreshes(connection, keys, until).items() if at}
+    return found
+
+
+def refreshes_before_last(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, datetime]:
+    return {
+        key: at
+        for source, keys in _reported(subjects)
+        for key, at in source.refreshes_before_last(connection, keys).items()
+        if at
+    }
+
+
+def refreshes_since(
+    connection: Connection, subjects: Mapping[str, Subject], since: datetime, until: datetime | None = None
+) -> dict[str, list[Refresh]]:
+    """Return each subject's refreshes after `since`, oldest first."""
+    probes = _probes(subjects)
+    readings = readings_between(connection, probes.values(), since, until)
+    found = {key: list(readings.get(probes.get(key, ""), ())) for key in subjects}
+    if watermarks := watermarks_of(subjects):
+        for key, moves in _moves(connection, watermarks, since, until).items():
+            found[key] = [move for move in moves if _order(move)[0] > since]
+    for source, keys in _reported(subjects):
+        for row in source.refreshes_between(connection, keys, since, until):
+            found[row["key"]].append(Refresh(row["at"], bool(row["is_rerun"])))
+    return {key: sorted(refreshes, key=_order) for key, refreshes in found.items()}
+
+
+def watermarks_of(subjects: Mapping[str, Subject]) -> dict[str, WatermarkId]:
+    return {
+        key: WatermarkId(one.project or subject.project, one.process or subject.name, one.name)
+        for key, subject in subjects.items()
+        if (sla := subject.sla) and (one := sla.watermark)
+    }
+
+
+def load_timelines(
+    connection: Connection, subjects: Mapping[str, Subject], until: datetime | None = None
+) -> dict[str, Timeline]:
+    """Return the timeline of each subject that has an SLA, as it stood at `until` if that is given."""
+    slas = {key: sla for key, subject in subjects.items() if (sla := subject.sla)}
+    last = last_refreshes(connection, {key: subjects[key] for key in slas}, until)
+    timelines = {key: _timeline(subjects[key], [last[key]] if key in last else []) for key in slas}
+    unsettled = [key for key, sla in slas.items() if sla.due_by and key in last]
+    for depth in DEADLINES_BACK:
+        by_start: dict[datetime, dict[str, Subject]] = {}
+        for key in unsettled:
+            *_, deadline = islice(deadlines_before(slas[key], last[key].at), depth)
+            by_start.setdefault(start_of(deadline.date()), {})[key] = subjects[key]
+        unsettled = []
+        for since, group in by_start.items():
+            earlier = last_refreshes(connection, group, since)
+            for key, recent in refreshes_since(connection, group, since, until).items():
+                # The last refresh may rest on a run that cleanup deleted, or on a renamed pipeline's.
+                recent += [] if recent and recent[-1].at == last[key].at else [last[key]]
+                if key not in earlier:
+                    timelines[key] = _timeline(subjects[key], recent)
+                    continue
+                timelines[key] = Timeline((earlier[key], *recent), earlier[key].at)
+                if not _is_settled(slas[key], timelines[key]):
+                    unsettled.append(key)
+    return timelines
+
+
+def _timeline(subject: Subject, refreshes: list[Refresh]) -> Timeline:
+    assert subject.sla_seen_at is not None
+    return Timeline(tuple(refreshes), subject.sla_seen_at)
+
+
+def _is_settled(sla: Sla, timeline: Timeline) -> bool:
+    """Tell whether it makes no difference if the deadline before the timeline was missed."""
+    missed = next(deadlines_before(sla, timeline.counts_from))
+    return due_at(sla, timeline.refreshes, missed) == due_at(sla, timeline.refreshes, timeline.counts_from)
+
+
+def _order(refresh: Refresh) -> tuple[datetime, bool]:
+    return refresh.arrived_at or refresh.at, refresh.is_rerun
+
+
+def _probes(subjects: Mapping[str, Subject]) -> dict[str, str]:
+    return {key: anchor for key, subject in subjects.items() if (anchor := anchor_key(subject))}
+
+
+def _moves(
+    connection: Connection, watermarks: Mapping[str, WatermarkId], since: datetime, until: datetime | None
+) -> dict[str, list[Refresh]]:
+    moves = watermark_moves(connection, watermarks.values(), since)
+    return {
+        key: [
+            Refresh(fresh_at, arrived_at=moved_at)
+            for moved_at, fresh_at in moves.get(watermark, ())
+            if until is None or moved_at <= until
+        ]
+        for key, watermark in watermarks.items()
+    }
+
+
+def _reported(subjects: Mapping[str, Subject]) -> Iterator[tuple[Any, list[str]]]:
+    """Yield the keys of the subjects that runs refresh, with the module that reads their type's history."""
+    by_runs = [one for one in subjects.values() if (sla := one.sla) is None or sla.anchor == RUN_COMPLETION]
+    for subject_type, source in ((PIPELINE, pipeline_refreshes), (DATASET, dataset_refreshes)):
+        if keys := [subject.key for subject in by_runs if subject.type == subject_type]:
+            yield source, keys

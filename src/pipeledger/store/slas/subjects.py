@@ -1,0 +1,98 @@
+"""Pipelines and datasets as one kind of thing: what an SLA and an incident are about."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.declarations import Sla
+from pipeledger.model.ids import DEFAULT
+from pipeledger.store import tables
+from pipeledger.store.pipelines.declared_columns import decode_sla
+from pipeledger.store.rows import Row, fetch, fetch_in
+
+PIPELINE, DATASET, SOURCE = "pipeline", "dataset", "source"
+_SHARED = ("project", "environment", "owner", "business_criticality", "runbook", "state", "sla_json")
+
+
+@dataclass(frozen=True)
+class Subject:
+    key: str
+    type: str
+    name: str
+    project: str
+    environment: str
+    namespace: str | None = None
+    owner: str | None = None
+    criticality: str | None = None
+    runbook: str | None = None
+    is_retired: bool = False
+    sla_json: str | None = None
+    sla_seen_at: datetime | None = None
+
+    @property
+    def sla(self) -> Sla | None:
+        return decode_sla(self.sla_json) if self.sla_json else None
+
+
+@dataclass(frozen=True, eq=False)
+class SubjectTables:
+    """Where one type of subject is declared, and where its SLA's verdict is kept."""
+
+    type: str
+    declared: Any
+    status: Any
+
+    @property
+    def key(self) -> str:
+        return f"{self.type}_key"
+
+
+PIPELINES = SubjectTables(PIPELINE, tables.pipelines, tables.sla_status)
+DATASETS = SubjectTables(DATASET, tables.datasets, tables.dataset_freshness)
+BOTH = (PIPELINES, DATASETS)
+
+
+def load_subjects(connection: Connection, keys: Collection[str]) -> dict[str, Subject]:
+    found: dict[str, Subject] = {}
+    for kind in BOTH:
+        rest = [key for key in keys if key not in found]
+        for row in fetch_in(connection, _query(kind), kind.declared.c[kind.key], rest):
+            found[row[kind.key]] = subject_in(kind.type, row)
+    return found
+
+
+def subjects_with_sla(connection: Connection) -> dict[str, Subject]:
+    return {
+        row[kind.key]: subject_in(kind.type, row)
+        for kind in BOTH
+        for row in fetch(connection, _query(kind).where(kind.declared.c.sla_json.is_not(None)))
+    }
+
+
+def subject_in(subject_type: str, row: Row) -> Subject:
+    is_retired = row["state"] == "retired"
+    return Subject(
+        row[f"{subject_type}_key"],
+        subject_type,
+        row[f"{subject_type}_name"],
+        row["project"] or DEFAULT,
+        row["environment"],
+        row.get("namespace"),
+        row["owner"],
+        row["business_criticality"],
+        row["runbook"],
+        is_retired,
+        row["sla_json"],
+        row["sla_seen_at"],
+    )
+
+
+@cache
+def _query(kind: SubjectTables) -> Any:
+    names = (kind.key, f"{kind.type}_name", "namespace", "sla_seen_at", *_SHARED)
+    return select(*(kind.declared.c[name] for name in names if name in kind.declared.c))

@@ -1,0 +1,72 @@
+"""The templates' filters. What is unknown stays None, and is shown as a dash."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+from pipeledger.model import formatting
+from pipeledger.model.urls import scheme_of
+
+_TONES = {
+    "bad": "BREACHED FAILED FAILURE CRITICAL HIGH OPEN FAIL",
+    "warn": "AT_RISK UNKNOWN SILENT STALE ANOMALY MEDIUM",
+    "good": "OK MET SUCCESS CLOSED COMPLETE DONE",
+    "busy": "RUNNING",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+_WORDS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "No writes"}
+
+
+def tone(state: str) -> str:
+    return _TONE_OF.get(state, "quiet")
+
+
+def word(state: str) -> str:
+    """Spell AT_RISK or sla_breach for people."""
+    return _WORDS.get(state) or state.replace("_", " ").capitalize().replace("Sla ", "SLA ")
+
+
+def money(amount: float | None) -> str | None:
+    if amount is None:
+        return None
+    has_cents = abs(amount) < 100 and round(amount, 2) % 1 != 0
+    return f"{'-' * (amount < 0)}${abs(amount):,.{2 * has_cents}f}"
+
+
+def compact(value: float | None) -> str | None:
+    if value is None:
+        return None
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:.3g}{suffix}" if abs(value) < 999.5 * size else f"{value / size:,.0f}{suffix}"
+    return f"{value:.0f}"
+
+
+def day(moment: date) -> str:
+    return f"{moment:%b} {moment.day}"
+
+
+def shortened(name: str, room: int) -> str:
+    """Cut a name in the middle, since both of its ends tell it from others."""
+    return name if len(name) <= room else f"{name[: room // 3]}…{name[room // 3 + 1 - room :]}"
+
+
+def web_address(url: str | None) -> str | None:
+    """Events and tags name these, so javascript: and the like must not become links."""
+    return url if url and scheme_of(url) in ("http", "https") else None
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (
+        *(tone, word, money, compact, day, shortened, web_address),
+        *(
+            formatting.ago,
+            formatting.counted,
+            formatting.elapsed,
+            formatting.minute,
+            formatting.number,
+            formatting.percent,
+        ),
+    )
+}

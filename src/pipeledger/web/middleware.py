@@ -1,0 +1,98 @@
+"""What every request passes before any route sees it: the guard, and then the limits on its body."""
+
+import zlib
+from collections.abc import Callable, Collection
+
+from fastapi import HTTPException, Request, Response
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from pipeledger.web.access import Guard
+
+_BODY_LIMIT = 64 * 1024 * 1024
+_STRANGERS_BODY_LIMIT = 8 * 1024
+_GZIP = 16 + zlib.MAX_WBITS
+POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "form-action 'self'; frame-ancestors 'self'; base-uri 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class RequestGuard:
+    """Being middleware, it also shuts a route that forgot to ask for a scope, and one that does not exist."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        guard: Guard,
+        open_paths: Collection[str],
+        refuse: Callable[[Request, HTTPException], Response],
+    ) -> None:
+        self._app, self._guard, self._open_paths, self._refuse = app, guard, open_paths, refuse
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                for name, value in _HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
+            await send(message)
+
+        request = Request(scope, receive)
+        try:
+            unread = [{"type": "http.request", "body": await self._admit(request)}]
+        except HTTPException as refusal:
+            return await self._refuse(request, refusal)(scope, receive, send_with_headers)
+        except ClientDisconnect:
+            return None
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, replay, send_with_headers)
+
+    async def _admit(self, request: Request) -> bytes:
+        is_open = own_path(request) in self._open_paths
+        if not is_open:
+            request.state.pipeledger_visitor = await self._guard(request)
+        if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
+            raise HTTPException(400, "The address holds a NUL character.")
+        return await _read_body(request, _STRANGERS_BODY_LIMIT if is_open else _BODY_LIMIT)
+
+
+def own_path(request: Request) -> str:
+    """The path without the prefix under which the app is mounted."""
+    path: str = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    return path
+
+
+async def _read_body(request: Request, limit: int) -> bytes:
+    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+    too_large = HTTPException(413, f"The request is over the limit of {size}, after decompression.")
+    encoding = request.headers.get("content-encoding", "identity").strip().lower()
+    if encoding not in ("identity", "gzip"):
+        raise HTTPException(415, "The only Content-Encoding that is understood is gzip.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body, received = bytearray(), 0
+    inflater = zlib.decompressobj(_GZIP) if encoding == "gzip" else None
+    try:
+        async for chunk in request.stream():
+            received += len(chunk)
+            body += inflater.decompress(chunk, limit + 1 - len(body)) if inflater else chunk
+            if max(received, len(body)) > limit:
+                raise too_large
+        if inflater and (inflater.unused_data or not inflater.eof):
+            raise zlib.error
+    except zlib.error:
+        raise HTTPException(400, "The body is not one whole gzip stream.") from None
+    return bytes(body)

@@ -1,0 +1,85 @@
+"""What a route is given: the store, the part of it that this visitor may see, and links."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, TypeVar
+from urllib.parse import quote, urlencode
+
+from fastapi import Depends, Query, Request
+from sqlalchemy.engine import Connection
+
+from pipeledger.config.settings import Settings
+from pipeledger.delivery.backends.sql import SqlBackend
+from pipeledger.delivery.channel import Channel
+from pipeledger.model.errors import ConfigError
+from pipeledger.model.times import utc_now
+from pipeledger.model.urls import store_label
+from pipeledger.reports.selection import Selection, selection_of_dags
+from pipeledger.web.access import visitor_of
+from pipeledger.web.middleware import own_path
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    now: datetime
+    project: str | None = None
+    env: str | None = None
+
+    @cached_property
+    def channel(self) -> Channel:
+        channel: Channel = self.request.app.state.channel()
+        return channel
+
+    @property
+    def settings(self) -> Settings:
+        return self.channel.recorder.settings
+
+    @property
+    def backend(self) -> SqlBackend:
+        if not isinstance(self.channel.backend, SqlBackend):
+            server = store_label(self.settings.store_url)
+            raise ConfigError(f"The store is a pipeledger server, which has these pages itself. Open {server}")
+        return self.channel.backend
+
+    @cached_property
+    def allowed(self) -> Selection:
+        """All that this visitor may see."""
+        dag_ids = visitor_of(self.request).dag_ids
+        if dag_ids is None:
+            return Selection()
+        return self.read(lambda connection: selection_of_dags(connection, self.settings.scope, dag_ids))
+
+    @property
+    def within(self) -> Selection:
+        """That, in the project and environment that they chose."""
+        return replace(self.allowed, project=self.project, environment=self.env)
+
+    def read(self, work: Callable[[Connection], _Result]) -> _Result:
+        return self.backend.store.read(work)
+
+    def link(self, path: str, /, **parameters: object) -> str:
+        """Link to one of our paths, staying in the chosen project and environment."""
+        values = {"project": self.project, "env": self.env} | parameters
+        query = urlencode({name: value for name, value in values.items() if value not in (None, "")})
+        return f"{self.request.scope.get('root_path', '')}{path}{'?' * bool(query)}{query}"
+
+    def here(self, /, **changes: object) -> str:
+        """Link to this page with other parameters, at its first rows unless `page` is one of them."""
+        parameters = {**self.request.query_params, "page": None, **changes}
+        return self.link(quote(own_path(self.request)), **parameters)
+
+
+async def _visit(
+    request: Request,
+    project: Annotated[str | None, Query(description="Only this project.")] = None,
+    env: Annotated[str | None, Query(description="Only this environment.")] = None,
+) -> Visit:
+    return Visit(request, utc_now(), project or None, env or None)
+
+
+Visiting = Annotated[Visit, Depends(_visit)]
