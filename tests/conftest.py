@@ -39,8 +39,7 @@ def home(tmp_path, monkeypatch):
 def patience(request, monkeypatch):
     """A busy machine can stall for the two seconds after which a sound store is taken to hang."""
     if not request.node.get_closest_marker("real_waits"):
-        for module in ("ledger", "delivery.channel", "delivery.task_exit"):
-            monkeypatch.setattr(f"pipeledger.{module}.TASK_WAIT_SECONDS", 30.0)
+        monkeypatch.setattr("pipeledger.delivery.timeouts.TASK_WAIT_SECONDS", 30.0)
 
 
 @pytest.fixture

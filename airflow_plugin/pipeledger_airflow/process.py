@@ -12,7 +12,8 @@ from pipeledger_airflow.options import airflow_options
 from pipeledger_airflow.versions import mask_secrets
 
 if TYPE_CHECKING:
-    from pipeledger.delivery.channel import Access, Channel
+    from pipeledger.delivery.channel import Channel
+    from pipeledger.store.database import Access
 
 _CONFIG_SECONDS = 5
 

@@ -23,7 +23,7 @@ from pipeledger_dagster.op_reports import Reports
 from pipeledger_dagster.plans import split_step_key
 
 if TYPE_CHECKING:
-    from pipeledger.monitoring.slas.status import SlaStatus
+    from pipeledger.model.results import SlaStatus
 
 RESOURCE_KEY = "pipeledger"
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Any
 
+from pipeledger.common.batching import chunks
 from pipeledger.lake import retention, summaries
 from pipeledger.lake.declarations import rows_by_pipeline
 from pipeledger.lake.engine import Engine
@@ -11,10 +12,9 @@ from pipeledger.lake.locations import lake_path
 from pipeledger.lake.opening import delta_lake, spark_lake
 from pipeledger.lake.spark_views import view_statements
 from pipeledger.model.errors import ConfigError, StoreMissingError, did_you_mean
+from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, utc_now
-from pipeledger.monitoring.recompute import Difference, RebuildResult
 from pipeledger.store import tables
-from pipeledger.store.rows import chunks
 
 __all__ = ["Lake"]
 

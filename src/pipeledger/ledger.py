@@ -11,19 +11,15 @@ from uuid import uuid4
 
 from pipeledger.config.loading import is_disabled
 from pipeledger.config.settings import Options
+from pipeledger.delivery import timeouts
 from pipeledger.delivery.audit import audit_of
-from pipeledger.delivery.backends.sql import SqlBackend, TickResult
-from pipeledger.delivery.channel import TASK_WAIT_SECONDS
-from pipeledger.delivery.ingestion import IngestResult, ingest
+from pipeledger.delivery.ingestion import ingest
 from pipeledger.delivery.reloading import ReloadingChannel
-from pipeledger.lineage import queries
-from pipeledger.lineage.columns import LineageColumn
-from pipeledger.lineage.graph import LineageDataset
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import Event, RunStarted, RunType
 from pipeledger.model.ids import PipelineId, RunKey
+from pipeledger.model.results import IngestResult, LineageColumn, LineageDataset, SlaStatus, TickResult
 from pipeledger.model.times import as_utc, utc_now
-from pipeledger.monitoring.slas.status import SlaStatus
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.recorder.run import Run, finish
@@ -31,7 +27,8 @@ from pipeledger.recorder.run import Run, finish
 if TYPE_CHECKING:
     from sqlalchemy.engine import Connection
 
-__all__ = ["Ledger"]
+    from pipeledger.lineage.graph import Direction
+
 
 _Answer = TypeVar("_Answer")
 _FLUSH_SECONDS = 30.0
@@ -103,15 +100,15 @@ class Ledger:
         channel = self._channels.refresh()
         is_delivered = channel.flush(timeout)
         if is_delivered:
-            channel.flush_providers(timeout, patience=TASK_WAIT_SECONDS)
+            channel.flush_providers(timeout, patience=timeouts.TASK_WAIT_SECONDS)
         return is_delivered
 
     def close(self) -> None:
         """Deliver what is waiting, unless the store is silent for two seconds, and free the connections."""
         if self._channels:
             with never_raises("delivery", self._recorder):
-                if self._channels.current.flush(_FLUSH_SECONDS, patience=TASK_WAIT_SECONDS):
-                    self._channels.current.flush_providers(_FLUSH_SECONDS, patience=TASK_WAIT_SECONDS)
+                if self._channels.current.flush(_FLUSH_SECONDS, patience=timeouts.TASK_WAIT_SECONDS):
+                    self._channels.current.flush_providers(_FLUSH_SECONDS, patience=timeouts.TASK_WAIT_SECONDS)
                 self._channels.current.close()
 
     def tick(self, now: datetime | None = None) -> TickResult:
@@ -137,29 +134,36 @@ class Ledger:
 
     def upstream(self, dataset: str, *, depth: int | None = None) -> list[LineageDataset]:
         """Return what a dataset is made from, nearest first. One that is part of a cycle finds itself."""
-        return self._ask(partial(queries.reach, name=dataset, direction="upstream", depth=depth))
+        return self._reach(dataset, "upstream", depth)
 
     def downstream(self, dataset: str, *, depth: int | None = None) -> list[LineageDataset]:
         """Return what is made from a dataset, nearest first."""
-        return self._ask(partial(queries.reach, name=dataset, direction="downstream", depth=depth))
+        return self._reach(dataset, "downstream", depth)
 
     def column_lineage(
         self, dataset: str, column: str, *, downstream: bool = False, indirect: bool = False, depth: int | None = None
     ) -> list[LineageColumn]:
         """Return the columns that one is made from, nearest first. `indirect` adds join keys and filters."""
-        question = partial(queries.reach_columns, name=dataset, column=column, depth=depth, indirect=indirect)
+        from pipeledger.lineage.queries import reach_columns
+
+        question = partial(reach_columns, name=dataset, column=column, depth=depth, indirect=indirect)
         return self._ask(partial(question, direction="downstream" if downstream else "upstream"))
+
+    def _reach(self, dataset: str, direction: "Direction", depth: int | None) -> list[LineageDataset]:
+        from pipeledger.lineage.queries import reach  # it imports SQLAlchemy, which a worker over HTTP does without
+
+        return self._ask(partial(reach, name=dataset, direction=direction, depth=depth))
 
     def _ask(self, question: "Callable[[Connection, str], list[_Answer]]") -> list[_Answer]:
         if self._channels is None:
             return []
         channel = self._channels.refresh()
-        if not isinstance(backend := channel.backend, SqlBackend):
+        if (store := channel.backend.store) is None:
             raise ConfigError("Lineage needs the database itself. From a server, read /api/v1/lineage.")
         channel.drain()
-        backend.push_config()
+        channel.backend.push_config()
         environment = channel.recorder.settings.scope.environment
-        return backend.store.read(lambda connection: question(connection, environment))
+        return store.read(lambda connection: question(connection, environment))
 
     def _recorder(self) -> Recorder:
         assert self._channels is not None

@@ -2,6 +2,7 @@
 
 import sys
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 
 from pipeledger import Ledger
 from pipeledger.cli.app import build
@@ -18,12 +19,14 @@ def at(text):
 class Clock:
     def __init__(self, monkeypatch, now):
         self.now = now
-        build()  # loads every module that reads the time
+        # These two load every module that reads the time.
+        build()
+        import_module("pipeledger.delivery.backends.sql")
         for name, module in list(sys.modules.items()):
             if name.startswith("pipeledger.") and module is not times and getattr(module, "utc_now", None) is _REAL:
                 monkeypatch.setattr(module, "utc_now", lambda: self.now)
         # Ticks that are hours apart would otherwise be taken for an outage.
-        monkeypatch.setattr("pipeledger.monitoring.tick.SUSPICIOUS_GAP", timedelta.max)
+        monkeypatch.setattr("pipeledger.monitoring.slas.outages.SUSPICIOUS_GAP", timedelta.max)
 
     def tick(self, moment=None, **later):
         self.now = (at(moment) if isinstance(moment, str) else moment or self.now) + timedelta(**later)

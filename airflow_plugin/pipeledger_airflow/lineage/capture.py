@@ -1,6 +1,5 @@
 """Gathers a task's lineage from every source. A task that has none pays for no import and no thread."""
 
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -8,6 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from pipeledger.common.threads import BackgroundCall
 from pipeledger.model.events import Detail
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger_airflow.lineage.assets import declared_detail, hook_detail
@@ -84,10 +84,11 @@ def _in_time(work: Callable[[Callable[[Detail], None]], None]) -> list[Detail]:
     seconds = _seconds_allowed()
     found: list[Detail] = []
     if seconds > 0:
-        thread = threading.Thread(target=copy_context().run, args=[work, found.append], daemon=True)
-        thread.start()
-        thread.join(seconds)
-        if thread.is_alive():
+        call = BackgroundCall(partial(copy_context().run, work, found.append), "pipeledger-lineage")
+        if call.wait(seconds):
+            with _harmless():
+                call.result()
+        else:
             problem = f"A task's SQL lineage took over {seconds:g} s, and was left out."
             recorder().warn("airflow_lineage", f"{problem} Raise [pipeledger] lineage_timeout to keep it.")
     return list(found)

@@ -1,1 +1,1 @@
-"""The one helper each for threads, HTTP, text decoding and dates."""
+"""Plumbing, one of each: threads, HTTP, text decoding, dates and batching."""

@@ -1,9 +1,65 @@
+"""The HTTP client, for webhooks, providers and `pipeledger serve`. Its errors never quote a URL or a header."""
+
+import base64
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass
+from email.message import Message
+from http.client import HTTPException
+from ssl import SSLContext
 from typing import Any
-from urllib.request import HTTPRedirectHandler
+from urllib.error import HTTPError, URLError
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
 
 
-class NoRedirects(HTTPRedirectHandler):
-    """A redirect would take a token elsewhere, and turn a delivery into a GET that seems to succeed."""
+class UnreachableError(Exception):
+    """No whole response arrived. The message is the reason, such as "Connection refused"."""
 
-    def redirect_request(self, *_: Any) -> None:
-        return None
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: Message
+    body: bytes
+
+    @property
+    def is_ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+class _RedirectOnlyGets(HTTPRedirectHandler):
+    """A redirected POST would take its token elsewhere, and turn into a GET that seems to succeed."""
+
+    def redirect_request(self, request: Request, *details: Any) -> Request | None:
+        return super().redirect_request(request, *details) if request.data is None else None
+
+
+class HttpClient:
+    def __init__(self, timeout: float, *, tls: SSLContext | None = None, reads_body: bool = True) -> None:
+        self._timeout, self._reads_body = timeout, reads_body
+        self._opener = build_opener(_RedirectOnlyGets, HTTPSHandler(context=tls))
+
+    def request(self, url: str, body: bytes | None = None, headers: Mapping[str, str] = {}) -> Response:
+        """POST the body, or GET without one. A login in the URL is sent as basic authentication."""
+        try:
+            try:
+                reply = self._opener.open(_request(url, body, headers), timeout=self._timeout)
+            except HTTPError as error:
+                reply = error
+            with reply:
+                return Response(reply.status, reply.headers, reply.read() if self._reads_body else b"")
+        except (OSError, HTTPException, ValueError) as error:
+            reason = error.reason if isinstance(error, URLError) else error
+            raise UnreachableError(getattr(reason, "strerror", None) or type(reason).__name__) from None
+
+
+def _request(url: str, body: bytes | None, headers: Mapping[str, str]) -> Request:
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    path, query = (quote(part, safe=string.punctuation) for part in (parts.path, parts.query))
+    address = parts._replace(netloc=host, path=path, query=query).geturl()
+    request = Request(address, body, {"User-Agent": "pipeledger", **headers})
+    if login:
+        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(unquote(login).encode()).decode()}")
+    return request

@@ -1,12 +1,13 @@
 """Recording under `profile: audit`, where a record is durable once it is in the providers' outbox."""
 
 import re
-import threading
 from contextlib import closing, suppress
 
+from pipeledger.common.threads import BackgroundCall
 from pipeledger.config.files import read_text
 from pipeledger.config.settings import Settings
-from pipeledger.delivery.channel import TASK_WAIT_SECONDS, Channel
+from pipeledger.delivery import timeouts
+from pipeledger.delivery.channel import Channel
 from pipeledger.model.errors import AuditError, ConfigError
 from pipeledger.model.events import Event, OwnError
 from pipeledger.model.times import utc_now
@@ -18,7 +19,7 @@ _WAIT_SECONDS = 30.0
 _PROFILE = re.compile(r"""^[ \t]*profile[ \t]*:[ \t]*["']?audit\b""", re.IGNORECASE | re.MULTILINE)
 _accepted: Settings | None = None
 # However many hooks fail while the store is silent, one thread at most waits for it.
-_bypass: threading.Thread | None = None
+_bypass: BackgroundCall[None] | None = None
 
 
 class Audit:
@@ -75,10 +76,9 @@ def bypass_spool(recorder: Recorder, events: list[Event], error: Exception, *, w
             channel.deliver_directly([lost])
             channel.deliver_directly(events)
 
-    if recorder.settings.url and not (_bypass and _bypass.is_alive()):
-        _bypass = threading.Thread(target=deliver, name="pipeledger-delivery", daemon=True)
-        _bypass.start()
-        _bypass.join(TASK_WAIT_SECONDS if wait else 0)
+    if recorder.settings.url and (_bypass is None or _bypass.wait(0)):
+        _bypass = BackgroundCall(deliver, "pipeledger-delivery")
+        _bypass.wait(timeouts.TASK_WAIT_SECONDS if wait else 0)
 
 
 def _asks_for_audit(settings: Settings) -> bool:

@@ -1,14 +1,12 @@
 """Empties the spool into the store. An event leaves the spool only after its commit."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
-from pipeledger.delivery.backends.http import HttpBackend
-from pipeledger.delivery.backends.sql import SqlBackend
-from pipeledger.delivery.task_exit import inbox_key
+from pipeledger.common.batching import chunks
+from pipeledger.delivery.backends.protocol import Backend
 from pipeledger.model import codec
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import Event, OwnError
@@ -16,13 +14,8 @@ from pipeledger.model.ids import stable_id
 from pipeledger.model.times import utc_now
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.recorder.spool import Spool
-from pipeledger.store.queues.inbox import remove_batches, waiting_batches
-from pipeledger.store.rows import chunks
-
-Backend = SqlBackend | HttpBackend
 
 BATCH_EVENTS = 2_000
-_INBOX_BATCHES = 200
 _TURN_SECONDS = 1.0
 
 
@@ -45,19 +38,10 @@ def drain(recorder: Recorder, backend: Backend, stop_at: float = float("inf")) -
     return True
 
 
-def collect(recorder: Recorder, backend: SqlBackend, stop_at: float = float("inf")) -> bool:
-    """Apply what tasks on other hosts have left in the store's inbox. Return whether that was all."""
-    waiting = partial(waiting_batches, project_key=inbox_key(recorder), limit=_INBOX_BATCHES)
-    while batches := backend.store.read(waiting):
-        if time.monotonic() > stop_at:
-            return False
-        events: list[Event] = []
-        for parcel_id, text in batches.items():
-            events += _decode(recorder, parcel_id, text.encode())
-        for batch in chunks(events, BATCH_EVENTS):
-            deliver_or_set_aside(recorder, backend, batch)
-        backend.store.write(partial(remove_batches, ids=list(batches)), ["inbox"])
-    return True
+def deliver_inbox_batches(recorder: Recorder, backend: Backend, batches: Mapping[str, str]) -> None:
+    events = [event for batch_id, text in batches.items() for event in _decode(recorder, batch_id, text.encode())]
+    for batch in chunks(events, BATCH_EVENTS):
+        deliver_or_set_aside(recorder, backend, batch)
 
 
 def deliver_or_set_aside(recorder: Recorder, backend: Backend, events: Sequence[Event]) -> None:

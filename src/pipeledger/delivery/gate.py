@@ -1,10 +1,9 @@
 """Asks the store whether a dataset's latest write may flow downstream, within a bounded time."""
 
-import threading
 import time
-from concurrent.futures import Future
 from dataclasses import replace
 
+from pipeledger.common.threads import BackgroundCall
 from pipeledger.delivery.channel import Channel
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.errors import ConfigError, StoreUnavailableError
@@ -13,8 +12,6 @@ from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.ids import DEFAULT
 from pipeledger.model.preparation import Preparer
 from pipeledger.model.times import as_utc, utc_now
-
-__all__ = ["check_gate"]
 
 
 def check_gate(channel: Channel, request: GateRequest, timeout: float) -> GateResult:
@@ -28,22 +25,14 @@ def check_gate(channel: Channel, request: GateRequest, timeout: float) -> GateRe
         return _unavailable(recorder.describe(recorder.settings.problem or "No store is configured."))
     request = _as_stored(request, recorder.preparer)
     stop_at = time.monotonic() + timeout
-    answer: Future[GateResult] = Future()
 
-    def ask() -> None:
-        try:
-            # Without the events that are still waiting, an earlier write would be judged in place of this.
-            is_complete = channel.collect(stop_at)
-            answer.set_result(channel.backend.gate(request) if is_complete else _too_slow(timeout))
-        except Exception as error:
-            answer.set_exception(error)
+    def ask() -> GateResult:
+        # Without the events that are still waiting, an earlier write would be judged in place of this.
+        return channel.backend.gate(request) if channel.collect(stop_at) else _too_slow(timeout)
 
-    # Only a daemon thread bounds a call to a hung server and still lets the process exit.
-    threading.Thread(target=ask, name="pipeledger-gate", daemon=True).start()
+    call = BackgroundCall(ask, "pipeledger-gate")
     try:
-        return answer.result(min(timeout, threading.TIMEOUT_MAX))
-    except TimeoutError:
-        return _too_slow(timeout)
+        return call.result() if call.wait(timeout) else _too_slow(timeout)
     except ConfigError:
         raise
     except Exception as error:

@@ -1,11 +1,11 @@
 """Takes OpenLineage events to the store in batches. Their source is durable, so they skip the spool."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 from pipeledger.delivery.channel import Channel
 from pipeledger.model.events import Event
+from pipeledger.model.results import IngestResult, Rejection
 from pipeledger.openlineage.documents import DEPTH_LIMIT, Unreadable, is_too_deep
 from pipeledger.openlineage.translation import translate
 
@@ -13,20 +13,6 @@ _BATCH_EVENTS = 1_000
 # Bounds a batch's memory, however wide its tables are.
 _BATCH_COLUMNS = 100_000
 _MOST_NAMED = 1_000
-
-
-@dataclass(frozen=True)
-class Rejection:
-    place: str
-    reason: str
-
-
-@dataclass
-class IngestResult:
-    accepted: int = 0
-    rejected: int = 0
-    #: The first thousand.
-    rejections: list[Rejection] = field(default_factory=list)
 
 
 def events_from(value: Any) -> list[Event]:

@@ -1,20 +1,19 @@
 """How a task with no courier on its host delivers as it ends. A quick delivery imports no SQLAlchemy."""
 
-import threading
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
+from pipeledger.common.threads import BackgroundCall
+from pipeledger.delivery import timeouts
 from pipeledger.model.ids import stable_id
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
-from pipeledger.store.queues.inbox_insert import insert_batch, load_driver
+from pipeledger.store.queues.inbox_insert import inbox_key, insert_batch, load_driver
 
-#: The longest that a task waits for delivery.
-TASK_WAIT_SECONDS = 2.0
 _BATCH_FILES = 50
 _BATCH_BYTES = 1024 * 1024
 
-_thread: threading.Thread | None = None
+# However many tasks end while the store is silent, one thread at most waits for it.
+_delivery: BackgroundCall[None] | None = None
 
 
 def preload_driver(recorder: Recorder) -> None:
@@ -25,32 +24,22 @@ def preload_driver(recorder: Recorder) -> None:
 
 def deliver_at_task_exit(recorder: Recorder, orchestrator: str) -> None:
     """Wait two seconds at most, and not at all beside a courier or while the store is marked down."""
+    global _delivery
     spool = recorder.spool
     if recorder.settings.url is None or spool.has_courier() or spool.is_marked_down():
         return
 
+    @never_raises("delivery", lambda: recorder)
     def deliver() -> None:
         if not _post(recorder, orchestrator):
             _deliver_in_full(recorder)
 
-    if not _ends_in_time(never_raises("delivery", lambda: recorder)(deliver)):
-        recorder.warn("delivery", "The store did not answer in time. Events wait in the spool.")
-        spool.mark_down()
-
-
-def inbox_key(recorder: Recorder) -> str:
-    return stable_id("inbox", recorder.settings.scope.project, recorder.settings.scope.environment)
-
-
-def _ends_in_time(work: Callable[[], None]) -> bool:
-    """Only a daemon thread bounds a call to a hung server and still lets the process exit."""
-    global _thread
-    if _thread and _thread.is_alive():
-        return False
-    _thread = threading.Thread(target=work, name="pipeledger-handover", daemon=True)
-    _thread.start()
-    _thread.join(TASK_WAIT_SECONDS)
-    return not _thread.is_alive()
+    if _delivery is None or _delivery.wait(0):
+        _delivery = BackgroundCall(deliver, "pipeledger-delivery")
+        if _delivery.wait(timeouts.TASK_WAIT_SECONDS):
+            return
+    recorder.warn("delivery", "The store did not answer in time. Events wait in the spool.")
+    spool.mark_down()
 
 
 def _post(recorder: Recorder, orchestrator: str) -> bool:
@@ -69,7 +58,7 @@ def _post(recorder: Recorder, orchestrator: str) -> bool:
         if not content.isascii() or b"\0" in content:
             return False
         if content and not insert_batch(
-            settings.store_url, settings.file.schema, inbox_key(recorder), source, content.decode()
+            settings.store_url, settings.file.schema, inbox_key(scope.project_id), source, content.decode()
         ):
             return False
         recorder.spool.remove(taken)
@@ -79,9 +68,6 @@ def _post(recorder: Recorder, orchestrator: str) -> bool:
 def _deliver_in_full(recorder: Recorder) -> None:
     from pipeledger.delivery.channel import Channel
 
-    channel = Channel(recorder, "create")
-    try:
+    # A fleet of idle processes must not hold the store's connections.
+    with closing(Channel(recorder, "create")) as channel:
         channel.drain()
-    finally:
-        # A fleet of idle processes must not hold the store's connections.
-        channel.close()

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from pipeledger.delivery.backends.sql import TickResult
 from pipeledger.delivery.reloading import ReloadingChannel
+from pipeledger.model.results import TickResult
 from pipeledger.recorder.never_raises import never_raises
 
 

@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 from sqlalchemy import Table
 
+from pipeledger.common.batching import chunks
 from pipeledger.lake import expected, queries, summaries
 from pipeledger.lake.declarations import load_projects, rows_by_pipeline
 from pipeledger.lake.engine import Engine, literal
@@ -13,7 +14,6 @@ from pipeledger.model.times import latest, start_of
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_in
 from pipeledger.store.projects import ProjectId, project_key
-from pipeledger.store.rows import chunks
 from pipeledger.summaries.retention import ABANDONED, horizons_of
 
 

@@ -12,8 +12,9 @@ from sqlalchemy import Table
 from pipeledger.lake import expected, guard
 from pipeledger.lake.declarations import load_projects, rows_by_pipeline
 from pipeledger.lake.engine import Engine, among, literal, rows_of
+from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, start_of
-from pipeledger.monitoring.recompute import Difference, RebuildResult, compare, difference_in, is_open
+from pipeledger.monitoring.recompute import compare, difference_in, is_open
 from pipeledger.store import tables
 from pipeledger.store.guard import CLAIM_LIFETIME
 from pipeledger.store.pipelines.declarations import pipeline_in

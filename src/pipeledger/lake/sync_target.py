@@ -8,12 +8,13 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import Date, Table
 
+from pipeledger.common.batching import chunks
 from pipeledger.lake.arrow import schema_of, to_arrow
 from pipeledger.lake.delta import DeltaLake
 from pipeledger.lake.engine import literal
 from pipeledger.model.times import start_of
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, chunks
+from pipeledger.store.rows import Row
 from pipeledger.store.sync.days import BATCH, UNDATED, dating_column
 
 

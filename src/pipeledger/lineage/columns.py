@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.graph import Direction, Edge
 from pipeledger.model.events import ALL_COLUMNS
+from pipeledger.model.results import LineageColumn
 from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch_in
 
@@ -16,19 +17,6 @@ from pipeledger.store.rows import Row, fetch_in
 Place = tuple[str, str]
 
 _EDGE, _DATASET = tables.column_edges.c, tables.datasets.c
-
-
-@dataclass(frozen=True)
-class LineageColumn:
-    namespace: str
-    name: str
-    #: "*" where every column of the dataset is shaped by a filter or a join.
-    column: str
-    depth: int
-    key: str
-    owner: str | None = None
-    #: `direct`, or `indirect` for a join key or a filter.
-    kind: str = "direct"
 
 
 @dataclass(frozen=True)

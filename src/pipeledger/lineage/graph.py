@@ -7,22 +7,14 @@ from typing import Literal
 from sqlalchemy import select, true
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
+from pipeledger.model.results import LineageDataset
 from pipeledger.store import tables
-from pipeledger.store.rows import chunks, narrowed
+from pipeledger.store.rows import narrowed
 
 Direction = Literal["upstream", "downstream"]
 
 _EDGE, _DATASET = tables.edges.c, tables.datasets.c
-
-
-@dataclass(frozen=True)
-class LineageDataset:
-    namespace: str
-    name: str
-    #: 1 for a direct neighbour.
-    depth: int
-    key: str
-    owner: str | None = None
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ import json
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.lineage.columns import LineageColumn, columns_of, walk_columns
-from pipeledger.lineage.graph import Direction, LineageDataset, walk
+from pipeledger.lineage.columns import columns_of, walk_columns
+from pipeledger.lineage.graph import Direction, walk
 from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.model.errors import ConfigError, did_you_mean
+from pipeledger.model.results import LineageColumn, LineageDataset
 from pipeledger.store import tables
 
 

@@ -37,6 +37,10 @@ class Scope:
     ignore: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
 
+    @property
+    def project_id(self) -> tuple[str, str]:
+        return self.project, self.environment
+
     def source_of(self, orchestrator: str) -> str:
         return orchestrator if self.source is None else self.source
 

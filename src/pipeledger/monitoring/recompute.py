@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -10,6 +9,7 @@ from sqlalchemy import Table, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import RUN_COMPLETION
+from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, start_of
 from pipeledger.monitoring.slas import status as sla
 from pipeledger.monitoring.slas.evaluation import judge_subjects
@@ -27,25 +27,6 @@ from pipeledger.summaries.daily import Day, days_by_pipeline, load_days_between,
 
 #: Pipelines for each transaction: few enough that live writers never wait long.
 BATCH = 10
-
-
-@dataclass(frozen=True)
-class Difference:
-    table: str
-    project: str
-    environment: str
-    pipeline: str
-    #: The date or run id, where the table has more than one row for a pipeline.
-    row: str | None
-    column: str
-    stored: Any
-    expected: Any
-
-
-@dataclass(frozen=True)
-class RebuildResult:
-    runs: int
-    live_claims: int
 
 
 def rebuild(

@@ -1,69 +1,111 @@
-"""The part of a tick that runs in the store: slide the windows, judge, and open and close incidents."""
+"""Every step of a tick, in order.
 
-from dataclasses import dataclass
+The caller, `Channel.tick`, drains its host's spool and the inbox first, and flushes the providers afterwards.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.config.settings import Settings
+from pipeledger.model.errors import PipeledgerError
+from pipeledger.model.results import TickResult
+from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import utc_now
+from pipeledger.monitoring.alerts.destinations import Routes
+from pipeledger.monitoring.alerts.outbox import queue_messages
+from pipeledger.monitoring.alerts.sending import send_outbox
+from pipeledger.monitoring.alerts.transports import send_heartbeat
+from pipeledger.monitoring.anomalies.review import judge_writes
 from pipeledger.monitoring.causes.diagnosis import Diagnosis
+from pipeledger.monitoring.incidents.audit_gaps import review_audit
 from pipeledger.monitoring.incidents.breaches import review_slas
 from pipeledger.monitoring.incidents.early_warning import review_risks
 from pipeledger.monitoring.incidents.failures import review_failures, review_sources
-from pipeledger.monitoring.incidents.lifecycle import AlertCounts
-from pipeledger.monitoring.slas import status as sla
+from pipeledger.monitoring.recompute import rebuild
+from pipeledger.monitoring.slas.history import update_history
+from pipeledger.monitoring.slas.outages import note_tick
+from pipeledger.monitoring.slas.probes import run_probes
+from pipeledger.monitoring.slas.status import count_slas, judge_all, verdicts_where
 from pipeledger.rules.slas.freshness import BREACHED
-from pipeledger.rules.slas.outage_grace import LONGEST_WAIT, SUSPICIOUS_GAP, Outage, breaches_wait
-from pipeledger.store import heartbeats
+from pipeledger.store import guard
+from pipeledger.store.database import Store
 from pipeledger.summaries.health import slide_windows
 
-
-@dataclass(frozen=True)
-class Backlog:
-    """What this host's spool knows of events that have not arrived."""
-
-    saw_outage: bool
-    is_behind: bool
+#: Stores one of pipeledger's own errors, given the component that had it.
+ReportError = Callable[[str, Exception | str], None]
 
 
-@dataclass(frozen=True)
-class Judged:
-    at: datetime
-    slas: int
-    breached: int
-    counts: AlertCounts
-    #: New breaches were held back for events that are still on their way.
-    is_waiting: bool
+def run_tick(
+    store: Store, settings: Settings, backlog: Backlog, now: datetime | None, report: ReportError
+) -> TickResult:
+    file, project = settings.file, settings.scope.project_id
+    routes, anomalies = Routes(file.routes), 0
+
+    for key in store.read(partial(guard.pipelines_to_retry, now=utc_now())):
+        with _isolated("derived_tables", report):
+            store.write(partial(rebuild, keys=[key], now=utc_now()), [key])
+    with _isolated("probes", report):
+        run_probes(store, dict(file.connections), project, now)
+    result = store.write(partial(_judge_and_queue, settings, routes, backlog, now))
+    with _isolated("anomalies", report):
+        anomalies = judge_writes(store, now)
+    if anomalies:
+        store.write(partial(queue_messages, routes=routes, own=project, now=now or utc_now()))
+    sent = send_outbox(store, routes, now)
+    with _isolated("sla_history", report):
+        # History is of what has happened, whatever time the tick was asked to judge.
+        store.write(partial(update_history, now=min(result.at, utc_now())))
+    if file.heartbeat_url and (failure := send_heartbeat(file.heartbeat_url)):
+        report("heartbeat", f"The heartbeat was not sent. {failure.reason}")
+    return replace(result, opened=result.opened + anomalies, sent=sent.sent, failed_to_send=sent.failed)
 
 
-def judge_everything(connection: Connection, backlog: Backlog, now: datetime | None) -> Judged:
+def _judge_and_queue(
+    settings: Settings, routes: Routes, backlog: Backlog, now: datetime | None, connection: Connection
+) -> TickResult:
+    """Judge every SLA, open and close incidents, and queue their messages: one transaction, under every lock."""
     # The clock is read under the lock, so that ticks take effect in the order of their times.
     clock = utc_now()
     now = now or clock
-    outage = _current_outage(connection, backlog, clock)
-    heartbeats.save_tick(connection, heartbeats.LastTick(clock, outage))
-    seen = heartbeats.sources_seen(connection).values()
-    is_waiting = breaches_wait(outage, backlog.is_behind, seen, max(now, clock))
-
+    is_waiting = note_tick(connection, backlog, clock, now)
     slide_windows(connection, now)
-    judged = sla.judge_all(connection, now)
+    judged = judge_all(connection, now)
     counts = review_sources(connection, now, hold_new=is_waiting)
     diagnosis = Diagnosis(connection, now)
     counts += review_failures(connection, diagnosis, now)
     risks = review_risks(connection, diagnosis, now)
     counts += review_slas(connection, diagnosis, judged, risks, now, hold_new=is_waiting)
-    breached = len(sla.verdicts_where(connection, [BREACHED]))
-    return Judged(now, sla.count_slas(connection), breached, counts, is_waiting)
+    if settings.file.is_audited:
+        review_audit(connection, settings, now)
+    queue_messages(connection, routes, settings.scope.project_id, now)
+    breached = len(verdicts_where(connection, [BREACHED]))
+    return TickResult(now, count_slas(connection), breached, counts.opened, counts.resolved, 0, 0, is_waiting)
 
 
-def _current_outage(connection: Connection, backlog: Backlog, clock: datetime) -> Outage | None:
-    last = heartbeats.last_tick(connection)
-    if last is None:
-        return Outage(clock, clock) if backlog.saw_outage or backlog.is_behind else None
-    # One wait at a time, and a spool that never empties earns only one: neither may hold a breach for ever.
-    if last.outage and (backlog.is_behind or clock - last.outage.ended_at < LONGEST_WAIT):
-        return last.outage
-    # Nor does one wait follow straight on another, as it would with ticks that are always far apart.
-    just_waited = last.outage is not None and last.at - last.outage.ended_at < LONGEST_WAIT
-    is_suspect = backlog.saw_outage or backlog.is_behind or clock - last.at > SUSPICIOUS_GAP
-    return Outage(last.at, clock) if is_suspect and not just_waited else None
+def alert_failures(store: Store, settings: Settings) -> SendCounts:
+    """Run only the steps that alert on failed runs and their recoveries, which need not wait for a tick."""
+    routes = Routes(settings.file.routes)
+
+    def review(connection: Connection) -> None:
+        now = utc_now()
+        review_failures(connection, Diagnosis(connection, now), now)
+        queue_messages(connection, routes, settings.scope.project_id, now)
+
+    store.write(review)
+    return send_outbox(store, routes)
+
+
+@contextmanager
+def _isolated(component: str, report: ReportError) -> Iterator[None]:
+    """Report a step's error and go on, so that it does not cost every pipeline its alerts."""
+    try:
+        yield
+    except PipeledgerError:
+        raise
+    except Exception as error:
+        report(component, error)

@@ -6,7 +6,10 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any
+
+from pipeledger.common.threads import BackgroundCall
 
 _POLL_SECONDS = 0.1
 _CANCEL_SECONDS = 0.2
@@ -98,17 +101,7 @@ class _DaemonExecutor(ThreadPoolExecutor):
         self._slots = threading.Semaphore(16)
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
-        future: Future[Any] = Future()
-
-        def run() -> None:
-            try:
-                if future.set_running_or_notify_cancel():
-                    future.set_result(function(*args, **kwargs))
-            except BaseException as error:
-                future.set_exception(error)
-            finally:
-                self._slots.release()
-
         self._slots.acquire()
-        threading.Thread(target=run, name="pipeledger-provider", daemon=True).start()
-        return future
+        call = BackgroundCall(partial(function, *args, **kwargs), "pipeledger-provider")
+        call.add_done_callback(lambda _: self._slots.release())
+        return call

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.providers.event_loop import Host, NoAnswerError
 from pipeledger.providers.loading import Loaded
 from pipeledger.providers.protocol import EVENTS, Capability, ProviderContext, RecordRejectedError
 from pipeledger.providers.records import Record, record_from
 from pipeledger.store.queues.provider_outbox import OutboxEntry, Progress
-from pipeledger.store.rows import chunks
 
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 2.0

@@ -43,6 +43,6 @@ def unmatched_entries(connection: Connection, settings: Settings) -> list[str]:
 
 def unapplied_retention(connection: Connection, settings: Settings) -> dict[projects.ProjectId, Retention]:
     """Return this config's retention, if the store has yet to take it in."""
-    declared, project = settings.file.declared, (settings.scope.project, settings.scope.environment)
+    declared, project = settings.file.declared, settings.scope.project_id
     is_new = declared and projects.config_state(connection, project, declared) == "new"
     return {project: declared.retention} if declared and is_new else {}

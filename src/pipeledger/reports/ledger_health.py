@@ -49,7 +49,7 @@ def config_notes(connection: Connection, settings: Settings) -> list[Notice]:
         "To go back to it, run: pipeledger config apply",
         "new": "is not in the store yet. The next run or tick applies it, or run: pipeledger config apply",
     }
-    message = messages.get(projects.config_state(connection, (scope.project, scope.environment), declared))
+    message = messages.get(projects.config_state(connection, scope.project_id, declared))
     return [Notice("config", f"{settings.config_path} {message}")] if message else []
 
 

@@ -1,24 +1,16 @@
 """Reads and writes in sets. The caller holds the locks, so plain deletes and inserts are safe."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Table, bindparam, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
+
 Row = dict[str, Any]
-_Item = TypeVar("_Item")
-# Under every engine's limit on the parameters of one statement.
-_CHUNK = 900
 _BULK = 50
-
-
-def chunks(items: Iterable[_Item], size: int = _CHUNK) -> Iterator[list[_Item]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
 
 
 def fetch(connection: Connection, query: Any, **parameters: Any) -> list[Row]:

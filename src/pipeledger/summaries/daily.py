@@ -6,13 +6,14 @@ from datetime import date, timedelta
 from sqlalchemy import and_, bindparam, or_, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.times import start_of
 from pipeledger.rules.billing import ESTIMATED, NO_COST
 from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_columns, pipeline_in
-from pipeledger.store.rows import Row, chunks, fetch, fetch_in, save
+from pipeledger.store.rows import Row, fetch, fetch_in, save
 from pipeledger.store.runs.pipeline_runs import FIGURE_COLUMNS, RunFigures, figures_in
 from pipeledger.summaries.billing import billed_days, with_bills
 

@@ -11,12 +11,13 @@ from fastapi import Depends, Query, Request
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
-from pipeledger.delivery.backends.sql import SqlBackend
+from pipeledger.delivery.backends.protocol import Backend
 from pipeledger.delivery.channel import Channel
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.times import utc_now
 from pipeledger.model.urls import store_label
 from pipeledger.reports.selection import Selection, selection_of_dags
+from pipeledger.store.database import Store
 from pipeledger.web.access import visitor_of
 from pipeledger.web.middleware import own_path
 
@@ -40,10 +41,15 @@ class Visit:
         return self.channel.recorder.settings
 
     @property
-    def backend(self) -> SqlBackend:
-        if not isinstance(self.channel.backend, SqlBackend):
+    def store(self) -> Store:
+        if (store := self.channel.backend.store) is None:
             server = store_label(self.settings.store_url)
             raise ConfigError(f"The store is a pipeledger server, which has these pages itself. Open {server}")
+        return store
+
+    @property
+    def backend(self) -> Backend:
+        _ = self.store  # one server must not pass calls on to another
         return self.channel.backend
 
     @cached_property
@@ -60,7 +66,7 @@ class Visit:
         return replace(self.allowed, project=self.project, environment=self.env)
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
-        return self.backend.store.read(work)
+        return self.store.read(work)
 
     def link(self, path: str, /, **parameters: object) -> str:
         """Link to one of our paths, staying in the chosen project and environment."""

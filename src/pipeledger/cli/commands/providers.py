@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Show what each provider has been sent, what waits for it, and what was dropped."""
     settings = report_settings(options)
-    project = settings.scope.project, settings.scope.environment
+    project = settings.scope.project_id
     names = settings.file.declared.providers if settings.file.declared else ()
     with open_store(settings) as store:
         statuses = store.read(lambda connection: provider_outbox.provider_statuses(connection, *project, names))

@@ -8,13 +8,14 @@ from pipeledger.cli import commands, output
 from pipeledger.cli.lakes import LakeEngine, SparkUrl, open_lake
 from pipeledger.cli.options import Project, read_time
 from pipeledger.cli.stores import configured_store, selection
+from pipeledger.common.batching import chunks
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.formatting import counted
+from pipeledger.model.results import RebuildResult
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring import recompute
 from pipeledger.reports.names import narrowed, pipeline_keys
-from pipeledger.store.rows import chunks
 
 PANEL = commands.UPKEEP
 
@@ -53,7 +54,7 @@ def command(
 
 def _rebuild_database(
     options: Options, first_day: date, pipeline: str | None, project: str | None, max_age_minutes: int
-) -> tuple[list[str], list[recompute.RebuildResult]]:
+) -> tuple[list[str], list[RebuildResult]]:
     within = selection(options, project)
     rebuild = partial(
         recompute.rebuild, since=first_day, claim_lifetime=timedelta(minutes=max_age_minutes), reprice=True

@@ -3,8 +3,8 @@ from pipeledger.cli.options import AsJson
 from pipeledger.cli.stores import open_channel
 from pipeledger.config.loading import is_disabled
 from pipeledger.config.settings import Options
-from pipeledger.delivery.backends.sql import TickResult
 from pipeledger.model.formatting import counted
+from pipeledger.model.results import TickResult
 from pipeledger.model.times import format_time
 
 PANEL = commands.MONITORING

@@ -7,12 +7,13 @@ from pipeledger.cli import commands, output
 from pipeledger.cli.lakes import LakeEngine, SparkUrl, open_lake
 from pipeledger.cli.options import AsJson, Project
 from pipeledger.cli.stores import reading, selection
+from pipeledger.common.batching import chunks
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import counted
+from pipeledger.model.results import Difference
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring import recompute
 from pipeledger.reports.names import narrowed, pipeline_keys
-from pipeledger.store.rows import chunks
 
 PANEL = commands.UPKEEP
 _MOST_SHOWN = 50
@@ -49,11 +50,9 @@ def command(
         output.exit_with_findings()
 
 
-def _verify_database(
-    options: Options, pipeline: str | None, project: str | None
-) -> tuple[list[str], list[recompute.Difference]]:
+def _verify_database(options: Options, pipeline: str | None, project: str | None) -> tuple[list[str], list[Difference]]:
     within = selection(options, project)
-    differences: list[recompute.Difference] = []
+    differences: list[Difference] = []
     with reading(options) as store, output.progress("Verifying") as advance:
         keys = store.read(lambda connection: pipeline_keys(connection, narrowed(connection, within, pipeline)))
         for index, batch in enumerate(chunks(keys, recompute.BATCH)):

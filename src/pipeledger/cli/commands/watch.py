@@ -11,10 +11,10 @@ from pipeledger.cli.options import read_duration
 from pipeledger.config.loading import is_disabled, load_valid_settings
 from pipeledger.config.settings import Options
 from pipeledger.delivery.audit import check_profile
-from pipeledger.delivery.backends.sql import TickResult
 from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.delivery.ticker import keep_ticking
 from pipeledger.model.durations import format_duration
+from pipeledger.model.results import TickResult
 
 PANEL = commands.MONITORING
 

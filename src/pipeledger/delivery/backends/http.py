@@ -4,17 +4,14 @@ import gzip
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from http import HTTPStatus
-from http.client import HTTPException
 from typing import Any, TypeVar, cast
-from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import Request, build_opener
 
-from pipeledger.common.http import NoRedirects
+from pipeledger.common.http import HttpClient, Response, UnreachableError
 from pipeledger.config.settings import Settings
 from pipeledger.delivery.backends.http_messages import (
     WORKER_PATH,
@@ -24,16 +21,14 @@ from pipeledger.delivery.backends.http_messages import (
     Receipt,
     TickRequest,
 )
-from pipeledger.delivery.backends.sql import TickResult
 from pipeledger.model import codec
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.errors import ConfigError, StoreUnavailableError
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.results import SlaStatus, TickResult
+from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.urls import store_label
-from pipeledger.monitoring.alerts.sending import SendCounts
-from pipeledger.monitoring.slas.status import SlaStatus
-from pipeledger.monitoring.tick import Backlog
 from pipeledger.recorder.recorder import logger
 
 _Answer = TypeVar("_Answer")
@@ -46,21 +41,24 @@ _TOKEN_HINTS: dict[int, str] = {
 
 
 class HttpBackend:
+    store = None
+
     def __init__(self, settings: Settings, describe: Callable[[BaseException | str], str]) -> None:
-        #: When the server last answered, on the monotonic clock.
         self.answered_at = 0.0
         self._settings = settings
         self._describe = describe
-        self._opener = build_opener(NoRedirects)
+        self._client = HttpClient(_TIMEOUT_SECONDS)
         self._has_pushed_config = False
 
     def deliver(self, events: Sequence[Event]) -> None:
-        """Return once the server has committed them. Raise ValueError if it never will."""
         self.push_config()
         for body in _bodies(events):
             # Only our own receipt counts. Any other server's 200 would empty the spool into nothing.
             if self.post(f"{WORKER_PATH}/deliver", body, "application/x-ndjson") != {"committed": body.count(b"\n")}:
                 raise self._unavailable("its answer is not that of pipeledger serve.")
+
+    def drain_inbox(self, deliver: Callable[[Mapping[str, str]], None], stop_at: float) -> bool:
+        return True  # the server drains its own
 
     def tick(self, backlog: Backlog, now: datetime | None = None) -> TickResult:
         self.push_config()
@@ -111,42 +109,40 @@ class HttpBackend:
         return checked
 
     def post(self, path: str, body: bytes, content_type: str = "application/json") -> Any:
-        """Raise ValueError if the server turns the request down for what it holds."""
+        """Return the server's JSON. Raise ValueError if it rejects the request for what it holds."""
+        url, headers = f"{self._settings.store_url}{path}", self._headers(content_type)
         try:
-            with self._opener.open(self._request(path, body, content_type), timeout=_TIMEOUT_SECONDS) as reply:
-                answer = json.load(reply)
-        except HTTPError as error:
-            with error:
-                raise self._refusal(error) from None
-        except (OSError, HTTPException, ValueError) as error:
-            raise self._unavailable(str(getattr(error, "reason", error))) from None
+            response = self._client.request(url, gzip.compress(body, 1), headers)
+            answer = json.loads(response.body) if response.is_ok else None
+        except (UnreachableError, ValueError) as error:
+            raise self._unavailable(str(error)) from None
+        if not response.is_ok:
+            raise self._error_for(response)
         self.answered_at = time.monotonic()
         return answer
 
-    def _request(self, path: str, body: bytes, content_type: str) -> Request:
+    def _headers(self, content_type: str) -> dict[str, str]:
         url, token = self._settings.store_url, os.environ.get("PIPELEDGER_TOKEN", "").strip()
         if "@" in urlsplit(url).netloc or "?" in url:
             raise ConfigError("A server's URL takes no login and no query. Put its token in PIPELEDGER_TOKEN.")
         if not (token.isascii() and token.isprintable()):
             raise ConfigError("PIPELEDGER_TOKEN may hold only printable ASCII characters.")
-        scope = self._settings.scope
-        headers = {
+        return {
             "Content-Type": content_type,
             "Content-Encoding": "gzip",
-            "Pipeledger-Project": json.dumps([scope.project, scope.environment]),
+            "Pipeledger-Project": json.dumps(self._settings.scope.project_id),
         } | ({"Authorization": f"Bearer {token}"} if token else {})
-        return Request(f"{url}{path}", gzip.compress(body, 1), headers)
 
-    def _refusal(self, error: HTTPError) -> Exception:
+    def _error_for(self, response: Response) -> Exception:
         try:
-            detail = str(json.load(error)["detail"])
-        except (OSError, HTTPException, ValueError, KeyError, TypeError):
+            detail = str(json.loads(response.body)["detail"])
+        except (ValueError, KeyError, TypeError):
             detail = ""
-        if error.code == HTTPStatus.CONFLICT and detail:
+        if response.status == HTTPStatus.CONFLICT and detail:
             return ConfigError(detail)
-        if error.code in (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY):
-            return ValueError(f"The server answered {error.code}. {detail}")
-        return self._unavailable(f"it answered {error.code}. {_TOKEN_HINTS.get(error.code, detail)}".strip())
+        if response.status in (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY):
+            return ValueError(f"The server answered {response.status}. {detail}")
+        return self._unavailable(f"it answered {response.status}. {_TOKEN_HINTS.get(response.status, detail)}".strip())
 
     def _unavailable(self, reason: str) -> StoreUnavailableError:
         label = store_label(self._settings.store_url)

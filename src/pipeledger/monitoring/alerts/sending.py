@@ -1,21 +1,22 @@
 """Sends the outbox. A lease on each message keeps two senders from both sending it."""
 
-import threading
 import time
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
 from sqlalchemy import or_, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.threads import BackgroundCall
 from pipeledger.model.errors import PipeledgerError
+from pipeledger.model.ticks import SendCounts
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.alerts.apprise_services import SENDER_THREAD
 from pipeledger.monitoring.alerts.destinations import Routes
 from pipeledger.monitoring.alerts.messages import message_in
 from pipeledger.monitoring.alerts.outbox import PENDING, SENT
 from pipeledger.monitoring.alerts.transports import SendFailure, send
+from pipeledger.recorder.recorder import logger
 from pipeledger.store import tables
 from pipeledger.store.database import Store
 from pipeledger.store.rows import Row, fetch
@@ -29,12 +30,6 @@ _LOCK = ["outbox"]
 _TABLE = tables.deliveries
 
 
-@dataclass(frozen=True)
-class SendCounts:
-    sent: int = 0
-    failed: int = 0
-
-
 def send_outbox(store: Store, routes: Routes, now: datetime | None = None) -> SendCounts:
     """Each destination has its own thread, so one that hangs delays no other."""
     if not routes:
@@ -45,20 +40,14 @@ def send_outbox(store: Store, routes: Routes, now: datetime | None = None) -> Se
         queues.setdefault(row["destination_key"], []).append(row)
     results: list[bool] = []
     stop_at = time.monotonic() + _ROUND_SECONDS
-    threads = [
-        threading.Thread(
-            target=_send_queue,
-            args=(store, destination.url, queues[key], due_by, stop_at, results),
-            name=SENDER_THREAD,
-            daemon=True,
-        )
-        for key, destination in routes.destinations.items()
-        if key in queues and destination.url
+    calls = [
+        BackgroundCall(partial(_send_queue, store, one.url, queues[key], due_by, stop_at, results), SENDER_THREAD)
+        for key, one in routes.destinations.items()
+        if key in queues and one.url
     ]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(max(0.0, stop_at + _ROUND_SECONDS - time.monotonic()))
+    for call in calls:
+        if call.wait(stop_at + _ROUND_SECONDS - time.monotonic()) and (error := call.exception()):
+            logger.warning("pipeledger: sending alerts failed with %s", type(error).__name__)
     return SendCounts(results.count(True), results.count(False))
 
 

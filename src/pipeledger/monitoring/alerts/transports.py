@@ -1,17 +1,13 @@
 """Our JSON webhook for http(s) URLs, and Apprise for every other."""
 
-import base64
-import urllib.error
-import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from pipeledger.common.http import NoRedirects
+from pipeledger.common.http import HttpClient, UnreachableError
+from pipeledger.config.variables import expand
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.times import as_utc, utc_now
 from pipeledger.model.urls import scheme_of
@@ -37,10 +33,10 @@ def send(url: str, message: Message, recipient: str | None = None) -> SendFailur
     try:
         if scheme_of(url) in ("http", "https"):
             headers = {"Content-Type": "application/json", "Idempotency-Key": message.delivery_id}
-            _request(url, message.as_json().encode(), headers, NoRedirects)
-        elif status := notify(url, message, recipient):
+            return _request(url, message.as_json().encode(), headers)
+        if status := notify(url, message, recipient):
             return _answered(status, "60" if status == HTTPStatus.TOO_MANY_REQUESTS else None, "service")
-        elif status is not None:
+        if status is not None:
             reason = "The service did not accept the message. Check the URL's token and address."
             return SendFailure(reason, holds_destination=recipient is None)
     except Exception as error:
@@ -48,32 +44,24 @@ def send(url: str, message: Message, recipient: str | None = None) -> SendFailur
     return None
 
 
-def ping(url: str) -> SendFailure | None:
-    """Tell a dead man's switch that all is well."""
+def send_heartbeat(configured_url: str) -> SendFailure | None:
+    """Ping a dead man's switch."""
     try:
-        _request(url, None, {})
+        return _request(expand(configured_url, "alerts.heartbeat_url"), None, {})
     except Exception as error:
         return _failure(error)
-    return None
 
 
-def _request(url: str, body: bytes | None, headers: dict[str, str], *handlers: Any) -> None:
-    parts = urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@")
-    request = urllib.request.Request(parts._replace(netloc=host).geturl(), body, headers | {"User-Agent": "pipeledger"})
-    if login:
-        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(unquote(login).encode()).decode()}")
-    urllib.request.build_opener(*handlers).open(request, timeout=_TIMEOUT_SECONDS).close()
+def _request(url: str, body: bytes | None, headers: dict[str, str]) -> SendFailure | None:
+    # A receiver that has sent its status has the message, however long its body takes.
+    response = HttpClient(_TIMEOUT_SECONDS, reads_body=False).request(url, body, headers)
+    return None if response.is_ok else _answered(response.status, response.headers.get("Retry-After"), "webhook")
 
 
 def _failure(error: Exception) -> SendFailure:
     if isinstance(error, PipeledgerError):
         return SendFailure(str(error))
-    if isinstance(error, urllib.error.HTTPError):
-        error.close()
-        return _answered(error.code, error.headers.get("Retry-After"), "webhook")
-    reason = getattr(error, "reason", error)
-    return SendFailure(f"Sending failed: {getattr(reason, 'strerror', None) or type(reason).__name__}.")
+    return SendFailure(f"Sending failed: {error if isinstance(error, UnreachableError) else type(error).__name__}.")
 
 
 def _answered(code: int, retry_after: str | None, who: str) -> SendFailure:

@@ -8,6 +8,7 @@ from functools import partial
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.anomalies.findings import ReviewedRange, save_findings
 from pipeledger.monitoring.anomalies.incidents import alert_on
@@ -20,7 +21,7 @@ from pipeledger.store import tables
 from pipeledger.store.database import Store
 from pipeledger.store.queues import anomaly_queue
 from pipeledger.store.queues.anomaly_queue import WriteRange
-from pipeledger.store.rows import Row, chunks, fetch_by
+from pipeledger.store.rows import Row, fetch_by
 
 #: What is not judged in this time waits for the next tick.
 BUDGET_SECONDS = 20.0

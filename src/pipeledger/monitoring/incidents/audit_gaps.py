@@ -22,7 +22,7 @@ _LOOK_BACK = timedelta(days=7)
 
 
 def review_audit(connection: Connection, settings: Settings, now: datetime) -> None:
-    project = settings.scope.project, settings.scope.environment
+    project = settings.scope.project_id
     _review_gaps(connection, *project, now)
     names = settings.file.declared.providers if settings.file.declared else ()
     failing = failing_durables(connection, [Subscriber(*project, name) for name in names])

@@ -1,6 +1,5 @@
 """Runs the probes that are due, each in a thread of its own and once across all tickers."""
 
-import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from functools import partial
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.threads import BackgroundCall
 from pipeledger.config.variables import expand
 from pipeledger.model.declarations import TABLE_MAX_TIMESTAMP, Probe
 from pipeledger.model.errors import ConfigError
@@ -53,17 +53,11 @@ def run_probes(store: Store, connections: Mapping[str, str], project: ProjectId,
     due = store.read(partial(_find_due, urls, project, started_at)) if urls else {}
     if not (claimed := due and store.write(partial(_claim, due, started_at), _LOCK)):
         return
-    answers: dict[str, datetime | str | None] = {}
-    begun = time.monotonic()
-    # Only a daemon thread bounds a call to a hung server and still lets the process exit.
-    threads = {
-        key: threading.Thread(target=_ask, args=(key, one, answers), daemon=True) for key, one in claimed.items()
-    }
-    for thread in threads.values():
-        thread.start()
-    for key, thread in threads.items():
-        thread.join(max(0.0, begun + claimed[key].probe.timeout_seconds - time.monotonic()))
-    store.write(partial(_save, claimed, dict(answers), started_at, now or utc_now()))
+    calls = {key: BackgroundCall(partial(_ask, due), "pipeledger-probe") for key, due in claimed.items()}
+    for key, call in calls.items():
+        call.wait(call.started_at + claimed[key].probe.timeout_seconds - time.monotonic())
+    answers = {key: call.result() for key, call in calls.items() if call.done()}
+    store.write(partial(_save, claimed, answers, started_at, now or utc_now()))
 
 
 def _usable(connections: Mapping[str, str]) -> dict[str, str]:
@@ -112,12 +106,13 @@ def _claim(due: Mapping[str, _Due], now: datetime, connection: Connection) -> di
     return ours
 
 
-def _ask(key: str, due: _Due, answers: dict[str, datetime | str | None]) -> None:
+def _ask(due: _Due) -> datetime | str | None:
+    """Return the newest time in the table, or the reason why it could not be read."""
     try:
-        answers[key] = read_newest(due.url, due.probe, due.zone)
+        return read_newest(due.url, due.probe, due.zone)
     except Exception as error:
         reason = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
-        answers[key] = cut(Redactor().text(hide_password(reason or type(error).__name__, due.url)), SUMMARY_LIMIT)
+        return cut(Redactor().text(hide_password(reason or type(error).__name__, due.url)), SUMMARY_LIMIT)
 
 
 def _save(

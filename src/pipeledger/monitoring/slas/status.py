@@ -1,7 +1,6 @@
 """meta_sla_status and meta_dataset_freshness."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +8,7 @@ from sqlalchemy import BigInteger, and_, case, func, literal, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import RUN_COMPLETION
+from pipeledger.model.results import SlaStatus
 from pipeledger.monitoring.slas.evaluation import Evaluation, judge_subjects
 from pipeledger.rules.slas.freshness import BREACHED
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, save
@@ -16,26 +16,6 @@ from pipeledger.store.slas import terms as sla_terms
 from pipeledger.store.slas.subjects import BOTH, Subject, load_subjects, subjects_with_sla
 from pipeledger.store.slas.verdicts import status_row, unix_second
 from pipeledger.store.views.dialects import as_float
-
-
-@dataclass(frozen=True)
-class SlaStatus:
-    subject: str
-    subject_type: str
-    project: str
-    environment: str
-    owner: str | None
-    freshness_sla: str | None
-    state: str
-    due_at: datetime
-    hours_overdue: float | None
-    last_success_at: datetime | None
-    due_by: str | None = None
-    #: The whole SLA in words, with its deadline and calendar.
-    sla: str = ""
-    namespace: str | None = None
-    #: Why the state is UNKNOWN.
-    problem: str | None = None
 
 
 def judge_from_facts(connection: Connection, now: datetime, until: datetime | None) -> list[SlaStatus]:

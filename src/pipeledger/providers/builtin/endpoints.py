@@ -1,12 +1,14 @@
 """An HTTP destination whose failures are put in words that quote neither its URL nor its headers."""
 
+import os
+import ssl
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
-import requests
 from pydantic import AfterValidator
 
+from pipeledger.common.http import HttpClient, UnreachableError
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.urls import scheme_of
 from pipeledger.providers import RecordRejectedError
@@ -27,22 +29,24 @@ WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 class Endpoint:
     def __init__(self, headers: Mapping[str, str], ca_file: Path | None) -> None:
-        self._session = requests.Session()
-        self._session.headers.update({"User-Agent": "pipeledger", **headers})
-        self._verify = str(ca_file) if ca_file else True
+        self._headers = headers
+        self._trusted = ca_file or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+        self._client: HttpClient | None = None
 
-    def post(self, url: str, body: bytes) -> requests.Response:
+    def post(self, url: str, body: bytes) -> bytes:
+        self._client = self._client or HttpClient(_TIMEOUT_SECONDS, tls=self._tls(url))
         try:
-            # A followed redirect turns the POST into a GET, which would pass for a delivery.
-            response = self._session.post(
-                url, body, timeout=_TIMEOUT_SECONDS, allow_redirects=False, verify=self._verify
-            )
-        except requests.RequestException as error:
-            raise PipeledgerError(f"Its endpoint cannot be reached ({type(error).__name__}).") from None
-        if not 200 <= response.status_code < 300:
-            kind = RecordRejectedError if response.status_code in _ABOUT_THE_RECORD else PipeledgerError
-            raise kind(f"Its endpoint answered HTTP {response.status_code}.")
-        return response
+            response = self._client.request(url, body, self._headers)
+        except UnreachableError as error:
+            raise PipeledgerError(f"Its endpoint cannot be reached ({error}).") from None
+        if not response.is_ok:
+            kind = RecordRejectedError if response.status in _ABOUT_THE_RECORD else PipeledgerError
+            raise kind(f"Its endpoint answered HTTP {response.status}.")
+        return response.body
 
-    def close(self) -> None:
-        self._session.close()
+    def _tls(self, url: str) -> ssl.SSLContext | None:
+        if scheme_of(url) != "https":
+            return None
+        if self._trusted and Path(self._trusted).is_dir():
+            return ssl.create_default_context(capath=self._trusted)
+        return ssl.create_default_context(cafile=self._trusted)

@@ -48,6 +48,5 @@ class OpenLineageProvider(ObservabilityProvider):
                 self._transport.emit(event)
 
     async def close(self) -> None:
-        self._endpoint.close()
         if self._transport:
             self._transport.close()

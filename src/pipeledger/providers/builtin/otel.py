@@ -94,14 +94,11 @@ class OpenTelemetryProvider(ObservabilityProvider):
         if errors:
             raise errors[0]
 
-    async def close(self) -> None:
-        self._endpoint.close()
-
     def _send(self, signal: Any, records: Sequence[Record]) -> None:
         if body := _REQUESTS[signal](records, self._resource):
             answer = self._endpoint.post(self._urls[signal], gzip.compress(body, 3) if self._is_compressed else body)
             remembered = [*self._sent[signal], *(record.record_id for record in records)]
             self._sent[signal] = dict.fromkeys(remembered[-_REMEMBERED:])
             # The protocol forbids sending these again, and does not say which they were.
-            if otlp.rejected_in(signal, answer.content):
+            if otlp.rejected_in(signal, answer):
                 logger.warning("pipeledger: the OTLP endpoint refused part of a batch of %s.", signal)

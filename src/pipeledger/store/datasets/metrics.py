@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.events import DatasetReported, Output
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.slas.freshness import backfill_lag
@@ -14,7 +15,7 @@ from pipeledger.store import tables
 from pipeledger.store.datasets.names import ResolvedDataset
 from pipeledger.store.dialects import insert_if_absent
 from pipeledger.store.projects import Project, ProjectId
-from pipeledger.store.rows import Row, chunks, delete_in, fetch_by, fetch_in, save, whole
+from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, whole
 from pipeledger.store.runs.attempts import ChangedAttempt
 
 _TABLE = tables.dataset_metrics

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from typing import Any
 from uuid import uuid4
 
+from pipeledger.model.ids import stable_id
 from pipeledger.model.times import utc_now
 from pipeledger.model.urls import scheme_of
 
@@ -25,6 +26,10 @@ _POST = """
     SELECT %s, %s, %s, %s
     WHERE EXISTS (SELECT 1 FROM {prefix}meta_sources WHERE source_key = %s AND seen_at > %s)
 """
+
+
+def inbox_key(project: tuple[str, str]) -> str:
+    return stable_id("inbox", *project)
 
 
 @cache

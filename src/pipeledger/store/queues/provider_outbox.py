@@ -9,8 +9,9 @@ from typing import Any, Literal
 from sqlalchemy import false, func, select, true
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.ids import stable_id
-from pipeledger.store.rows import Row, chunks, fetch, fetch_by, fetch_in, insert, save
+from pipeledger.store.rows import Row, fetch, fetch_by, fetch_in, insert, save
 from pipeledger.store.tables.providers import provider_outbox as _OUTBOX
 from pipeledger.store.tables.providers import providers as _STATE
 from pipeledger.store.tables.providers import run_links as _LINKS

@@ -8,12 +8,13 @@ from typing import Any
 from sqlalchemy import exists, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.events import AttemptReported, RunFinished, RunStarted
 from pipeledger.model.ids import PipelineId
 from pipeledger.rules.edges import column_links, table_links
 from pipeledger.store import tables
 from pipeledger.store.dialects import lock_datasets
-from pipeledger.store.rows import chunks, delete_in, fetch_by, fetch_in
+from pipeledger.store.rows import delete_in, fetch_by, fetch_in
 from pipeledger.store.runs.attempt_reports import note_id
 from pipeledger.store.runs.openlineage_events import EventDiff
 from pipeledger.store.runs.pipeline_runs import RunFigures, figures_in, reporter_of

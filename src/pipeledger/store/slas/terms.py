@@ -7,9 +7,10 @@ from uuid import uuid4
 from sqlalchemy import Date, and_, bindparam, or_, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.times import start_of
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, chunks, fetch_in, insert, narrowed, save
+from pipeledger.store.rows import Row, fetch_in, insert, narrowed, save
 from pipeledger.store.slas.subjects import Subject
 
 _TABLE = tables.sla_terms

@@ -7,10 +7,11 @@ from functools import partial
 from sqlalchemy import Table, exc, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.errors import ConfigError
 from pipeledger.store import tables
 from pipeledger.store.database import Store
-from pipeledger.store.rows import Row, chunks, fetch, fetch_in, save
+from pipeledger.store.rows import Row, fetch, fetch_in, save
 from pipeledger.store.sync.days import BATCH, count_by_day, stream
 from pipeledger.store.sync.keys import delete_same, fetch_same, key_of
 

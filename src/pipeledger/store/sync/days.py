@@ -15,8 +15,9 @@ from sqlalchemy.engine import Connection
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from pipeledger.common.batching import chunks
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, chunks
+from pipeledger.store.rows import Row
 from pipeledger.store.types import Timestamp
 from pipeledger.store.views.dialects import spelled
 

@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import Table, and_, bindparam, or_, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.store.rows import Row, chunks, fetch
+from pipeledger.common.batching import chunks
+from pipeledger.store.rows import Row, fetch
 
 # Far under SQLite's limit on the depth of an expression.
 _ALTERNATIVES = 100

@@ -42,7 +42,7 @@ def _answer(visit: Visit, call: Call, check: Callable[[Checker], Any]) -> Respon
         request = check(Checker(visit.settings))
     except ConfigError as error:
         raise HTTPException(422, str(error)) from None
-    answer = Database(visit.settings, visit.backend.store).run(call, request, _USER)
+    answer = Database(visit.settings, visit.store).run(call, request, _USER)
     return Response(as_json(answer), media_type="application/json")
 
 

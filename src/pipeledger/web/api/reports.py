@@ -9,12 +9,11 @@ from typing import Annotated, Literal, TypeVar
 from fastapi import APIRouter, Depends, HTTPException, Query
 from sqlalchemy.engine import Connection
 
-from pipeledger.lineage.columns import LineageColumn
 from pipeledger.lineage.graph import Direction, Walk, walk
 from pipeledger.lineage.lookup import UnknownDatasetError, find_dataset
 from pipeledger.lineage.queries import reach_columns
+from pipeledger.model.results import LineageColumn, SlaStatus
 from pipeledger.model.times import as_utc
-from pipeledger.monitoring.slas.status import SlaStatus
 from pipeledger.reports import runs
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
 from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies

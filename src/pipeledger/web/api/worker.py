@@ -14,17 +14,16 @@ from pipeledger.delivery.backends.http_messages import (
     Receipt,
     TickRequest,
 )
-from pipeledger.delivery.backends.sql import SqlBackend, TickResult
+from pipeledger.delivery.backends.sql import SqlBackend
 from pipeledger.model import codec
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.results import SlaStatus, TickResult
+from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import as_utc
-from pipeledger.monitoring.alerts.sending import SendCounts
-from pipeledger.monitoring.slas.status import SlaStatus
-from pipeledger.monitoring.tick import Backlog
 from pipeledger.web.access import FULL, visitor_of
 from pipeledger.web.request_context import Visit, Visiting
 
@@ -125,7 +124,7 @@ def push_config(visit: Visiting, project: Project, offer: ConfigRequest) -> Rece
 
 
 def _is_own(visit: Visit, project: tuple[str, str]) -> bool:
-    return project == (visit.settings.scope.project, visit.settings.scope.environment)
+    return project == visit.settings.scope.project_id
 
 
 def _backend_of(
@@ -135,4 +134,4 @@ def _backend_of(
     settings = visit.settings
     scope = replace(settings.scope, project=project[0], environment=project[1], source=source)
     theirs = replace(settings, scope=scope, file=replace(settings.file, declared=declared))
-    return SqlBackend(theirs, "migrate", visit.channel.recorder.describe, store=visit.backend.store)
+    return SqlBackend(theirs, "migrate", visit.channel.recorder.describe, store=visit.store)

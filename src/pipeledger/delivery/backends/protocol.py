@@ -1,0 +1,51 @@
+"""What a process can ask of its store, whether that is a database or a server."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Protocol
+
+from pipeledger.model.cursors import CursorRequest, CursorResponse
+from pipeledger.model.events import Event
+from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.results import SlaStatus, TickResult
+from pipeledger.model.ticks import Backlog, SendCounts
+
+if TYPE_CHECKING:
+    from pipeledger.store.database import Store
+
+
+class Backend(Protocol):
+    @property
+    def store(self) -> "Store | None":
+        """The database, for the work that a server does not offer. None over HTTP."""
+
+    @property
+    def answered_at(self) -> float:
+        """When the store last answered, on the monotonic clock."""
+
+    def deliver(self, events: Sequence[Event]) -> None:
+        """Commit prepared events. Any error but a PipeledgerError means that one of them may never be stored."""
+
+    def drain_inbox(self, deliver: Callable[[Mapping[str, str]], None], stop_at: float) -> bool:
+        """Pass the inbox's encoded batches, by id, to `deliver` and delete them. Return whether that was all."""
+
+    def tick(self, backlog: Backlog, now: datetime | None = None) -> TickResult: ...
+
+    def alert_failures(self) -> SendCounts: ...
+
+    def freshness(self, at: datetime | None = None) -> list[SlaStatus]:
+        """Judge every SLA now, or as things stood at another time, changing nothing."""
+
+    def gate(self, request: GateRequest) -> GateResult: ...
+
+    def cursors(self, request: CursorRequest) -> CursorResponse: ...
+
+    def read_cursor(self, orchestrator: str) -> str | None: ...
+
+    def check_in(self, orchestrator: str, cursor: str | None) -> None:
+        """Record that this source has delivered all that it has, and how far it has read."""
+
+    def push_config(self) -> None:
+        """Copy the config's declarations to the store, unless it has seen this version before."""
+
+    def close(self) -> None: ...

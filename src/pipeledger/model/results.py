@@ -1,0 +1,98 @@
+"""What the public API returns. Fields may be added, with defaults, and never renamed or removed."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True)
+class TickResult:
+    """What `Ledger.tick()` did."""
+
+    at: datetime
+    slas: int
+    breached: int
+    opened: int
+    resolved: int
+    sent: int
+    failed_to_send: int
+    #: New breaches were held back, because events from an outage may still be on their way.
+    is_waiting: bool
+
+
+@dataclass(frozen=True)
+class SlaStatus:
+    """One SLA, as `Ledger.freshness()` judged it."""
+
+    subject: str
+    subject_type: str
+    project: str
+    environment: str
+    owner: str | None
+    freshness_sla: str | None
+    state: str
+    due_at: datetime
+    hours_overdue: float | None
+    last_success_at: datetime | None
+    due_by: str | None = None
+    #: The whole SLA in words, with its deadline and calendar.
+    sla: str = ""
+    namespace: str | None = None
+    #: Why the state is UNKNOWN.
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Rejection:
+    place: str
+    reason: str
+
+
+@dataclass
+class IngestResult:
+    accepted: int = 0
+    rejected: int = 0
+    #: The first thousand.
+    rejections: list[Rejection] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LineageDataset:
+    namespace: str
+    name: str
+    #: 1 for a direct neighbour.
+    depth: int
+    key: str
+    owner: str | None = None
+
+
+@dataclass(frozen=True)
+class LineageColumn:
+    namespace: str
+    name: str
+    #: "*" where every column of the dataset is shaped by a filter or a join.
+    column: str
+    depth: int
+    key: str
+    owner: str | None = None
+    #: `direct`, or `indirect` for a join key or a filter.
+    kind: str = "direct"
+
+
+@dataclass(frozen=True)
+class Difference:
+    table: str
+    project: str
+    environment: str
+    pipeline: str
+    #: The date or run id, where the table has more than one row for a pipeline.
+    row: str | None
+    column: str
+    stored: Any
+    expected: Any
+
+
+@dataclass(frozen=True)
+class RebuildResult:
+    runs: int
+    live_claims: int
