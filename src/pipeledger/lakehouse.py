@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeledger.common.batching import chunks
 from pipeledger.lake import retention, summaries
-from pipeledger.lake.declarations import rows_by_pipeline
+from pipeledger.lake.declarations import load_pipelines
 from pipeledger.lake.engine import Engine
 from pipeledger.lake.locations import lake_path
 from pipeledger.lake.opening import delta_lake, spark_lake
@@ -14,7 +14,6 @@ from pipeledger.lake.spark_views import view_statements
 from pipeledger.model.errors import ConfigError, StoreMissingError, did_you_mean
 from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, utc_now
-from pipeledger.store import tables
 
 __all__ = ["Lake"]
 
@@ -66,10 +65,10 @@ class Lake:
 
     def _keys(self, name: str | None, project: str | None) -> list[str]:
         """Return the keys of the pipelines that have this name and project."""
-        rows = rows_by_pipeline(self._engine, tables.pipelines)
-        keys = sorted(key for key, row in rows.items() if project in (None, row["project"]))
-        named = [key for key in keys if name in (None, rows[key]["pipeline_name"])]
+        ids = {key: one.id for key, one in load_pipelines(self._engine).items()}
+        keys = sorted(key for key, one in ids.items() if project in (None, one.project))
+        named = [key for key in keys if name in (None, ids[key].name)]
         if name is not None and not named:
-            hint = did_you_mean(name, [rows[key]["pipeline_name"] for key in keys])
+            hint = did_you_mean(name, [ids[key].name for key in keys])
             raise ConfigError(f'There is no pipeline "{name}" in {self._engine.label}.{hint}')
         return named

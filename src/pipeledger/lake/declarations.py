@@ -6,6 +6,7 @@ from sqlalchemy import Table
 
 from pipeledger.lake.engine import Engine, among, rows_of
 from pipeledger.store import tables
+from pipeledger.store.pipelines.declarations import Pipeline, pipeline_from
 from pipeledger.store.projects import Project, ProjectId, project_from, project_key
 from pipeledger.store.rows import Row
 
@@ -13,6 +14,10 @@ from pipeledger.store.rows import Row
 def rows_by_pipeline(engine: Engine, table: Table, keys: Collection[str] | None = None) -> dict[str, Row]:
     condition = "1 = 1" if keys is None else among("pipeline_key", keys)
     return {row["pipeline_key"]: row for row in rows_of(engine, table, condition)}
+
+
+def load_pipelines(engine: Engine, keys: Collection[str] | None = None) -> dict[str, Pipeline]:
+    return {key: pipeline_from(row) for key, row in rows_by_pipeline(engine, tables.pipelines, keys).items()}
 
 
 def load_projects(engine: Engine, wanted: Collection[ProjectId]) -> dict[ProjectId, Project]:

@@ -15,15 +15,15 @@ from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.slas.deadlines import deadlines_before
 from pipeledger.rules.slas.freshness import AT_RISK, MET, Refresh, Verdict, due_at, judge
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import pipeline_columns, pipeline_in
+from pipeledger.store.pipelines.declarations import Pipeline, pipeline_columns
 from pipeledger.store.rows import Row
 from pipeledger.store.slas.refreshes import DEADLINES_BACK
-from pipeledger.store.slas.subjects import PIPELINE, subject_in
-from pipeledger.store.slas.verdicts import status_row
+from pipeledger.store.slas.subjects import subject_of
+from pipeledger.store.slas.verdicts import Evaluation, status_row
 from pipeledger.summaries.daily import Day
 
 
-def days(engine: Engine, pipelines: Mapping[str, Row], since: date) -> dict[Day, Row]:
+def days(engine: Engine, pipelines: Mapping[str, Pipeline], since: date) -> dict[Day, Row]:
     charges: dict[tuple[str, date, bool], list[Charge]] = defaultdict(list)
     for row in queries.day_charges(engine, pipelines, since):
         charges[row["pipeline_key"], row["ended_on"], row["names_a_run"]].append(Charge(row["source"], row["amount"]))
@@ -31,7 +31,7 @@ def days(engine: Engine, pipelines: Mapping[str, Row], since: date) -> dict[Day,
     for total in queries.day_totals(engine, pipelines, since):
         day = total["pipeline_key"], total["ended_on"]
         cost = price_day(_as_two_runs(total, charges[*day, True]), charges[*day, False])
-        rows[day] = pipeline_columns(pipeline_in(pipelines[day[0]])) | {
+        rows[day] = pipeline_columns(pipelines[day[0]].id) | {
             "date": day[1],
             **{name: total[name] for name in ("runs", "successes", "total_rows", "timed_runs")},
             "failures": total["runs"] - total["successes"],
@@ -53,7 +53,7 @@ def _as_two_runs(total: Row, own_charges: Sequence[Charge]) -> list[BilledRun]:
     return billed + ([BilledRun(unbilled, total["unbilled_estimate"])] if total["unbilled_runs"] else [])
 
 
-def lifetimes(engine: Engine, pipelines: Mapping[str, Row]) -> dict[str, Row]:
+def lifetimes(engine: Engine, pipelines: Mapping[str, Pipeline]) -> dict[str, Row]:
     """Return the columns of health that do not move with the date, for the pipelines that have run."""
     kept = {row["pipeline_key"]: row for row in queries.run_totals(engine, pipelines)}
     archived = rows_by_pipeline(engine, tables.archived_totals, pipelines)
@@ -62,9 +62,9 @@ def lifetimes(engine: Engine, pipelines: Mapping[str, Row]) -> dict[str, Row]:
     for key, pipeline in pipelines.items():
         total = added_up(kept.get(key, {}), archived.get(key, {}))
         if last_run_at := latest(total["last_success_at"], total["last_failure_at"]):
-            rows[key] = pipeline_columns(pipeline_in(pipeline)) | {
-                "owner": pipeline["owner"],
-                "layer": pipeline["layer"],
+            rows[key] = pipeline_columns(pipeline.id) | {
+                "owner": pipeline.owner,
+                "layer": pipeline.layer,
                 "total_runs": total["successes"] + total["failures"],
                 "total_successes": total["successes"],
                 "total_failures": total["failures"],
@@ -83,10 +83,10 @@ def added_up(*totals: Row) -> Row:
 
 
 def verdicts(
-    engine: Engine, pipelines: Mapping[str, Row], stored: Mapping[str, Row], judged_at: Mapping[str, datetime]
+    engine: Engine, pipelines: Mapping[str, Pipeline], stored: Mapping[str, Row], judged_at: Mapping[str, datetime]
 ) -> dict[str, Row]:
     """Only a ticker can read a probe or a watermark, so those verdicts stay as they are stored."""
-    subjects = {key: subject_in(PIPELINE, row) for key, row in pipelines.items()}
+    subjects = {key: subject_of(one) for key, one in pipelines.items()}
     slas = {key: sla for key, subject in subjects.items() if (sla := subject.sla)}
     rows = {key: stored[key] for key, sla in slas.items() if sla.anchor != RUN_COMPLETION and key in stored}
     slas = {key: sla for key, sla in slas.items() if sla.anchor == RUN_COMPLETION}
@@ -95,8 +95,7 @@ def verdicts(
     found = queries.last_refreshes(engine, slas)
     archived = rows_by_pipeline(engine, tables.archived_totals, slas)
     carried = {
-        key: latest(archived.get(key, {}).get("last_refresh_at"), pipelines[key]["inherited_refresh_at"])
-        for key in slas
+        key: latest(archived.get(key, {}).get("last_refresh_at"), pipelines[key].inherited_refresh_at) for key in slas
     }
     last = {key: at for key in slas if (at := latest(found.get(key), carried[key]))}
     timelines = {key: [Refresh(at)] for key, at in last.items()}
@@ -119,5 +118,5 @@ def verdicts(
         before = stored.get(key, {})
         if verdict.state == MET and (before.get("state"), before.get("due_at")) == (AT_RISK, verdict.due_at):
             verdict = Verdict(AT_RISK, verdict.due_at)
-        rows[key] = status_row(subjects[key], last.get(key), verdict, judged_at[key])
+        rows[key] = status_row(Evaluation(subjects[key], last.get(key), verdict), judged_at[key])
     return rows

@@ -8,11 +8,10 @@ from sqlalchemy import Table
 
 from pipeledger.common.batching import chunks
 from pipeledger.lake import expected, queries, summaries
-from pipeledger.lake.declarations import load_projects, rows_by_pipeline
+from pipeledger.lake.declarations import load_pipelines, load_projects, rows_by_pipeline
 from pipeledger.lake.engine import Engine, literal
 from pipeledger.model.times import latest, start_of
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import pipeline_in
 from pipeledger.store.projects import ProjectId, project_key
 from pipeledger.summaries.retention import ABANDONED, horizons_of
 
@@ -21,8 +20,8 @@ def clean_up(engine: Engine, now: datetime, *, dry_run: bool) -> dict[str, int]:
     """Return how many rows of each table were deleted, or would be."""
     counts: Counter[str] = Counter()
     keys: dict[ProjectId, list[str]] = {}
-    for key, row in rows_by_pipeline(engine, tables.pipelines).items():
-        keys.setdefault(pipeline_in(row).scope, []).append(key)
+    for key, one in load_pipelines(engine).items():
+        keys.setdefault(one.id.scope, []).append(key)
     for project_id, project in load_projects(engine, keys).items():
         horizons = horizons_of(project, project.config.retention, now.date())
         expired = _expired(project_id, horizons, now)

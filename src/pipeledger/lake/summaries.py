@@ -10,14 +10,14 @@ from typing import Any
 from sqlalchemy import Table
 
 from pipeledger.lake import expected, guard
-from pipeledger.lake.declarations import load_projects, rows_by_pipeline
+from pipeledger.lake.declarations import load_pipelines, load_projects, rows_by_pipeline
 from pipeledger.lake.engine import Engine, among, literal, rows_of
 from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, start_of
 from pipeledger.monitoring.recompute import compare, difference_in, is_open
 from pipeledger.store import tables
 from pipeledger.store.guard import CLAIM_LIFETIME
-from pipeledger.store.pipelines.declarations import pipeline_in
+from pipeledger.store.pipelines.declarations import Pipeline
 from pipeledger.store.projects import Project
 from pipeledger.store.rows import Row
 from pipeledger.summaries.daily import Day, days_by_pipeline
@@ -41,7 +41,7 @@ def rebuild(
 
 def recompute(engine: Engine, keys: Collection[str], now: datetime, since: date) -> None:
     def write_days() -> None:
-        pipelines = rows_by_pipeline(engine, tables.pipelines, keys)
+        pipelines = load_pipelines(engine, keys)
         projects = _projects_of(engine, pipelines)
         rows, stored = expected.days(engine, pipelines, since), _stored_days(engine, keys, since)
         rows, stored = ({day: one[day] for day in one if is_open(day, projects)} for one in (rows, stored))
@@ -51,12 +51,12 @@ def recompute(engine: Engine, keys: Collection[str], now: datetime, since: date)
         days = days_by_pipeline(_stored_days(engine, keys, now.date() - timedelta(days=29)))
         rows = {
             key: row | windows(days.get(key, []), now.date()) | {"updated_at": now}
-            for key, row in expected.lifetimes(engine, rows_by_pipeline(engine, tables.pipelines, keys)).items()
+            for key, row in expected.lifetimes(engine, load_pipelines(engine, keys)).items()
         }
         _write(engine, tables.health, rows, rows_by_pipeline(engine, tables.health, keys))
 
     def write_verdicts() -> None:
-        pipelines = rows_by_pipeline(engine, tables.pipelines, keys)
+        pipelines = load_pipelines(engine, keys)
         stored = rows_by_pipeline(engine, tables.sla_status, keys)
         rows = expected.verdicts(engine, pipelines, stored, dict.fromkeys(keys, now))
         blank = dict.fromkeys(tables.sla_status.c.keys())
@@ -69,7 +69,7 @@ def recompute(engine: Engine, keys: Collection[str], now: datetime, since: date)
 
 def verify(engine: Engine, keys: Collection[str], now: datetime) -> list[Difference]:
     """Figures that move with the clock are compared as of the time at which their row was written."""
-    pipelines = rows_by_pipeline(engine, tables.pipelines, keys)
+    pipelines = load_pipelines(engine, keys)
     projects = _projects_of(engine, pipelines)
     stored_days = _stored_days(engine, keys, EPOCH.date())
     days = {day: row for day, row in expected.days(engine, pipelines, EPOCH.date()).items() if is_open(day, projects)}
@@ -99,7 +99,7 @@ def verify(engine: Engine, keys: Collection[str], now: datetime) -> list[Differe
 
 def _reprice(engine: Engine, keys: Collection[str], runs: str) -> None:
     by_rate: dict[float | None, list[str]] = {}
-    for key, project in _projects_of(engine, rows_by_pipeline(engine, tables.pipelines, keys)).items():
+    for key, project in _projects_of(engine, load_pipelines(engine, keys)).items():
         by_rate.setdefault(project.config.cost_per_compute_hour, []).append(key)
     for rate, own in by_rate.items():
         cost = f"round(CAST(duration_ms AS DOUBLE) / 3600000 * {literal(rate)}, 8)"
@@ -113,9 +113,9 @@ def _reprice(engine: Engine, keys: Collection[str], runs: str) -> None:
         )
 
 
-def _projects_of(engine: Engine, pipelines: Mapping[str, Row]) -> dict[str, Project]:
-    projects = load_projects(engine, {pipeline_in(row).scope for row in pipelines.values()})
-    return {key: projects[pipeline_in(row).scope] for key, row in pipelines.items()}
+def _projects_of(engine: Engine, pipelines: Mapping[str, Pipeline]) -> dict[str, Project]:
+    projects = load_projects(engine, {one.id.scope for one in pipelines.values()})
+    return {key: projects[one.id.scope] for key, one in pipelines.items()}
 
 
 def _stored_days(engine: Engine, keys: Collection[str], since: date) -> dict[Day, Row]:

@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.datasets import dataset_label, parse_dataset
-from pipeledger.model.errors import ConfigError, did_you_mean
+from pipeledger.model.errors import ConfigError, UnknownNameError, did_you_mean
 from pipeledger.model.ids import DatasetId
 from pipeledger.rules.dataset_identity import closest, tails_for
 from pipeledger.store import tables
@@ -17,10 +17,6 @@ from pipeledger.store.rows import fetch_in
 _NAME = tables.dataset_names.c
 _MOST_CANDIDATES = 20
 _MOST_COMPARED = 5_000
-
-
-class UnknownDatasetError(ConfigError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ def find_dataset(connection: Connection, typed: str, environment: str | None) ->
     )
     parts = typed.count(".") + 1
     spellings = {spelling for (name,) in names for spelling in (name, ".".join(name.split(".")[-parts:]))}
-    raise UnknownDatasetError(f'There is no dataset called "{typed[:200]}".{did_you_mean(typed, spellings)}')
+    raise UnknownNameError(f'There is no dataset called "{typed[:200]}".', did_you_mean(typed, spellings))
 
 
 def _candidates(connection: Connection, typed: str, environment: str) -> set[DatasetMatch]:

@@ -12,6 +12,14 @@ class ConfigError(PipeledgerError):
     """A setting or an argument is wrong. A retry cannot help."""
 
 
+class UnknownNameError(ConfigError):
+    """No pipeline or dataset has the name."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message + hint)
+        self.hint = hint
+
+
 class StoreUnavailableError(PipeledgerError):
     """The store cannot be reached or written. A retry can help."""
 

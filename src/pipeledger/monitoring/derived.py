@@ -8,14 +8,13 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import start_of
 from pipeledger.monitoring.incidents.transfer import transfer_incidents
-from pipeledger.monitoring.slas import status as sla
+from pipeledger.monitoring.slas.status import follow_declarations, update_slas
 from pipeledger.store import guard
 from pipeledger.store.facts import Changes
-from pipeledger.store.pipelines.declarations import load_pipelines, pipeline_in
+from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
 from pipeledger.store.projects import load_projects
-from pipeledger.store.rows import Row
-from pipeledger.store.slas import terms as sla_terms
-from pipeledger.store.slas.subjects import PIPELINE, load_subjects, subject_in
+from pipeledger.store.slas.subjects import load_subjects, subject_of
+from pipeledger.store.slas.terms import invalidate_history
 from pipeledger.summaries.daily import Day, day_of, update_days
 from pipeledger.summaries.health import update_health
 
@@ -31,10 +30,10 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
 
     datasets = changes.datasets
     transfer_incidents(connection, datasets.moves)
-    subjects = {key: subject_in(PIPELINE, row) for key, row in pipelines.items()}
-    subjects |= sla.follow_declarations(connection, changes.redeclared | datasets.redeclared, now)
+    subjects = {key: subject_of(one) for key, one in pipelines.items()}
+    subjects |= follow_declarations(connection, changes.redeclared | datasets.redeclared, now)
     subjects |= load_subjects(connection, datasets.written.keys() - subjects.keys())
-    sla.update_slas(connection, subjects, now)
+    update_slas(connection, subjects, now)
 
     first_days = {key: at.date() for key, at in (*changes.node_ends.items(), *datasets.written.items())}
     for run in counted:
@@ -43,15 +42,15 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
     for key in first_days.keys() & {one.key for one in subjects.values() if one.sla_json}:
         by_day[first_days[key]].append(key)
     for day, outdated in by_day.items():
-        sla_terms.invalidate_history(connection, outdated, day)
+        invalidate_history(connection, outdated, day)
 
 
 def _update_summaries(
-    connection: Connection, changes: Changes, keys: set[str], pipelines: Mapping[str, Row], now: datetime
+    connection: Connection, changes: Changes, keys: set[str], pipelines: Mapping[str, Pipeline], now: datetime
 ) -> None:
     if not keys:
         return
-    scopes = {pipeline_in(row).scope for row in pipelines.values()}
+    scopes = {one.id.scope for one in pipelines.values()}
     projects = {**changes.projects, **load_projects(connection, scopes - changes.projects.keys())}
     won = guard.claim(connection, [change.after.run_id for change in changes.runs if not change.before], now)
     added, recount = [], {run.pipeline_key for run in changes.removed_runs}
@@ -67,7 +66,7 @@ def _update_summaries(
 
     def is_kept(day: Day) -> bool:
         pipeline = pipelines.get(day[0])
-        return not pipeline or start_of(day[1]) >= projects[pipeline_in(pipeline).scope].kept_from("daily_stats")
+        return not pipeline or start_of(day[1]) >= projects[pipeline.id.scope].kept_from("daily_stats")
 
     update_days(connection, [run for run in added if is_kept(day_of(run))], set(filter(is_kept, stale)), pipelines)
     update_health(connection, keys, pipelines, added, recount, now)

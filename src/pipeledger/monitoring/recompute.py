@@ -2,26 +2,27 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Table, select
+from sqlalchemy import Table
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, start_of
-from pipeledger.monitoring.slas import status as sla
 from pipeledger.monitoring.slas.evaluation import judge_subjects
+from pipeledger.monitoring.slas.status import follow_declarations, update_slas
 from pipeledger.rules.cost import estimate_cost
 from pipeledger.store import guard, tables
-from pipeledger.store.pipelines.declarations import load_pipelines, pipeline_in
+from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
 from pipeledger.store.projects import Project, load_projects
-from pipeledger.store.rows import Row, fetch_in, save
-from pipeledger.store.runs.pipeline_runs import FIGURE_COLUMNS, figures_in
-from pipeledger.store.slas import terms as sla_terms
-from pipeledger.store.slas.subjects import PIPELINE, Subject, subject_in
-from pipeledger.store.slas.verdicts import status_row
+from pipeledger.store.rows import Row, fetch_by, update
+from pipeledger.store.runs.queries import RunFigures, load_figures
+from pipeledger.store.slas.subjects import subject_of
+from pipeledger.store.slas.terms import invalidate_history
+from pipeledger.store.slas.verdicts import load_verdicts, status_row
 from pipeledger.summaries import health
 from pipeledger.summaries.daily import Day, days_by_pipeline, load_days_between, recount, write_days
 
@@ -42,18 +43,14 @@ def rebuild(
     projects = _projects_of(connection, pipelines)
     runs = _runs_since(connection, keys, since)
     if reprice:
-        stored = {run["run_id"]: dict(run) for run in runs}
-        for run in runs:
-            rate = projects[run["pipeline_key"]].config.cost_per_compute_hour
-            run["estimated_cost_usd"] = estimate_cost(run["duration_ms"], rate)
-        save(connection, tables.runs, runs, stored)
+        runs = _reprice(connection, runs, projects)
     expected, stored_days = _days(connection, runs, pipelines, projects, since)
     write_days(connection, expected, {day: stored_days[day] for day in stored_days if is_open(day, projects)})
     health.update_health(connection, keys, pipelines, [], keys, now)
-    sla.update_slas(connection, sla.follow_declarations(connection, keys, now), now)
-    sla_terms.invalidate_history(connection, keys, max(since, EPOCH.date()))
+    update_slas(connection, follow_declarations(connection, keys, now), now)
+    invalidate_history(connection, keys, max(since, EPOCH.date()))
     return RebuildResult(
-        len(runs), guard.mark_recomputed(connection, [run["run_id"] for run in runs], claim_lifetime, now)
+        len(runs), guard.mark_recomputed(connection, [run.run_id for run in runs], claim_lifetime, now)
     )
 
 
@@ -73,9 +70,8 @@ def verify(connection: Connection, keys: Collection[str], now: datetime) -> list
         today = stored_health[key]["window_date"] if key in stored_health else now.date()
         row |= health.windows(own_days.get(key, []), today)
 
-    subjects = {key: subject_in(PIPELINE, row) for key, row in pipelines.items()}
-    stored_slas = sla.load_verdicts(connection, subjects)
-    expected_slas = _verdicts(connection, subjects, stored_slas, now)
+    stored_slas = fetch_by(connection, tables.sla_status.c.pipeline_key, pipelines)
+    expected_slas = _expected_verdicts(connection, pipelines, stored_slas, now)
 
     found = [
         difference_in(tables.daily_stats, pipelines[key], day, *rest)
@@ -86,39 +82,46 @@ def verify(connection: Connection, keys: Collection[str], now: datetime) -> list
         (tables.sla_status, stored_slas, expected_slas),
     ):
         found += [difference_in(table, pipelines[key], None, *rest) for key, *rest in compare(stored, expected)]
-    owners = {run["run_id"]: pipelines[run["pipeline_key"]] for run in runs}
+    owners = {run.run_id: pipelines[run.pipeline_key] for run in runs}
     for run_id, derived_table, status in guard.unapplied(connection, owners):
         found.append(difference_in(tables.guard, owners[run_id], run_id, derived_table, status, "APPLIED"))
     return found
 
 
-def difference_in(table: Table, of: Row, row: object, column: str, stored: Any, expected: Any) -> Difference:
-    pipeline = pipeline_in(of)
-    return Difference(table.name, *pipeline.scope, pipeline.name, str(row) if row else None, column, stored, expected)
+def difference_in(table: Table, of: Pipeline, row: object, column: str, stored: Any, expected: Any) -> Difference:
+    return Difference(table.name, *of.id.scope, of.id.name, str(row) if row else None, column, stored, expected)
 
 
-def _verdicts(
-    connection: Connection, subjects: Mapping[str, Subject], stored: Mapping[str, Row], now: datetime
+def _expected_verdicts(
+    connection: Connection, pipelines: Mapping[str, Pipeline], stored: Mapping[str, Row], now: datetime
 ) -> dict[str, Row]:
-    rows = {}
+    subjects = {key: subject_of(one) for key, one in pipelines.items() if one.sla_json}
+    verdicts, rows = load_verdicts(connection, subjects), {}
     for key, subject in subjects.items():
         at = stored.get(key, {}).get("updated_at", now)
-        for one in judge_subjects(connection, {key: subject}, stored, at).values() if subject.sla_json else ():
-            row = status_row(subject, one.refreshed_at, one.verdict, at)
-            # A watermark moves between ticks, with no run to bring its verdict along.
-            rows[key] = row if row["freshness_anchor"] == RUN_COMPLETION else {"sla_json": row["sla_json"]}
+        row = status_row(judge_subjects(connection, {key: subject}, verdicts, at)[key], at)
+        # A watermark moves between ticks, with no run to bring its verdict along.
+        rows[key] = row if row["freshness_anchor"] == RUN_COMPLETION else {"sla_json": row["sla_json"]}
     return rows
 
 
-def _projects_of(connection: Connection, pipelines: Mapping[str, Row]) -> dict[str, Project]:
-    scopes = {key: pipeline_in(row).scope for key, row in pipelines.items()}
-    projects = load_projects(connection, scopes.values())
-    return {key: projects[scope] for key, scope in scopes.items()}
+def _projects_of(connection: Connection, pipelines: Mapping[str, Pipeline]) -> dict[str, Project]:
+    projects = load_projects(connection, [one.id.scope for one in pipelines.values()])
+    return {key: projects[one.id.scope] for key, one in pipelines.items()}
 
 
-def _runs_since(connection: Connection, keys: Collection[str], since: date) -> list[Row]:
-    query = select(*FIGURE_COLUMNS).where(tables.runs.c.run_end_at >= start_of(since))
-    return fetch_in(connection, query, tables.runs.c.pipeline_key, keys)
+def _runs_since(connection: Connection, keys: Collection[str], since: date) -> list[RunFigures]:
+    return load_figures(connection, tables.runs.c.run_end_at >= start_of(since), keys)
+
+
+def _reprice(connection: Connection, runs: list[RunFigures], projects: Mapping[str, Project]) -> list[RunFigures]:
+    rates = {key: project.config.cost_per_compute_hour for key, project in projects.items()}
+    priced = [replace(run, estimated_cost=estimate_cost(run.duration_ms, rates[run.pipeline_key])) for run in runs]
+    changed = (run for run, before in zip(priced, runs, strict=True) if run != before)
+    update(
+        connection, tables.runs, [{"run_id": run.run_id, "estimated_cost_usd": run.estimated_cost} for run in changed]
+    )
+    return priced
 
 
 def is_open(day: Day, projects: Mapping[str, Project]) -> bool:
@@ -127,10 +130,14 @@ def is_open(day: Day, projects: Mapping[str, Project]) -> bool:
 
 
 def _days(
-    connection: Connection, runs: list[Row], pipelines: Mapping[str, Row], projects: Mapping[str, Project], since: date
+    connection: Connection,
+    runs: list[RunFigures],
+    pipelines: Mapping[str, Pipeline],
+    projects: Mapping[str, Project],
+    since: date,
 ) -> tuple[dict[Day, Row], dict[Day, Row]]:
     """Return the open days as the facts make them, and all days as they are stored."""
-    expected = recount(connection, list(map(figures_in, runs)), pipelines)
+    expected = recount(connection, runs, pipelines)
     open_days = {day: row for day, row in expected.items() if is_open(day, projects)}
     return open_days, load_days_between(connection, pipelines, since)
 

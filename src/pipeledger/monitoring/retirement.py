@@ -9,13 +9,14 @@ from pipeledger.model.ids import DatasetId, PipelineId
 from pipeledger.monitoring.derived import apply_changes
 from pipeledger.store import tables
 from pipeledger.store.datasets.current_edges import follow_retirements
+from pipeledger.store.datasets.declarations import load_dataset
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.datasets.names import add_aliases, add_names
 from pipeledger.store.facts import Changes
 from pipeledger.store.heartbeats import SourceId
 from pipeledger.store.pipelines.declarations import amend, declare
 from pipeledger.store.projects import load_projects
-from pipeledger.store.rows import delete_in, fetch_by
+from pipeledger.store.rows import delete_in
 from pipeledger.store.slas.pipeline_refreshes import last_refreshes
 from pipeledger.store.slas.subjects import load_subjects
 
@@ -47,8 +48,9 @@ def retire_dataset(connection: Connection, key: str, retired_at: datetime | None
 
 def rename_dataset(connection: Connection, key: str, successor: DatasetId, now: datetime) -> None:
     """The two become one dataset, shown under the new name, with the history of both."""
-    row = fetch_by(connection, _DATASET.dataset_key, [key])[key]
-    environment, old = row["environment"], DatasetId(row["namespace"], row["dataset_name"])
+    dataset = load_dataset(connection, key)
+    assert dataset is not None
+    environment, old = dataset.environment, DatasetId(dataset.namespace, dataset.dataset_name)
     add_names(connection, [(environment, old), (environment, successor)])
     alias = tables.dataset_aliases.c
     connection.execute(tables.dataset_aliases.update().where(alias.other_key == key).values(is_catalog=False))

@@ -30,10 +30,11 @@ from pipeledger.monitoring.recompute import rebuild
 from pipeledger.monitoring.slas.history import update_history
 from pipeledger.monitoring.slas.outages import note_tick
 from pipeledger.monitoring.slas.probes import run_probes
-from pipeledger.monitoring.slas.status import count_slas, judge_all, verdicts_where
+from pipeledger.monitoring.slas.status import judge_all
 from pipeledger.rules.slas.freshness import BREACHED
 from pipeledger.store import guard
 from pipeledger.store.database import Store
+from pipeledger.store.slas.verdicts import count_slas, verdicts_where
 from pipeledger.summaries.health import slide_windows
 
 #: Stores one of pipeledger's own errors, given the component that had it.

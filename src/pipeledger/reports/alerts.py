@@ -6,9 +6,9 @@ from datetime import datetime
 from sqlalchemy import case, null, or_, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.reports.records import Slice, contains, read_records, select_for
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.store import tables
+from pipeledger.store.records import Slice, contains, read_records, select_for
 from pipeledger.store.rows import fetch_in
 
 _ALERTS, _DELIVERIES = tables.alerts, tables.deliveries

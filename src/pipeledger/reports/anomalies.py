@@ -5,9 +5,9 @@ from datetime import datetime
 
 from sqlalchemy.engine import Connection
 
-from pipeledger.reports.records import Slice, read_records, select_for
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
+from pipeledger.store.records import Slice, read_records, select_for
 
 _TABLE = tables.anomalies
 

@@ -1,6 +1,5 @@
 """How each dataset stands now, and its volumes and schemas over time."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,11 +9,11 @@ from sqlalchemy import func, select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports.pipelines import state_by_clock
-from pipeledger.reports.records import Slice, read_records, select_for
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.anomalies.schemas import compare
 from pipeledger.store import tables
-from pipeledger.store.rows import fetch_by
+from pipeledger.store.datasets.metrics import load_schemas
+from pipeledger.store.records import Slice, read_records, select_for
 from pipeledger.store.views.freshness import STALE_HOURS, last_updates
 
 #: Worst first. The first four need somebody's attention. STALE is over a day old, with no SLA.
@@ -85,20 +84,8 @@ def dataset_statuses(
     if keys is not None:
         query = query.where(is_among(dataset.dataset_key, keys))
     standings = []
-    for (
-        key,
-        environment,
-        namespace,
-        name,
-        updated_at,
-        _,
-        due_at,
-        verdict,
-        kind,
-        owner,
-        label,
-        anomaly_at,
-    ) in connection.execute(query):
+    for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):
+        kind, owner, label, anomaly_at = rest
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
         standings.append(
             DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at)
@@ -130,11 +117,7 @@ def schema_history(connection: Connection, key: str) -> list[SchemaVersion]:
     rows = connection.execute(newest.order_by(metric.observed_at.desc()).limit(_SCHEMA_WRITES)).all()
     seen = [(None, None), *((at, schema_id) for at, schema_id in reversed(rows) if schema_id)]
     changes = [(at, before, after) for (_, before), (at, after) in pairwise(seen) if before != after]
-    stored = fetch_by(connection, tables.schemas.c.schema_id, {after for _, _, after in changes})
-    columns = {
-        schema_id: [(one["name"], one["type"]) for one in json.loads(row["columns_json"])]
-        for schema_id, row in stored.items()
-    }
+    columns = load_schemas(connection, {after for _, _, after in changes if after})
     versions = []
     for at, before, after in reversed(changes):
         change = compare(columns[before], columns[after]) if before else None

@@ -8,8 +8,7 @@ from pipeledger.model.declarations import Retention
 from pipeledger.model.errors import did_you_mean
 from pipeledger.reports.selection import Selection
 from pipeledger.store import projects, tables
-from pipeledger.store.pipelines.declarations import tags_of
-from pipeledger.store.rows import fetch
+from pipeledger.store.pipelines.declarations import tags_in
 
 # Finding the nearest spelling compares with every name.
 _MOST_HINTS = 50
@@ -20,10 +19,10 @@ def unmatched_entries(connection: Connection, settings: Settings) -> list[str]:
     within = Selection(settings.scope.project, settings.scope.environment)
     pipeline = tables.pipelines.c
     has_run = pipeline.pipeline_key.in_(select(tables.health.c.pipeline_key))
-    query = select(tables.pipelines).where(
+    query = select(pipeline.pipeline_name, pipeline.code_json).where(
         *within.conditions(tables.pipelines), has_run | pipeline.presence.is_not(None)
     )
-    known = {row["pipeline_name"]: tags_of(row) for row in fetch(connection, query)}
+    known = {name: tags_in(code_json) for name, code_json in connection.execute(query)}
     messages: list[str] = []
     for rule in settings.file.declared.pipelines if settings.file.declared else ():
         if rule.name is None and not any(rule.matches(name, tags) for name, tags in known.items()):

@@ -6,27 +6,20 @@ from typing import TypeVar
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.lineage.lookup import DatasetMatch, UnknownDatasetError, find_dataset
-from pipeledger.model.errors import ConfigError, did_you_mean
+from pipeledger.lineage.lookup import DatasetMatch, find_dataset
+from pipeledger.model.errors import ConfigError, UnknownNameError, did_you_mean
 from pipeledger.model.ids import PipelineId
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import pipeline_in
-from pipeledger.store.rows import fetch
+from pipeledger.store.pipelines.declarations import pipeline_ids
 
 _Thing = TypeVar("_Thing")
 _MOST_CANDIDATES = 20
 
 
-class UnknownNameError(ConfigError):
-    pass
-
-
 def find_pipeline(connection: Connection, name: str, within: Selection) -> PipelineId:
     """Take a name, a unique dotted suffix of one, or project/environment/name. Raise ConfigError if none."""
-    table = tables.pipelines
-    query = select(table.c.project, table.c.environment, table.c.pipeline_name)
-    known = [pipeline_in(row) for row in fetch(connection, query.where(*within.conditions(table)))]
+    known = pipeline_ids(connection, *within.conditions(tables.pipelines))
     names = {one: (one.name, f"{one.project}/{one.environment}/{one.name}") for one in known}
     return choose("pipeline", name, names)
 
@@ -56,13 +49,12 @@ def find_subject(
         return found[0]
     if found:
         raise ConfigError(f'"{name}" is both a pipeline and a dataset. Write pipeline:{name} or dataset:{name}.')
+    hint = ""
     for problem in errors:
-        if not isinstance(problem, UnknownNameError | UnknownDatasetError):
+        if not isinstance(problem, UnknownNameError):
             raise problem
-    hint = next(
-        (" Did you mean" + str(one).rpartition(" Did you mean")[2] for one in errors if " Did you mean" in str(one)), ""
-    )
-    raise UnknownNameError(f'There is no pipeline or dataset called "{name[:200]}".{hint}')
+        hint = hint or problem.hint
+    raise UnknownNameError(f'There is no pipeline or dataset called "{name[:200]}".', hint)
 
 
 def choose(noun: str, typed: str, names: Mapping[_Thing, tuple[str, str]]) -> _Thing:
@@ -80,7 +72,7 @@ def choose(noun: str, typed: str, names: Mapping[_Thing, tuple[str, str]]) -> _T
             listed = "".join(f"\n  {candidate}" for candidate in candidates[:_MOST_CANDIDATES])
             raise ConfigError(f'"{typed}" matches {len(found)} {noun}s. Write one of them in full:{listed}')
     hint = did_you_mean(typed, [name for name, _ in names.values()])
-    raise UnknownNameError(f'There is no {noun} called "{typed[:200]}".{hint}')
+    raise UnknownNameError(f'There is no {noun} called "{typed[:200]}".', hint)
 
 
 def narrowed(connection: Connection, within: Selection, name: str | None) -> Selection:

@@ -10,7 +10,9 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.events import CANCELLED
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch
+from pipeledger.store.records import read_records
+from pipeledger.store.slas.subjects import DATASETS, PIPELINES
+from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
 from pipeledger.store.views.parts import CRITICALITY, LAST_RUN_AT, OWNER, with_context, with_latest_run
 
 #: Worst first. The first five need somebody's attention.
@@ -75,29 +77,26 @@ class DatasetSla:
 
 def pipeline_statuses(connection: Connection, within: Selection, now: datetime) -> list[PipelineStatus]:
     """Return them worst first, without the retired, and those with no run, SLA or config entry."""
-    slas = {
-        row["pipeline_key"]: _sla_summary(row, now)
-        for row in _verdicts(connection, tables.sla_status, within, ("pipeline_key",))
-    }
+    verdicts = select_verdicts(PIPELINES).where(*within.conditions(tables.sla_status))
+    slas = {one.key: _sla_summary(one, now) for one in read_records(connection, StoredVerdict, verdicts)}
     weeks, running = _weeks(connection, within, now), _running(connection, within)
-    standings = []
-    for row in fetch(connection, _pipelines(within)):
-        key = row["pipeline_key"]
-        runs, successes = weeks.get(key, (0, 0))
-        state = _state(row, slas.get(key), now)
-        del row["native_status"]
-        standings.append(
+    statuses = []
+    for row in connection.execute(_pipelines(within)):
+        columns = row._asdict()
+        is_cancelled, sla = columns.pop("native_status") == CANCELLED, slas.get(row.pipeline_key)
+        runs, successes = weeks.get(row.pipeline_key, (0, 0))
+        statuses.append(
             PipelineStatus(
-                **row,
-                state=state,
-                running_since=running.get(key),
+                **columns,
+                state=_state(row.last_run_status, is_cancelled, row.last_run_at, row.presence, sla, now),
+                running_since=running.get(row.pipeline_key),
                 runs_7d=runs,
                 success_rate_7d=successes / runs if runs else None,
-                sla=slas.get(key),
+                sla=sla,
             )
         )
     return sorted(
-        standings,
+        statuses,
         key=lambda one: (*_urgency(one.state, one.business_criticality, one.sla), one.pipeline_name, one.pipeline_key),
     )
 
@@ -112,13 +111,16 @@ def dataset_slas(connection: Connection, within: Selection, now: datetime, *, sk
     """Return the datasets that have an SLA, worst first."""
     status = tables.dataset_freshness.c
     wanted = [or_(status.state != "MET", status.due_at < now.replace(microsecond=0))] if skip_met else []
-    names = ("dataset_key", "project", "environment", "namespace", "dataset_name", "owner")
-    standings = []
-    for row in _verdicts(connection, tables.dataset_freshness, within, names, *wanted):
-        sla = _sla_summary(row, now)
+    query = select_verdicts(DATASETS).add_columns(status.namespace, status.dataset_name, status.owner)
+    query = query.where(*within.conditions(tables.dataset_freshness, "dataset_key"), *wanted)
+    statuses = []
+    for *columns, namespace, name, owner in connection.execute(query):
+        sla = _sla_summary(verdict := StoredVerdict(*columns), now)
         state = "OK" if sla.state == "MET" else sla.state
-        standings.append(DatasetSla(**{name: row[name] for name in names}, state=state, sla=sla))
-    return sorted(standings, key=lambda one: (*_urgency(one.state, None, one.sla), one.dataset_name))
+        statuses.append(
+            DatasetSla(verdict.key, verdict.project, verdict.environment, namespace, name, owner, state, sla)
+        )
+    return sorted(statuses, key=lambda one: (*_urgency(one.state, None, one.sla), one.dataset_name))
 
 
 def state_by_clock(stored: str, due_at: datetime | None, now: datetime) -> str:
@@ -127,15 +129,10 @@ def state_by_clock(stored: str, due_at: datetime | None, now: datetime) -> str:
     return "BREACHED" if is_overdue and stored != "UNKNOWN" else stored
 
 
-def _verdicts(connection: Connection, table: Any, within: Selection, names: tuple[str, ...], *wanted: Any) -> list[Row]:
-    columns = (table.c[name] for name in (*names, "sla_label", "state", "last_success_at", "due_at"))
-    return fetch(connection, select(*columns).where(*within.conditions(table, names[0]), *wanted))
-
-
-def _sla_summary(row: Row, now: datetime) -> SlaSummary:
-    due_at, state = row["due_at"], state_by_clock(row["state"], row["due_at"], now)
+def _sla_summary(verdict: StoredVerdict, now: datetime) -> SlaSummary:
+    due_at, state = verdict.due_at, state_by_clock(verdict.state, verdict.due_at, now)
     overdue = max(0.0, (now.replace(microsecond=0) - due_at) / timedelta(hours=1)) if state == "BREACHED" else None
-    return SlaSummary(row["sla_label"], state, row["last_success_at"], due_at, overdue)
+    return SlaSummary(verdict.sla_label, state, verdict.last_success_at, due_at, overdue)
 
 
 def _urgency(state: str, criticality: str | None, sla: SlaSummary | None) -> tuple[int, int, float]:
@@ -143,19 +140,25 @@ def _urgency(state: str, criticality: str | None, sla: SlaSummary | None) -> tup
     return STATES.index(state), _CRITICALITY_RANKS.get(criticality or "", 2), -(overdue or 0)
 
 
-def _state(row: Row, sla: SlaSummary | None, now: datetime) -> str:
-    is_cancelled = row["native_status"] == CANCELLED
+def _state(
+    run_status: str | None,
+    is_cancelled: bool,
+    run_at: datetime | None,
+    presence: str | None,
+    sla: SlaSummary | None,
+    now: datetime,
+) -> str:
     if sla and sla.state == "BREACHED":
         return "BREACHED"
-    if row["last_run_status"] == "FAILURE" and not is_cancelled:
+    if run_status == "FAILURE" and not is_cancelled:
         return "FAILED"
     if sla and sla.state != "MET":
         return sla.state
-    if row["presence"] == "paused":
+    if presence == "paused":
         return "PAUSED"
-    if row["last_run_at"] is None:
+    if run_at is None:
         return "WAITING"
-    if sla is None and now - row["last_run_at"] > _SILENCE:
+    if sla is None and now - run_at > _SILENCE:
         return "SILENT"
     return "CANCELLED" if is_cancelled else "OK"
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from sqlalchemy.engine import Connection
 
-from pipeledger.reports.records import read_records, select_for
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
+from pipeledger.store.records import read_records, select_for
 from pipeledger.store.views.parts import BUSINESS, with_context
 
 

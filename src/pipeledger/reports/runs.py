@@ -6,9 +6,9 @@ from datetime import datetime
 from sqlalchemy import case, func
 from sqlalchemy.engine import Connection
 
-from pipeledger.reports.records import Slice, read_records, select_for
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
+from pipeledger.store.records import Slice, read_records, select_for
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import case, func, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.reports.records import Slice, read_records, select_for
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
+from pipeledger.store.records import Slice, read_records, select_for
 from pipeledger.store.views import pipelines as views
 from pipeledger.store.views.freshness import counts_as_met
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.monitoring.causes.diagnosis import Cause, Diagnosis
-from pipeledger.monitoring.slas.status import load_verdicts
 from pipeledger.reports.pipelines import state_by_clock
 from pipeledger.reports.selection import Selection
+from pipeledger.store.slas.verdicts import load_verdicts
 
 _ALWAYS_WORTH_TELLING = ("silent", "failed", "missing", "paused", "hung")
 
@@ -46,7 +46,7 @@ def explain(connection: Connection, key: str, now: datetime) -> Explanation:
     late = diagnosis.causes_of([key])[key]
     subject = diagnosis.subjects[key]
     verdict = load_verdicts(connection, {key: subject}).get(key)
-    state = verdict and state_by_clock(verdict["state"], verdict["due_at"], now)
+    state = state_by_clock(verdict.state, verdict.due_at, now) if verdict else None
     is_late = state not in (None, "MET") or late.fault in _ALWAYS_WORTH_TELLING or _is_overdue(late, now)
     cause = _first(late if is_late else None, diagnosis.anomaly_above(late.root if is_late else key))
     steps = [
@@ -58,8 +58,8 @@ def explain(connection: Connection, key: str, now: datetime) -> Explanation:
     return Explanation(
         subject.name,
         subject.type,
-        state or None,
-        verdict["due_at"] if verdict else None,
+        state,
+        verdict.due_at if verdict else None,
         cause.fault if cause else None,
         cause.text if cause else None,
         steps,

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import PipelineId, stable_id
@@ -16,9 +15,10 @@ from pipeledger.sheets.dates import Dates
 from pipeledger.sheets.matching import PIPELINE_HEADINGS, Imported, Pipelines, Skipped
 from pipeledger.sheets.reading import Layout, Line, Table
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import load_pipelines, pipeline_columns, pipeline_in
+from pipeledger.store.pipelines.declarations import load_pipelines, pipeline_columns
 from pipeledger.store.projects import load_projects
-from pipeledger.store.rows import Row, fetch_by, fetch_in, save
+from pipeledger.store.records import read_records_in, select_for
+from pipeledger.store.rows import Row, fetch_by, save
 from pipeledger.summaries.daily import load_days_between, update_days
 
 LAYOUT = Layout(
@@ -48,6 +48,18 @@ class _Target:
     pipeline: PipelineId
     day: date
     run_id: str | None
+
+
+@dataclass(frozen=True)
+class _Run:
+    run_id: str
+    native_run_id: str
+    native_key: str
+    execution: int
+    run_end_at: datetime
+    pipeline_name: str
+    project: str
+    environment: str
 
 
 def read_bill(table: Table, source: str, decimal: str | None, date_order: str | None) -> Bill:
@@ -101,39 +113,31 @@ def _is_a_total(line: Line) -> bool:
     return len(words) == 1 and words[0] in ("total", "totals", "subtotal", "grand total", "sum")
 
 
-def _runs(connection: Connection, ids: Iterable[str], within: Selection) -> dict[str, list[Row]]:
+def _runs(connection: Connection, ids: Iterable[str], within: Selection) -> dict[str, list[_Run]]:
     """Return runs by our id and by their orchestrator's, in lower case."""
-    names = (
-        "run_id",
-        "native_run_id",
-        "native_key",
-        "execution",
-        "run_end_at",
-        "project",
-        "environment",
-        "pipeline_name",
-    )
-    query = select(*(_RUN[name] for name in names)).where(*within.conditions(tables.runs))
+    query = select_for(_Run, tables.runs).where(*within.conditions(tables.runs))
     spellings = {spelling for one in ids for spelling in (one, one.lower())}
     found = defaultdict(list)
     for column in (_RUN.run_id, _RUN.native_run_id):
-        for row in fetch_in(connection, query, column, spellings):
-            found[row[column.name].lower()].append(row)
+        for run in read_records_in(connection, _Run, query, column, spellings):
+            found[getattr(run, column.name).lower()].append(run)
     return found
 
 
-def _run_of(line: Line, runs: dict[str, list[Row]], pipelines: Pipelines) -> _Target:
+def _run_of(line: Line, runs: dict[str, list[_Run]], pipelines: Pipelines) -> _Target:
     typed = line.text("run") or ""
     found = runs.get(typed.lower(), [])
-    if len({row["native_key"] for row in found}) > 1 and "pipeline" in line.cells:
-        found = [row for row in found if pipeline_in(row) == pipelines.of(line)]
+    if len({run.native_key for run in found}) > 1 and "pipeline" in line.cells:
+        found = [
+            run for run in found if PipelineId(run.pipeline_name, run.project, run.environment) == pipelines.of(line)
+        ]
     if not found:
         raise ValueError(f'there is no run "{typed[:200]}".')
-    if len({row["native_key"] for row in found}) > 1:
+    if len({run.native_key for run in found}) > 1:
         raise ValueError(f'several pipelines have a run "{typed[:200]}". Add a pipeline column.')
     # A cleared run has several executions. The first stays the first, so a later import replaces this amount.
-    run = min(found, key=lambda row: row["execution"])
-    return _Target(pipeline_in(run), run["run_end_at"].date(), run["run_id"])
+    run = min(found, key=lambda one: one.execution)
+    return _Target(PipelineId(run.pipeline_name, run.project, run.environment), run.run_end_at.date(), run.run_id)
 
 
 def _without_runs(connection: Connection, targets: list[_Target]) -> list[_Target]:

@@ -4,7 +4,6 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.errors import did_you_mean
@@ -12,8 +11,7 @@ from pipeledger.model.ids import PipelineId
 from pipeledger.reports.selection import Selection
 from pipeledger.sheets.reading import Line
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import pipeline_in
-from pipeledger.store.rows import fetch
+from pipeledger.store.pipelines.declarations import pipeline_ids
 
 PIPELINE_HEADINGS = {
     "pipeline": ("pipelinename", "pipeline", "dagid", "dag", "jobname", "job", "processload"),
@@ -44,11 +42,9 @@ def _folded(name: str) -> str:
 
 class Pipelines:
     def __init__(self, connection: Connection, within: Selection) -> None:
-        table = tables.pipelines
-        query = select(table.c.project, table.c.environment, table.c.pipeline_name).where(*within.conditions(table))
         self._by_name: dict[str, list[PipelineId]] = defaultdict(list)
         self._hints = 0
-        for pipeline in map(pipeline_in, fetch(connection, query)):
+        for pipeline in pipeline_ids(connection, *within.conditions(tables.pipelines)):
             self._by_name[_folded(pipeline.name)].append(pipeline)
 
     def of(self, line: Line) -> PipelineId:

@@ -23,7 +23,7 @@ from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.store.datasets.current_edges import follow_retirements
 from pipeledger.store.datasets.facts import write_dataset_facts
 from pipeledger.store.datasets.merging import DatasetChanges
-from pipeledger.store.pipelines.declarations import declare
+from pipeledger.store.pipelines.declarations import Pipeline, declare, pipeline_from
 from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
@@ -31,7 +31,8 @@ from pipeledger.store.runs.attempts import save_attempts
 from pipeledger.store.runs.failures import save_own_errors
 from pipeledger.store.runs.openlineage_events import revise
 from pipeledger.store.runs.openlineage_retractions import forget_pipelines, withdraw
-from pipeledger.store.runs.pipeline_runs import RunChange, RunFigures, load_executions, save_active_runs, save_runs
+from pipeledger.store.runs.pipeline_runs import RunChange, load_executions, save_active_runs, save_runs
+from pipeledger.store.runs.queries import RunFigures
 
 _Kind = TypeVar("_Kind")
 
@@ -48,7 +49,7 @@ class Changes:
     node_ends: Mapping[str, datetime] = field(default_factory=dict)
     datasets: DatasetChanges = field(default_factory=DatasetChanges)
     #: What this transaction has read already.
-    pipelines: Mapping[str, Row] = field(default_factory=dict)
+    pipelines: Mapping[str, Pipeline] = field(default_factory=dict)
     projects: Mapping[ProjectId, Project] = field(default_factory=dict)
 
 
@@ -97,7 +98,8 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     for run, at in ends:
         if pipelines.get(run.pipeline.key, {}).get("sla_node"):
             node_ends[run.pipeline.key] = min(at, node_ends.get(run.pipeline.key, at))
-    return Changes(changes, withdrawn.removed_runs, frozenset(redeclared), node_ends, datasets, pipelines, projects)
+    loaded = {key: pipeline_from(row) for key, row in pipelines.items()}
+    return Changes(changes, withdrawn.removed_runs, frozenset(redeclared), node_ends, datasets, loaded, projects)
 
 
 def _of(kind: type[_Kind], events: Iterable[Event]) -> list[_Kind]:

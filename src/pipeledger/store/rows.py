@@ -85,11 +85,16 @@ def save(connection: Connection, table: Table, rows: Iterable[Row], stored: Mapp
         elif any(before[name] != value for name, value in row.items()):
             changed.append(row)
     insert(connection, table, new)
-    if changed:
-        # An update keeps what a newer version wrote into columns that this one does not know.
-        renamed = [{f"key_{name}" if name in key else name: row[name] for name in row} for row in changed]
-        connection.execute(_update(table), renamed)
+    update(connection, table, changed)
     return new + changed
+
+
+def update(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+    """Set the given columns by primary key. Those that only a newer version knows keep their values."""
+    if rows:
+        key = {column.name for column in table.primary_key}
+        renamed = [{f"key_{name}" if name in key else name: row[name] for name in row} for row in rows]
+        connection.execute(_update(table), renamed)
 
 
 @cache

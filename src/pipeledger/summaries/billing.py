@@ -9,7 +9,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.rules.billing import BilledRun, Charge, price_day
 from pipeledger.store.rows import Row, fetch_in, whole
-from pipeledger.store.runs.pipeline_runs import RunFigures
+from pipeledger.store.runs.queries import RunFigures
 from pipeledger.store.tables.costs import costs
 
 _Day = tuple[str, date]

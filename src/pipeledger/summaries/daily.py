@@ -12,9 +12,9 @@ from pipeledger.rules.billing import ESTIMATED, NO_COST
 from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import pipeline_columns, pipeline_in
-from pipeledger.store.rows import Row, fetch, fetch_in, save
-from pipeledger.store.runs.pipeline_runs import FIGURE_COLUMNS, RunFigures, figures_in
+from pipeledger.store.pipelines.declarations import Pipeline, pipeline_columns
+from pipeledger.store.rows import Row, fetch_in, save
+from pipeledger.store.runs.queries import RunFigures, load_figures
 from pipeledger.summaries.billing import billed_days, with_bills
 
 #: (pipeline key, date)
@@ -46,7 +46,7 @@ def days_by_pipeline(days: Mapping[Day, Row]) -> dict[str, list[Row]]:
 
 
 def update_days(
-    connection: Connection, added: Collection[RunFigures], stale: Collection[Day], pipelines: Mapping[str, Row]
+    connection: Connection, added: Collection[RunFigures], stale: Collection[Day], pipelines: Mapping[str, Pipeline]
 ) -> None:
     """Add new runs to their days, and recompute the stale days from the facts."""
     stale = {*stale, *billed_days(connection, set(map(day_of, added)))}
@@ -56,18 +56,18 @@ def update_days(
     write_days(connection, rows, {day: row for day, row in stored.items() if day in rows or day in stale})
 
 
-def recount(connection: Connection, runs: Collection[RunFigures], pipelines: Mapping[str, Row]) -> dict[Day, Row]:
+def recount(connection: Connection, runs: Collection[RunFigures], pipelines: Mapping[str, Pipeline]) -> dict[Day, Row]:
     """Return the rows of some days, given all their runs."""
     return with_bills(connection, tally(runs, pipelines, {}), runs)
 
 
-def tally(runs: Iterable[RunFigures], pipelines: Mapping[str, Row], base: Mapping[Day, Row]) -> dict[Day, Row]:
+def tally(runs: Iterable[RunFigures], pipelines: Mapping[str, Pipeline], base: Mapping[Day, Row]) -> dict[Day, Row]:
     """Return the rows of the days on which these runs ended, counting on from `base`."""
     days: dict[Day, Row] = {}
     for run in runs:
         day = day_of(run)
         if day not in days:
-            blank = pipeline_columns(pipeline_in(pipelines[run.pipeline_key])) | {"date": run.day} | _EMPTY
+            blank = pipeline_columns(pipelines[run.pipeline_key].id) | {"date": run.day} | _EMPTY
             days[day] = dict(base.get(day, blank))
         row = days[day]
         row["runs"] += 1
@@ -113,4 +113,4 @@ def _runs_on(connection: Connection, days: Iterable[Day]) -> Iterator[RunFigures
             )
             for key, day in chunk
         ]
-        yield from map(figures_in, fetch(connection, select(*FIGURE_COLUMNS).where(or_(*ranges))))
+        yield from load_figures(connection, or_(*ranges))

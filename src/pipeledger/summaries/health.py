@@ -11,9 +11,9 @@ from pipeledger.model.times import latest
 from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import pipeline_columns, pipeline_in
+from pipeledger.store.pipelines.declarations import Pipeline, pipeline_columns
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, save
-from pipeledger.store.runs.pipeline_runs import RunFigures
+from pipeledger.store.runs.queries import RunFigures
 from pipeledger.store.slas.pipeline_refreshes import last_runs
 from pipeledger.summaries.daily import days_by_pipeline, load_days_between
 
@@ -29,7 +29,7 @@ def load_health(connection: Connection, keys: Iterable[str]) -> dict[str, Row]:
 def update_health(
     connection: Connection,
     keys: Collection[str],
-    pipelines: Mapping[str, Row],
+    pipelines: Mapping[str, Pipeline],
     added: Iterable[RunFigures],
     recount: Collection[str],
     now: datetime,
@@ -74,14 +74,14 @@ def count_runs(connection: Connection, keys: Collection[str]) -> Totals:
     return totals
 
 
-def lifetime_figures(connection: Connection, pipelines: Mapping[str, Row], totals: Totals) -> dict[str, Row]:
+def lifetime_figures(connection: Connection, pipelines: Mapping[str, Pipeline], totals: Totals) -> dict[str, Row]:
     """Return the columns that do not move with the date, for the pipelines that have run."""
     rows = {}
     for key, last in last_runs(connection, pipelines).items():
         if last_run_at := latest(last.last_success_at, last.last_failure_at):
-            rows[key] = pipeline_columns(pipeline_in(pipelines[key])) | {
-                "owner": pipelines[key]["owner"],
-                "layer": pipelines[key]["layer"],
+            rows[key] = pipeline_columns(pipelines[key].id) | {
+                "owner": pipelines[key].owner,
+                "layer": pipelines[key].layer,
                 "total_runs": totals[key, True] + totals[key, False],
                 "total_successes": totals[key, True],
                 "total_failures": totals[key, False],

@@ -4,7 +4,7 @@ The horizon is recorded first, so that from then on no replay can bring a delete
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import date, datetime, timedelta
 from functools import partial
@@ -120,9 +120,10 @@ def _delete_batch(table: Any, condition: Any, connection: Connection) -> bool:
         connection.execute(table.delete().where(condition))
         return False
     (key,) = table.primary_key
-    query = select(table) if table is tables.runs else select(key)
-    rows = fetch(connection, query.where(condition).limit(_BATCH))
-    ids = [row[key.name] for row in rows]
+    run = tables.runs.c
+    archived = [run.pipeline_key, run.status, run.run_end_at, run.period_end] if table is tables.runs else []
+    rows = connection.execute(select(key, *archived).where(condition).limit(_BATCH)).all()
+    ids = [row[0] for row in rows]
     delete_in(connection, key, ids)
     if table is tables.nodes:
         delete_in(connection, tables.notes.c.node_id, ids)
@@ -133,17 +134,17 @@ def _delete_batch(table: Any, condition: Any, connection: Connection) -> bool:
     return len(rows) == _BATCH
 
 
-def _archive(connection: Connection, runs: list[Row]) -> None:
-    archive = _load_archive(connection, {run["pipeline_key"] for run in runs})
-    for run in runs:
-        row = archive[run["pipeline_key"]]
-        if run["status"] == "SUCCESS":
+def _archive(connection: Connection, runs: Sequence[Any]) -> None:
+    archive = _load_archive(connection, {key for _, key, *_ in runs})
+    for _, key, status, ended_at, period_end in runs:
+        row = archive[key]
+        if status == "SUCCESS":
             row["successes"] += 1
-            row["last_success_at"] = latest(row["last_success_at"], run["run_end_at"])
-            row["latest_period_end"] = latest(row["latest_period_end"], run["period_end"])
+            row["last_success_at"] = latest(row["last_success_at"], ended_at)
+            row["latest_period_end"] = latest(row["latest_period_end"], period_end)
         else:
             row["failures"] += 1
-            row["last_failure_at"] = latest(row["last_failure_at"], run["run_end_at"])
+            row["last_failure_at"] = latest(row["last_failure_at"], ended_at)
     _save_archive(connection, archive.values())
     health = fetch_by(connection, tables.health.c.pipeline_key, archive)
     last = last_runs(connection, health)

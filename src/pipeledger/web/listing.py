@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Depends, Query, Response
 
-from pipeledger.reports.records import Slice
+from pipeledger.store.records import Slice
 
 _Row = TypeVar("_Row")
 _PAGE_ROWS = 50

@@ -10,8 +10,8 @@ from pipeledger.config.settings import Options
 from pipeledger.lineage.lookup import find_dataset
 from pipeledger.model.formatting import counted, minute
 from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
-from pipeledger.reports.records import Slice
 from pipeledger.store.queues.anomaly_queue import count_waiting_datasets
+from pipeledger.store.records import Slice
 
 PANEL = commands.REPORTS
 

@@ -9,8 +9,8 @@ from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import minute
 from pipeledger.reports.names import narrowed
-from pipeledger.reports.records import Slice
 from pipeledger.reports.runs import list_failures
+from pipeledger.store.records import Slice
 
 PANEL = commands.REPORTS
 

@@ -7,9 +7,9 @@ from pipeledger.cli import commands, output
 from pipeledger.cli.options import Project
 from pipeledger.cli.stores import configured_store, selection
 from pipeledger.config.settings import Options
-from pipeledger.lineage.lookup import DatasetMatch, UnknownDatasetError, find_dataset
+from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.errors import ConfigError
+from pipeledger.model.errors import ConfigError, UnknownNameError
 from pipeledger.model.ids import DEFAULT, DatasetId, PipelineId
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring import retirement
@@ -69,7 +69,7 @@ def _change_pipeline(connection: Connection, pipeline: PipelineId, replaced_by: 
 def _successor(connection: Connection, old: DatasetMatch, typed: str, within: Selection) -> DatasetId:
     try:
         found = find_dataset(connection, typed, within.environment)
-    except UnknownDatasetError:
+    except UnknownNameError:
         named = parse_dataset(typed)
         return DatasetId(old.namespace, named.name) if named.namespace == DEFAULT else named
     if found == old:

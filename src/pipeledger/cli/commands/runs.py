@@ -11,8 +11,8 @@ from pipeledger.config.settings import Options
 from pipeledger.model.events import CANCELLED
 from pipeledger.model.formatting import elapsed, minute, number
 from pipeledger.reports.names import narrowed
-from pipeledger.reports.records import Slice
 from pipeledger.reports.runs import list_runs
+from pipeledger.store.records import Slice
 
 PANEL = commands.REPORTS
 

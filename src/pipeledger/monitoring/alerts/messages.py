@@ -83,7 +83,7 @@ def recovery(
     else:
         text = incident["resolution"]
     if split_count:
-        text += f" Still late, and told apart: {counted(split_count, 'SLA')}."
+        text += f" Still late, and alerted separately: {counted(split_count, 'SLA')}."
     resolved_at = max((row["resolved_at"] for row in recovered), default=now)
     return replace(_message(incident, RESOLVED, text, others), resolved_at=resolved_at.isoformat(), resolves=resolves)
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from sqlalchemy import or_, select, true
 from sqlalchemy.engine import Connection
@@ -166,7 +167,7 @@ class _Outbox:
             closing = [alert for alert in alerts if alert["kind"] != "sla_at_risk"] or alerts
             said = [
                 messages.recovery(
-                    alert | {"resolution": _last_word(alert, latest)},
+                    alert | {"resolution": self._resolution(latest[alert["kind"]])},
                     members,
                     0,
                     ids if alert is closing[-1] else [alert["alert_id"]],
@@ -178,6 +179,24 @@ class _Outbox:
             self._add(message.id, group_id, rows[0], message)
         for row in rows:
             row |= {"awaits_recovery": False, "remind_at": None}
+
+    def _resolution(self, alert: Row) -> str:
+        """Return the text of a recovery. A warning that ended in a breach has only now recovered."""
+        breaches = self._breaches.get(alert["subject_key"], ()) if alert["kind"] == "sla_at_risk" else ()
+        if any(opened_at <= alert["resolved_at"] <= (ended_at or self._now) for opened_at, ended_at in breaches):
+            return f"{alert['subject']} is no longer late."
+        return str(alert["resolution"])
+
+    @cached_property
+    def _breaches(self) -> dict[str, list[tuple[datetime, datetime | None]]]:
+        """When each subject's breaches opened and closed, as far back as the warnings that await a recovery."""
+        since = min(one["resolved_at"] for one in self._alerts.values() if one["resolved_at"])
+        query = select(_ALERT.subject_key, _ALERT.opened_at, _ALERT.resolved_at).where(_ALERT.kind == "sla_breach")
+        is_recent = or_(_ALERT.resolved_at.is_(None), _ALERT.resolved_at >= since)
+        found = defaultdict(list)
+        for key, opened_at, ended_at in self._connection.execute(query.where(is_recent)):
+            found[key].append((opened_at, ended_at))
+        return found
 
     def _remind(self, rows: Sequence[Row], still_open: Sequence[Row]) -> None:
         audible = [alert for alert in still_open if not _is_muted(alert, self._mutes, self._now)]
@@ -216,12 +235,6 @@ class _Outbox:
         }
         self._new.append(row)
         return row
-
-
-def _last_word(alert: Row, latest: Mapping[str, Row]) -> str:
-    if alert["kind"] == "sla_at_risk" and latest["sla_at_risk"]["resolution"].endswith("miss its SLA."):
-        return f"{alert['subject']} is no longer late."
-    return str(latest[alert["kind"]]["resolution"])
 
 
 def _sending_order(alert: Row) -> tuple[object, ...]:

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from sqlalchemy.engine import Connection
 
-from pipeledger.lineage.lookup import UnknownDatasetError, find_dataset
+from pipeledger.lineage.lookup import find_dataset
+from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.formatting import counted
 from pipeledger.model.gates import GateRequest, GateResult, UnrecordedWrite
 from pipeledger.model.times import format_time
@@ -13,8 +14,7 @@ from pipeledger.monitoring.anomalies.writes import read_schemas, read_writes, ti
 from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, OFF, Judgement, judge_loads
 from pipeledger.rules.anomalies.loads import Write, loads_of
 from pipeledger.rules.anomalies.volume.series import memory_before
-from pipeledger.store import tables
-from pipeledger.store.rows import fetch_by
+from pipeledger.store.datasets.declarations import load_dataset
 
 _UNRECORDED = "unrecorded"
 _MOST_DESCRIBED = 5
@@ -23,13 +23,13 @@ _MOST_DESCRIBED = 5
 def judge_gate(connection: Connection, request: GateRequest, environment: str) -> GateResult:
     try:
         found = find_dataset(connection, request.dataset, environment)
-    except UnknownDatasetError as error:
+    except UnknownNameError as error:
         if request.write is None:
             return GateResult("no_write", str(error))
         message = f"{request.dataset} has no earlier write to be judged by."
         return GateResult("pass", message, request.write.observed_at, request.write.rows)
-    dataset = fetch_by(connection, tables.datasets.c.dataset_key, [found.key])[found.key]
-    sensitivity = dataset["anomaly_sensitivity"] or DEFAULT_SENSITIVITY
+    dataset = load_dataset(connection, found.key)
+    sensitivity = (dataset and dataset.anomaly_sensitivity) or DEFAULT_SENSITIVITY
 
     loads = _history(connection, found.key, request)
     schemas = read_schemas(connection, loads)

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.graph import walk
 from pipeledger.model.times import format_time
-from pipeledger.monitoring.anomalies.findings import ReviewedRange, anomaly_rows
 from pipeledger.monitoring.incidents.lifecycle import NewAlert, open_one_offs
 from pipeledger.rules.anomalies.loads import Write
 from pipeledger.rules.incidents.routing import AlertLabels
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import load_pipelines
-from pipeledger.store.rows import Row, fetch_by
+from pipeledger.store.datasets.anomalies import FoundAnomaly, ReviewedRange, anomalies_in
+from pipeledger.store.datasets.declarations import Dataset
+from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
+from pipeledger.store.records import read_tuples_in
 
 # Imported history should not page anyone.
 _MAX_ALERT_AGE = timedelta(days=1)
@@ -26,26 +28,27 @@ def alert_on(connection: Connection, reviews: Sequence[ReviewedRange], now: date
     news = [
         (review.dataset, judgement.load, anomaly)
         for review in reviews
-        if review.dataset and review.dataset["state"] != "retired"
+        if review.dataset and review.dataset.state != "retired"
         for judgement in review.judgements
         if now - judgement.load.observed_at <= _MAX_ALERT_AGE
-        for anomaly in anomaly_rows(review.dataset, judgement)
+        for anomaly in anomalies_in(judgement)
         # Whatever period it was written for, a changed schema is the table's from now on.
-        if anomaly["kind"] == "schema" or not judgement.is_of_older_period
+        if anomaly.kind == "schema" or not judgement.is_of_older_period
     ]
     if not news:
         return 0
     pipelines = load_pipelines(connection, {load.pipeline_key for _, load, _ in news if load.pipeline_key})
-    nodes = fetch_by(connection, tables.nodes.c.node_id, {load.node_id for _, load, _ in news if load.node_id})
-    downstream = {key: _downstream(connection, key) for key in {dataset["dataset_key"] for dataset, _, _ in news}}
+    node, node_ids = tables.nodes.c, {load.node_id for _, load, _ in news if load.node_id}
+    urls = dict(read_tuples_in(connection, select(node.node_id, node.url), node.node_id, node_ids))
+    downstream = {key: _downstream(connection, key) for key in {dataset.dataset_key for dataset, _, _ in news}}
     findings = {
-        anomaly["anomaly_id"]: _finding(
+        anomaly.anomaly_id: _finding(
             dataset,
             load,
             anomaly,
-            pipelines.get(load.pipeline_key or "", {}),
-            nodes.get(load.node_id, {}).get("url"),
-            downstream[dataset["dataset_key"]],
+            pipelines.get(load.pipeline_key or ""),
+            urls.get(load.node_id),
+            downstream[dataset.dataset_key],
         )
         for dataset, load, anomaly in news
     }
@@ -57,32 +60,36 @@ def _downstream(connection: Connection, key: str) -> tuple[str, ...]:
 
 
 def _finding(
-    dataset: Row, load: Write, anomaly: Row, pipeline: Row, url: str | None, affected: tuple[str, ...]
+    dataset: Dataset,
+    load: Write,
+    anomaly: FoundAnomaly,
+    pipeline: Pipeline | None,
+    url: str | None,
+    affected: tuple[str, ...],
 ) -> NewAlert:
-    name, when = dataset["dataset_name"], format_time(load.observed_at)
-    if anomaly["kind"] == "volume":
+    name, when = dataset.dataset_name, format_time(load.observed_at)
+    if anomaly.kind == "volume":
         part = f" (partition {load.partition})" if load.partition else ""
-        sentences = [f"{name}{part} had an unusual volume at {when}: {anomaly['detail']}"]
+        sentences = [f"{name}{part} had an unusual volume at {when}: {anomaly.detail}"]
     else:
-        sentences = [f"{name} changed its schema at {when}. {anomaly['detail']}"]
+        sentences = [f"{name} changed its schema at {when}. {anomaly.detail}"]
     if pipeline and load.kind == "write":
-        sentences.append(f"It was written by {pipeline['pipeline_name']} / {load.node_name}.")
+        sentences.append(f"It was written by {pipeline.id.name} / {load.node_name}.")
     if affected:
         more = len(affected) - _MOST_NAMED
         sentences.append(f"Downstream: {', '.join(affected[:_MOST_NAMED])}{f' and {more:,} more' if more > 0 else ''}.")
 
-    def declared(column: str) -> str | None:
-        value: str | None = dataset[column] or pipeline.get(column)
-        return value
+    fallback = pipeline or dataset
+    owner, criticality = dataset.owner or fallback.owner, dataset.business_criticality or fallback.business_criticality
 
     return NewAlert(
-        AlertLabels(_KINDS[anomaly["kind"]], "dataset", name, declared("owner"), declared("business_criticality")),
-        dataset["dataset_key"],
-        dataset["project"] or load.project,
-        dataset["environment"],
+        AlertLabels(_KINDS[anomaly.kind], "dataset", name, owner, criticality),
+        dataset.dataset_key,
+        dataset.project or load.project,
+        dataset.environment,
         message=" ".join(sentences),
-        cause=anomaly["detail"],
+        cause=anomaly.detail,
         url=url,
-        runbook=declared("runbook"),
+        runbook=dataset.runbook or fallback.runbook,
         affected=affected,
     )

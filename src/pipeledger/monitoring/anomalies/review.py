@@ -10,7 +10,6 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
 from pipeledger.model.times import utc_now
-from pipeledger.monitoring.anomalies.findings import ReviewedRange, save_findings
 from pipeledger.monitoring.anomalies.incidents import alert_on
 from pipeledger.monitoring.anomalies.writes import read_schemas, read_writes, time_of_newest
 from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, judge_loads
@@ -19,9 +18,10 @@ from pipeledger.rules.anomalies.schemas import Columns
 from pipeledger.rules.anomalies.volume.series import memory_before
 from pipeledger.store import tables
 from pipeledger.store.database import Store
+from pipeledger.store.datasets.anomalies import ReviewedRange, save_findings
+from pipeledger.store.datasets.declarations import Dataset, load_dataset
 from pipeledger.store.queues import anomaly_queue
 from pipeledger.store.queues.anomaly_queue import WriteRange
-from pipeledger.store.rows import Row, fetch_by
 
 #: What is not judged in this time waits for the next tick.
 BUDGET_SECONDS = 20.0
@@ -35,7 +35,7 @@ _LONGEST_LOAD = timedelta(days=1)
 class _Loaded:
     span: WriteRange
     #: None if the dataset is gone.
-    dataset: Row | None
+    dataset: Dataset | None
     #: How far back this turn goes.
     start: datetime
     writes: Sequence[Write]
@@ -64,7 +64,7 @@ def judge_writes(store: Store, now: datetime | None = None, seconds: float = BUD
 
 def _read(span: WriteRange, connection: Connection) -> _Loaded:
     key = span.dataset_key
-    dataset = fetch_by(connection, tables.datasets.c.dataset_key, [key]).get(key)
+    dataset = load_dataset(connection, key)
     if dataset is None:
         return _Loaded(span, None, span.start, [], {})
     start = max(span.start, time_of_newest(connection, key, span.before, _WRITES_AT_ONCE) or span.start)
@@ -85,7 +85,7 @@ def _judge(loaded: _Loaded, now: datetime) -> ReviewedRange:
             return False
         return True
 
-    sensitivity = (loaded.dataset or {}).get("anomaly_sensitivity") or DEFAULT_SENSITIVITY
+    sensitivity = (loaded.dataset and loaded.dataset.anomaly_sensitivity) or DEFAULT_SENSITIVITY
     judgements = list(judge_loads(loads_of(loaded.writes), loaded.schemas, sensitivity, is_wanted))
     left = [WriteRange(span.dataset_key, span.start, start)] if start > span.start else []
     left += [WriteRange(span.dataset_key, at) for at in unfinished[:1]]

@@ -1,6 +1,5 @@
 """Reads a dataset's writes as the anomaly rules need them."""
 
-import json
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -11,7 +10,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.rules.anomalies.loads import Write
 from pipeledger.rules.anomalies.schemas import Columns
 from pipeledger.store import tables
-from pipeledger.store.rows import fetch_by
+from pipeledger.store.datasets.metrics import load_schemas
 
 # Keeps a dataset that is written every few seconds from costing a tick more than the rest together.
 _MOST_WRITES = 20_000
@@ -64,8 +63,4 @@ def time_of_newest(
 
 
 def read_schemas(connection: Connection, writes: Iterable[Write]) -> dict[str, Columns]:
-    rows = fetch_by(connection, tables.schemas.c.schema_id, {write.schema_id for write in writes if write.schema_id})
-    return {
-        schema_id: [(column["name"], column["type"] or "") for column in json.loads(row["columns_json"])]
-        for schema_id, row in rows.items()
-    }
+    return load_schemas(connection, {write.schema_id for write in writes if write.schema_id})

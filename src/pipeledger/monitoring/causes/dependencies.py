@@ -9,10 +9,10 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch, fetch_in
+from pipeledger.store.records import read_records, read_tuples_in, select_for
 from pipeledger.store.slas.dataset_refreshes import of_last_write
 
-_PIPELINE, _DATASET, _EDGE = tables.pipelines.c, tables.datasets.c, tables.edges.c
+_DATASET, _EDGE = tables.datasets.c, tables.edges.c
 _EDGES = select(_EDGE.upstream_key, _EDGE.downstream_key, _EDGE.pipeline_key).where(_EDGE.is_current)
 # A dataset that is made from nothing has no edge to name its writer.
 _LAST_WRITERS = select(_DATASET.dataset_key, of_last_write("pipeline_key").label("writer"))
@@ -52,9 +52,9 @@ def load_graph_above(connection: Connection, key: str) -> Graph:
     frontier = {key}
     for _ in range(_MOST_LEVELS):
         datasets = frontier - outline.pipelines
-        edges |= _among(connection, _EDGES, _EDGE.downstream_key, datasets)
-        edges |= _among(connection, _EDGES, _EDGE.pipeline_key, frontier - datasets)
-        writers |= _among(connection, _LAST_WRITERS, _DATASET.dataset_key, datasets)
+        edges.update(read_tuples_in(connection, _EDGES, _EDGE.downstream_key, datasets))
+        edges.update(read_tuples_in(connection, _EDGES, _EDGE.pipeline_key, frontier - datasets))
+        writers.update(read_tuples_in(connection, _LAST_WRITERS, _DATASET.dataset_key, datasets))
         asked |= frontier
         graph = outline.filled(edges, writers)
         if not (frontier := graph.ancestors([key]) - asked):
@@ -64,21 +64,27 @@ def load_graph_above(connection: Connection, key: str) -> Graph:
     return load_graph(connection)
 
 
-def _among(connection: Connection, query: Any, column: Any, keys: set[str]) -> set[tuple[Any, ...]]:
-    return {tuple(row.values()) for row in fetch_in(connection, query, column, keys)}
+@dataclass(frozen=True)
+class _Pipeline:
+    pipeline_key: str
+    project: str
+    environment: str
+    pipeline_name: str
+    upstream_json: str | None
+    replaced_by_key: str | None
+    state: str
 
 
 class _Outline:
     """The pipelines and the edges between them, which are few."""
 
     def __init__(self, connection: Connection) -> None:
-        columns = ("pipeline_key", "project", "environment", "pipeline_name", "upstream_json", "replaced_by_key")
-        rows = fetch(connection, select(*(_PIPELINE[name] for name in columns), _PIPELINE.state))
-        self.pipelines = frozenset(row["pipeline_key"] for row in rows)
-        self._retired = {row["pipeline_key"] for row in rows if row["state"] == "retired"}
+        rows = read_records(connection, _Pipeline, select_for(_Pipeline, tables.pipelines))
+        self.pipelines = frozenset(row.pipeline_key for row in rows)
+        self._retired = {row.pipeline_key for row in rows if row.state == "retired"}
         retired_datasets = select(_DATASET.dataset_key).where(_DATASET.state == "retired")
         self._retired.update(connection.execute(retired_datasets).scalars())
-        self._successors = {row["pipeline_key"]: row["replaced_by_key"] for row in rows if row["replaced_by_key"]}
+        self._successors = {row.pipeline_key: row.replaced_by_key for row in rows if row.replaced_by_key}
         between = tables.pipeline_edges.c
         reported = connection.execute(select(between.upstream_key, between.downstream_key).where(between.is_current))
         self._between = [*_declared(rows), *map(tuple, reported)]
@@ -94,19 +100,19 @@ class _Outline:
         return Graph(upstream, downstream, self.pipelines)
 
 
-def _declared(pipelines: list[Row]) -> Iterator[tuple[str, str]]:
+def _declared(pipelines: list[_Pipeline]) -> Iterator[tuple[str, str]]:
     """A name means the pipeline of the same project, or else the only one in the environment."""
     by_name: dict[tuple[str, str], dict[str, str]] = {}
     for row in pipelines:
-        by_name.setdefault((row["environment"], row["pipeline_name"]), {})[row["project"]] = row["pipeline_key"]
+        by_name.setdefault((row.environment, row.pipeline_name), {})[row.project] = row.pipeline_key
     for row in pipelines:
-        for name in json.loads(row["upstream_json"]) if row["upstream_json"] else ():
+        for name in json.loads(row.upstream_json) if row.upstream_json else ():
             project, _, bare = name.partition("/")
-            named = by_name.get((row["environment"], name), {})
+            named = by_name.get((row.environment, name), {})
             only = next(iter(named.values())) if len(named) == 1 else None
-            key = named.get(row["project"]) or only or by_name.get((row["environment"], bare), {}).get(project)
+            key = named.get(row.project) or only or by_name.get((row.environment, bare), {}).get(project)
             if key:
-                yield key, row["pipeline_key"]
+                yield key, row.pipeline_key
 
 
 def _through_datasets(

@@ -13,7 +13,7 @@ from pipeledger.monitoring.causes.dependencies import Graph, load_graph, load_gr
 from pipeledger.rules.incidents.causes import Causes, Condition, explain, explain_anomaly, fault_of
 from pipeledger.store import tables
 from pipeledger.store.heartbeats import SourceId
-from pipeledger.store.rows import fetch, fetch_in
+from pipeledger.store.records import read_tuples_in
 from pipeledger.store.slas.subjects import SOURCE, Subject, load_subjects
 
 
@@ -103,17 +103,14 @@ class Diagnosis:
         query = select(alert.subject_key, alert.subject, alert.due_at).where(
             alert.resolved_at.is_(None), alert.kind == "source_silent"
         )
-        return {
-            row["subject_key"]: Condition(SOURCE, row["subject"], silent_since=row["due_at"])
-            for row in fetch(self._connection, query)
-        }
+        return {key: Condition(SOURCE, name, silent_since=at) for key, name, at in self._connection.execute(query)}
 
     def _sources_of(self, subjects: Mapping[str, Subject]) -> dict[str, str]:
         """Return the source of each pipeline whose source is silent."""
         pipeline = tables.pipelines.c
         query = select(pipeline.pipeline_key, pipeline.project, pipeline.environment, pipeline.source)
-        rows = fetch_in(self._connection, query, pipeline.pipeline_key, subjects if self._silent_sources else ())
-        sources = {row.pop("pipeline_key"): SourceId(**row).key for row in rows if row["source"]}
+        rows = read_tuples_in(self._connection, query, pipeline.pipeline_key, subjects if self._silent_sources else ())
+        sources = {key: SourceId(project, env, source).key for key, project, env, source in rows if source}
         return {key: source for key, source in sources.items() if source in self._silent_sources}
 
     def _cause(self, key: str) -> Cause:

@@ -8,21 +8,22 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import format_time
 from pipeledger.monitoring.causes.diagnosis import Cause, Diagnosis
-from pipeledger.monitoring.incidents import lifecycle as incidents
 from pipeledger.monitoring.incidents.early_warning import Risk
 from pipeledger.monitoring.incidents.lifecycle import (
     AlertCounts,
     NewAlert,
+    mark_cause_ended,
     new_alert,
     open_incidents,
     open_new,
     resolve,
+    split_off,
 )
-from pipeledger.monitoring.slas import status as sla
-from pipeledger.monitoring.slas.evaluation import Evaluation
+from pipeledger.monitoring.slas.status import update_slas
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED, MET, UNKNOWN
 from pipeledger.store.rows import Row
 from pipeledger.store.slas.subjects import Subject, load_subjects
+from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict, load_verdicts, verdicts_where
 
 _KINDS = {BREACHED: "sla_breach", AT_RISK: "sla_at_risk", UNKNOWN: "sla_unknown"}
 # Once a cause has ended, what it held back gets this long, and its usual work twice over, to catch up.
@@ -40,32 +41,30 @@ def review_slas(
 ) -> AlertCounts:
     """`judged` are the subjects that this tick has judged from the facts."""
     open_now = {state: open_incidents(connection, kind) for state, kind in _KINDS.items()}
-    bad = sla.verdicts_where(connection, _KINDS.keys())
-    new = set() if hold_new else {key for key, row in bad.items() if key not in open_now[row["state"]]}
-    changed = {key for state, rows in open_now.items() for key in rows if bad.get(key, {}).get("state") != state}
+    bad = verdicts_where(connection, _KINDS.keys())
+    new = set() if hold_new else {key for key, one in bad.items() if key not in open_now[one.state]}
+    changed = {key for state, rows in open_now.items() for key in rows if key not in bad or bad[key].state != state}
     subjects = load_subjects(connection, new | changed)
     # Nobody is woken up on the word of a derived row alone.
     unchecked = {key: subjects[key] for key in new - judged.keys()}
-    judged = {**judged, **sla.update_slas(connection, unchecked, now)}
-    verdicts = sla.load_verdicts(connection, subjects)
+    judged = {**judged, **update_slas(connection, unchecked, now)}
+    verdicts = load_verdicts(connection, subjects)
 
     _split_off_outlasting(
         connection, diagnosis, {key: row for key, row in open_now[BREACHED].items() if key not in changed}, bad, now
     )
-    new = {key for key in new if verdicts[key]["state"] == bad[key]["state"]}
-    causes = diagnosis.causes_of([key for key in new if verdicts[key]["state"] != UNKNOWN])
+    new = {key for key in new if verdicts[key].state == bad[key].state}
+    causes = diagnosis.causes_of([key for key in new if verdicts[key].state != UNKNOWN])
     findings = []
     # A root comes before what it holds back, so that the others can name its alert.
-    for key in sorted(
-        new, key=lambda key: (len(causes[key].keys) if key in causes else 0, verdicts[key]["due_at"], key)
-    ):
+    for key in sorted(new, key=lambda key: (len(causes[key].keys) if key in causes else 0, verdicts[key].due_at, key)):
         subject, verdict = subjects[key], verdicts[key]
-        if verdict["state"] == BREACHED:
+        if verdict.state == BREACHED:
             findings.append(_breach(subject, verdict, causes[key]))
-        elif verdict["state"] == AT_RISK and key in risks:
+        elif verdict.state == AT_RISK and key in risks:
             findings.append(_warning(subject, verdict, causes[key], risks[key]))
         elif problem := judged[key].problem:
-            message = f"It is not known whether {subject.name} meets its SLA ({verdict['sla_label']}). {problem}"
+            message = f"It is not known whether {subject.name} meets its SLA ({verdict.sla_label}). {problem}"
             findings.append(replace(new_alert(subject, "sla_unknown", message), cause=problem))
     counts = AlertCounts(open_new(connection, findings, now))
     for state, rows in open_now.items():
@@ -74,28 +73,28 @@ def review_slas(
     return counts
 
 
-def _resolution(state: str, incident: Row, verdict: Row | None, hold_new: bool) -> str | None:
+def _resolution(state: str, incident: Row, verdict: StoredVerdict | None, hold_new: bool) -> str | None:
     name = incident["subject"]
     if verdict is None:
         return f"{name} no longer has a freshness SLA."
     if state == UNKNOWN:
-        return f"The SLA of {name} can be judged again: it is {verdict['state'].lower().replace('_', ' ')}."
-    if verdict["state"] == BREACHED:
+        return f"The SLA of {name} can be judged again: it is {verdict.state.lower().replace('_', ' ')}."
+    if verdict.state == BREACHED:
         return None if hold_new else f"{name} has gone on to miss its SLA."
-    if verdict["state"] == UNKNOWN:
+    if verdict.state == UNKNOWN:
         return None
     if state == AT_RISK:
-        return f"{name} is no longer at risk. {_last_refresh(verdict)}" if verdict["state"] == MET else None
+        return f"{name} is no longer at risk. {_last_refresh(verdict)}" if verdict.state == MET else None
     # With the same due time, "met" only means that this ticker's clock is behind another's.
-    is_refreshed = verdict["due_at"] != incident["due_at"]
-    return f"{name} meets its SLA ({verdict['sla_label']}) again. {_last_refresh(verdict)}" if is_refreshed else None
+    is_refreshed = verdict.due_at != incident["due_at"]
+    return f"{name} meets its SLA ({verdict.sla_label}) again. {_last_refresh(verdict)}" if is_refreshed else None
 
 
 def _split_off_outlasting(
     connection: Connection,
     diagnosis: Diagnosis,
     breaches: Mapping[str, Row],
-    verdicts: Mapping[str, Row],
+    verdicts: Mapping[str, StoredVerdict],
     now: datetime,
 ) -> None:
     """Give a breach its own alert once it has outlasted the cause that it was told under."""
@@ -111,8 +110,8 @@ def _split_off_outlasting(
             apart.append((incident, _breach(diagnosis.subjects[key], verdicts[key], cause)))
         if not incident["cause_ended_at"]:
             ended.append(incident | {"cause_ended_at": ended_at})
-    incidents.mark_cause_ended(connection, ended)
-    incidents.split_off(connection, apart, now)
+    mark_cause_ended(connection, ended)
+    split_off(connection, apart, now)
 
 
 def _refreshed_at(diagnosis: Diagnosis, incident: Row, now: datetime) -> datetime:
@@ -122,17 +121,15 @@ def _refreshed_at(diagnosis: Diagnosis, incident: Row, now: datetime) -> datetim
     return at if at and incident["opened_at"] <= at <= now else now
 
 
-def _breach(subject: Subject, verdict: Row, cause: Cause) -> NewAlert:
-    when = format_time(verdict["due_at"])
-    message = f"{subject.name} missed its SLA ({verdict['sla_label']}) at {when}. {_last_refresh(verdict)}"
+def _breach(subject: Subject, verdict: StoredVerdict, cause: Cause) -> NewAlert:
+    when = format_time(verdict.due_at)
+    message = f"{subject.name} missed its SLA ({verdict.sla_label}) at {when}. {_last_refresh(verdict)}"
     return _with_cause(new_alert(subject, "sla_breach", message), verdict, cause)
 
 
-def _warning(subject: Subject, verdict: Row, cause: Cause, risk: Risk) -> NewAlert:
-    message = (
-        f"{subject.name} is at risk of missing its SLA ({verdict['sla_label']}) at {format_time(verdict['due_at'])}."
-    )
-    if risk.expected_at and risk.expected_at > verdict["due_at"]:
+def _warning(subject: Subject, verdict: StoredVerdict, cause: Cause, risk: Risk) -> NewAlert:
+    message = f"{subject.name} is at risk of missing its SLA ({verdict.sla_label}) at {format_time(verdict.due_at)}."
+    if risk.expected_at and risk.expected_at > verdict.due_at:
         message += f" It is expected at {format_time(risk.expected_at)}."
     elif risk.expected_at:
         message += f" With a rerun now, it is expected at {format_time(risk.expected_at)}."
@@ -141,17 +138,17 @@ def _warning(subject: Subject, verdict: Row, cause: Cause, risk: Risk) -> NewAle
     )
 
 
-def _with_cause(finding: NewAlert, verdict: Row, cause: Cause) -> NewAlert:
+def _with_cause(finding: NewAlert, verdict: StoredVerdict, cause: Cause) -> NewAlert:
     return replace(
         finding,
         message=f"{finding.message} {cause.text}",
         cause=cause.text,
         url=cause.url,
-        due_at=verdict["due_at"],
+        due_at=verdict.due_at,
         root=(cause.root, cause.path[0].name),
     )
 
 
-def _last_refresh(verdict: Row) -> str:
-    at = verdict["last_success_at"]
+def _last_refresh(verdict: StoredVerdict) -> str:
+    at = verdict.last_success_at
     return f"It was last refreshed at {format_time(at)}." if at else "It has no refresh on record."

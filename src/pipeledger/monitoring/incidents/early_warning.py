@@ -1,21 +1,22 @@
 """Marks an SLA as AT_RISK while the work still to do will not fit, or an upstream has failed."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from sqlalchemy import or_, select
+from sqlalchemy import or_
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.declarations import TABLE_MAX_TIMESTAMP
 from pipeledger.monitoring.causes.diagnosis import Diagnosis
 from pipeledger.monitoring.incidents.forecast_inputs import load_histories
 from pipeledger.monitoring.incidents.lifecycle import open_incidents
 from pipeledger.rules.slas.forecast import Forecaster
 from pipeledger.rules.slas.freshness import AT_RISK, MET
 from pipeledger.store.projects import load_projects
-from pipeledger.store.rows import Row, fetch, fetch_in, save
-from pipeledger.store.slas.subjects import BOTH, SubjectTables
+from pipeledger.store.records import read_records, read_records_in
+from pipeledger.store.slas.subjects import BOTH
+from pipeledger.store.slas.verdicts import StoredVerdict, save_forecasts, select_verdicts, verdicts_where
 
 # The rest wait for the next tick, soonest due first.
 _FORECASTS_FOR_A_TICK = 200
@@ -36,53 +37,42 @@ class Risk:
 def review_risks(connection: Connection, diagnosis: Diagnosis, now: datetime) -> dict[str, Risk]:
     """Store which SLAs are at risk, and return those that were looked at and are."""
     blocked = diagnosis.held_back_by(open_incidents(connection, "run_failure"))
-    rows = _candidates(connection, blocked, now)
-    projects = load_projects(connection, [(row["project"], row["environment"]) for _, row in rows.values()])
+    verdicts = _candidates(connection, blocked, now)
+    projects = load_projects(connection, [(one.project, one.environment) for one in verdicts.values()])
     wanted = {
-        key
-        for key, (_, row) in rows.items()
-        if projects[row["project"], row["environment"]].config.alerts.early_warning
+        key for key, one in verdicts.items() if projects[one.project, one.environment].config.alerts.early_warning
     }
     makers = {key: _makers(diagnosis, key) for key in wanted}
     forecaster = Forecaster(
         load_histories(connection, diagnosis.graph, set().union(*makers.values()), now) if wanted else {}, now
     )
 
-    risks, updates = {}, defaultdict(list)
-    for key, (kind, row) in rows.items():
-        due_at = row["due_at"]
+    risks, updates = {}, []
+    for key, verdict in verdicts.items():
+        due_at = verdict.due_at
         finishes = [forecaster.finish(maker, due_at) for maker in makers.get(key, ())]
         expected_at = max(filter(None, finishes), default=None)
-        margin = _SAFE_MARGIN if row["state"] == AT_RISK else (now - due_at) * _CLEAR_MISS
+        margin = _SAFE_MARGIN if verdict.state == AT_RISK else (now - due_at) * _CLEAR_MISS
         if key in wanted and (key in blocked or (expected_at and expected_at + margin > due_at)):
             risks[key] = Risk(expected_at)
         # A forecast moves by less than three minutes a minute, so it cannot pass the due time sooner.
         next_at = now + (due_at - expected_at) / 3 if expected_at else due_at
-        updates[kind].append({kind.key: key, "state": AT_RISK if key in risks else MET, "next_forecast_at": next_at})
-    for kind, changed in updates.items():
-        save(connection, kind.status, changed, {key: row for key, (_, row) in rows.items()})
+        updates.append(replace(verdict, state=AT_RISK if key in risks else MET, next_forecast_at=next_at))
+    save_forecasts(connection, [one for one in updates if one != verdicts[one.key]])
     return risks
 
 
-def _candidates(
-    connection: Connection, blocked: Collection[str], now: datetime
-) -> Mapping[str, tuple[SubjectTables, Row]]:
-    found: dict[str, tuple[SubjectTables, Row]] = {}
+def _candidates(connection: Connection, blocked: Collection[str], now: datetime) -> dict[str, StoredVerdict]:
+    found = list(verdicts_where(connection, [AT_RISK]).values())
     for kind in BOTH:
         status = kind.status.c
-        names = (kind.key, "project", "environment", "state", "due_at", "next_forecast_at")
-        query = select(*(status[name] for name in names))
+        met = select_verdicts(kind).where(status.state == MET)
         is_time = or_(status.next_forecast_at.is_(None), status.next_forecast_at <= now)
-        met = query.where(status.state == MET)
         # A probe sees its table only once that is due, so until then nothing shows the work to be done.
-        soon = met.where(is_time, status.due_at <= now + _HORIZON, status.freshness_anchor != "table_max_timestamp")
-        rows = [
-            *fetch(connection, query.where(status.state == AT_RISK)),
-            *fetch_in(connection, met, status[kind.key], blocked),
-            *fetch(connection, soon.order_by(status.due_at).limit(_FORECASTS_FOR_A_TICK)),
-        ]
-        found |= {row[kind.key]: (kind, row) for row in rows}
-    return found
+        soon = met.where(is_time, status.due_at <= now + _HORIZON, status.freshness_anchor != TABLE_MAX_TIMESTAMP)
+        found += read_records_in(connection, StoredVerdict, met, status[kind.key], blocked)
+        found += read_records(connection, StoredVerdict, soon.order_by(status.due_at).limit(_FORECASTS_FOR_A_TICK))
+    return {one.key: one for one in found}
 
 
 def _makers(diagnosis: Diagnosis, key: str) -> set[str]:

@@ -1,53 +1,32 @@
 """Opens and closes `run_failure` and `source_silent` incidents: the two kinds that cause others."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.model.events import CANCELLED
 from pipeledger.model.times import format_time, utc_now
 from pipeledger.monitoring.causes.diagnosis import Diagnosis
 from pipeledger.monitoring.incidents.lifecycle import AlertCounts, new_alert, open_incidents, open_new, resolve
-from pipeledger.store import heartbeats, tables
+from pipeledger.store import heartbeats
 from pipeledger.store.projects import load_projects
-from pipeledger.store.rows import Row, fetch, fetch_in
-from pipeledger.store.runs.failures import UNREPORTED
+from pipeledger.store.runs.pipeline_runs import runs_without_error
+from pipeledger.store.runs.queries import FinishedRun, failed_latest_runs, latest_runs
 from pipeledger.store.slas.subjects import SOURCE, Subject, load_subjects
 
 # Imported history should not page anyone.
 _MAX_ALERT_AGE = timedelta(days=1)
 # Airflow 3 ends a run before its task has reported the error, and the alert should give that.
 _WAIT_FOR_ERROR = timedelta(seconds=10)
-_RUN, _HEALTH = tables.runs.c, tables.health.c
-_LATEST_RUNS = select(
-    *(
-        _RUN[name]
-        for name in (
-            "pipeline_key",
-            "orchestrator",
-            "status",
-            "run_end_at",
-            "created_at",
-            "error_summary",
-            "url",
-            "owner",
-        )
-    )
-).join_from(tables.health, tables.runs, _RUN.run_id == _HEALTH.latest_run_id)
 
 
 def review_failures(connection: Connection, diagnosis: Diagnosis, now: datetime) -> AlertCounts:
     incidents = open_incidents(connection, "run_failure")
-    may_have_failed = _HEALTH.last_failure_at.is_not(None)
-    failed = _LATEST_RUNS.where(may_have_failed, _RUN.status == "FAILURE", _RUN.native_status != CANCELLED)
-    news = {
-        run["pipeline_key"]: run
-        for run in fetch(connection, failed)
-        if run["pipeline_key"] not in incidents and _should_alert(run)
-    }
+    news = _to_alert_on(
+        connection, [run for run in failed_latest_runs(connection) if run.pipeline_key not in incidents]
+    )
     subjects = load_subjects(connection, [*news, *incidents])
     news = {key: run for key, run in news.items() if not subjects[key].is_retired}
     held_back = defaultdict(list)
@@ -56,21 +35,21 @@ def review_failures(connection: Connection, diagnosis: Diagnosis, now: datetime)
     findings = [
         replace(
             new_alert(
-                replace(subjects[key], owner=subjects[key].owner or run["owner"]),
+                replace(subjects[key], owner=subjects[key].owner or run.owner),
                 "run_failure",
-                f"{subjects[key].name} failed at {format_time(run['run_end_at'])}. {run['error_summary']}",
+                f"{subjects[key].name} failed at {format_time(run.run_end_at)}. {run.error_summary}",
             ),
-            cause=run["error_summary"],
-            url=run["url"],
+            cause=run.error_summary,
+            url=run.url,
             affected=tuple(sorted(held_back[key])),
         )
         for key, run in news.items()
     ]
-    latest = {run["pipeline_key"]: run for run in fetch_in(connection, _LATEST_RUNS, _HEALTH.pipeline_key, incidents)}
+    latest = latest_runs(connection, incidents)
     resolutions = {}
     for key, incident in incidents.items():
-        if key in latest and latest[key]["status"] == "SUCCESS":
-            resolutions[key] = f"{incident['subject']} succeeded at {format_time(latest[key]['run_end_at'])}."
+        if key in latest and latest[key].status == "SUCCESS":
+            resolutions[key] = f"{incident['subject']} succeeded at {format_time(latest[key].run_end_at)}."
         elif key not in subjects or subjects[key].is_retired:
             resolutions[key] = f"{incident['subject']} has been retired."
     return AlertCounts(open_new(connection, findings, now), resolve(connection, incidents, resolutions, now))
@@ -96,7 +75,10 @@ def review_sources(connection: Connection, now: datetime, *, hold_new: bool) -> 
     return AlertCounts(open_new(connection, findings, now), resolve(connection, incidents, resolutions, now))
 
 
-def _should_alert(run: Row) -> bool:
-    lacks_error = run["orchestrator"] == "airflow" and run["error_summary"].endswith(UNREPORTED.message)
-    is_early = lacks_error and utc_now() - run["created_at"] < _WAIT_FOR_ERROR
-    return not is_early and run["created_at"] - run["run_end_at"] <= _MAX_ALERT_AGE
+def _to_alert_on(connection: Connection, failed: Sequence[FinishedRun]) -> dict[str, FinishedRun]:
+    """Leave out imported history, and the runs whose error is still on its way."""
+    recent = [run for run in failed if run.created_at - run.run_end_at <= _MAX_ALERT_AGE]
+    since = utc_now() - _WAIT_FOR_ERROR
+    just_ended = [run.run_id for run in recent if run.orchestrator == "airflow" and run.created_at > since]
+    waiting = runs_without_error(connection, just_ended)
+    return {run.pipeline_key: run for run in recent if run.run_id not in waiting}

@@ -14,7 +14,7 @@ from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents import flapping
 from pipeledger.rules.incidents.routing import AlertLabels, severity
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch, fetch_by, insert, save
+from pipeledger.store.rows import Row, fetch, fetch_by, insert, save, update
 from pipeledger.store.slas.subjects import Subject
 
 #: What has become of an incident's messages.
@@ -112,7 +112,7 @@ def resolve(connection: Connection, incidents: Mapping[str, Row], resolutions: M
 def mark_cause_ended(connection: Connection, incidents: Collection[Row]) -> None:
     """Store the `cause_ended_at` of these rows. From then on, nothing new joins their group through them."""
     rows = [{name: row[name] for name in ("alert_id", "cause_ended_at")} for row in incidents]
-    save(connection, _TABLE, rows, {row["alert_id"]: {"alert_id": None} for row in rows})
+    update(connection, _TABLE, rows)
 
 
 def split_off(connection: Connection, incidents: Iterable[tuple[Row, NewAlert]], now: datetime) -> None:

@@ -1,7 +1,6 @@
 """Judges SLAs from the facts, changing nothing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sqlalchemy.engine import Connection
@@ -9,29 +8,20 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.declarations import Probe
 from pipeledger.model.times import latest
 from pipeledger.rules.slas.freshness import AT_RISK, MET, UNKNOWN, LastProbe, Verdict, due_at, judge, judge_probed
-from pipeledger.store.rows import Row
 from pipeledger.store.slas.probe_readings import anchor_key, load_last_probes
 from pipeledger.store.slas.refreshes import load_timelines, watermarks_of
 from pipeledger.store.slas.subjects import Subject
+from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict
 from pipeledger.store.slas.watermarks import watermark_times
 
 # How long a probe that is due may go unanswered before that is worth an alert.
 _PROBE_PATIENCE = timedelta(minutes=5)
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    subject: Subject
-    refreshed_at: datetime | None
-    verdict: Verdict
-    #: Why the verdict is UNKNOWN. None while an answer is still on its way.
-    problem: str | None = None
-
-
 def judge_subjects(
     connection: Connection,
     subjects: Mapping[str, Subject],
-    stored: Mapping[str, Row],
+    stored: Mapping[str, StoredVerdict],
     now: datetime,
     until: datetime | None = None,
 ) -> dict[str, Evaluation]:
@@ -52,7 +42,7 @@ def judge_subjects(
             if verdict.state == UNKNOWN:
                 problem = _probe_problem(subject, sla.probe, last_probe, due, now)
         before = stored.get(key)
-        if verdict.state == MET and before and (before["state"], before["due_at"]) == (AT_RISK, verdict.due_at):
+        if verdict.state == MET and before and (before.state, before.due_at) == (AT_RISK, verdict.due_at):
             verdict = Verdict(AT_RISK, verdict.due_at)
         evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem)
     return evaluations

@@ -1,108 +1,86 @@
 """meta_sla_history. It is worked out from the facts, so days without a tick are as right as any."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import start_of
 from pipeledger.rules.slas.compliance import Lateness, lateness_by_day
 from pipeledger.rules.slas.freshness import Breach, find_breaches, to_the_second
-from pipeledger.store import tables
 from pipeledger.store.mutes import Mute, load_mutes
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.projects import load_projects
-from pipeledger.store.rows import Row, fetch, fetch_in, save
 from pipeledger.store.slas.refreshes import load_timelines, refreshes_since
 from pipeledger.store.slas.subjects import Subject
+from pipeledger.store.slas.terms import SlaTerm, save_history, terms_since, terms_to_tally
 
 # The rest wait for the next tick, longest waiting first.
 _TERMS_FOR_A_TICK = 500
-_TERMS, _HISTORY = tables.sla_terms, tables.sla_history
-_TERM = _TERMS.c
 
 
 def update_history(connection: Connection, now: datetime) -> None:
     now = to_the_second(now)
-    waiting = select(_TERMS).where(_TERM.tally_from <= now.date()).order_by(_TERM.tallied_at)
-    terms = fetch(connection, waiting.limit(_TERMS_FOR_A_TICK))
-    projects = load_projects(connection, [(term["project"], term["environment"]) for term in terms])
+    terms = terms_to_tally(connection, now.date(), _TERMS_FOR_A_TICK)
+    projects = load_projects(connection, [(term.project, term.environment) for term in terms])
     first_days: dict[str, date] = {}
     for term in terms:
         # Days whose facts cleanup has deleted keep the figures that they have.
-        kept_from = projects[term["project"], term["environment"]].kept_from("runs", "nodes", "metrics")
-        day = max(term["tally_from"], term["valid_from"].date(), kept_from.date())
-        first_days[term["subject_key"]] = min(day, first_days.get(term["subject_key"], day))
+        kept_from = projects[term.project, term.environment].kept_from("runs", "nodes", "metrics")
+        day = max(term.tally_from or date.min, term.valid_from.date(), kept_from.date())
+        first_days[term.subject_key] = min(day, first_days.get(term.subject_key, day))
     for day in set(first_days.values()):
         _tally(connection, [key for key, first in first_days.items() if first == day], start_of(day), now)
 
 
 def _tally(connection: Connection, keys: Sequence[str], since: datetime, now: datetime) -> None:
-    query = select(_TERMS).where(or_(_TERM.valid_to.is_(None), _TERM.valid_to >= since, _TERM.tally_from.is_not(None)))
-    terms = sorted(fetch_in(connection, query, _TERM.subject_key, keys), key=lambda term: term["valid_from"])
+    terms = terms_since(connection, keys, since)
     found = _breaches(connection, terms, since, now)
     excuses = [mute for mute in load_mutes(connection, since) if mute.is_excused]
-    totals: dict[tuple[str, date], Lateness] = {}
-    rows, progress = {}, []
+    days: dict[tuple[str, date], tuple[SlaTerm, date, Lateness]] = {}
     for term in terms:
-        for day, lateness in _days(term, found[term["term_id"]], excuses, since, now).items():
-            key = (term["subject_key"], day)
-            totals[key] = totals.get(key, Lateness()) + lateness
-            rows[key] = _row(term, day, totals[key])
-        tally_from = _next_to_tally(term, found[term["term_id"]], now)
-        progress.append({"term_id": term["term_id"], "tally_from": tally_from, "tallied_at": now})
-    recent = select(_HISTORY).where(_HISTORY.c.date >= since.date())
-    stored = fetch_in(connection, recent, _HISTORY.c.subject_key, keys)
-    save(connection, _HISTORY, rows.values(), {(row["subject_key"], row["date"]): row for row in stored})
-    save(connection, _TERMS, progress, {term["term_id"]: term for term in terms})
+        for day, lateness in _days(term, found[term.term_id], excuses, since, now).items():
+            key = term.subject_key, day
+            days[key] = term, day, days[key][2] + lateness if key in days else lateness
+    tallied = [replace(one, tally_from=_next_to_tally(one, found[one.term_id], now), tallied_at=now) for one in terms]
+    save_history(connection, tallied, days.values(), since.date())
 
 
-def _breaches(connection: Connection, terms: Sequence[Row], since: datetime, now: datetime) -> dict[str, list[Breach]]:
+def _breaches(
+    connection: Connection, terms: Sequence[SlaTerm], since: datetime, now: datetime
+) -> dict[str, list[Breach]]:
     """Return each term's lapses, by its id. A subject's terms are read in turn, since their anchors may differ."""
     found: dict[str, list[Breach]] = {}
-    while turn := {term["subject_key"]: term for term in terms if term["term_id"] not in found}:
+    while turn := {term.subject_key: term for term in terms if term.term_id not in found}:
         subjects = {key: _subject(term) for key, term in turn.items()}
         later = refreshes_since(connection, subjects, since, now)
         for key, timeline in load_timelines(connection, subjects, since).items():
             refreshes = [*timeline.refreshes, *later[key]]
-            sla = decode_sla(turn[key]["sla_json"])
-            found[turn[key]["term_id"]] = find_breaches(sla, refreshes, timeline.counts_from, now)
+            sla = decode_sla(turn[key].sla_json)
+            found[turn[key].term_id] = find_breaches(sla, refreshes, timeline.counts_from, now)
     return found
 
 
 def _days(
-    term: Row, found: Sequence[Breach], excuses: Sequence[Mute], since: datetime, now: datetime
+    term: SlaTerm, found: Sequence[Breach], excuses: Sequence[Mute], since: datetime, now: datetime
 ) -> Mapping[date, Lateness]:
-    within = (max(since, to_the_second(term["valid_from"])), min(now, to_the_second(term["valid_to"] or now)))
+    within = (max(since, to_the_second(term.valid_from)), min(now, to_the_second(term.valid_to or now)))
     if within[0] > within[1]:
         return {}
-    ours = [one for one in excuses if one.covers(term["subject"], term["project"], term["environment"])]
+    ours = [one for one in excuses if one.covers(term.subject, term.project, term.environment)]
     spans = [(to_the_second(mute.starts_at), to_the_second(mute.ends_at)) for mute in ours]
-    return lateness_by_day(found, within, to_the_second(term["sla_seen_at"]), spans)
+    return lateness_by_day(found, within, to_the_second(term.sla_seen_at), spans)
 
 
-def _next_to_tally(term: Row, found: Sequence[Breach], now: datetime) -> date | None:
-    if term["valid_to"] and to_the_second(term["valid_to"]) <= now:
+def _next_to_tally(term: SlaTerm, found: Sequence[Breach], now: datetime) -> date | None:
+    if term.valid_to and to_the_second(term.valid_to) <= now:
         return None
     # Today's minutes go on growing while it is late.
     is_late = bool(found) and found[-1].ended_at is None
     return now.date() if is_late else now.date() + timedelta(days=1)
 
 
-def _subject(term: Row) -> Subject:
-    identity = (term[name] for name in ("subject_key", "subject_type", "subject", "project", "environment"))
-    return Subject(*identity, sla_json=term["sla_json"], sla_seen_at=term["sla_seen_at"])  # type: ignore[misc]
-
-
-def _row(term: Row, day: date, lateness: Lateness) -> Row:
-    sla = decode_sla(term["sla_json"])
-    shared = ("subject_key", "subject_type", "subject", "project", "environment", "owner")
-    return {name: term[name] for name in shared} | {
-        "date": day,
-        "freshness_sla": sla.freshness_sla,
-        "due_by": sla.due_by,
-        "sla_label": sla.label,
-        "met": lateness.minutes_late == 0,
-        **vars(lateness),
-    }
+def _subject(term: SlaTerm) -> Subject:
+    identity = term.subject_key, term.subject_type, term.subject, term.project, term.environment
+    return Subject(*identity, sla_json=term.sla_json, sla_seen_at=term.sla_seen_at)

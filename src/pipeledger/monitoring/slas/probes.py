@@ -21,7 +21,6 @@ from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.rules.slas.freshness import LastProbe, needs_probing
 from pipeledger.store.database import Store
 from pipeledger.store.projects import ProjectId
-from pipeledger.store.slas import terms as sla_terms
 from pipeledger.store.slas.probe_query import read_newest
 from pipeledger.store.slas.probe_readings import (
     anchor_key,
@@ -31,6 +30,7 @@ from pipeledger.store.slas.probe_readings import (
     save_reading,
 )
 from pipeledger.store.slas.subjects import BOTH, load_subjects
+from pipeledger.store.slas.terms import invalidate_history
 
 # Each holds a connection to the warehouse. The rest wait for the next tick, longest unread first.
 _PROBES_FOR_A_TICK = 64
@@ -133,7 +133,5 @@ def _save(
         # An emptied table is no fresher than it was, and a time in the future counts as now.
         if newest := answer or (known[key].at if key in known else None):
             save_reading(connection, key, min(newest, now), started_at)
-            sla_terms.invalidate_history(
-                connection, due.subject_keys, min(newest, known[key].at if key in known else now).date()
-            )
+            invalidate_history(connection, due.subject_keys, min(newest, known[key].at if key in known else now).date())
     save_last_probes(connection, last_probes)

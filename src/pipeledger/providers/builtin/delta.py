@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.lake.delta import DeltaLake
@@ -12,10 +11,8 @@ from pipeledger.model.times import utc_now
 from pipeledger.model.urls import scheme_of
 from pipeledger.providers import Capability, Delivery, Descriptor, EventRecord, ObservabilityProvider, ProviderContext
 from pipeledger.providers.records import fact_of, is_inferred
-from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import declared_in
+from pipeledger.store.pipelines.declarations import declared_in_code
 from pipeledger.store.projects import load_projects
-from pipeledger.store.rows import fetch
 
 
 class DeltaProvider(ObservabilityProvider):
@@ -44,7 +41,5 @@ class DeltaProvider(ObservabilityProvider):
             record(self._lake, facts, self._context._store.read(self._declared), utc_now())
 
     def _declared(self, connection: Connection) -> Declared:
-        scope, pipeline = (self._context.project, self._context.environment), tables.pipelines.c
-        own = select(tables.pipelines).where(pipeline.project == scope[0], pipeline.environment == scope[1])
-        in_code = fetch(connection, own.where(pipeline.declared_at.is_not(None)))
-        return Declared({scope: load_projects(connection, [scope])[scope].config}, list(map(declared_in, in_code)))
+        scope = self._context.project, self._context.environment
+        return Declared({scope: load_projects(connection, [scope])[scope].config}, declared_in_code(connection, scope))

@@ -18,6 +18,7 @@ from pipeledger.rules.dataset_identity import DatasetRules, Grouping, matches_pa
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declared_columns import declared_columns
 from pipeledger.store.projects import load_projects
+from pipeledger.store.records import read_records, select_for
 from pipeledger.store.rows import Row, fetch_in
 
 _DECLARATION, _WRITE = tables.dataset_declarations.c, tables.dataset_metrics.c
@@ -29,6 +30,27 @@ class _Claim:
 
     project: str
     declaration: Declaration
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A row of meta_datasets."""
+
+    dataset_key: str
+    environment: str
+    namespace: str
+    dataset_name: str
+    project: str | None
+    owner: str | None
+    business_criticality: str | None
+    runbook: str | None
+    state: str
+    anomaly_sensitivity: str | None
+
+
+def load_dataset(connection: Connection, key: str) -> Dataset | None:
+    query = select_for(Dataset, tables.datasets).where(tables.datasets.c.dataset_key == key)
+    return next(iter(read_records(connection, Dataset, query)), None)
 
 
 def dataset_rows(

@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.events import DatasetReported, Output
 from pipeledger.model.ids import stable_id
+from pipeledger.rules.anomalies.schemas import Columns
 from pipeledger.rules.slas.freshness import backfill_lag
 from pipeledger.store import tables
 from pipeledger.store.datasets.names import ResolvedDataset
@@ -25,6 +26,13 @@ _OUTSIDE_A_RUN = dict.fromkeys(("run_id", "node_name", "node_id", "pipeline_key"
 
 def writes_of_runs(connection: Connection, run_ids: Iterable[str]) -> dict[str, Row]:
     return {row["metric_id"]: row for row in fetch_in(connection, whole(_TABLE), _WRITE.run_id, run_ids)}
+
+
+def load_schemas(connection: Connection, schema_ids: Iterable[str]) -> dict[str, Columns]:
+    return {
+        schema_id: [(column["name"], column["type"] or "") for column in json.loads(row["columns_json"])]
+        for schema_id, row in fetch_by(connection, tables.schemas.c.schema_id, schema_ids).items()
+    }
 
 
 def save_writes(

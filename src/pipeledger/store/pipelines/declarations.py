@@ -1,7 +1,7 @@
 """meta_pipelines: each pipeline's declaration, as the config and the code together make it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
 
@@ -17,22 +17,31 @@ from pipeledger.store import tables
 from pipeledger.store.pipelines.business_context import follow_declarations
 from pipeledger.store.pipelines.declared_columns import declared_columns
 from pipeledger.store.projects import Project, ProjectId, load_projects
+from pipeledger.store.records import read_records
 from pipeledger.store.rows import Row, fetch, fetch_by, save
 
 _TABLE = tables.pipelines
-_NOTHING_FROM_CODE = dict.fromkeys(
-    (
-        "orchestrator",
-        "presence",
-        "source",
-        "code_json",
-        "declared_at",
-        "sla_seen_at",
-        "retired_at",
-        "replaced_by_key",
-        "inherited_refresh_at",
-    )
-)
+_FROM_CODE = ("orchestrator", "presence", "source", "code_json", "declared_at")
+_KEPT_BY_STORE = ("sla_seen_at", "retired_at", "replaced_by_key", "inherited_refresh_at")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A row of meta_pipelines."""
+
+    id: PipelineId
+    owner: str | None
+    layer: str | None
+    business_criticality: str | None
+    runbook: str | None
+    state: str
+    sla_json: str | None
+    sla_seen_at: datetime | None
+    inherited_refresh_at: datetime | None
+
+
+def pipeline_from(row: Row) -> Pipeline:
+    return Pipeline(_id_in(row), *(row[one.name] for one in fields(Pipeline)[1:]))
 
 
 def pipeline_columns(pipeline: PipelineId) -> Row:
@@ -44,22 +53,28 @@ def pipeline_columns(pipeline: PipelineId) -> Row:
     }
 
 
-def pipeline_in(row: Mapping[str, Any]) -> PipelineId:
-    return PipelineId(row["pipeline_name"], row["project"], row["environment"])
+def pipeline_ids(connection: Connection, *conditions: Any) -> list[PipelineId]:
+    query = select(_TABLE.c.pipeline_name, _TABLE.c.project, _TABLE.c.environment)
+    return read_records(connection, PipelineId, query.where(*conditions))
 
 
-def load_pipelines(connection: Connection, keys: Iterable[str]) -> dict[str, Row]:
-    return fetch_by(connection, _TABLE.c.pipeline_key, keys)
+def load_pipelines(connection: Connection, keys: Iterable[str]) -> dict[str, Pipeline]:
+    return {key: pipeline_from(row) for key, row in fetch_by(connection, _TABLE.c.pipeline_key, keys).items()}
 
 
-def tags_of(row: Row) -> tuple[str, ...]:
-    return _from_code(row)[1]
+def tags_in(code_json: str | None) -> tuple[str, ...]:
+    return _from_code(code_json)[1]
 
 
-def declared_in(row: Row) -> PipelineDeclared:
-    """Return what the orchestrator's code last said of a pipeline."""
-    said = row["orchestrator"], row["declared_at"], *_from_code(row), row["presence"], row["source"]
-    return PipelineDeclared(pipeline_in(row), *said)
+def declared_in_code(connection: Connection, project: ProjectId) -> list[PipelineDeclared]:
+    """Return what the orchestrators' code last declared of a project's pipelines."""
+    return [
+        PipelineDeclared(
+            _id_in(row), row["orchestrator"], at, *_from_code(row["code_json"]), row["presence"], row["source"]
+        )
+        for row in _of_project(connection, project).values()
+        if (at := row["declared_at"])
+    ]
 
 
 def declare(
@@ -72,7 +87,7 @@ def declare(
 ) -> tuple[dict[str, Row], set[str], set[str]]:
     """Return the rows of all involved, the keys of the redeclared, and of those that retired or came back."""
     wanted = {pipeline.key: pipeline for pipeline in mentioned}
-    stored = load_pipelines(connection, wanted)
+    stored = fetch_by(connection, _TABLE.c.pipeline_key, wanted)
     for listing in listings:
         stored |= _of_project(connection, (listing.project, listing.environment))
     edited = {key: _blank(pipeline) for key, pipeline in wanted.items() if key not in stored}
@@ -90,7 +105,7 @@ def declare(
             edited[key] = row | said
     for listing in listings:
         edited |= _vanished(listing, stored | edited)
-    rows = {key: _resolved(row, projects[pipeline_in(row).scope], now) for key, row in edited.items()}
+    rows = {key: _resolved(row, projects[_id_in(row).scope], now) for key, row in edited.items()}
     save(connection, _TABLE, rows.values(), stored)
     # Being declared again, unchanged, only moves declared_at.
     changed = {key for key, row in rows.items() if row | {"declared_at": None} != _undated(stored.get(key))}
@@ -112,8 +127,8 @@ def apply_pipeline_rules(connection: Connection, project_id: ProjectId, project:
 
 def amend(connection: Connection, key: str, values: Row, now: datetime) -> None:
     """Change what an operator decides, such as a retirement."""
-    stored = load_pipelines(connection, [key])
-    scope = pipeline_in(stored[key]).scope
+    stored = fetch_by(connection, _TABLE.c.pipeline_key, [key])
+    scope = _id_in(stored[key]).scope
     save(connection, _TABLE, [_resolved(stored[key] | values, load_projects(connection, [scope])[scope], now)], stored)
 
 
@@ -127,7 +142,7 @@ def _is_retired(row: Row) -> bool:
 
 
 def _blank(pipeline: PipelineId) -> Row:
-    return pipeline_columns(pipeline) | _NOTHING_FROM_CODE
+    return pipeline_columns(pipeline) | dict.fromkeys(_FROM_CODE + _KEPT_BY_STORE)
 
 
 def _undated(row: Row | None) -> Row | None:
@@ -151,13 +166,17 @@ def _vanished(listing: PipelinesListed, rows: Mapping[str, Row]) -> dict[str, Ro
     }
 
 
-def _from_code(row: Row) -> tuple[Declaration, tuple[str, ...]]:
-    return codec.decode(row["code_json"]) if row["code_json"] else (Declaration(), ())
+def _id_in(row: Row) -> PipelineId:
+    return PipelineId(row["pipeline_name"], row["project"], row["environment"])
+
+
+def _from_code(code_json: str | None) -> tuple[Declaration, tuple[str, ...]]:
+    return codec.decode(code_json) if code_json else (Declaration(), ())
 
 
 def _resolved(row: Row, project: Project, now: datetime) -> Row:
-    pipeline = pipeline_in(row)
-    in_code, tags = _from_code(row)
+    pipeline = _id_in(row)
+    in_code, tags = _from_code(row["code_json"])
     declaration = project.pipeline_rules.declaration(pipeline.name, tags, in_code)
     if row["retired_at"]:
         declaration = replace(declaration, freshness_sla=None, due_by=None)

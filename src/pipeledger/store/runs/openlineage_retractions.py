@@ -17,7 +17,8 @@ from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.rows import delete_in, fetch_by, fetch_in
 from pipeledger.store.runs.attempt_reports import note_id
 from pipeledger.store.runs.openlineage_events import EventDiff
-from pipeledger.store.runs.pipeline_runs import RunFigures, figures_in, reporter_of
+from pipeledger.store.runs.pipeline_runs import reporter_of
+from pipeledger.store.runs.queries import RunFigures, figures_in
 
 _NODE, _PIPELINE = tables.nodes.c, tables.pipelines.c
 

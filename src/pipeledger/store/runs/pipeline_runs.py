@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import datetime
 from functools import cache
 
 from sqlalchemy import select
@@ -19,11 +19,12 @@ from pipeledger.rules.precedence import best_failure, merge_runs
 from pipeledger.rules.rollup import AttemptSummary, Rollup, roll_up
 from pipeledger.rules.slas.freshness import backfill_lag
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import pipeline_columns, tags_of
+from pipeledger.store.pipelines.declarations import pipeline_columns, tags_in
 from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, whole
 from pipeledger.store.runs.attempt_reports import load_notes
 from pipeledger.store.runs.failures import UNREPORTED, failure_row, replace_failures
+from pipeledger.store.runs.queries import RunFigures, figures_in
 
 _RUNS, _ACTIVE, _NODE = tables.runs, tables.active_runs, tables.nodes.c
 _SUMMARIES = select(
@@ -34,48 +35,9 @@ _SUMMARIES = select(
 
 
 @dataclass(frozen=True)
-class RunFigures:
-    """What the derived tables count of a run."""
-
-    run_id: str
-    pipeline_key: str
-    day: date
-    succeeded: bool
-    rows: int | None
-    duration_ms: int | None
-    estimated_cost: float | None
-
-
-FIGURE_COLUMNS = tuple(
-    _RUNS.c[name]
-    for name in (
-        "run_id",
-        "pipeline_key",
-        "run_end_at",
-        "status",
-        "rows_processed",
-        "duration_ms",
-        "estimated_cost_usd",
-    )
-)
-
-
-@dataclass(frozen=True)
 class RunChange:
     before: RunFigures | None
     after: RunFigures
-
-
-def figures_in(row: Row) -> RunFigures:
-    return RunFigures(
-        row["run_id"],
-        row["pipeline_key"],
-        row["run_end_at"].date(),
-        row["status"] == "SUCCESS",
-        row["rows_processed"],
-        row["duration_ms"],
-        row["estimated_cost_usd"],
-    )
 
 
 def load_executions(connection: Connection, runs: Iterable[RunKey]) -> dict[str, Row]:
@@ -105,14 +67,14 @@ def save_runs(
     unchanged = dict(records)
     for record in finished:
         records[record.run.id] = merge_runs(records.get(record.run.id, record), record)
-    rollups = _roll_up(connection, records)
-    notes = load_notes(connection, [one.first_failure.node_id for one in rollups.values() if one.first_failure])
+    rollups = _roll_up(connection, {run_id: record.terminal_nodes for run_id, record in records.items()})
+    errors = _first_errors(connection, rollups)
 
     @cache
     def declaration_of(pipeline: PipelineId, owner: str | None, layer: str | None) -> Declaration:
         in_code = Declaration(owner=owner, layer=layer)
         return projects[pipeline.scope].pipeline_rules.declaration(
-            pipeline.name, tags_of(pipelines[pipeline.key]), in_code
+            pipeline.name, tags_in(pipelines[pipeline.key]["code_json"]), in_code
         )
 
     rows, failures = [], []
@@ -125,8 +87,7 @@ def save_runs(
         else:
             declared = declaration_of(pipeline, record.owner, record.layer)
             row |= {"owner": declared.owner, "layer": declared.layer}
-        node_notes = notes.get(rollup.first_failure.node_id, {}) if rollup.first_failure else {}
-        row["error_summary"] = _error_summary(record, rollup, best_failure(node_notes.values()))
+        row["error_summary"] = _error_summary(record, rollup, errors.get(run_id))
         row["estimated_cost_usd"] = estimate_cost(row["duration_ms"], project.config.cost_per_compute_hour)
         is_expired = record.ended_at < project.kept_from("failures")
         if is_expired:
@@ -165,6 +126,14 @@ def save_active_runs(
     over = {key for key, row in rows.items() if row["execution"] <= ended.get(key, -1)}
     delete_in(connection, _ACTIVE.c.native_key, over & before.keys())
     save(connection, _ACTIVE, [row for key, row in rows.items() if key not in over], before)
+
+
+def runs_without_error(connection: Connection, run_ids: Iterable[str]) -> set[str]:
+    """Return those of these failed runs for which neither the run nor its first failed attempt reported an error."""
+    query = select(_RUNS.c.run_id).where(_RUNS.c.failure_json.is_(None))
+    unreported = [row["run_id"] for row in fetch_in(connection, query, _RUNS.c.run_id, run_ids)]
+    rollups = _roll_up(connection, dict.fromkeys(unreported))
+    return set(unreported) - _first_errors(connection, rollups).keys()
 
 
 def _active_rank(row: Row) -> tuple[int, datetime, str]:
@@ -239,11 +208,18 @@ def record_in(row: Row, run: RunKey) -> RunFinished:
     )
 
 
-def _roll_up(connection: Connection, records: Mapping[str, RunFinished]) -> dict[str, Rollup]:
-    attempts: dict[str, list[AttemptSummary]] = {run_id: [] for run_id in records}
-    for row in fetch_in(connection, _SUMMARIES, _NODE.run_id, records):
+def _roll_up(connection: Connection, terminal_nodes: Mapping[str, tuple[str, ...] | None]) -> dict[str, Rollup]:
+    attempts: dict[str, list[AttemptSummary]] = {run_id: [] for run_id in terminal_nodes}
+    for row in fetch_in(connection, _SUMMARIES, _NODE.run_id, attempts):
         attempts[row.pop("run_id")].append(AttemptSummary(**row))
-    return {run_id: roll_up(attempts[run_id], record.terminal_nodes) for run_id, record in records.items()}
+    return {run_id: roll_up(own, terminal_nodes[run_id]) for run_id, own in attempts.items()}
+
+
+def _first_errors(connection: Connection, rollups: Mapping[str, Rollup]) -> dict[str, Failure]:
+    """Return, by run id, the error that each run's first failed attempt reported."""
+    runs = {one.first_failure.node_id: run_id for run_id, one in rollups.items() if one.first_failure}
+    notes = load_notes(connection, runs)
+    return {runs[node_id]: error for node_id, own in notes.items() if (error := best_failure(own.values()))}
 
 
 def _error_summary(record: RunFinished, rollup: Rollup, node_failure: Failure | None) -> str | None:

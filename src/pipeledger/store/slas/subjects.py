@@ -12,6 +12,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.declarations import Sla
 from pipeledger.model.ids import DEFAULT
 from pipeledger.store import tables
+from pipeledger.store.pipelines.declarations import Pipeline
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.rows import Row, fetch, fetch_in
 
@@ -62,19 +63,25 @@ def load_subjects(connection: Connection, keys: Collection[str]) -> dict[str, Su
     for kind in BOTH:
         rest = [key for key in keys if key not in found]
         for row in fetch_in(connection, _query(kind), kind.declared.c[kind.key], rest):
-            found[row[kind.key]] = subject_in(kind.type, row)
+            found[row[kind.key]] = _subject_in(kind.type, row)
     return found
 
 
 def subjects_with_sla(connection: Connection) -> dict[str, Subject]:
     return {
-        row[kind.key]: subject_in(kind.type, row)
+        row[kind.key]: _subject_in(kind.type, row)
         for kind in BOTH
         for row in fetch(connection, _query(kind).where(kind.declared.c.sla_json.is_not(None)))
     }
 
 
-def subject_in(subject_type: str, row: Row) -> Subject:
+def subject_of(pipeline: Pipeline) -> Subject:
+    declared = pipeline.owner, pipeline.business_criticality, pipeline.runbook, pipeline.state == "retired"
+    identity = pipeline.id.key, PIPELINE, pipeline.id.name, *pipeline.id.scope
+    return Subject(*identity, None, *declared, pipeline.sla_json, pipeline.sla_seen_at)
+
+
+def _subject_in(subject_type: str, row: Row) -> Subject:
     is_retired = row["state"] == "retired"
     return Subject(
         row[f"{subject_type}_key"],

@@ -1,7 +1,9 @@
-"""meta_sla_terms: which SLA and owner each subject had when, and how far its history is worked out."""
+"""meta_sla_terms and meta_sla_history: which SLA and owner each subject had when, and how it was kept each day."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import date, datetime
+from itertools import starmap
 from uuid import uuid4
 
 from sqlalchemy import Date, and_, bindparam, or_, select
@@ -9,8 +11,11 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
 from pipeledger.model.times import start_of
+from pipeledger.rules.slas.compliance import Lateness
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch_in, insert, narrowed, save
+from pipeledger.store.pipelines.declared_columns import decode_sla
+from pipeledger.store.records import read_records, read_records_in, select_for
+from pipeledger.store.rows import Row, fetch_in, insert, narrowed, save, update
 from pipeledger.store.slas.subjects import Subject
 
 _TABLE = tables.sla_terms
@@ -22,22 +27,72 @@ _TALLY_AGAIN = narrowed(
 )
 
 
-def follow(connection: Connection, subjects: Mapping[str, Subject | None], now: datetime) -> None:
+@dataclass(frozen=True)
+class SlaTerm:
+    """A span of time in which a subject had one SLA and one owner."""
+
+    term_id: str
+    subject_key: str
+    subject_type: str
+    subject: str
+    project: str
+    environment: str
+    owner: str | None
+    sla_json: str
+    sla_seen_at: datetime
+    valid_from: datetime
+    valid_to: datetime | None
+    #: The first day whose history is missing or out of date. None once an ended term is complete.
+    tally_from: date | None
+    tallied_at: datetime
+
+
+_TERMS = select_for(SlaTerm, _TABLE)
+
+
+def terms_to_tally(connection: Connection, today: date, limit: int) -> list[SlaTerm]:
+    """Return the terms whose history is out of date, longest waiting first."""
+    waiting = _TERMS.where(_TERM.tally_from <= today).order_by(_TERM.tallied_at)
+    return read_records(connection, SlaTerm, waiting.limit(limit))
+
+
+def terms_since(connection: Connection, keys: Iterable[str], since: datetime) -> list[SlaTerm]:
+    query = _TERMS.where(or_(_TERM.valid_to.is_(None), _TERM.valid_to >= since, _TERM.tally_from.is_not(None)))
+    return sorted(read_records_in(connection, SlaTerm, query, _TERM.subject_key, keys), key=lambda one: one.valid_from)
+
+
+def follow_terms(connection: Connection, subjects: Mapping[str, Subject | None], now: datetime) -> None:
     """End the terms that these subjects no longer have, and begin their new ones."""
-    query = select(_TABLE).where(_TERM.valid_to.is_(None))
-    current = {row["subject_key"]: row for row in fetch_in(connection, query, _TERM.subject_key, subjects)}
-    ended, begun = [], []
+    terms = read_records_in(connection, SlaTerm, _TERMS.where(_TERM.valid_to.is_(None)), _TERM.subject_key, subjects)
+    current, ended, begun = {term.subject_key: term for term in terms}, [], []
     for key, subject in subjects.items():
         term = current.get(key)
-        if term and subject and (term["sla_json"], term["owner"]) == (subject.sla_json, subject.owner):
+        if term and subject and (term.sla_json, term.owner) == (subject.sla_json, subject.owner):
             continue
         if term:
-            tally_from = min(term["tally_from"], now.date())
-            ended.append(term | {"valid_to": max(now, term["valid_from"]), "tally_from": tally_from})
-        if subject and subject.sla_json:
-            begun.append(_term(subject, now if term else subject.sla_seen_at or now))
-    save(connection, _TABLE, ended, {row["term_id"]: row for row in current.values()})
+            tally_from = min(term.tally_from or now.date(), now.date())
+            ended.append(vars(replace(term, valid_to=max(now, term.valid_from), tally_from=tally_from)))
+        if subject and subject.sla_json and subject.sla_seen_at:
+            start = now if term else subject.sla_seen_at
+            identity = str(uuid4()), key, subject.type, subject.name, subject.project, subject.environment
+            sla = subject.owner, subject.sla_json, subject.sla_seen_at
+            begun.append(vars(SlaTerm(*identity, *sla, start, None, start.date(), start)))
+    update(connection, _TABLE, ended)
     insert(connection, _TABLE, begun)
+
+
+def save_history(
+    connection: Connection, terms: Collection[SlaTerm], days: Iterable[tuple[SlaTerm, date, Lateness]], since: date
+) -> None:
+    """Store the days from `since` on, and how far each term has now been tallied."""
+    history, keys = tables.sla_history, {term.subject_key for term in terms}
+    stored = fetch_in(connection, select(history).where(history.c.date >= since), history.c.subject_key, keys)
+    save(connection, history, starmap(_day_row, days), {(row["subject_key"], row["date"]): row for row in stored})
+    update(
+        connection,
+        _TABLE,
+        [{name: vars(one)[name] for name in ("term_id", "tally_from", "tallied_at")} for one in terms],
+    )
 
 
 def invalidate_history(connection: Connection, keys: Iterable[str], day: date) -> None:
@@ -46,18 +101,14 @@ def invalidate_history(connection: Connection, keys: Iterable[str], day: date) -
         connection.execute(_TALLY_AGAIN, {"wanted": chunk, "day": day, "midnight": start_of(day)})
 
 
-def _term(subject: Subject, valid_from: datetime) -> Row:
-    return {
-        "term_id": str(uuid4()),
-        "subject_key": subject.key,
-        "subject_type": subject.type,
-        "subject": subject.name,
-        "project": subject.project,
-        "environment": subject.environment,
-        "owner": subject.owner,
-        "sla_json": subject.sla_json,
-        "sla_seen_at": subject.sla_seen_at,
-        "valid_from": valid_from,
-        "tally_from": valid_from.date(),
-        "tallied_at": valid_from,
+def _day_row(term: SlaTerm, day: date, lateness: Lateness) -> Row:
+    sla = decode_sla(term.sla_json)
+    shared = ("subject_key", "subject_type", "subject", "project", "environment", "owner")
+    return {name: getattr(term, name) for name in shared} | {
+        "date": day,
+        "freshness_sla": sla.freshness_sla,
+        "due_by": sla.due_by,
+        "sla_label": sla.label,
+        "met": lateness.minutes_late == 0,
+        **vars(lateness),
     }

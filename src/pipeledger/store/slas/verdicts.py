@@ -1,18 +1,125 @@
-"""A verdict as a row of meta_sla_status or meta_dataset_freshness."""
+"""meta_sla_status and meta_dataset_freshness: the last verdict on each SLA."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from typing import Any
 
+from sqlalchemy import BigInteger, and_, case, func, literal, or_, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.durations import parse_duration
 from pipeledger.rules.slas.freshness import BREACHED, UNKNOWN, Verdict
-from pipeledger.store.rows import Row
-from pipeledger.store.slas.subjects import DATASET, Subject
+from pipeledger.store.records import read_records, read_records_in, select_for
+from pipeledger.store.rows import Row, delete_in, insert, update
+from pipeledger.store.slas.subjects import BOTH, DATASET, Subject, SubjectTables
+from pipeledger.store.views.dialects import as_float
 
 
-def status_row(subject: Subject, refreshed_at: datetime | None, verdict: Verdict, now: datetime) -> Row:
+@dataclass(frozen=True)
+class Evaluation:
+    """A verdict that was just reached from the facts."""
+
+    subject: Subject
+    refreshed_at: datetime | None
+    verdict: Verdict
+    #: Why the verdict is UNKNOWN. None while an answer is still on its way.
+    problem: str | None = None
+
+    def hours_overdue(self, now: datetime) -> float | None:
+        late_seconds = _unix_second(now) - _unix_second(self.verdict.due_at)
+        return late_seconds / 3_600 if self.verdict.state == BREACHED else None
+
+
+@dataclass(frozen=True)
+class StoredVerdict:
+    key: str
+    subject_type: str
+    project: str
+    environment: str
+    sla_label: str
+    state: str
+    due_at: datetime
+    last_success_at: datetime | None
+    next_forecast_at: datetime | None
+
+
+def load_verdicts(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, StoredVerdict]:
+    found = []
+    for kind in BOTH:
+        keys = [key for key, one in subjects.items() if one.type == kind.type]
+        found += read_records_in(connection, StoredVerdict, select_verdicts(kind), kind.status.c[kind.key], keys)
+    return {one.key: one for one in found}
+
+
+def verdicts_where(connection: Connection, states: Collection[str]) -> dict[str, StoredVerdict]:
+    queries = (select_verdicts(kind).where(kind.status.c.state.in_(states)) for kind in BOTH)
+    return {one.key: one for query in queries for one in read_records(connection, StoredVerdict, query)}
+
+
+@cache
+def select_verdicts(kind: SubjectTables) -> Any:
+    return select_for(StoredVerdict, kind.status, key=kind.status.c[kind.key], subject_type=literal(kind.type))
+
+
+def count_slas(connection: Connection) -> int:
+    return sum(connection.execute(select(func.count()).select_from(kind.status)).scalar_one() for kind in BOTH)
+
+
+def save_verdicts(
+    connection: Connection, evaluations: Mapping[str, Evaluation], stored: Mapping[str, StoredVerdict], now: datetime
+) -> None:
+    for kind in BOTH:
+        rows = {key: status_row(one, now) for key, one in evaluations.items() if one.subject.type == kind.type}
+        for key, row in rows.items():
+            is_same_wait = key in stored and stored[key].due_at == row["due_at"]
+            row["next_forecast_at"] = stored[key].next_forecast_at if is_same_wait else None
+        insert(connection, kind.status, [row for key, row in rows.items() if key not in stored])
+        update(connection, kind.status, [row for key, row in rows.items() if key in stored])
+
+
+def save_forecasts(connection: Connection, verdicts: Collection[StoredVerdict]) -> None:
+    """Store the state and the time of the next forecast."""
+    for kind in BOTH:
+        own = (one for one in verdicts if one.subject_type == kind.type)
+        rows = [{kind.key: one.key, "state": one.state, "next_forecast_at": one.next_forecast_at} for one in own]
+        update(connection, kind.status, rows)
+
+
+def delete_verdicts(connection: Connection, keys: Collection[str]) -> None:
+    for kind in BOTH:
+        delete_in(connection, kind.status.c[kind.key], keys)
+
+
+def age_verdicts(connection: Connection, now: datetime) -> tuple[set[str], set[str]]:
+    """Bring every row's ages up to now. Return the keys whose state may have changed, and those whose SLA has."""
+    second = literal(_unix_second(now), BigInteger)
+    doubtful, redeclared = set(), set()
+    for kind in BOTH:
+        status, declared = kind.status.c, kind.declared.c
+        is_late = status.due_second < second
+        connection.execute(kind.status.update().values(_aged(status, second, now)))
+        may_change = or_(
+            and_(is_late, status.state != BREACHED),
+            and_(~is_late, status.state == BREACHED),
+            status.freshness_anchor != RUN_COMPLETION,
+        )
+        doubtful |= set(connection.execute(select(status[kind.key]).where(may_change)).scalars())
+        # Only a derived update that failed, or an edit by hand, leaves the two apart.
+        both = kind.declared.outerjoin(kind.status, status[kind.key] == declared[kind.key])
+        differs = func.coalesce(declared.sla_json, "") != func.coalesce(status.sla_json, "")
+        redeclared |= set(connection.execute(select(declared[kind.key]).select_from(both).where(differs)).scalars())
+    return doubtful, redeclared
+
+
+def status_row(evaluation: Evaluation, now: datetime) -> Row:
+    subject, refreshed_at, verdict = evaluation.subject, evaluation.refreshed_at, evaluation.verdict
     sla = subject.sla
     assert sla is not None
-    second, due_second = unix_second(now), unix_second(verdict.due_at)
-    refreshed_second = unix_second(refreshed_at) if refreshed_at else None
+    second, due_second = _unix_second(now), _unix_second(verdict.due_at)
+    refreshed_second = _unix_second(refreshed_at) if refreshed_at else None
     max_age = parse_duration(sla.freshness_sla) if sla.freshness_sla else None
     return ({"namespace": subject.namespace} if subject.type == DATASET else {}) | {
         f"{subject.type}_key": subject.key,
@@ -35,10 +142,19 @@ def status_row(subject: Subject, refreshed_at: datetime | None, verdict: Verdict
         "sla_met": None if verdict.state == UNKNOWN else verdict.state != BREACHED,
         "due_at": verdict.due_at,
         "due_second": due_second,
-        "hours_overdue": (second - due_second) / 3_600 if verdict.state == BREACHED else None,
+        "hours_overdue": evaluation.hours_overdue(now),
         "updated_at": now,
     }
 
 
-def unix_second(moment: datetime) -> int:
+def _aged(status: Any, second: Any, now: datetime) -> Row:
+    age = case((status.refreshed_second > second, 0), else_=second - status.refreshed_second)
+    return {
+        "minutes_since_success": as_float(age) / 60,
+        "hours_overdue": case((status.state == BREACHED, as_float(second - status.due_second) / 3_600)),
+        "updated_at": now,
+    }
+
+
+def _unix_second(moment: datetime) -> int:
     return int(moment.replace(microsecond=0).timestamp())

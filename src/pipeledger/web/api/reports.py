@@ -10,19 +10,20 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.graph import Direction, Walk, walk
-from pipeledger.lineage.lookup import UnknownDatasetError, find_dataset
+from pipeledger.lineage.lookup import find_dataset
 from pipeledger.lineage.queries import reach_columns
+from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.results import LineageColumn, SlaStatus
 from pipeledger.model.times import as_utc
 from pipeledger.reports import runs
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
 from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
 from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
-from pipeledger.reports.names import UnknownNameError, find_subject, narrowed
+from pipeledger.reports.names import find_subject, narrowed
 from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
-from pipeledger.reports.records import Slice
 from pipeledger.reports.status import Status, read_status
 from pipeledger.reports.why import Explanation, explain
+from pipeledger.store.records import Slice
 from pipeledger.web.request_context import Visit, Visiting
 
 router = APIRouter(prefix="/api/v1", tags=["Reports"])
@@ -142,5 +143,5 @@ def column_lineage(
 def _by_name(visit: Visit, work: Callable[[Connection], _Answer]) -> _Answer:
     try:
         return visit.read(work)
-    except (UnknownNameError, UnknownDatasetError) as error:
+    except UnknownNameError as error:
         raise HTTPException(404, str(error)) from None

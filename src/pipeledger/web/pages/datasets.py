@@ -9,10 +9,10 @@ from pipeledger.reports import datasets as reports
 from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.anomalies import list_anomalies
 from pipeledger.reports.profiles import dataset_profile
-from pipeledger.reports.records import Slice
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.trends import read_days, total
 from pipeledger.reports.why import explain_within
+from pipeledger.store.records import Slice
 from pipeledger.web.listing import Listed, export
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Visiting

@@ -7,9 +7,9 @@ from sqlalchemy.engine import Connection
 from pipeledger.reports import trends
 from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, count_dataset_slas
-from pipeledger.reports.records import Slice
 from pipeledger.reports.status import read_status
 from pipeledger.store.dialects.sqlite import widen_cache
+from pipeledger.store.records import Slice
 from pipeledger.web import trend_charts
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Visiting

@@ -10,10 +10,10 @@ from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.datasets import dataset_statuses, datasets_of_pipeline
 from pipeledger.reports.pipelines import STATES, pipeline_statuses
 from pipeledger.reports.profiles import pipeline_profile
-from pipeledger.reports.records import Slice
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.why import explain_within
 from pipeledger.store.queues.provider_outbox import links_of
+from pipeledger.store.records import Slice
 from pipeledger.web.drawing import timeline
 from pipeledger.web.listing import Listed, export
 from pipeledger.web.rendering import page

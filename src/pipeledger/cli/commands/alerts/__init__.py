@@ -9,8 +9,8 @@ from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.formatting import minute
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
-from pipeledger.reports.records import Slice
 from pipeledger.rules.incidents.routing import ALERT_KINDS
+from pipeledger.store.records import Slice
 
 PANEL = commands.REPORTS
 

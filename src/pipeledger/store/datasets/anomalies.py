@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.anomalies.detection import Judgement
 from pipeledger.store import tables
+from pipeledger.store.datasets.declarations import Dataset
 from pipeledger.store.queues.anomaly_queue import WriteRange
 from pipeledger.store.rows import Row, delete_in, insert
 
@@ -19,7 +20,7 @@ class ReviewedRange:
 
     span: WriteRange
     #: None if the dataset is gone.
-    dataset: Row | None
+    dataset: Dataset | None
     start: datetime
     judgements: Sequence[Judgement]
     #: What goes back into the queue.
@@ -30,7 +31,13 @@ def save_findings(connection: Connection, reviews: Sequence[ReviewedRange]) -> N
     """Replace whatever was found before in the same stretches."""
     judged = [(review.dataset, one) for review in reviews if review.dataset for one in review.judgements]
     checks = [_check_row(dataset, one) for dataset, one in judged if one.load.rows is not None]
-    anomalies = [row for dataset, one in judged for row in anomaly_rows(dataset, one)]
+    anomalies = [
+        _load_columns(dataset, one)
+        | vars(anomaly)
+        | {"namespace": dataset.namespace, "dataset_name": dataset.dataset_name}
+        for dataset, one in judged
+        for anomaly in anomalies_in(one)
+    ]
     # A load may have been judged at an earlier time, or under another of its dataset's names.
     load_ids = [one.load.load_id for _, one in judged]
     anomaly_ids = [_anomaly_id(kind, load_id) for load_id in load_ids for kind in ("volume", "schema")]
@@ -49,31 +56,31 @@ def save_findings(connection: Connection, reviews: Sequence[ReviewedRange]) -> N
         insert(connection, table, list({row[key.name]: row for row in rows}.values()))
 
 
-def anomaly_rows(dataset: Row, judgement: Judgement) -> Iterator[Row]:
-    def row(kind: str, observed: int | None, low: int, high: int, detail: str) -> Row:
-        return _load_columns(dataset, judgement) | {
-            "anomaly_id": _anomaly_id(kind, judgement.load.load_id),
-            "namespace": dataset["namespace"],
-            "dataset_name": dataset["dataset_name"],
-            "kind": kind,
-            "observed": observed,
-            "expected_low": low,
-            "expected_high": high,
-            "detail": detail,
-        }
+@dataclass(frozen=True)
+class FoundAnomaly:
+    anomaly_id: str
+    kind: str
+    observed: int | None
+    expected_low: int
+    expected_high: int
+    detail: str
 
-    band, change = judgement.band, judgement.change
+
+def anomalies_in(judgement: Judgement) -> Iterator[FoundAnomaly]:
+    load, band, change = judgement.load, judgement.band, judgement.change
     if band and judgement.is_volume_anomaly:
-        yield row("volume", judgement.load.rows, band.low, band.high, judgement.describe_volume())
+        volume = load.rows, band.low, band.high, judgement.describe_volume()
+        yield FoundAnomaly(_anomaly_id("volume", load.load_id), "volume", *volume)
     if change:
-        yield row("schema", change.columns_after, change.columns_before, change.columns_before, change.describe())
+        schema = change.columns_after, change.columns_before, change.columns_before, change.describe()
+        yield FoundAnomaly(_anomaly_id("schema", load.load_id), "schema", *schema)
 
 
 def _anomaly_id(kind: str, load_id: str) -> str:
     return stable_id("anomaly", kind, load_id)
 
 
-def _check_row(dataset: Row, judgement: Judgement) -> Row:
+def _check_row(dataset: Dataset, judgement: Judgement) -> Row:
     load, band = judgement.load, judgement.band
     return _load_columns(dataset, judgement) | {
         "load_id": load.load_id,
@@ -86,11 +93,11 @@ def _check_row(dataset: Row, judgement: Judgement) -> Row:
     }
 
 
-def _load_columns(dataset: Row, judgement: Judgement) -> Row:
+def _load_columns(dataset: Dataset, judgement: Judgement) -> Row:
     load = judgement.load
     return {
-        "dataset_key": dataset["dataset_key"],
-        "environment": dataset["environment"],
+        "dataset_key": dataset.dataset_key,
+        "environment": dataset.environment,
         "project": load.project,
         "run_id": load.run_id,
         "node_name": load.node_name,

@@ -1,10 +1,13 @@
-"""Reads rows into the dataclasses that reports return."""
+"""Reads rows into frozen dataclasses, the form in which SLAs, runs and datasets leave the store."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
+
+from pipeledger.store.rows import fetch_in
 
 _Record = TypeVar("_Record")
 
@@ -28,6 +31,17 @@ def read_records(connection: Connection, kind: type[_Record], query: Any, part: 
     if part:
         query = query.limit(part.limit).offset(part.offset)
     return [kind(*row) for row in connection.execute(query)]
+
+
+def read_records_in(
+    connection: Connection, kind: type[_Record], query: Any, column: Any, values: Iterable[Any]
+) -> list[_Record]:
+    return [kind(*row) for row in read_tuples_in(connection, query, column, values)]
+
+
+def read_tuples_in(connection: Connection, query: Any, column: Any, values: Iterable[Any]) -> list[tuple[Any, ...]]:
+    """Run a query for the rows whose column is among the values, however many those are."""
+    return [tuple(row.values()) for row in fetch_in(connection, query, column, values)]
 
 
 def contains(column: Any, text: str) -> Any:

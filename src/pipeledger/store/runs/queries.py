@@ -1,0 +1,95 @@
+"""Typed reads of finished and active runs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.events import CANCELLED
+from pipeledger.store import tables
+from pipeledger.store.records import read_records, read_records_in, select_for
+from pipeledger.store.rows import Row, fetch, fetch_in
+
+_RUN, _ACTIVE, _HEALTH = tables.runs.c, tables.active_runs.c, tables.health.c
+_FIGURES = ("run_id", "pipeline_key", "run_end_at", "status", "rows_processed", "duration_ms", "estimated_cost_usd")
+
+
+@dataclass(frozen=True)
+class RunFigures:
+    """What the derived tables count of a run."""
+
+    run_id: str
+    pipeline_key: str
+    day: date
+    succeeded: bool
+    rows: int | None
+    duration_ms: int | None
+    estimated_cost: float | None
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    run_id: str
+    pipeline_key: str
+    orchestrator: str
+    status: str
+    native_status: str
+    run_start_at: datetime | None
+    run_end_at: datetime
+    created_at: datetime
+    nodes_failed: int
+    error_summary: str | None
+    url: str | None
+    owner: str | None
+
+
+@dataclass(frozen=True)
+class ActiveRun:
+    run_id: str
+    pipeline_key: str
+    native_key: str
+    run_type: str
+    run_start_at: datetime
+    url: str | None
+
+
+_LATEST = select_for(FinishedRun, tables.runs).join_from(
+    tables.health, tables.runs, _RUN.run_id == _HEALTH.latest_run_id
+)
+
+
+def figures_in(row: Row) -> RunFigures:
+    run_id, key, ended_at, status, *amounts = (row[name] for name in _FIGURES)
+    return RunFigures(run_id, key, ended_at.date(), status == "SUCCESS", *amounts)
+
+
+def load_figures(
+    connection: Connection, condition: Any, pipeline_keys: Iterable[str] | None = None
+) -> list[RunFigures]:
+    query = select(*(_RUN[name] for name in _FIGURES)).where(condition)
+    rows = (
+        fetch(connection, query)
+        if pipeline_keys is None
+        else fetch_in(connection, query, _RUN.pipeline_key, pipeline_keys)
+    )
+    return list(map(figures_in, rows))
+
+
+def latest_runs(connection: Connection, pipeline_keys: Iterable[str]) -> dict[str, FinishedRun]:
+    runs = read_records_in(connection, FinishedRun, _LATEST, _HEALTH.pipeline_key, pipeline_keys)
+    return {run.pipeline_key: run for run in runs}
+
+
+def failed_latest_runs(connection: Connection) -> list[FinishedRun]:
+    """Return each pipeline's latest run if it failed, and was not cancelled."""
+    has_failed = _HEALTH.last_failure_at.is_not(None), _RUN.status == "FAILURE", _RUN.native_status != CANCELLED
+    return read_records(connection, FinishedRun, _LATEST.where(*has_failed))
+
+
+def active_runs(connection: Connection, pipeline_keys: Iterable[str]) -> list[ActiveRun]:
+    """Return the runs in flight, each pipeline's oldest first."""
+    query = select_for(ActiveRun, tables.active_runs).order_by(_ACTIVE.run_start_at)
+    return read_records_in(connection, ActiveRun, query, _ACTIVE.pipeline_key, pipeline_keys)
