@@ -8,18 +8,21 @@ SPARK := .venvs/spark
 EXTRAS := airflow,delta,mysql,openlineage,otel,postgres,web,xlsx
 PYTEST := -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test test-all test-release lint bench bytecode
+.PHONY: demo test test-slow test-all test-release lint bench bytecode
 
 demo: bytecode
 	$(LATEST)/bin/python -m demo
 
 test: bytecode
-	$(LATEST)/bin/python $(PYTEST) -m "not matrix"
+	$(LATEST)/bin/python $(PYTEST) -m "not slow and not matrix"
+
+test-slow: bytecode
+	$(LATEST)/bin/python $(PYTEST) -m "slow and not matrix"
 
 test-all: bytecode $(AIRFLOW2)/installed $(SPARK)/installed
 	$(LATEST)/bin/python $(PYTEST)
 	$(AIRFLOW2)/bin/python $(PYTEST)
-	$(SPARK)/bin/python -m pytest tests/integration/engines/test_spark.py
+	$(SPARK)/bin/python -m pytest tests/integration/lake/test_spark.py
 
 test-release: $(LATEST)/installed
 	$(LATEST)/bin/python -m pytest tests/release

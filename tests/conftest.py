@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 ENGINES = [
     "sqlite",
-    "postgres",
+    pytest.param("postgres", marks=pytest.mark.slow),
     pytest.param("mariadb", marks=pytest.mark.matrix),
     *(["mssql"] if sqlserver.URL else []),
 ]

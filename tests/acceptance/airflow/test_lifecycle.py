@@ -14,7 +14,7 @@ from tests.support.sql import column, query
 from tests.support.waiting import wait_for
 from tests.support.webhook import Webhook
 
-pytestmark = pytest.mark.xdist_group("airflow_lifecycle")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow_lifecycle")]
 
 DAGS = Path(__file__).with_name("dags")
 TRIGGERED = ["waiting", "retries", "skips", "killed", "marked", "cleared", "mapped", "hidden_failure", "leaks"]

@@ -10,7 +10,7 @@ from tests.support.airflow_record import wait_until_equal
 from tests.support.relay import Relay
 from tests.support.sql import column, query
 
-pytestmark = pytest.mark.xdist_group("airflow_lineage")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow_lineage")]
 
 SHOP = """
     CREATE TABLE orders (id int, day date, amount numeric, note text);

@@ -11,7 +11,7 @@ from tests.support.relay import Relay
 from tests.support.sql import column
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.xdist_group("airflow_outages")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow_outages")]
 
 CONFIG = "system:\n  url: ${LEDGER_URL}\n"
 ROWS = "SELECT rows_processed FROM meta_pipeline_runs WHERE pipeline_name = :dag AND native_run_id = :run"

@@ -16,7 +16,7 @@ from tests.support.past_runs import ago, past_run, store
 from tests.support.server import TOKEN, Server
 from tests.support.sql import column, query
 
-pytestmark = pytest.mark.xdist_group("airflow_pages")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow_pages")]
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.airflow import Airflow
 from tests.support.sql import column
+
+pytestmark = pytest.mark.slow
 
 LATE = ["hangs", "never_runs", "stops"]
 

@@ -15,6 +15,8 @@ from tests.support.otlp import OtlpReceiver
 from tests.support.sql import column, query
 from tests.support.webhook import Webhook
 
+pytestmark = pytest.mark.slow
+
 LOCATIONS = {name: Path(__file__).with_name("locations") / f"{name}.py" for name in ("shop", "finance")}
 JOBS = [
     *("succeeds", "fails", "retries", "skips", "fans_out", "worker_dies", "step_dies"),

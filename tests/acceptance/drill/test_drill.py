@@ -21,6 +21,8 @@ from tests.support.server import TOKEN, Server
 from tests.support.sql import column, query
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("dagster", reason="The drill needs Dagster beside Airflow.")
 HERE = Path(__file__).parent
 FAULTS = ("database", "workers", "scheduler", "daemon", "server", "spool", "receiver")

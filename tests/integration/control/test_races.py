@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import count
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -115,6 +116,7 @@ def test_example_retries_only_what_is_left(tmp_path, monkeypatch, capsys):
     ]
 
 
+@pytest.mark.slow
 def test_example_killed_at_random_loses_no_row(store_url, tmp_path, monkeypatch):
     monkeypatch.setenv("EXAMPLE_FOLDER", str(tmp_path))
     example, chance = runpy.run_path(str(EXAMPLE)), random.Random(8)

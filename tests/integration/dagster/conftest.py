@@ -5,7 +5,7 @@ import pytest
 collect_ignore_glob = [] if find_spec("dagster") else ["*.py"]
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def any_storage(request, tmp_path, monkeypatch, sqlite_url):
     """A deployment on each of Dagster's storages, with a ledger on the same engine.
 

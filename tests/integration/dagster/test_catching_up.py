@@ -98,6 +98,7 @@ def test_old_failures_send_no_alert_and_a_new_one_does(deployment, write_config,
     assert webhook.events() == [("opened", "nightly")]
 
 
+@pytest.mark.slow
 def test_concurrent_writers_lose_no_run(any_storage):
     any_storage.catch_up()
     instance = any_storage.instance
@@ -300,6 +301,7 @@ def test_runless_events_are_recorded_once_around_a_damaged_one(any_storage, mock
     assert any_storage.column("SELECT row_count FROM meta_dataset_metrics ORDER BY 1") == [11, 13, 14, 16]
 
 
+@pytest.mark.slow
 def test_idle_tick_does_the_same_work_however_long_the_history(any_storage):
     def idle_statements():
         statements = []

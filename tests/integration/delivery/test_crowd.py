@@ -1,6 +1,8 @@
 import multiprocessing
 from contextlib import closing
 
+import pytest
+
 from pipeledger.config.loading import load_settings
 from pipeledger.config.settings import Options
 from pipeledger.delivery.channel import Channel
@@ -14,6 +16,7 @@ from tests.support.sql import column
 FORK = multiprocessing.get_context("fork")
 
 
+@pytest.mark.slow
 def test_200_tasks_that_end_at_once_leave_postgresql_its_connections(tmp_path):
     """Each has a disk of its own and no courier, as in Kubernetes. The server allows its default 100."""
     with Postgres() as server:

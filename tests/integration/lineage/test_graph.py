@@ -54,6 +54,7 @@ def test_cycles_end_and_are_shown(ledger):
     assert cli("lineage", "a").out.count("cycle") == cli("lineage", "c").out.count("cycle") == 2
 
 
+@pytest.mark.slow
 def test_six_thousand_jobs_take_a_query_for_each_level(ledger, mocker):
     store(*(step([f"t{job // 10}"], [f"t{job}"], name=f"job{job}") for job in range(1, 6_001)))
     statements = mocker.spy(type(ledger._channels.current.backend.store), "_note_answer")

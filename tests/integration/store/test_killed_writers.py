@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from pipeledger import Ledger
 from tests.support.cli import cli
 from tests.support.sql import column
@@ -13,6 +15,7 @@ from tests.support.waiting import wait_for
 WRITER = Path(__file__).with_name("writer.py")
 
 
+@pytest.mark.slow
 def test_eight_writers_killed_at_random_lose_nothing_and_double_nothing(store_url, tmp_path, write_config):
     write_config("pipelines: [{pipeline: shared, freshness_sla: 1h}]\ndatasets: [{dataset: target, freshness_sla: 1h}]")
     log, chance = tmp_path / "log", random.Random(1)

@@ -114,6 +114,7 @@ def test_oversized_requests_are_refused(server):
     assert server.client.post("/api/v1/lineage", content=b"[" * 10**6).status_code == 400
 
 
+@pytest.mark.slow
 def test_server_killed_under_load_loses_no_acknowledged_event(store_url):
     acknowledged, numbers, stop = [], count(), threading.Event()
 

@@ -161,7 +161,8 @@ with dag("leaks"):
     leak()
 
 
-with dag("by_hand"):
+# Paused, or the scheduler would race `airflow dags test` to end the run, each with an end time of its own.
+with dag("by_hand", is_paused_upon_creation=True):
     work() >> EmptyOperator(task_id="done")
 
 

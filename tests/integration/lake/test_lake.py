@@ -103,6 +103,7 @@ def test_claimant_that_lost_its_claim_cannot_settle_it(lake_url):
     assert {(row["status"], row["claim_token"]) for row in lake.read(tables.guard)} == {("CLAIMED", second)}
 
 
+@pytest.mark.slow
 def test_four_writers_lose_no_run_and_no_guard_row(lake_url, tmp_path):
     config = tmp_path / "pipeledger.yaml"
     config.write_text(f"providers: [{{type: delta, path: '{lake_url}'}}]")

@@ -21,7 +21,14 @@ from tests.support.sql import column, query
 from tests.support.waiting import wait_for
 
 
-@pytest.fixture(params=["sqlite", "postgres", "delta", pytest.param("mariadb", marks=pytest.mark.matrix)])
+@pytest.fixture(
+    params=[
+        "sqlite",
+        pytest.param("postgres", marks=pytest.mark.slow),
+        "delta",
+        pytest.param("mariadb", marks=pytest.mark.matrix),
+    ]
+)
 def target(request, tmp_path, lake_url):
     local = {"sqlite": f"sqlite:///{tmp_path / 'copy.db'}", "delta": lake_url}
     return local.get(request.param) or request.getfixturevalue(request.param).create_database()
@@ -179,6 +186,7 @@ def test_sync_that_dies_after_any_write_is_finished_by_the_next(kind, sqlite_url
 
 
 @pytest.mark.parametrize("target", ["postgres", "delta"], indirect=True)
+@pytest.mark.slow
 def test_sync_killed_at_random_and_run_again_equals_the_source(sqlite_url, target, tmp_path):
     store(seeded_history(runs=140))
     chance, begun = random.Random(5), tmp_path / "begun"

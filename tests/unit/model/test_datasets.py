@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pipeledger.model.datasets import dataset_label, parse_dataset
+
+SECRET = "xK9madeUp7q"
+
+
+@pytest.mark.parametrize(
+    ("text", "namespace", "name"),
+    [
+        ("postgres://db:5432/shop/public/orders", "postgres://db:5432", "shop.public.orders"),
+        (f"postgresql+psycopg2://me:{SECRET}@DB/shop/public/orders", "postgres://db:5432", "shop.public.orders"),
+        ("s3a://lake/gold/x/", "s3://lake", "gold/x"),
+        ("file:///tmp/x", "file", "/tmp/x"),
+        ("bigquery://p/d/t", "bigquery", "p.d.t"),
+        ("sqlite:////data/wh.db/orders", "sqlite:///data/wh.db", "orders"),
+        ("gold.revenue", "default", "gold.revenue"),
+    ],
+)
+def test_dataset_names(text, namespace, name):
+    found = parse_dataset(text)
+    assert (found.namespace, found.name) == (namespace, name)
+    assert parse_dataset(dataset_label(found)) == found
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(["postgres", "s3", "abfss", "x"]), st.text("ab:/@?.1[]", max_size=14))
+def test_any_uri_is_a_dataset_without_its_password(scheme, rest):
+    assert SECRET not in dataset_label(parse_dataset(f"{scheme}://me:{SECRET}@host/{rest}"))
