@@ -9,22 +9,33 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pipeledger.ledger import Ledger
     from pipeledger.model.errors import AuditError, ConfigError, PipeledgerError, StoreUnavailableError
-    from pipeledger.recorder.node import current_node
+    from pipeledger.model.results import IngestResult, LineageColumn, LineageDataset, Rejection, SlaStatus, TickResult
+    from pipeledger.recorder.node import Node, current_node
+    from pipeledger.recorder.run import Run
 
-__all__ = ["AuditError", "ConfigError", "Ledger", "PipeledgerError", "StoreUnavailableError", "current_node"]
+__all__ = [
+    "AuditError",
+    "ConfigError",
+    "IngestResult",
+    "Ledger",
+    "LineageColumn",
+    "LineageDataset",
+    "Node",
+    "PipeledgerError",
+    "Rejection",
+    "Run",
+    "SlaStatus",
+    "StoreUnavailableError",
+    "TickResult",
+    "current_node",
+]
 
-# Loaded on first use, so that a hook does not pay for SQLAlchemy.
-_MODULES = {
-    "AuditError": "model.errors",
-    "ConfigError": "model.errors",
-    "Ledger": "ledger",
-    "PipeledgerError": "model.errors",
-    "StoreUnavailableError": "model.errors",
-    "current_node": "recorder.node",
-}
+# Searched on first use, cheapest first, so that a hook imports only what it needs.
+_MODULES = ("model.errors", "model.results", "recorder.node", "recorder.run", "ledger")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'pipeledger' has no attribute {name!r}")
-    return getattr(import_module(f"pipeledger.{_MODULES[name]}"), name)
+    for module in _MODULES if name in __all__ else ():
+        if found := getattr(import_module(f"pipeledger.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'pipeledger' has no attribute {name!r}")

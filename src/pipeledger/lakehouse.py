@@ -15,7 +15,7 @@ from pipeledger.model.errors import ConfigError, StoreMissingError, did_you_mean
 from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, utc_now
 
-__all__ = ["Lake"]
+__all__ = ["Difference", "Lake", "RebuildResult"]
 
 
 class Lake:

@@ -44,12 +44,16 @@ class SlaStatus:
 
 @dataclass(frozen=True)
 class Rejection:
+    """An OpenLineage event that was not stored."""
+
     place: str
     reason: str
 
 
 @dataclass
 class IngestResult:
+    """What `Ledger.ingest()` did."""
+
     accepted: int = 0
     rejected: int = 0
     #: The first thousand.
@@ -58,6 +62,8 @@ class IngestResult:
 
 @dataclass(frozen=True)
 class LineageDataset:
+    """A dataset upstream or downstream of another."""
+
     namespace: str
     name: str
     #: 1 for a direct neighbour.
@@ -68,6 +74,8 @@ class LineageDataset:
 
 @dataclass(frozen=True)
 class LineageColumn:
+    """A column upstream or downstream of another."""
+
     namespace: str
     name: str
     #: "*" where every column of the dataset is shaped by a filter or a join.
@@ -81,6 +89,8 @@ class LineageColumn:
 
 @dataclass(frozen=True)
 class Difference:
+    """A stored value of a derived table that differs from what the facts give."""
+
     table: str
     project: str
     environment: str

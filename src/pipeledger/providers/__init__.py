@@ -3,6 +3,8 @@
 The names in ``__all__`` are public. Every submodule is private.
 """
 
+from pipeledger.model.events import Alias, ColumnEdge, FailedCheck, Failure, Output
+from pipeledger.model.ids import DatasetId
 from pipeledger.providers.protocol import (
     Capability,
     Delivery,
@@ -24,15 +26,21 @@ from pipeledger.providers.records import (
 )
 
 __all__ = [
+    "Alias",
     "AttemptFinishedRecord",
     "AttemptInfo",
     "Capability",
+    "ColumnEdge",
+    "DatasetId",
     "Delivery",
     "Descriptor",
     "EventRecord",
+    "FailedCheck",
+    "Failure",
     "LogRecord",
     "MetricRecord",
     "ObservabilityProvider",
+    "Output",
     "ProviderContext",
     "Record",
     "RecordRejectedError",

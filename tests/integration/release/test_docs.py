@@ -79,3 +79,10 @@ def test_documented_columns_exist():
     assert len(rows) > 15
     for name, columns in rows:
         assert set(re.findall(r"`(\w+)`", columns)) <= set(tables.metadata.tables[name].c.keys()), name
+
+
+def test_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", (ROOT / "docs" / "architecture.md").read_text())
+    roots = [ROOT / one for one in ("src/pipeledger", "airflow_plugin", "dagster_integration")]
+    assert len(paths) > 50
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []

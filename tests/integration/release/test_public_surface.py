@@ -1,8 +1,10 @@
 """What a release offers must stay. New things are added to the list by hand, so that each is deliberate."""
 
+import dataclasses
 import inspect
 import subprocess
 import sys
+import typing
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +18,21 @@ from pipeledger.web.tokens import TokenGuard
 
 PINNED = Path(__file__).parents[2] / "fixtures" / "public_surface.txt"
 CORE = ("", ".control", ".lakehouse", ".providers", ".testing", ".transport")
+# Users are given these and never make them, so their fields are pinned and their constructors are not.
+RETURNED = {
+    "pipeledger": (
+        "IngestResult",
+        "LineageColumn",
+        "LineageDataset",
+        "Node",
+        "Rejection",
+        "Run",
+        "SlaStatus",
+        "TickResult",
+    ),
+    "pipeledger.lakehouse": ("Difference", "RebuildResult"),
+    "pipeledger.providers": ("Alias", "ColumnEdge", "DatasetId", "FailedCheck", "Failure", "Output"),
+}
 
 
 def signature(function):
@@ -33,8 +50,11 @@ def python_names():
         for name in (module := import_module(package)).__all__:
             value = getattr(module, name)
             yield f"{package}.{name}{signature(value) if inspect.isfunction(value) else ''}"
-            for member, one in vars(value).items() if inspect.isclass(value) else ():
-                if inspect.isfunction(one) and (member == "__init__" or member[0] != "_"):
+            is_returned = name in RETURNED.get(package, ())
+            is_record = is_returned and dataclasses.is_dataclass(value)
+            yield from (f"{package}.{name}.{one.name}" for one in (dataclasses.fields(value) if is_record else ()))
+            for member, one in vars(value).items() if inspect.isclass(value) and not is_record else ():
+                if inspect.isfunction(one) and (member[0] != "_" or (member == "__init__" and not is_returned)):
                     yield f"{package}.{name}.{member}{signature(one)}"
 
 
@@ -60,3 +80,28 @@ def test_functions_commands_and_routes_are_the_pinned_ones(tmp_path, monkeypatch
     names = [line for line in printed.splitlines() if line.startswith("pipeledger")]
     offered = {*names, *commands(typer.main.get_command(build())), *routes()}
     assert offered == set(PINNED.read_text().splitlines())
+
+
+def exported_classes():
+    modules = [import_module(f"pipeledger{one}") for one in CORE]
+    return {value for module in modules for name in module.__all__ if inspect.isclass(value := getattr(module, name))}
+
+
+def classes_in(annotation):
+    if inspect.isclass(annotation) and not typing.get_args(annotation):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from classes_in(argument)
+
+
+def test_every_class_that_the_api_returns_is_exported():
+    exported, annotations = exported_classes(), []
+    for kind in exported:
+        if dataclasses.is_dataclass(kind):
+            annotations += [hint for name, hint in typing.get_type_hints(kind).items() if name[0] != "_"]
+        else:
+            methods = [one for name, one in vars(kind).items() if inspect.isfunction(one) and name[0] != "_"]
+            annotations += [one.__annotations__.get("return") for one in methods]
+    returned = {kind for one in annotations for kind in classes_in(one) if kind.__module__.startswith("pipeledger")}
+    assert {"Run", "Node", "TickResult", "Rejection", "ColumnEdge"} <= {kind.__name__ for kind in returned}
+    assert returned <= exported
