@@ -1,4 +1,4 @@
-"""What a reader of an orchestrator's history keeps in the store between ticks."""
+"""Cursors that a reader of an orchestrator's history keeps in the store between ticks."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ class SavedCursor:
 
 @dataclass(frozen=True)
 class CursorRequest:
-    """Saves a cursor, or settles names, or with neither asks for every cursor of the source."""
+    """Saves a cursor, or fixes runs' pipeline names, or with neither asks for every cursor of the source."""
 
     source_key: str
     reader: str

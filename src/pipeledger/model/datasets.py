@@ -11,7 +11,7 @@ _DATABASES = {*_DEFAULT_PORTS, "snowflake", "trino", "hive", "clickhouse", "tera
 # Their paths start at a root. An object store's keys do not.
 _FILE_SYSTEMS = {"file", "hdfs", "viewfs", "dbfs", "ftp", "sftp"}
 _OBJECT_STORES = {"s3", "gs", "abfs", "abfss", "wasb", "wasbs"}
-# In these, what stands before the @ is a container and not a login.
+# In these, what comes before the @ is a container and not a login.
 _CONTAINER_SCHEMES = {"abfs", "abfss", "wasb", "wasbs"}
 
 
@@ -34,20 +34,20 @@ def parse_dataset(text: str) -> DatasetId:
         path = f"/{path}"
     else:
         path = path.strip("/")
-    return _spelled(scheme, authority, path or "/")
+    return _normalised(scheme, authority, path or "/")
 
 
 def dataset_named(namespace: str, name: str) -> DatasetId:
-    """Spell a namespace and a name as `parse_dataset` would spell their URI."""
+    """Normalise a namespace and a name as `parse_dataset` would normalise their URI."""
     namespace, name = namespace.strip(), name.strip()
     parts = _split(namespace)
     if parts is None:
         is_file = namespace in ("file", "file:")
-        return _spelled("file", "", name) if is_file else DatasetId(namespace or DEFAULT, name)
+        return _normalised("file", "", name) if is_file else DatasetId(namespace or DEFAULT, name)
     scheme, authority, path = parts
     if scheme == "sqlite":
         return DatasetId(f"sqlite:///{path.strip('/')}", name)
-    dataset = _spelled(scheme, authority, name)
+    dataset = _normalised(scheme, authority, name)
     # A catalog's namespace can be a folder, and then the name is a table's and no path.
     return DatasetId(f"{dataset.namespace}/{path.rstrip('/')}", name) if path.strip("/") else dataset
 
@@ -71,7 +71,7 @@ def _split(uri: str) -> tuple[str, str, str] | None:
     return scheme, authority, path
 
 
-def _spelled(scheme: str, authority: str, name: str) -> DatasetId:
+def _normalised(scheme: str, authority: str, name: str) -> DatasetId:
     if scheme in _DATABASES:
         authority = authority.lower()
     if scheme in _DEFAULT_PORTS and not re.search(r":\d+$", authority):

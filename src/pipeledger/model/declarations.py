@@ -14,10 +14,10 @@ CRITICALITIES = ("High", "Medium", "Low")
 SENSITIVITIES = ("low", "medium", "high", "off")
 ANCHORS = ("run_completion", "table_max_timestamp", "watermark_state")
 RUN_COMPLETION, TABLE_MAX_TIMESTAMP, WATERMARK_STATE = ANCHORS
-#: As `freshness_sla`, `due_by` or `calendar`, it takes away what a weaker declaration gives.
+#: As `freshness_sla`, `due_by` or `calendar`, it cancels the value of a declaration with lower precedence.
 NONE = "none"
 
-_NONE_SPELLINGS = (NONE, "off")
+_NONE_VALUES = (NONE, "off")
 _CRON_NAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -63,10 +63,10 @@ class Probe:
 class Watermark:
     """A watermark of the control tables."""
 
-    #: None takes the subject's own project, and a pipeline's own name.
+    #: None means the subject's own project, and a pipeline's own name.
     project: str | None = None
     process: str | None = None
-    #: None takes the oldest of the process's date watermarks.
+    #: None means the oldest of the process's date watermarks.
     name: str | None = None
 
 
@@ -97,7 +97,7 @@ class Declaration:
     anomaly_sensitivity: str | None = None
 
     def over(self, weaker: "Declaration") -> "Declaration":
-        """Fill what this declaration leaves unsaid from a weaker one. Upstreams add up."""
+        """Fill this declaration's unset fields from one with lower precedence. Upstreams are combined."""
         values: dict[str, Any] = {
             field.name: getattr(self, field.name) or getattr(weaker, field.name) for field in fields(self)
         }
@@ -163,7 +163,7 @@ class AlertPolicy:
     #: Incidents are recorded, and nothing is sent.
     shadow: bool = False
     early_warning: bool = True
-    #: How long a source may go without reporting. None never minds.
+    #: How long a source may go without reporting. None turns the check off.
     silent_after_seconds: int | None = 900
 
 
@@ -183,19 +183,19 @@ class ProjectConfig:
 
 
 def parse_criticality(text: str) -> str:
-    if (spelled := text.strip().capitalize()) not in CRITICALITIES:
+    if (normalised := text.strip().capitalize()) not in CRITICALITIES:
         raise ValueError(f'"{text}" is not a criticality. Write High, Medium or Low.')
-    return spelled
+    return normalised
 
 
 def parse_sensitivity(text: str) -> str:
-    if (spelled := text.strip().lower()) not in SENSITIVITIES:
+    if (normalised := text.strip().lower()) not in SENSITIVITIES:
         raise ValueError(f'"{text}" is not a sensitivity. Write low, medium, high or off.')
-    return spelled
+    return normalised
 
 
 def parse_max_age(text: str) -> str:
-    if text.strip().lower() in _NONE_SPELLINGS:
+    if text.strip().lower() in _NONE_VALUES:
         return NONE
     parse_duration(text)
     return text.strip()
@@ -203,15 +203,15 @@ def parse_max_age(text: str) -> str:
 
 def parse_due_by(text: str) -> str:
     """Return five cron fields, given those, a name such as @daily, or a time of day."""
-    spelled = " ".join(text.lower().split())
-    if spelled in _NONE_SPELLINGS:
+    normalised = " ".join(text.lower().split())
+    if normalised in _NONE_VALUES:
         return NONE
-    if clock := _CLOCK_TIME.fullmatch(spelled):
+    if clock := _CLOCK_TIME.fullmatch(normalised):
         return f"{int(clock[2])} {int(clock[1])} * * *"
-    spelled = _CRON_NAMES.get(spelled, spelled)
-    if len(spelled) > 200 or not _CRON.fullmatch(spelled):
+    normalised = _CRON_NAMES.get(normalised, normalised)
+    if len(normalised) > 200 or not _CRON.fullmatch(normalised):
         raise ValueError(f'"{text[:100]}" is not a deadline. Write a time like 09:00, or cron like "0 9 * * *".')
-    return spelled
+    return normalised
 
 
 def parse_timezone(text: str) -> str:
@@ -220,8 +220,8 @@ def parse_timezone(text: str) -> str:
         return ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
         zones = {zone.lower(): zone for zone in available_timezones()}
-    if (spelled := name.lower().replace(" ", "_")) in zones:
-        return zones[spelled]
+    if (normalised := name.lower().replace(" ", "_")) in zones:
+        return zones[normalised]
     hint = did_you_mean(name, zones.values()) or " Write a name like Europe/Paris or UTC."
     raise ValueError(f'"{name[:100]}" is not a time zone.{hint}')
 
@@ -253,8 +253,8 @@ def declaration_from_tags(tags: Iterable[tuple[str, str]]) -> tuple[Declaration,
     for key, value in sorted({(key.strip().lower(), value.strip()) for key, value in tags}):
         if key in _TAGS:
             try:
-                if spelled := _TAGS[key][1](value):
-                    found.setdefault(key, []).append(spelled)
+                if normalised := _TAGS[key][1](value):
+                    found.setdefault(key, []).append(normalised)
             except ValueError as error:
                 problems.append(f"tag {key}: {error}")
     # Of two SLAs, the stricter is kept.

@@ -1,4 +1,4 @@
-"""Adds up what several reports say of one attempt."""
+"""Merges the details from several reports of one attempt."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,33 +10,33 @@ _MEASURES = ("rows", "byte_count", "columns", "at", "period_end", "updated_at")
 
 
 def combine(details: Iterable[Detail]) -> Detail:
-    """Where two know the same metric, or the same figure of an output, the later wins.
+    """Merge details. Where two have the same metric, or the same field of an output, the later wins.
 
     A dataset that is dropped and then written again counts as written, and the other way round as dropped.
     """
-    told = [detail for detail in details if detail]
-    if not told:
+    present = [detail for detail in details if detail]
+    if not present:
         return Detail()
     writes: dict[tuple[DatasetId, str | None, str], list[tuple[Output, Detail]]] = {}
-    for detail in told:
+    for detail in present:
         for output in detail.outputs:
             if undone := {"write": "drop", "drop": "write"}.get(output.kind):
                 writes.pop((output.dataset, output.partition, undone), None)
             writes.setdefault((output.dataset, output.partition, output.kind), []).append((output, detail))
-    logs = {line for detail in told for line in detail.logs}
+    logs = {line for detail in present for line in detail.logs}
     return Detail(
-        tuple(sorted({dataset for detail in told for dataset in detail.inputs})),
-        tuple(map(_one_output, writes.values())),
-        tuple(sorted(dict(pair for detail in told for pair in detail.metrics).items())),
-        tuple({alias: None for detail in told for alias in detail.aliases}),
-        tuple({check.name: check for detail in told for check in detail.failed_checks}.values()),
-        tuple({name: None for detail in told for name in detail.waits_for}),
-        tuple({name: None for detail in told for name in detail.triggers}),
+        tuple(sorted({dataset for detail in present for dataset in detail.inputs})),
+        tuple(map(_merged_output, writes.values())),
+        tuple(sorted(dict(pair for detail in present for pair in detail.metrics).items())),
+        tuple({alias: None for detail in present for alias in detail.aliases}),
+        tuple({check.name: check for detail in present for check in detail.failed_checks}.values()),
+        tuple({name: None for detail in present for name in detail.waits_for}),
+        tuple({name: None for detail in present for name in detail.triggers}),
         tuple(sorted(logs, key=lambda line: (line.at, line.number, repr(line)))),
     )
 
 
-def _one_output(reports: list[tuple[Output, Detail]]) -> Output:
+def _merged_output(reports: list[tuple[Output, Detail]]) -> Output:
     if len(reports) == 1:
         return reports[0][0]
     outputs = [output for output, _ in reports]

@@ -20,17 +20,17 @@ _LONGEST = timedelta(days=3_660)
 
 def parse_duration(text: str) -> timedelta:
     """Return the duration to the second, or raise ValueError with a message that starts with the text."""
-    spelled = text.strip().lower()
+    normalised = text.strip().lower()
     quoted = f'"{text[:_LONGEST_TEXT]}"'
     not_a_duration = ValueError(f"{quoted} is not a duration. Write it like 90s, 30m, 6h, 1d or 1h30m.")
-    if len(spelled) > _LONGEST_TEXT:
+    if len(normalised) > _LONGEST_TEXT:
         raise not_a_duration
-    if re.fullmatch(_NUMBER, spelled):
-        raise ValueError(f"{quoted} has no unit. Write {spelled}h, {spelled}m or {spelled}d.")
-    if iso := _ISO.fullmatch(spelled):
-        spelled = iso[1] + (iso[2] or "")
-    parts = _PART.findall(spelled)
-    if not parts or _PART.sub("", spelled) or any(unit not in _SECONDS for _, unit in parts):
+    if re.fullmatch(_NUMBER, normalised):
+        raise ValueError(f"{quoted} has no unit. Write {normalised}h, {normalised}m or {normalised}d.")
+    if iso := _ISO.fullmatch(normalised):
+        normalised = iso[1] + (iso[2] or "")
+    parts = _PART.findall(normalised)
+    if not parts or _PART.sub("", normalised) or any(unit not in _SECONDS for _, unit in parts):
         raise not_a_duration
     seconds = round(sum(float(number) * _SECONDS[unit] for number, unit in parts))
     if not 1 <= seconds <= _LONGEST.total_seconds():
@@ -39,7 +39,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def format_duration(duration: timedelta) -> str:
-    """Spell a duration in its two largest units, such as 1d2h or 45s."""
+    """Format a duration in its two largest units, such as 1d2h or 45s."""
     remaining = max(0, int(duration.total_seconds()))
     parts: list[str] = []
     for unit in "dhms":

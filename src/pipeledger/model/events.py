@@ -11,7 +11,7 @@ from pipeledger.model.ids import UNSET, DatasetId, Orchestrator, PipelineId, Run
 RunStatus = Literal["SUCCESS", "FAILURE"]
 NodeStatus = Literal["SUCCESS", "FAILURE", "SKIPPED"]
 RunType = Literal["scheduled", "manual", "triggered", "backfill"]
-#: What OpenLineage says stands in only until the task or the orchestrator has spoken.
+#: An OpenLineage report is used only until the task or the orchestrator reports.
 Reporter = Literal["task", "orchestrator", "openlineage"]
 Presence = Literal["active", "paused", "missing"]
 Scalar = str | int | float | bool | None
@@ -66,9 +66,9 @@ class Output:
     columns: tuple[tuple[str, str], ...] | None = None
     partition: str | None = None
     kind: OutputKind = "write"
-    #: None takes the end of the attempt.
+    #: None means the end of the attempt.
     at: datetime | None = None
-    #: None takes the run's.
+    #: None means the run's period end.
     period_end: datetime | None = None
     #: It happened, however the attempt ends. Otherwise it counts once the attempt has succeeded.
     is_committed: bool = False
@@ -147,13 +147,13 @@ class AttemptReported:
     detail: Detail = Detail()
     #: The reporter knows the native run but not which of its executions.
     execution_is_guess: bool = False
-    #: When the detail began to be reported, if that was before `reported_at`.
+    #: When the detail was first reported, if that was before `reported_at`.
     detail_since: datetime | None = None
 
     @cached_property
     def node_id(self) -> str:
         # Tries count on across executions, and Airflow 3 starts a new execution when a task is cleared in
-        # mid-run. Keyed on the native run, the task's report and the later record still meet.
+        # mid-run. Keyed on the native run, the task's report and the later record still merge.
         owner = self.run.native_key if self.attempt else self.run.id
         return stable_id("attempt", owner, self.node_name, repr(self.map_key), self.attempt)
 
@@ -191,7 +191,7 @@ class RunFinished:
 
 @dataclass(frozen=True)
 class PipelineDeclared:
-    """What an orchestrator's code says of a pipeline, whether or not it ever ran."""
+    """A pipeline as an orchestrator's code declares it, whether or not it ever ran."""
 
     pipeline: PipelineId
     orchestrator: str
@@ -216,7 +216,7 @@ class PipelinesListed:
 
 @dataclass(frozen=True)
 class DatasetDeclared:
-    """What an orchestrator's code says of a dataset, whether or not it was ever written."""
+    """A dataset as an orchestrator's code declares it, whether or not it was ever written."""
 
     dataset: DatasetId
     orchestrator: str
@@ -258,7 +258,7 @@ class DatasetReported:
 
 @dataclass(frozen=True)
 class JobDeclared:
-    """What a job reads and writes, said outside any run."""
+    """What a job reads and writes, declared outside any run."""
 
     pipeline: PipelineId
     declared_at: datetime
@@ -267,7 +267,7 @@ class JobDeclared:
 
 @dataclass(frozen=True)
 class AirflowContext:
-    """What Airflow's OpenLineage events say of their DAG run and task. Each event says only some of it."""
+    """The DAG run and task in Airflow's OpenLineage events. Each event has only some of the fields."""
 
     role: Literal["dag", "task"]
     dag_id: str | None = None
@@ -292,7 +292,7 @@ class Ancestor:
 
 @dataclass(frozen=True)
 class LineageReported:
-    """One OpenLineage run event. Whether it tells of a run or of a node depends on its relatives."""
+    """One OpenLineage run event. Its ancestors decide whether it is about a pipeline run or a node."""
 
     run_id: str
     job_name: str
@@ -316,7 +316,7 @@ class LineageReported:
 
     @property
     def likely_pipeline(self) -> str:
-        """Name the pipeline as well as this event alone can."""
+        """Guess the pipeline's name from this event alone."""
         if self.airflow and self.airflow.dag_id:
             return self.airflow.dag_id
         ancestor = self.root or self.parent

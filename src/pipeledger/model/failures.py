@@ -1,4 +1,4 @@
-"""Exceptions as facts."""
+"""Turns exceptions and error messages into failures, each with an error code."""
 
 import re
 import traceback

@@ -1,4 +1,4 @@
-"""Figures and times in words, for people. What is unknown stays None."""
+"""Formats numbers and times for display. None stays None."""
 
 from datetime import datetime, timedelta
 
@@ -31,7 +31,7 @@ def elapsed(milliseconds: float | None) -> str | None:
 
 
 def percent(rate: float | None, decimals: int = 0) -> str | None:
-    """Round down, so that only a perfect record reads 100%."""
+    """Format a rate as a percentage, rounded down so that only a perfect record reads 100%."""
     if rate is None:
         return None
     steps = 10**decimals

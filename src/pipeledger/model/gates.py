@@ -1,4 +1,4 @@
-"""What a gate asks, and what it is told."""
+"""A gate's request and its result."""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -7,7 +7,7 @@ from typing import Literal
 from uuid import UUID
 
 DEFAULT = "default"
-#: Stands for a project, environment or source that the recorder fills in from its settings.
+#: Placeholder for a project, environment or source that the recorder fills in from its settings.
 UNSET = ""
 
 Orchestrator = Literal["airflow", "dagster", "openlineage", "python", "control"]
@@ -19,7 +19,7 @@ def stable_id(*parts: object) -> str:
     # Lengths keep ("ab", "c") apart from ("a", "bc").
     name = "".join([f"{len(text)}:{text}" for text in map(str, parts)])
     digits = sha1(_NAMESPACE + name.encode(errors="replace"), usedforsecurity=False).hexdigest()
-    # Spelled out by hand, since making a UUID object would take most of the time.
+    # Formatted by hand, since making a UUID object would take most of the time.
     variant = "89ab"[int(digits[16], 16) & 3]
     return f"{digits[:8]}-{digits[8:12]}-5{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:32]}"
 

@@ -1,4 +1,4 @@
-"""Makes an event fit to keep: names its project, redacts it and cuts it to size. Safe to repeat."""
+"""Prepares an event for storage: fills in its project, redacts it and truncates it. Idempotent."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass, replace
@@ -28,7 +28,7 @@ _SCOPED = ("project", "environment", "source")
 
 @dataclass(frozen=True)
 class Scope:
-    """Whose events these are, and which are wanted."""
+    """The project, environment and source of events, and which pipelines to record."""
 
     project: str = UNSET
     environment: str = UNSET

@@ -70,7 +70,7 @@ def storable(text: str) -> str:
 
 class Redactor:
     def __init__(self, patterns: Iterable[str] = (), mask: Callable[[str], str] | None = None) -> None:
-        """Take the user's regular expressions, and a function that hides values known to be secret."""
+        """Compile the user's regular expressions. `mask` hides values that are known to be secret."""
         self._user_patterns = [re.compile(pattern) for pattern in patterns]
         self._mask = mask
 

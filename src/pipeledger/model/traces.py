@@ -1,4 +1,4 @@
-"""Trace and span ids, made from the keys, so that every process arrives at the same ones unaided."""
+"""Trace and span ids, derived from the keys, so that every process computes the same ones."""
 
 from contextlib import suppress
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""Store and alert URLs, and how to speak of them without their secrets."""
+"""Labels for store and alert URLs, with their secrets removed."""
 
 import re
 from urllib.parse import unquote

@@ -1,4 +1,4 @@
-"""What the runs of one pipeline's day cost, once bills are imported."""
+"""One pipeline's cost for a day, from imported bills and estimates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Charge:
 class BilledRun:
     duration_ms: int | None
     estimate: float | None
-    #: The amounts that name this run.
+    #: The amounts billed to this run by its id.
     charges: Sequence[Charge] = ()
 
 
@@ -33,13 +33,13 @@ class DayCost:
 
 
 def shares(durations: Sequence[int | None]) -> list[float]:
-    """Split one by duration, or evenly where no run took any time."""
+    """Return each run's fraction of the total duration, or equal fractions if the total is zero."""
     total = sum(duration or 0 for duration in durations)
     return [(duration or 0) / total if total else 1 / len(durations) for duration in durations]
 
 
 def price_day(runs: Sequence[BilledRun], day_charges: Sequence[Charge]) -> DayCost:
-    """A day's amount is split over its runs by duration, and a run's own amount replaces its share."""
+    """Total a day's cost. Its amount is split over its runs by duration; a run's own amount replaces its share."""
     charges: list[Charge] = []
     unbilled = []
     for run, share in zip(runs, shares([run.duration_ms for run in runs]), strict=True):

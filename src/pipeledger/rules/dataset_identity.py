@@ -17,7 +17,7 @@ _ONE_CHARACTER = "\x01"
 
 
 class NameRank(IntEnum):
-    """Of a dataset's names, the one with the lowest standing is shown."""
+    """Of a dataset's names, the one with the lowest rank is shown."""
 
     CONFIGURED = 0
     CATALOG = 1
@@ -26,38 +26,38 @@ class NameRank(IntEnum):
 
 @dataclass(frozen=True)
 class Target:
-    """The name that something typed in the config stands for."""
+    """The dataset that a name in the config resolves to."""
 
     name: DatasetId
-    #: The datasets that it could mean, if it is ambiguous. It then stands for a dataset of its own.
+    #: The datasets that it could mean, if it is ambiguous. It is then treated as a separate dataset.
     rivals: tuple[DatasetId, ...] = ()
 
 
 @dataclass(frozen=True)
 class Grouping:
-    #: The shown name of every name, those that only the config has included.
+    #: The display name of every name, including those found only in the config.
     shown: dict[DatasetId, DatasetId]
     ranks: dict[DatasetId, NameRank]
     targets: dict[str, Target]
 
 
 def tail_of(name: str) -> str:
-    """Return what a name shares with each of its dotted suffixes."""
+    """Return a name's last dotted part in lower case, which all its suffixes share."""
     return name.rpartition(".")[2].lower()
 
 
 def closeness(typed: str, name: DatasetId) -> int | None:
-    """Return 0 if `typed` is this very name, more for a looser match, and None for no match."""
-    meant = _parse(typed)
-    if meant == name:
+    """Return 0 if `typed` is exactly this name, more for a looser match, and None for no match."""
+    parsed = _parse(typed)
+    if parsed == name:
         return 0
-    if meant.namespace != DEFAULT:
+    if parsed.namespace != DEFAULT:
         return 1 if typed == dataset_label(name) else None
-    if name.name == meant.name:
+    if name.name == parsed.name:
         return 1
-    if name.name.endswith(f".{meant.name}"):
+    if name.name.endswith(f".{parsed.name}"):
         return 2
-    return 3 if f".{name.name.lower()}".endswith(f".{meant.name.lower()}") else None
+    return 3 if f".{name.name.lower()}".endswith(f".{parsed.name.lower()}") else None
 
 
 def closest(typed: str, names: Iterable[DatasetId]) -> list[DatasetId]:
@@ -72,7 +72,7 @@ def tails_for(typed: str) -> set[str]:
 
 
 def matches_pattern(pattern: str, name: DatasetId) -> bool:
-    """A URI pattern is held against namespace and name; a bare one against any dotted suffix of the name."""
+    """Match a URI pattern against the namespace and name, or a bare pattern against any dotted suffix."""
     namespace, path = _compile(pattern)
     return bool(path.fullmatch(name.name) and (namespace is None or namespace.fullmatch(name.namespace)))
 
@@ -81,7 +81,7 @@ class DatasetRules:
     """The `datasets` entries of every project in one environment."""
 
     def __init__(self, rules: Mapping[str, Iterable[DatasetRule]]) -> None:
-        """Take each project's entries."""
+        """Index the entries, given by project."""
         #: (project, entry) pairs by the name as it was typed.
         self.named: dict[str, list[tuple[str, DatasetRule]]] = {}
         self.matching: list[tuple[str, DatasetRule]] = []
@@ -100,11 +100,11 @@ class DatasetRules:
                 self.by_tail.setdefault(tail, []).append(typed)
 
     def may_mean(self, name: DatasetId) -> bool:
-        """Tell whether any name in the config could stand for this one."""
+        """Tell whether any name in the config could refer to this one."""
         return any(closeness(typed, name) is not None for typed in self.by_tail.get(tail_of(name.name), ()))
 
     def claimants(self, name: DatasetId) -> list[str]:
-        """Return the typed names that have a pattern for this name."""
+        """Return the typed names whose alias patterns match this name."""
         return [typed for typed, pattern in self.patterns if matches_pattern(pattern, name)]
 
     def _add(self, project: str, rule: DatasetRule) -> None:
@@ -136,7 +136,7 @@ class Groups:
             self._parents[one] = other
 
 
-def group_names(reported: Collection[DatasetId], aliases: Iterable[Alias], book: DatasetRules) -> Grouping:
+def group_names(reported: Collection[DatasetId], aliases: Iterable[Alias], config_rules: DatasetRules) -> Grouping:
     groups = Groups()
     ranks = dict.fromkeys(reported, NameRank.OTHER)
     for alias in aliases:
@@ -149,20 +149,20 @@ def group_names(reported: Collection[DatasetId], aliases: Iterable[Alias], book:
 
     # An entry's own name comes first, so that other entries can refer to it by a suffix too.
     targets: dict[str, Target] = {}
-    for typed_names in (list(book.named), book.mentions):
+    for typed_names in (list(config_rules.named), config_rules.mentions):
         found = _resolve(typed_names, ranks, groups, rank)
         ranks = dict.fromkeys((target.name for target in found.values()), NameRank.OTHER) | ranks
         targets |= found
-    for typed in book.named:
+    for typed in config_rules.named:
         ranks[targets[typed].name] = NameRank.CONFIGURED
-    for typed, other in book.aliases:
+    for typed, other in config_rules.aliases:
         groups.join(targets[typed].name, targets[other].name)
-    for name in ranks if book.patterns else ():
-        for typed in book.claimants(name):
+    for name in ranks if config_rules.patterns else ():
+        for typed in config_rules.claimants(name):
             groups.join(targets[typed].name, name)
 
-    leaders: dict[Hashable, DatasetId] = {}
-    shown = {name: leaders.setdefault(groups.root(name), name) for name in sorted(ranks, key=rank)}
+    shown_by_root: dict[Hashable, DatasetId] = {}
+    shown = {name: shown_by_root.setdefault(groups.root(name), name) for name in sorted(ranks, key=rank)}
     return Grouping(shown, ranks, targets)
 
 
@@ -190,12 +190,12 @@ _parse = lru_cache(maxsize=8_192)(parse_dataset)
 
 @lru_cache(maxsize=4_096)
 def _compile(pattern: str) -> tuple[re.Pattern[str] | None, re.Pattern[str]]:
-    meant = parse_dataset(pattern.replace("?", _ONE_CHARACTER))
-    if meant.namespace == DEFAULT:
-        return None, re.compile(rf"(?:.*\.)?{_expression(meant.name)}", re.DOTALL | re.IGNORECASE)
+    parsed = parse_dataset(pattern.replace("?", _ONE_CHARACTER))
+    if parsed.namespace == DEFAULT:
+        return None, re.compile(rf"(?:.*\.)?{_expression(parsed.name)}", re.DOTALL | re.IGNORECASE)
     # What is under a folder includes the folder itself.
-    folder = f"|{_expression(meant.name.removesuffix('/*'))}" if meant.name.endswith("/*") else ""
-    return re.compile(_expression(meant.namespace)), re.compile(_expression(meant.name) + folder, re.DOTALL)
+    folder = f"|{_expression(parsed.name.removesuffix('/*'))}" if parsed.name.endswith("/*") else ""
+    return re.compile(_expression(parsed.namespace)), re.compile(_expression(parsed.name) + folder, re.DOTALL)
 
 
 def _expression(pattern: str) -> str:

@@ -1,4 +1,4 @@
-"""The edges that the reports of one attempt amount to. More reports can only add to them."""
+"""Lineage edges from the reports of one attempt. More reports can only add to them."""
 
 from collections.abc import Collection, Iterator
 

@@ -17,11 +17,11 @@ _AUTHORITY = {"openlineage": 0, "task": 1, "orchestrator": 2}
 
 @dataclass(frozen=True)
 class Attempt:
-    """An attempt as all its reports together describe it."""
+    """An attempt, merged from all its reports."""
 
     #: The winning report, in the run that the attempt belongs to. Its failure and detail are not used.
     report: AttemptReported
-    #: How sure that run is: see `_placement`.
+    #: How certain it is that the attempt belongs to that run: see `_placement`.
     placement: int
 
 
@@ -32,7 +32,7 @@ class AttemptNote:
     reported_at: datetime
     failure: Failure | None
     detail: Detail
-    #: When the detail began to be reported.
+    #: When the detail was first reported.
     since: datetime
 
 
@@ -41,7 +41,7 @@ def attempt_from(report: AttemptReported) -> Attempt:
 
 
 def merge_attempts(first: Attempt, second: Attempt) -> Attempt:
-    """The orchestrator's record decides status and times: its latest, and on a tie a failure."""
+    """Merge two reports. Status and times come from the orchestrator's latest; a tie goes to the failure."""
     winner = max(first.report, second.report, key=_outcome_rank)
     placed = max(first, second, key=lambda attempt: (attempt.placement, -attempt.report.run.execution))
     run = placed.report.run
@@ -53,7 +53,7 @@ def merge_runs(first: RunFinished, second: RunFinished) -> RunFinished:
 
 
 def best_failure(notes: Iterable[AttemptNote]) -> Failure | None:
-    """An exception seen by the task says more than a message from the scheduler."""
+    """Pick the failure to show: one with a stack trace if there is one, and then the latest."""
     ranked = [
         ((bool(note.failure.stack_trace), note.reported_at, repr(note.failure)), note.failure)
         for note in notes

@@ -37,7 +37,7 @@ class Rollup:
 
 
 def sum_known(values: Iterable[int | None]) -> int | None:
-    """Sum what is known, up to the most that a column holds. None if nothing is known."""
+    """Sum the values that are not None, capped at the largest BIGINT. Return None if there are none."""
     known = [value for value in values if value is not None]
     return min(sum(known), _LARGEST_COUNT) if known else None
 
@@ -67,7 +67,7 @@ def rows_written(detail: Detail) -> int | None:
 
 
 def terminal_by_data(steps: Iterable[tuple[str, Detail]]) -> tuple[str, ...]:
-    """Take (node, detail) pairs in the order of their ends. A node is terminal unless a later one reads from it."""
+    """Return the nodes whose outputs no later node reads. `steps` are (node, detail) pairs, ordered by end time."""
     writers: dict[DatasetId, set[str]] = {}
     nodes: set[str] = set()
     upstream: set[str] = set()

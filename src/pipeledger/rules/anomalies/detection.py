@@ -36,13 +36,13 @@ class Judgement:
 def judge_loads(
     loads: Iterable[Write], schemas: Mapping[str, Columns], sensitivity: str, is_wanted: Callable[[Write], bool]
 ) -> Iterator[Judgement]:
-    """Take loads in the order in which they were written, and judge those that are wanted."""
+    """Judge each wanted load against the earlier ones. `loads` are in the order in which they were written."""
     baselines: dict[object, _Baseline] = defaultdict(_Baseline)
     last_schemas: dict[object, str] = {}
     for load in loads:
         baseline, before = baselines[load.series], last_schemas.get(load.writer)
         schema = load.schema_id if schemas.get(load.schema_id or "") else None
-        # A backfill may hold any number of periods, so it is like no other load.
+        # A backfill may hold any number of periods, so its count is comparable to no other.
         rows = None if load.is_backfill else load.rows
         if is_wanted(load):
             band = change = None

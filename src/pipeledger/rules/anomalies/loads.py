@@ -11,12 +11,12 @@ from pipeledger.model.ids import stable_id
 
 _LARGEST_COUNT = 2**63 - 1
 # A year, with whatever follows it of a date and a time: 2026, 2026-W31, 20260801, 2026-08-01T02:00:00+00:00.
-_MOMENT = re.compile(r"(?<!\d)(?:19|20)\d\d(?:[-/_.:+ ]?[TWQ]?\d\d?)*Z?(?!\d)")
-_PART_OF_MOMENT = re.compile(r"\b(month|week|day|hour|hr|minute)=\d\d?\b", re.IGNORECASE)
+_TIMESTAMP = re.compile(r"(?<!\d)(?:19|20)\d\d(?:[-/_.:+ ]?[TWQ]?\d\d?)*Z?(?!\d)")
+_TIMESTAMP_PART = re.compile(r"\b(month|week|day|hour|hr|minute)=\d\d?\b", re.IGNORECASE)
 
 
 class Write(NamedTuple):
-    """A row of meta_dataset_metrics. As a load, the last of several, holding the rows of them all."""
+    """A row of meta_dataset_metrics. A load is the last write of a batch, with the batch's total rows."""
 
     observed_at: datetime
     rows: int | None
@@ -35,7 +35,7 @@ class Write(NamedTuple):
     run_id: str | None = None
     node_id: str | None = None
     map_key: str | None = None
-    #: Of its run, across executions. None until the run has ended.
+    #: Identifies its run across executions. None until the run has ended.
     native_key: str | None = None
 
     @property
@@ -48,17 +48,17 @@ class Write(NamedTuple):
 
     @property
     def series(self) -> tuple[object, ...]:
-        """Loads are comparable if one node writes them to one partition, whatever its date."""
+        """Return the key that comparable loads share: one node writing one partition, whatever its date."""
         return *self.writer, self.partition and _undated(self.partition), self.is_backfill
 
     @property
     def place_in_time(self) -> datetime:
-        """A load that comes late, or again, is still one of its own period."""
+        """Return the time that orders a load in its series. A late or repeated load keeps its period's time."""
         return min(self.period_end or self.observed_at, self.observed_at)
 
     @property
     def batch(self) -> tuple[object, ...]:
-        """What the writes of one load share: their attempt, or their run if the node is mapped."""
+        """Return the key that the writes of one load share: their attempt, or their run if the node is mapped."""
         owner = self.node_id if self.map_key is None else self.run_id
         return owner or self.metric_id, self.node_name, self.kind, self.partition
 
@@ -74,7 +74,7 @@ def loads_of(writes: Iterable[Write]) -> list[Write]:
     totals: dict[tuple[object, ...], _Total] = defaultdict(_Total)
     for write in sorted(writes, key=_order):
         batch = write.batch
-        # Where one instance of a mapped node is cleared and runs again, the others' rows still stand.
+        # Where one instance of a mapped node is cleared and runs again, the others' rows still count.
         whole = (write.native_key, *batch[1:]) if write.map_key is not None and write.native_key else batch
         rows, before = totals[whole].add(write), loads.get(batch)
         if before is None and rows == write.rows:
@@ -110,4 +110,4 @@ def _order(write: Write) -> tuple[datetime, datetime, str]:
 
 @lru_cache(maxsize=10_000)
 def _undated(partition: str) -> str:
-    return _PART_OF_MOMENT.sub(r"\1=", _MOMENT.sub("", partition))
+    return _TIMESTAMP_PART.sub(r"\1=", _TIMESTAMP.sub("", partition))

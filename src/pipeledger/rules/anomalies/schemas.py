@@ -29,7 +29,7 @@ class SchemaChange:
 
 
 def compare(before: Columns, after: Columns) -> SchemaChange | None:
-    """The order of the columns is no change, nor are the case and spacing of a type."""
+    """Return the change, or None. Column order is ignored, and so are the case and spacing of a type."""
     old, new = dict(before), dict(after)
     change = SchemaChange(
         added=tuple(name for name in new if name not in old),
@@ -37,7 +37,7 @@ def compare(before: Columns, after: Columns) -> SchemaChange | None:
         retyped=tuple(
             (name, old[name], kind)
             for name, kind in new.items()
-            if kind and old.get(name) and _spelling(old[name]) != _spelling(kind)
+            if kind and old.get(name) and _normalised(old[name]) != _normalised(kind)
         ),
         columns_before=len(before),
         columns_after=len(after),
@@ -45,7 +45,7 @@ def compare(before: Columns, after: Columns) -> SchemaChange | None:
     return change if change.added or change.is_breaking else None
 
 
-def _spelling(kind: str) -> str:
+def _normalised(kind: str) -> str:
     return "".join(kind.lower().split())
 
 

@@ -41,7 +41,7 @@ class Anomaly:
 
 @dataclass(frozen=True)
 class Condition:
-    """How one pipeline, dataset or source stands."""
+    """The current state of one pipeline, dataset or source."""
 
     type: str
     name: str
@@ -80,7 +80,7 @@ class Causes:
 
     def path_to(self, key: str) -> list[str]:
         """Return the keys from the root cause of its lateness down to this one."""
-        # Something that merely looks idle passes the blame on, but takes it only if it was expected to move.
+        # The walk goes through an idle upstream, which is itself the cause only if it was expected to refresh.
         paths = self._paths(key, self._may_hold_back)
         suspects = [path for path in paths.values() if len(path) == 1 or self._is_suspect(path[0], path[1])]
         keys = {path[0] for path in suspects}
@@ -188,17 +188,17 @@ def _lead_in(path: Sequence[Condition]) -> str:
 def _sentences(root: Condition, who: str, now: datetime) -> list[str]:
     if root.silent_since:
         return [f"{who} has reported nothing since {format_time(root.silent_since)}."]
-    said = []
+    sentences = []
     if root.presence == "missing":
-        said.append(f"{who} is gone from its orchestrator: look for an import error or a deleted file.")
+        sentences.append(f"{who} is gone from its orchestrator: look for an import error or a deleted file.")
     elif root.presence == "paused":
-        said.append(f"{who} is paused.")
+        sentences.append(f"{who} is paused.")
     if root.failed_runs and root.latest:
-        said.append(_failure(root.latest, who))
+        sentences.append(_failure(root.latest, who))
     if root.running_since:
         usual = f", and usually takes {format_duration(root.usual_duration)}" if root.usual_duration else ""
-        said.append(f"{who} has been running since {format_time(root.running_since)}{usual}.")
-    return said or [_idleness(root, who)]
+        sentences.append(f"{who} has been running since {format_time(root.running_since)}{usual}.")
+    return sentences or [_idleness(root, who)]
 
 
 def _failure(latest: LatestRun, who: str) -> str:

@@ -1,4 +1,4 @@
-"""A subject that keeps failing and recovering is told of once, and its recovery only when that has lasted."""
+"""A subject that keeps failing and recovering alerts once, and its recovery is sent only once it has lasted."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -9,7 +9,7 @@ _SHORTEST_SETTLING = timedelta(minutes=30)
 
 
 def settling_time(opened_before: Sequence[datetime], now: datetime) -> timedelta | None:
-    """Take the openings of the same incident within the window. From the third on, it is flapping."""
+    """Return how long a recovery must last, or None unless the incident has opened twice before in the window."""
     if len(opened_before) < 2:
         return None
     return min(max((now - max(opened_before)) * 1.5, _SHORTEST_SETTLING), LONGEST_SETTLING)

@@ -1,4 +1,4 @@
-"""Who is told about an incident."""
+"""Which routes an alert matches, and its severity."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

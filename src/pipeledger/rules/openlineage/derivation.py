@@ -1,4 +1,4 @@
-"""The runs and attempts that a set of related OpenLineage events amounts to."""
+"""Derives runs and attempts from a set of related OpenLineage events."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -34,13 +34,13 @@ def derive(reports: Iterable[LineageReported], project: str, environment: str) -
     derived: list[Derived] = []
     for tree, key in keys.items():
         attempts = list(_attempts(tree, key, placed, states[key]))
-        attempts += _silent_tasks(tree, key, states, {attempt.node_name for attempt in attempts})
+        attempts += _unreported_tasks(tree, key, states, {attempt.node_name for attempt in attempts})
         derived += [*attempts, *_run(tree, key, attempts)]
     return derived
 
 
 def deferring(derived: Iterable[Derived], recorded_run_ids: Collection[str]) -> Iterator[Derived]:
-    """Where the orchestrator's own record of a run is at hand, OpenLineage only adds detail to its attempts."""
+    """Keep only the attempts' details and failures for runs that the orchestrator has recorded itself."""
     for event in derived:
         if event.run.id not in recorded_run_ids:
             yield event
@@ -88,7 +88,7 @@ def _report(
 
 
 def _own_writes(job: Job) -> Detail:
-    """Let a job's writes stand or fall with the job itself, and not with the attempt that they are added to."""
+    """Commit or discard a job's writes by its own outcome, whatever that of the attempt they are added to."""
     if job.ending is None:
         return job.detail
     outputs = job.detail.outputs if job.ending == "COMPLETE" else ()
@@ -96,7 +96,7 @@ def _own_writes(job: Job) -> Detail:
 
 
 def _outcome(job: Job, root: Job | None, state: str | None) -> Outcome | None:
-    """`state` is Airflow's for the task as the run ended. Its provider calls a skip COMPLETE, and misses kills."""
+    """Return a job's outcome. `state` is Airflow's final one: its provider calls a skip COMPLETE, and misses kills."""
     if job.ending:
         is_skip = job.ending == "COMPLETE" and state == "skipped"
         native, ended_at = "skipped" if is_skip else _NATIVE_STATUSES[job.ending], job.ended_at
@@ -107,17 +107,17 @@ def _outcome(job: Job, root: Job | None, state: str | None) -> Outcome | None:
     return Outcome(_STATUSES.get(native, "SKIPPED"), native, job.started_at, ended_at, job.url)
 
 
-def _silent_tasks(
-    tree: Tree, key: RunKey, states: Mapping[RunKey, Mapping[str, str]], heard: Collection[str]
+def _unreported_tasks(
+    tree: Tree, key: RunKey, states: Mapping[RunKey, Mapping[str, str]], reported: Collection[str]
 ) -> Iterator[AttemptReported]:
-    """Airflow sends no event for a task that never started, but lists every task's state as the run ends."""
+    """Yield attempts for tasks that sent no event, from the states that Airflow lists as the run ends."""
     if not (tree.root and (ended_at := tree.root.ended_at) and (final := states[key])):
         return
     # After a clear, the list also holds the tasks that did not run again.
     earlier = states.get(replace(key, execution=key.execution - 1), final) if key.execution else None
     for name in dict(airflow_says(tree, "tasks") or final):
         state = final.get(name, "none")
-        if name not in heard and (earlier is None or earlier.get(name, "none") != state):
+        if name not in reported and (earlier is None or earlier.get(name, "none") != state):
             outcome = Outcome(_STATUSES.get(state, "SKIPPED"), state, None, ended_at)
             yield AttemptReported(key, name, 0, "openlineage", ended_at, outcome)
 

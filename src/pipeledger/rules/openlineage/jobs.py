@@ -1,4 +1,4 @@
-"""The events of one OpenLineage run, added up."""
+"""Merges the events of one OpenLineage run."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -48,7 +48,7 @@ class Job:
 
 
 def worth_keeping(reports: Iterable[LineageReported]) -> tuple[LineageReported, ...]:
-    """Of events that differ only in time and counts keep the first and the last, as a stream sends no end of them."""
+    """Keep the first and last of events that differ only in time and counts, which a stream sends without limit."""
     alike = defaultdict(list)
     for report in _in_order(set(reports)):
         outputs = tuple(
@@ -69,9 +69,9 @@ def jobs_from(reports: Iterable[LineageReported]) -> list[Job]:
         # Not every producer repeats the parent in each event.
         orphans = by_parent.pop(None, []) if len(by_parent) > 1 else []
         groups = list(by_parent.values())
-        homes = [next((one for one in reversed(groups) if one[0].at <= orphan.at), groups[0]) for orphan in orphans]
-        for home, orphan in zip(homes, orphans, strict=True):
-            home.append(orphan)
+        targets = [next((one for one in reversed(groups) if one[0].at <= orphan.at), groups[0]) for orphan in orphans]
+        for target, orphan in zip(targets, orphans, strict=True):
+            target.append(orphan)
         jobs += [_job(_in_order(group) if orphans else group) for group in groups]
     return sorted(jobs, key=lambda job: (job.first_at, job.run_id, job.parent.run_id if job.parent else ""))
 
@@ -119,7 +119,7 @@ def _accumulated(reports: Sequence[LineageReported]) -> Detail:
 
 
 def _context(contexts: Sequence[AirflowContext]) -> AirflowContext | None:
-    """The first event to know a field decides: by its end, Airflow 2 has moved a task's try number on."""
+    """Merge contexts, keeping each field's first value: Airflow 2 increments the try number before a task ends."""
     if not contexts:
         return None
     values: dict[str, Any] = {}

@@ -29,7 +29,7 @@ def airflow_says(tree: Tree, name: str) -> Any:
 
 
 def run_keys(trees: Sequence[Tree], project: str, environment: str) -> dict[Tree, RunKey]:
-    """An Airflow run gets the key that the plugin gives it, so that the two reports of it meet."""
+    """Return each tree's run key. An Airflow run gets the plugin's key, so that the two reports of it merge."""
     keys = {}
     executions: dict[tuple[str, str], int] = {}
     for tree in trees:
@@ -51,13 +51,13 @@ def run_keys(trees: Sequence[Tree], project: str, environment: str) -> dict[Tree
 
 def places(keys: dict[Tree, RunKey]) -> dict[Job, Place]:
     # Airflow's tries count on across the executions of a run.
-    namesakes = defaultdict(list)
+    by_name = defaultdict(list)
     for tree, key in keys.items():
         for job in tree.nodes:
             name = (job.airflow and job.airflow.task_id) or node_name(job.name, key.pipeline.name)
-            namesakes[key.native_key, name].append(job)
+            by_name[key.native_key, name].append(job)
     placed: dict[Job, Place] = {}
-    for (_, name), jobs in namesakes.items():
+    for (_, name), jobs in by_name.items():
         jobs.sort(key=lambda job: (job.first_at, job.run_id))
         placed |= _as_tries(name, jobs) if any(job.is_airflow_task for job in jobs) else _as_instances(name, jobs)
     return placed
@@ -81,7 +81,7 @@ def _as_tries(name: str, jobs: Sequence[Job]) -> dict[Job, Place]:
 
 
 def _as_instances(name: str, jobs: Sequence[Job]) -> dict[Job, Place]:
-    """A job that begins after its namesake failed is a retry. Any other is one more instance of the node."""
+    """Number jobs of one name. One that begins after another failed is its retry; any other is a new instance."""
     instances: list[list[Job]] = []
     failed: list[list[Job]] = []
     for job in jobs:

@@ -1,4 +1,4 @@
-"""Sorts jobs under the pipeline runs that they belong to, whether or not those have been heard from."""
+"""Groups jobs under their pipeline runs, even where a run's own events have not arrived."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ class Tree:
     root: Job | None = None
     #: The jobs that are its nodes, each with the descendants that only add datasets to it.
     nodes: dict[Job, list[Job]] = field(default_factory=dict)
-    #: Descendants of an Airflow task that has not been heard from.
+    #: Descendants of an Airflow task whose own events have not arrived.
     strays: list[tuple[Ancestor, Job]] = field(default_factory=list)
 
     @property
@@ -26,15 +26,15 @@ class Tree:
 
 
 def trees_of(jobs: Sequence[Job]) -> list[Tree]:
-    """Take jobs in the order of their first events."""
+    """Group jobs into one tree for each pipeline run. `jobs` are in the order of their first events."""
     by_id = defaultdict(list)
     for job in jobs:
         by_id[job.run_id].append(job)
     trees: dict[Ancestor, Tree] = {}
-    under_gaps = []
+    parent_missing = []
     for job in jobs:
-        line = _ancestry(job, by_id)
-        top = line[-1]
+        ancestry = _ancestry(job, by_id)
+        top = ancestry[-1]
         is_rooted = top.parent is None or top.parent.run_id in by_id
         if is_rooted:
             name = Ancestor(top.run_id, top.name)
@@ -44,16 +44,16 @@ def trees_of(jobs: Sequence[Job]) -> list[Tree]:
             if name.run_id in by_id:
                 name = Ancestor(name.run_id, by_id[name.run_id][0].name)
         tree = trees.setdefault(name, Tree(name))
-        task = next((one for one in line if one.is_airflow_task), None)
+        task = next((one for one in ancestry if one.is_airflow_task), None)
         if is_rooted and job is top:
             tree.root = job
         elif task:
             tree.nodes.setdefault(task, []).extend([] if job is task else [job])
         elif not is_rooted and top.parent and top.parent.run_id != name.run_id:
-            under_gaps.append((tree, top.parent, job))
+            parent_missing.append((tree, top.parent, job))
         else:
             tree.nodes[job] = []
-    for tree, parent, job in under_gaps:
+    for tree, parent, job in parent_missing:
         if tree.is_airflow:
             tree.strays.append((parent, job))
         else:
@@ -62,13 +62,13 @@ def trees_of(jobs: Sequence[Job]) -> list[Tree]:
 
 
 def _ancestry(job: Job, by_id: Mapping[str, Sequence[Job]]) -> list[Job]:
-    """Return a job and its known ancestors, nearest first. A circle of parents ends at its earliest job."""
-    line = {job: None}
+    """Return a job and its known ancestors, nearest first. A cycle of parents ends at its earliest job."""
+    ancestry = {job: None}
     while job.parent and (candidates := by_id.get(job.parent.run_id)):
         job = next((one for one in reversed(candidates) if one.first_at <= job.first_at), candidates[0])
-        if job in line:
-            jobs = list(line)
+        if job in ancestry:
+            jobs = list(ancestry)
             earliest = min(jobs[jobs.index(job) :], key=lambda one: (one.first_at, one.run_id))
             return jobs[: jobs.index(earliest) + 1]
-        line[job] = None
-    return list(line)
+        ancestry[job] = None
+    return list(ancestry)

@@ -37,7 +37,7 @@ def add_working_time(calendar: Calendar | None, zone: str, start: datetime, age:
 
 @lru_cache(maxsize=512)
 def holidays_of(code: str, year: int) -> Container[date]:
-    """Take a country (US), a country and region (DE-BY) or a market (NYSE). Raise ValueError for any other."""
+    """Return a year's holidays for a country (US), a region (DE-BY) or a market (NYSE), or raise ValueError."""
     import holidays  # slow to import, and most calendars have no need of it
 
     place, _, region = code.upper().replace("_", "-").partition("-")

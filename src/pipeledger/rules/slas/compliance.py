@@ -30,7 +30,7 @@ class Lateness:
 def lateness_by_day(
     breaches: Iterable[Breach], within: Span, first_seen_at: datetime, excuses: Sequence[Span]
 ) -> dict[date, Lateness]:
-    """Return every UTC day that `within` touches. A breach counts on the day on which it began."""
+    """Return the lateness of every UTC day that `within` touches. A breach counts on the day it began."""
     days = {day: Lateness() for day, _ in _by_day(within)}
     excused = list(_merged(excuses))
     for breach in breaches:

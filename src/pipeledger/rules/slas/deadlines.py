@@ -1,4 +1,4 @@
-"""The moments at which a `due_by` falls."""
+"""The deadlines of a `due_by` cron expression."""
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta

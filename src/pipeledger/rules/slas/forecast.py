@@ -1,4 +1,4 @@
-"""When a pipeline's next success can be expected, going by its own runs and those of its upstreams."""
+"""Forecasts a pipeline's next success from its own runs and those of its upstreams."""
 
 from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
@@ -9,11 +9,11 @@ from statistics import median
 
 from pipeledger.model.times import EARLIEST
 
-#: With fewer successful runs than this, history says nothing.
+#: With fewer successful runs than this, there is no forecast.
 FEWEST_RUNS = 5
 # What is overdue tends to stay so: each minute of delay so far predicts this much more.
 _FURTHER_DELAY = 0.5
-_NOTHING = timedelta()
+_ZERO = timedelta()
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,13 @@ class PastRun:
 
 @dataclass(frozen=True)
 class PipelineHistory:
-    """What is known of one pipeline."""
+    """One pipeline's recent runs, and the run in flight."""
 
-    #: Its recent successes, oldest first, without the reruns of a part.
+    #: Its recent successes, oldest first, without partial reruns.
     runs: Sequence[PastRun]
     refreshed_at: datetime | None
     running_since: datetime | None = None
-    #: Of the run in flight.
+    #: When each node of the run in flight succeeded.
     node_ends: Mapping[str, datetime] = field(default_factory=dict)
     upstream: Collection[str] = ()
 
@@ -44,7 +44,7 @@ class Forecaster:
         self._finishes: dict[tuple[str, datetime], datetime | None] = {}
 
     def finish(self, key: str, due_at: datetime) -> datetime | None:
-        """Return None with too little history. `due_at` tells which upstreams are waited for."""
+        """Return the expected finish, or None with too little history. `due_at` decides which upstreams count."""
         if (key, due_at) not in self._finishes:
             self._finishes[key, due_at] = None  # ends a cycle
             history = self._histories.get(key)
@@ -53,7 +53,7 @@ class Forecaster:
         return self._finishes[key, due_at]
 
     def _finish(self, history: PipelineHistory, due_at: datetime) -> datetime:
-        work = _middle([run.ended_at - self._ready_at(history, run.started_at, run.ended_at) for run in history.runs])
+        work = _median([run.ended_at - self._ready_at(history, run.started_at, run.ended_at) for run in history.runs])
         awaited = [self.finish(key, due_at) for key in history.upstream if self._is_awaited(key, history, due_at)]
         # Once a node has succeeded, the run is past any wait for its upstreams.
         if not history.node_ends and (inputs_at := max(filter(None, awaited), default=None)):
@@ -64,7 +64,7 @@ class Forecaster:
         since, left = self._ready_at(history, history.running_since, self._now), work
         for node, ended_at in history.node_ends.items():
             tails = [run.ended_at - run.node_ends[node] for run in history.runs if node in run.node_ends]
-            if len(tails) >= FEWEST_RUNS and (tail := _middle(tails)) <= left:
+            if len(tails) >= FEWEST_RUNS and (tail := _median(tails)) <= left:
                 since, left = ended_at, tail
         overrun = self._now - (since + left)
         return max(since + left, self._now + overrun * _FURTHER_DELAY, self._now + self._rest(history, since, left))
@@ -72,48 +72,48 @@ class Forecaster:
     def _rest(self, history: PipelineHistory, since: datetime, left: timedelta) -> timedelta:
         """Return the usual work after the node that is running now, with that node's own overrun."""
         ahead = [
-            _middle(tails)
+            _median(tails)
             for node in history.runs[-1].node_ends.keys() - history.node_ends.keys()
             if len(tails := [run.ended_at - run.node_ends[node] for run in history.runs if node in run.node_ends])
             >= FEWEST_RUNS
         ]
-        after = max((tail for tail in ahead if tail <= left), default=_NOTHING)
-        return after + max(_NOTHING, self._now - (since + left - after)) * _FURTHER_DELAY
+        after = max((tail for tail in ahead if tail <= left), default=_ZERO)
+        return after + max(_ZERO, self._now - (since + left - after)) * _FURTHER_DELAY
 
-    def _is_awaited(self, key: str, below: PipelineHistory, due_at: datetime) -> bool:
-        """An upstream is waited for if it has brought nothing new yet, and usually would have by then."""
-        above = self._histories.get(key)
-        if above is None or (above.refreshed_at or EARLIEST) > (below.refreshed_at or EARLIEST):
+    def _is_awaited(self, key: str, downstream: PipelineHistory, due_at: datetime) -> bool:
+        """Tell whether an upstream has no new data yet, and is running or usually starts before `due_at`."""
+        upstream = self._histories.get(key)
+        if upstream is None or (upstream.refreshed_at or EARLIEST) > (downstream.refreshed_at or EARLIEST):
             return False
-        interval = _interval(above)
-        return above.running_since is not None or (
-            interval is not None and above.runs[-1].started_at + interval < due_at
+        interval = _interval(upstream)
+        return upstream.running_since is not None or (
+            interval is not None and upstream.runs[-1].started_at + interval < due_at
         )
 
     def _ready_at(self, history: PipelineHistory, started_at: datetime, until: datetime) -> datetime:
-        """Time spent waiting for an upstream is not a run's own work."""
+        """Return when a run could begin its own work: its start, or the last upstream success up to `until`."""
         ready_at = started_at
-        for above in filter(None, map(self._histories.get, history.upstream)):
-            ends = sorted({*(run.ended_at for run in above.runs), above.refreshed_at or EARLIEST})
+        for upstream in filter(None, map(self._histories.get, history.upstream)):
+            ends = sorted({*(run.ended_at for run in upstream.runs), upstream.refreshed_at or EARLIEST})
             if index := bisect_right(ends, until):
                 ready_at = max(ready_at, ends[index - 1])
         return ready_at
 
     def _usual_start(self, history: PipelineHistory) -> datetime | None:
-        """Return when the run that has not come yet would usually have started, if that is past."""
+        """Return when the next run would usually have started, if that is past."""
         if (interval := _interval(history)) is None:
             return None
         last = history.runs[-1].started_at
         drifts = [(run.started_at - last + interval / 2) % interval - interval / 2 for run in history.runs[-7:]]
-        usual = last + _middle(drifts)
+        usual = last + _median(drifts)
         periods = (self._now - usual) // interval
         return usual + periods * interval if periods >= 1 else None
 
 
 def _interval(history: PipelineHistory) -> timedelta | None:
     gaps = [later.started_at - earlier.started_at for earlier, later in pairwise(history.runs)]
-    return _middle(gaps) or None if gaps else None
+    return _median(gaps) or None if gaps else None
 
 
-def _middle(durations: Sequence[timedelta]) -> timedelta:
+def _median(durations: Sequence[timedelta]) -> timedelta:
     return timedelta(seconds=median(duration.total_seconds() for duration in durations))

@@ -1,4 +1,4 @@
-"""When an SLA falls due, and whether it is met. All is judged to the second."""
+"""When an SLA falls due, and whether it is met. Times are compared to the second."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,22 +24,22 @@ _max_age = lru_cache(maxsize=1_024)(parse_duration)
 
 @dataclass(frozen=True)
 class Refresh:
-    #: How fresh it made the data.
+    #: The time that the data is fresh as of.
     at: datetime
     #: Its period had already succeeded.
     is_rerun: bool = False
     #: When it happened, if that was later than `at`, as with a watermark.
     arrived_at: datetime | None = None
-    #: For what a probe found: the last time that it found nothing newer.
+    #: For a probed value: the last time that a probe found nothing newer.
     newest_until: datetime | None = None
 
 
 @dataclass(frozen=True)
 class LastProbe:
-    """The last try of a probe."""
+    """The latest attempt to run a probe."""
 
     started_at: datetime
-    #: When a try last succeeded.
+    #: When the probe last succeeded.
     read_at: datetime | None = None
     error: str | None = None
 
@@ -62,7 +62,7 @@ def judge(due: datetime, now: datetime) -> Verdict:
 
 
 def judge_probed(due: datetime, last_probe: LastProbe | None, now: datetime) -> Verdict:
-    """Only an answer from after the due time shows a breach: the table may have moved on since an earlier one."""
+    """Judge a probed SLA. A breach needs a reading from after the due time, as the table may have changed since."""
     if last_probe is None or last_probe.error or last_probe.read_at is None:
         return Verdict(UNKNOWN, due)
     verdict = judge(due, now)
@@ -70,25 +70,25 @@ def judge_probed(due: datetime, last_probe: LastProbe | None, now: datetime) -> 
 
 
 def needs_probing(state: str, last_probe: LastProbe | None, every: timedelta, now: datetime) -> bool:
-    """While an SLA is met by what is already known, no answer could change that."""
+    """Tell whether to run the probe now. It is not run while the SLA is met, as no result could change that."""
     return state in (BREACHED, UNKNOWN) and (last_probe is None or abs(now - last_probe.started_at) >= every)
 
 
 def due_at(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> datetime:
-    """Take refreshes in the order of their arrival. With none, the clock starts at `counts_from`."""
-    *_, due = _dues(sla, refreshes, counts_from)
+    """Return when the SLA is next due. `refreshes` are in arrival order; with none, count from `counts_from`."""
+    *_, due = _due_times(sla, refreshes, counts_from)
     return due
 
 
 def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime, now: datetime) -> list[Breach]:
     found: list[Breach] = []
     ends = [*map(_arrival, refreshes), None]
-    for before, due, ended_at in zip([None, *refreshes], _dues(sla, refreshes, counts_from), ends, strict=True):
-        # Between two answers of a probe, the table may have been written any number of times.
+    for before, due, ended_at in zip([None, *refreshes], _due_times(sla, refreshes, counts_from), ends, strict=True):
+        # Between two readings of a probe, the table may have been written any number of times.
         is_confirmed = before is None or before.newest_until is None or to_the_second(before.newest_until) > due
         if is_confirmed and (ended_at or to_the_second(now)) > due:
-            goes_on = bool(found) and due < (found[-1].ended_at or due)
-            found.append(Breach(found.pop().due_at if goes_on else due, ended_at))
+            continues = bool(found) and due < (found[-1].ended_at or due)
+            found.append(Breach(found.pop().due_at if continues else due, ended_at))
     return found
 
 
@@ -101,19 +101,19 @@ def to_the_second(moment: datetime) -> datetime:
     return moment.replace(microsecond=0)
 
 
-def _dues(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
+def _due_times(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
     """Yield the due time before any refresh, and after each."""
     counts_from = to_the_second(counts_from)
-    rules = [rule for rule, term in ((_dues_by_age, sla.freshness_sla), (_dues_by_deadline, sla.due_by)) if term]
+    rules = [rule for rule, term in ((_due_by_age, sla.freshness_sla), (_due_by_deadline, sla.due_by)) if term]
     return map(min, zip(*(rule(sla, refreshes, counts_from) for rule in rules), strict=True))
 
 
-def _dues_by_age(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
+def _due_by_age(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
     for fresh_at in (counts_from, *(to_the_second(refresh.at) for refresh in refreshes)):
         yield add_working_time(sla.calendar, sla.timezone, fresh_at, _max_age(sla.freshness_sla))
 
 
-def _dues_by_deadline(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
+def _due_by_deadline(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
     due, missed = next(deadlines_from(sla, min([counts_from, *map(_arrival, refreshes[:1])]))), None
     yield due
     for refresh in refreshes:

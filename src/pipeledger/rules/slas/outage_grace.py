@@ -1,11 +1,11 @@
-"""After a store outage, a run that met its SLA may still be on its way. New breaches wait for it."""
+"""Delays new breaches after a store outage, since a run that met its SLA may not have been delivered yet."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 LONGEST_WAIT = timedelta(minutes=5)
-#: A ticker with no disk of its own cannot remember an outage; a gap this long stands in for one.
+#: A ticker with no disk of its own cannot remember an outage; a gap this long between ticks counts as one.
 SUSPICIOUS_GAP = timedelta(minutes=3)
 #: A source that last reported this long before the outage was already silent, and is not waited for.
 _ALREADY_SILENT = timedelta(minutes=2)

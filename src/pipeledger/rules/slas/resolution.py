@@ -17,7 +17,7 @@ from pipeledger.rules.slas.deadlines import check_cron, usual_interval
 
 
 def sla_of(declaration: Declaration, calendars: Iterable[Calendar]) -> tuple[Sla | None, str | None]:
-    """Return the SLA, if there is one, and what had to be left out of it."""
+    """Return the SLA, if there is one, and a message about any setting that was ignored."""
     max_age, due_by, name = (
         None if value == NONE else value
         for value in (declaration.freshness_sla, declaration.due_by, declaration.calendar)
@@ -52,7 +52,7 @@ def _implied_anchor(declaration: Declaration) -> str:
 
 
 def deadline_problem(sla: Sla) -> str | None:
-    """Say why the SLA's `due_by` can never fall due, if so."""
+    """Return why the SLA's `due_by` can never fall due, or None if it can."""
     if sla.due_by is None:
         return None
     try:

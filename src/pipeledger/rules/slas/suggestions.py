@@ -1,4 +1,4 @@
-"""The SLA that a history of refreshes would nearly always have kept."""
+"""Suggests an SLA that past refreshes would nearly always have met."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -12,12 +12,12 @@ from pipeledger.model.durations import format_duration
 
 FEWEST_REFRESHES = 7
 # One run in twenty may be late: those are the incidents that the SLA is there to catch.
-_USUAL_SHARE = 0.95
+_ON_TIME_SHARE = 0.95
 _DAY_MINUTES = 1_440
 
 
 def suggest(times: Sequence[datetime], zone: str) -> Sla | None:
-    """A load that lands once a day, at about one time, gets a deadline. Any other gets a maximum age."""
+    """Suggest a deadline for a load that lands daily at about the same time, and a maximum age for any other."""
     if len(times) < FEWEST_REFRESHES:
         return None
     gaps = [(later - earlier) / timedelta(minutes=1) for earlier, later in pairwise(times)]
@@ -25,7 +25,7 @@ def suggest(times: Sequence[datetime], zone: str) -> Sla | None:
         due_by := _deadline([at.astimezone(ZoneInfo(zone)) for at in times])
     ):
         return Sla(due_by=due_by, timezone=zone)
-    longest = _usual_limit(gaps) + max(median(gaps) * 0.1, 5)
+    longest = _percentile_95(gaps) + max(median(gaps) * 0.1, 5)
     step = 60 if longest > 6 * 60 else 15 if longest > 60 else 5
     age = timedelta(minutes=ceil(longest / step) * step)
     return Sla(freshness_sla=f"{age // timedelta(hours=1)}h" if step == 60 else format_duration(age), timezone=zone)
@@ -33,10 +33,10 @@ def suggest(times: Sequence[datetime], zone: str) -> Sla | None:
 
 def _deadline(times: Sequence[datetime]) -> str | None:
     minutes = [at.hour * 60 + at.minute for at in times]
-    # Measured around the usual time, so that a load which straddles midnight is not torn in two.
-    centre = min(minutes, key=lambda one: sum(abs(_around(other, one)) for other in minutes))
-    offsets = [_around(minute, centre) for minute in minutes]
-    if (latest := _usual_limit(offsets)) > 6 * 60:
+    # Measured around the usual time, so that a load which straddles midnight is not split in two.
+    centre = min(minutes, key=lambda one: sum(abs(_offset_from(other, one)) for other in minutes))
+    offsets = [_offset_from(minute, centre) for minute in minutes]
+    if (latest := _percentile_95(offsets)) > 6 * 60:
         return None
     spare = ceil((centre + latest + 30) / 15) * 15 - centre
     days = sorted(
@@ -46,9 +46,9 @@ def _deadline(times: Sequence[datetime]) -> str | None:
     return f"{minute} {hour} * * {'*' if len(days) == 7 else ','.join(map(str, days))}"
 
 
-def _around(minute: int, centre: int) -> int:
+def _offset_from(minute: int, centre: int) -> int:
     return (minute - centre + _DAY_MINUTES // 2) % _DAY_MINUTES - _DAY_MINUTES // 2
 
 
-def _usual_limit(values: Sequence[float]) -> float:
-    return sorted(values)[ceil(len(values) * _USUAL_SHARE) - 1]
+def _percentile_95(values: Sequence[float]) -> float:
+    return sorted(values)[ceil(len(values) * _ON_TIME_SHARE) - 1]

@@ -1,4 +1,4 @@
-"""Follows a series' level through noise, growth and lasting changes, passing over outliers."""
+"""Estimates a series' level through noise, growth and lasting changes, ignoring outliers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,8 +17,8 @@ PADDING = 0.5
 #: A weekday with no more than this share of the usual volume says little about the level.
 NEARLY_EMPTY = 0.05
 
-# How much of each new value the level takes on: for a steady series, a drifting one, and a running total.
-_RESPONSES = (0.05, 0.3, 0.9)
+# Exponential smoothing rates: for a steady series, a drifting one, and a running total.
+_SMOOTHING_RATES = (0.05, 0.3, 0.9)
 _OUTLIER = 3.5
 _SMALLEST_STEP = 0.15
 _GROWTH_LAG = 14
@@ -27,9 +27,9 @@ _LOADS_TO_FORGET = 14
 
 @dataclass(frozen=True)
 class LevelEstimate:
-    #: What an ordinary weekday would bring on day 0.
+    #: The expected count on day 0, before its weekday factor.
     level: float
-    #: The same before each recent change. Going back to one, or part of the way, is no anomaly.
+    #: The level before each recent change. Going back to one, or part of the way, is no anomaly.
     earlier_levels: tuple[float, ...]
     #: What was forecast for each value, and the error of that.
     expected: Sequence[float]
@@ -38,21 +38,21 @@ class LevelEstimate:
 
 
 def follow(days: Sequence[int], values: Sequence[float], factors: Sequence[float]) -> LevelEstimate:
-    """Days count up to 0, the day to forecast. Values are padded counts."""
-    plain = [value / factor for value, factor in zip(values, factors, strict=True)]
-    telling = [index for index, factor in enumerate(factors) if factor > NEARLY_EMPTY] or list(range(len(days)))
-    growth = _growth([days[index] for index in telling], [plain[index] for index in telling])
+    """Estimate the level on day 0, the day to forecast. `days` are negative, and `values` are padded counts."""
+    deseasonalised = [value / factor for value, factor in zip(values, factors, strict=True)]
+    informative = [index for index, factor in enumerate(factors) if factor > NEARLY_EMPTY] or list(range(len(days)))
+    growth = _growth([days[index] for index in informative], [deseasonalised[index] for index in informative])
     trend = [exp(growth * day) for day in days]
-    flat = [plain[index] / trend[index] for index in telling]
-    steps = [abs(error_of(after, before)) for before, after in pairwise(flat)]
+    detrended = [deseasonalised[index] / trend[index] for index in informative]
+    steps = [abs(error_of(after, before)) for before, after in pairwise(detrended)]
     jitter = min(MEDIAN_TO_SPREAD * median(steps) / sqrt(2), 1.0) if len(steps) > 3 else 0.15
     scales = [factor * grown for factor, grown in zip(factors, trend, strict=True)]
-    start = median(flat[:5])
-    tracks = [_smooth(values, scales, factors, start, jitter, response) for response in _RESPONSES]
-    # A quicker response has to earn its place, or it only chases noise.
-    _, best = min(enumerate(tracks), key=lambda ranked: ranked[1].loss * (1 + ranked[0] * 2 / len(days)))
-    # A quick level also follows a dip that is too small to be an outlier.
-    return replace(best, earlier_levels=(*best.earlier_levels, median(flat[-2 * _LOADS_TO_FORGET :])))
+    start = median(detrended[:5])
+    estimates = [_smooth(values, scales, factors, start, jitter, rate) for rate in _SMOOTHING_RATES]
+    # A higher smoothing rate is penalised, since it may only be fitting noise.
+    _, best = min(enumerate(estimates), key=lambda ranked: ranked[1].loss * (1 + ranked[0] * 2 / len(days)))
+    # A high rate also follows a dip that is too small to be an outlier, so the recent median stays acceptable.
+    return replace(best, earlier_levels=(*best.earlier_levels, median(detrended[-2 * _LOADS_TO_FORGET :])))
 
 
 def _growth(days: Sequence[int], values: Sequence[float]) -> float:
@@ -72,11 +72,11 @@ def _smooth(
     factors: Sequence[float],
     level: float,
     jitter: float,
-    response: float,
+    rate: float,
 ) -> LevelEstimate:
     forecasts, errors, loss, weight = [], [], 0.0, 1.0
     least_limit = max(_SMALLEST_STEP, _OUTLIER * jitter)
-    left: list[tuple[int, float]] = []
+    old_levels: list[tuple[int, float]] = []
     streak: list[float] = []
     for index, (value, scale, factor) in enumerate(zip(values, scales, factors, strict=True)):
         # This loop is most of the rule's cost, so its usual path avoids min() and max().
@@ -94,25 +94,25 @@ def _smooth(
         if size <= limit:
             share = factor if factor < 1 else 1.0
             weight += share
-            level += (response if response * weight > 1 else 1 / weight) * share * (seen - level)
+            level += (rate if rate * weight > 1 else 1 / weight) * share * (seen - level)
             streak = []
             continue
         if streak and (seen > level) != (streak[-1] > level):
             streak = []
         streak.append(seen)
-        back = [old for old in _still_known(left, index) if abs(error_of(value, old * scale)) <= limit]
+        back = [old for old in _recent_levels(old_levels, index) if abs(error_of(value, old * scale)) <= limit]
         if back:
             # The level that ends was an interruption, so it is not one to go back to.
             level, streak = back[0], []
-            left = left[: [old for _, old in left].index(level)]
+            old_levels = old_levels[: [old for _, old in old_levels].index(level)]
         elif (new_level := _agreed_level(streak, scale, limit, is_empty=not rows)) is not None:
-            left.append((index, level))
+            old_levels.append((index, level))
             level, weight, streak = new_level, float(LOADS_TO_ACCEPT), []
-    return LevelEstimate(level, _still_known(left, len(values)), forecasts, errors, loss)
+    return LevelEstimate(level, _recent_levels(old_levels, len(values)), forecasts, errors, loss)
 
 
-def _still_known(left: Sequence[tuple[int, float]], index: int) -> tuple[float, ...]:
-    return tuple(level for left_at, level in left if index - left_at <= _LOADS_TO_FORGET)
+def _recent_levels(old_levels: Sequence[tuple[int, float]], index: int) -> tuple[float, ...]:
+    return tuple(level for ended_at, level in old_levels if index - ended_at <= _LOADS_TO_FORGET)
 
 
 def _agreed_level(streak: Sequence[float], scale: float, limit: float, *, is_empty: bool) -> float | None:

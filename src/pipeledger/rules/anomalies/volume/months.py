@@ -9,7 +9,7 @@ _DAY = timedelta(days=1)
 
 @lru_cache(maxsize=1024)
 def places_in_month(day: date) -> frozenset[str]:
-    """Return every way of naming this day that recurs monthly."""
+    """Return the day's positions in its month, such as "day 15" or "last working day"."""
     places = {f"day {day.day}"}
     places |= {f"{left} before the end" for left in range(3) if (day + (left + 1) * _DAY).day == 1}
     # A load often lands on the morning after the day that it covers.
@@ -23,13 +23,13 @@ def places_in_month(day: date) -> frozenset[str]:
 
 
 def monthly_days(day: date, past: Mapping[date, int]) -> tuple[list[date], bool]:
-    """Return the earlier days that this one should be like, and whether it is sure to be.
+    """Return the earlier days in the same monthly pattern as this one, and whether the pattern is certain.
 
     `past` says of each day whether it was high (1), low (-1) or ordinary (0).
     """
-    odd = {earlier for earlier, direction in past.items() if direction}
+    unusual = {earlier for earlier, direction in past.items() if direction}
     own = places_in_month(day)
-    candidates = frozenset().union(*map(places_in_month, odd))
+    candidates = frozenset().union(*map(places_in_month, unusual))
     if not own & candidates:
         return [], False
     patterns = {}
@@ -45,10 +45,10 @@ def monthly_days(day: date, past: Mapping[date, int]) -> tuple[list[date], bool]
         return [], False
     best = max(ours, key=len)
     # The last day and the last working day may have been the same so far.
-    has_rival = any(
+    is_ambiguous = any(
         place not in own and set(days) & set(best) and len(days) >= len(best) for place, days in patterns.items()
     )
-    return best, len(best) >= 2 and not has_rival
+    return best, len(best) >= 2 and not is_ambiguous
 
 
 def _next_working_day(day: date, step: timedelta) -> date:

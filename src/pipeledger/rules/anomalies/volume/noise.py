@@ -1,4 +1,4 @@
-"""How far counts stray from what was expected of them."""
+"""The spread of forecast errors."""
 
 from collections.abc import Sequence
 from math import log, sqrt
@@ -14,7 +14,7 @@ _TRIMMED_AT = 3.5
 _POOLED_WEIGHT = 12
 _FEWEST_SIMILAR = 3
 # Few errors understate a variance, and the more so since their weekday's factor was fitted to them.
-_DOUBT_OF_FEW = 11
+_SMALL_SAMPLE_INFLATION = 11
 # The mean of the top fifth of a normal distribution, in standard deviations.
 _TOP_FIFTH = 1.4
 _TINY = 1e-6
@@ -29,17 +29,17 @@ class Miss(NamedTuple):
 
 
 def error_of(rows: float, expected: float) -> float:
-    """Return about the relative error. Square roots make the noise of small counts symmetric."""
+    """Return the approximate relative error. Square roots make the noise of small counts symmetric."""
     return 2 * (sqrt((rows + 1) / (expected + 1)) - 1)
 
 
 def rows_at(error: float, expected: float) -> float:
-    """Undo `error_of`."""
+    """Return the count that has this error: the inverse of `error_of`."""
     return max(0.0, (expected + 1) * max(0.0, 1 + error / 2) ** 2 - 1)
 
 
 def counting_variance(expected: float) -> float:
-    """The variance that chance alone gives the error of a count."""
+    """Return the variance that Poisson noise alone gives the error of a count."""
     return expected / (expected + 1) ** 2
 
 
@@ -48,17 +48,17 @@ def spread_at(misses: Sequence[Miss], expected: float, weekday_factor: float) ->
     chance = counting_variance(expected)
     guess = _FIRST_GUESS**2 + chance
     # A day that is always empty is no evidence of how the others vary.
-    telling = [miss for miss in misses if miss.expected >= 1] or misses
-    if not telling:
+    informative = [miss for miss in misses if miss.expected >= 1] or misses
+    if not informative:
         return sqrt(guess)
-    variance, evidence = _variance(telling, chance)
-    similar = [miss for miss in telling if 0.7 < miss.weekday_factor / weekday_factor < 1.4]
-    if _FEWEST_SIMILAR <= len(similar) < len(telling):
-        # Quiet days may be far noisier than busy ones. The plainer that is, the less the others count.
+    variance, evidence = _variance(informative, chance)
+    similar = [miss for miss in informative if 0.7 < miss.weekday_factor / weekday_factor < 1.4]
+    if _FEWEST_SIMILAR <= len(similar) < len(informative):
+        # Quiet days may be far noisier than busy ones. The clearer the difference, the less the others count.
         own, own_evidence = _variance(similar, chance)
         difference = log((own + _TINY) / (variance + _TINY)) ** 2 * own_evidence / 2
         weight = _POOLED_WEIGHT / (1 + (difference / 4) ** 2)
-        own *= 1 + _DOUBT_OF_FEW / (own_evidence + weight)
+        own *= 1 + _SMALL_SAMPLE_INFLATION / (own_evidence + weight)
         variance = (weight * variance + own_evidence * own) / (weight + own_evidence)
     weight_of_guess = 1 / (1 + (evidence / 4) ** 2)
     return sqrt(weight_of_guess * guess + (1 - weight_of_guess) * variance)
@@ -76,7 +76,7 @@ def tails(misses: Sequence[Miss], spread: float) -> tuple[float, float]:
 
 
 def _variance(misses: Sequence[Miss], chance: float) -> tuple[float, int]:
-    """Return the variance at a volume with this counting variance, and how many errors it rests on."""
+    """Return the variance at a volume with this counting variance, and how many errors it uses."""
     rough = (MEDIAN_TO_SPREAD * median([abs(miss.error) for miss in misses])) ** 2
     rough += (_FIRST_GUESS**2 + chance) / len(misses)
     usual = [

@@ -35,7 +35,7 @@ _HALF_HOUR = timedelta(minutes=30)
 class Sensitivity:
     #: How many standard deviations from the forecast a daily load may be.
     deviations: float
-    #: However steady the series, a change below this fraction is not worth a message.
+    #: However steady the series, a change below this fraction is not worth an alert.
     smallest_change: float
 
 
@@ -84,7 +84,7 @@ class Series:
         return forecasts(samples, self._times[index].date()) if len(samples) >= _FEWEST_SAMPLES else []
 
     def _first_band(self, index: int) -> Band | None:
-        """Until this time of day has come twice, only what no daily rhythm would explain stands out."""
+        """Return a range wide enough for any daily pattern, for use until this time of day has two samples."""
         recent = [self._counts[earlier] for earlier in self._recent(index)]
         if len(recent) < _FEWEST_SAMPLES:
             return None
@@ -92,14 +92,14 @@ class Series:
         usual = median(seen)
         is_same_hour = self._interval(index) < _HALF_HOUR
         swing = (2.5 if is_same_hour else 6) * self._sensitivity.deviations / _MEDIUM.deviations
-        # With one sample from yesterday, that is the better guess of how far the rhythm goes.
+        # With one sample from yesterday, that is the better guess of the size of the daily pattern.
         ends = [usual, *seen[len(recent[-_FEW:]) :]] if len(seen) > 2 else seen
         chance = self._sensitivity.deviations * sqrt(usual + 1)
         low, high = min(min(ends) / swing, usual - chance), max(max(ends) * swing, usual + 3 * chance)
-        return _whole(usual, max(int(min(seen) >= _NEVER_EMPTY), low), high)
+        return _rounded_band(usual, max(int(min(seen) >= _NEVER_EMPTY), low), high)
 
     def _same_time_each_day(self, index: int) -> dict[int, int]:
-        """Comparing a load only with those at its time of day is what learns the hours' pattern."""
+        """Return each earlier day's count at about this load's time of day, which accounts for hourly patterns."""
         now, times = self._times[index], self._times
         reach = min(_DAY / 2, max(self._interval(index) / 2, _HALF_HOUR))
         if reach > _DAY / 8:
@@ -125,7 +125,7 @@ class Series:
         return max(gaps[len(gaps) // 2], timedelta(minutes=1)) if gaps else _DAY
 
     def _bands_at_new_level(self, index: int) -> list[Band]:
-        """A frequent series need not wait three days for each of its hours to accept a change."""
+        """Return the band at the level of the last three loads, so that a frequent series accepts a change sooner."""
         last = self._recent(index)[-LOADS_TO_ACCEPT:]
         if len(last) < LOADS_TO_ACCEPT or self._times[index] - self._times[last[0]] > 2 * _DAY:
             return []
@@ -140,9 +140,9 @@ class Series:
 def _band(forecast: Forecast, scale: float, loads_per_day: float, sensitivity: Sensitivity) -> Band:
     expected = forecast.expected * scale
     least, most = sorted((expected, expected if forecast.or_towards is None else forecast.or_towards * scale))
-    # More loads are more chances to cry wolf, so each must stray further for the same alerts a day.
+    # More loads mean more chances of a false alert, so the band widens to keep the daily rate the same.
     deviations = sqrt(sensitivity.deviations**2 + 2 * log(loads_per_day))
-    # Student's correction, for a spread that rests on few errors.
+    # Student's correction, for a spread estimated from few errors.
     deviations *= 1 + (deviations**2 + 1) / (4 * (forecast.evidence + 10))
     reach = deviations * forecast.spread
     # Where noise would hide even a tripling or a collapse, a few more false flags are the smaller harm.
@@ -153,11 +153,11 @@ def _band(forecast: Forecast, scale: float, loads_per_day: float, sensitivity: S
     chance = 2 * sqrt(expected + 1)
     low = max(0.0, min(rows_at(-down, least), least * kept, least - chance))
     high = max(rows_at(up, most), most / kept, most + chance)
-    # No amount of noise makes an empty load normal where it is not a habit.
+    # However noisy the series, an empty load is an anomaly unless empty loads are common.
     if forecast.is_seldom_empty and least >= _NEVER_EMPTY:
         low = max(low, 1)
-    return _whole(expected, low, high)
+    return _rounded_band(expected, low, high)
 
 
-def _whole(expected: float, low: float, high: float) -> Band:
+def _rounded_band(expected: float, low: float, high: float) -> Band:
     return Band(*(min(rows, _LARGEST_COUNT) for rows in (round(expected), ceil(low), floor(high))))

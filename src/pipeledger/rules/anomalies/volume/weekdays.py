@@ -1,4 +1,4 @@
-"""What each day of the week does to a series' volume."""
+"""Day-of-week seasonality of a series' volume."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from statistics import fmean, median
 from pipeledger.rules.anomalies.volume.noise import MEDIAN_TO_SPREAD
 
 _HALF_WINDOW = 7
-# A weekday has a factor of its own once it stands this many standard errors from the others.
+# A weekday has a factor of its own once it is this many standard errors from the others.
 _SIGNIFICANT = 2.0
 
 
@@ -21,11 +21,11 @@ def weekday_ratios(days: Sequence[int], values: Sequence[float]) -> dict[int, li
 
 
 def weekday_factors(ratios: dict[int, list[float]]) -> dict[int, float]:
-    """Return 1 for every weekday that is like the rest, or has not yet been seen to differ twice."""
+    """Return each weekday's multiplier: 1 if it is like the rest, or has not yet differed twice."""
     centres = {weekday: _centre(seen) for weekday, seen in ratios.items()}
-    strays = [abs(log(ratio / centres[weekday])) for weekday, seen in ratios.items() for ratio in seen if len(seen) > 1]
+    errors = [abs(log(ratio / centres[weekday])) for weekday, seen in ratios.items() for ratio in seen if len(seen) > 1]
     # An odd number of ratios includes their own median, which says nothing about noise.
-    noise = MEDIAN_TO_SPREAD * median([stray for stray in strays if stray] or [0.0])
+    noise = MEDIAN_TO_SPREAD * median([error for error in errors if error] or [0.0])
     means = {
         weekday: fmean([r for r in seen if abs(log(r / centres[weekday])) <= 3 * noise] or [centres[weekday]])
         for weekday, seen in ratios.items()
@@ -34,14 +34,14 @@ def weekday_factors(ratios: dict[int, list[float]]) -> dict[int, float]:
     factors = {}
     for weekday, mean in means.items():
         effect = log(mean / typical)
-        doubt = _SIGNIFICANT**2 * noise**2 * pi / 2 / len(ratios[weekday])
-        trusted = max(0.0, 1 - (doubt / effect**2) ** 2) if effect else 0.0
-        factors[weekday] = (mean / typical) ** trusted
+        threshold = _SIGNIFICANT**2 * noise**2 * pi / 2 / len(ratios[weekday])
+        weight = max(0.0, 1 - (threshold / effect**2) ** 2) if effect else 0.0
+        factors[weekday] = (mean / typical) ** weight
     return factors
 
 
 def _centre(seen: Sequence[float]) -> float:
-    """The median, with a tie going to the ordinary."""
+    """Return the median ratio, with a tie going towards 1."""
     if len(seen) == 1:
         return 1.0
     return median(seen if len(seen) % 2 else [*seen, 1.0])
