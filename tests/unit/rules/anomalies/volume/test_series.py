@@ -15,7 +15,7 @@ from pipeledger.rules.anomalies.volume.series import MEMORY, SENSITIVITIES, Seri
 
 MONDAY = datetime(2026, 1, 5, 2, 15, tzinfo=UTC)
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
-SERIES = Path(__file__).parents[4] / "shared" / "data" / "series"
+SERIES = Path(__file__).parents[6] / "shared" / "data" / "series"
 
 
 def series_of(counts, step=DAY, start=MONDAY, sensitivity="medium"):

@@ -20,3 +20,14 @@ def test_order_spelling_and_unknown_types_are_no_change():
 
 def test_long_list_of_columns_is_cut():
     assert compare([], [(f"c{n}", "int") for n in range(1_020)]).describe().endswith("c19 and 1,000 more.")
+
+
+def test_twenty_columns_are_all_named():
+    assert compare([], [(f"c{n}", "int") for n in range(20)]).describe().endswith("c18, c19.")
+
+
+def test_dropped_or_retyped_column_alone_is_breaking():
+    before = [("id", "int"), ("note", "text")]
+    dropped = compare(before, before[:1])
+    assert (dropped.is_breaking, dropped.columns_before, dropped.columns_after) == (True, 2, 1)
+    assert compare(before, [("id", "bigint"), ("note", "text")]).is_breaking
