@@ -64,6 +64,7 @@ def test_name_is_found_by_its_full_label():
         ("lic.*", TABLE, False),
         ("s*p*.ord*s", TABLE, True),
         ("s*x*.ord*s", TABLE, False),
+        ("s*p*.new*s", TABLE, False),
     ],
 )
 def test_pattern_matches_a_uri_or_any_dotted_suffix(pattern, name, matches):
@@ -81,9 +82,9 @@ def test_chain_of_aliases_is_one_dataset_shown_by_its_first_name_in_any_order():
 
 
 def test_configured_name_is_shown_else_the_catalogs():
-    names, aliases = [TABLE, FILES, SNOWFLAKE], [Alias(TABLE, FILES), Alias(TABLE, SNOWFLAKE, is_catalog=True)]
-    assert set(group(names, aliases).shown.values()) == {SNOWFLAKE}
-    assert set(group(names, aliases, [entry("s3://lake/gold/orders")]).shown.values()) == {FILES}
+    names, aliases = [TABLE, FILES, SNOWFLAKE], [Alias(TABLE, SNOWFLAKE), Alias(TABLE, FILES, is_catalog=True)]
+    assert set(group(names, aliases).shown.values()) == {FILES}
+    assert set(group(names, aliases, [entry("SHOP.PUBLIC.ORDERS")]).shown.values()) == {SNOWFLAKE}
 
 
 def test_alias_in_the_config_joins_two_names():

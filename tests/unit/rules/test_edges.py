@@ -37,4 +37,4 @@ def test_waiting_and_triggering_link_pipelines_but_not_a_pipeline_to_itself():
 def test_every_dataset_in_a_detail_is_named():
     output = Output(B, inputs=(C,), column_edges=(TRACED, UNTRACED))
     assert set(names_in(Detail(inputs=(A,), outputs=(output,), aliases=(Alias(E, F),)))) == {A, B, C, D, E, F}
-    assert list(names_in(Detail())) == []
+    assert list(names_in(Detail(outputs=(Output(A),)))) == [A]

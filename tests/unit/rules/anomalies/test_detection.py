@@ -80,3 +80,7 @@ def test_schema_is_compared_with_the_same_writers_last_known_one():
 def test_volume_anomaly_is_described_with_its_range():
     judgement = Judgement(load(0, 1), Band(12_000, 9_000, 15_000), None, is_of_older_period=False)
     assert judgement.describe_volume() == "1 row, where 9,000 to 15,000 were expected."
+
+
+def test_two_loads_of_one_period_are_one_observation():
+    assert judged(load(0), load(1, period=0), load(1, 5))[-1].band is None

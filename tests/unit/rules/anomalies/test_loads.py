@@ -86,3 +86,8 @@ def test_load_is_placed_at_its_period_end_but_never_in_the_future():
     ends = [monday() - DAY, monday() + DAY, None]
     placed = [write("06:00", 5, period_end=end).place_in_time for end in ends]
     assert placed == [monday() - DAY, monday("06:00"), monday("06:00")]
+
+
+def test_rows_are_not_carried_into_another_run_or_an_unmapped_retry():
+    assert counts(write("06:00", 5, map_key="0"), write("09:00", 9, "b1", map_key="1", run_id="r2")) == [5, 9]
+    assert counts(write("06:00", 5, native_key="n"), write("07:00", None, "a2", native_key="n")) == [5, None]

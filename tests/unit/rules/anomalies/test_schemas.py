@@ -24,6 +24,7 @@ def test_long_list_of_columns_is_cut():
 
 def test_twenty_columns_are_all_named():
     assert compare([], [(f"c{n}", "int") for n in range(20)]).describe().endswith("c18, c19.")
+    assert compare([], [(f"c{n}", "int") for n in range(21)]).describe().endswith("c19 and 1 more.")
 
 
 def test_dropped_or_retyped_column_alone_is_breaking():

@@ -62,3 +62,10 @@ def test_explanation_gives_the_path_and_the_error():
     assert explain([failed("bronze"), pipeline("silver"), pipeline("gold")], NOW) == (
         "It waits for bronze, through silver. bronze failed at 2026-08-03 05:10:00 UTC: disk full"
     )
+
+
+def test_idle_pipeline_has_not_started_and_an_idle_dataset_is_not_written():
+    assert [fault_of(pipeline("gold", type=one), NOW) for one in ("pipeline", "dataset")] == [
+        "not_started",
+        "not_written",
+    ]

@@ -151,3 +151,8 @@ def test_run_that_its_orchestrator_recorded_gains_only_details_and_failures():
     kept = [(one.node_name, one.attempt, one.outcome) for one in deferring(events, {KEY.id})]
     assert kept == [("extract", 1, None), ("clean", 1, None), ("clean", 2, None)]
     assert list(deferring(events, set())) == events
+
+
+def test_dag_run_with_no_period_takes_that_of_its_tasks():
+    [finished] = derived(RunFinished, dag_run(), run("load", 1, 2, "shop", airflow=task("load"), period_end=minute(0)))
+    assert (finished.period_end, finished.run_type) == (minute(0), "scheduled")

@@ -100,3 +100,7 @@ def test_stream_keeps_only_the_first_and_last_of_its_progress_events():
 def test_last_event_with_a_count_is_kept():
     events = [event("etl", "RUNNING", at, detail=writes("clean", rows)) for at, rows in enumerate([None, 5, None])]
     assert worth_keeping(events) == tuple(events)
+
+
+def test_task_with_no_parent_is_not_treated_as_an_airflow_task():
+    assert not only_job(event("load", "START", 0, airflow=task("load"))).is_airflow_task

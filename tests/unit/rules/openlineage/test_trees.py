@@ -74,3 +74,8 @@ def test_job_joins_the_execution_of_its_parent_that_was_current_when_it_began():
 def test_cycle_of_parents_is_rooted_at_its_earliest_job():
     assert outline(start("b", 1, "a"), start("a", 2, "b"), start("c", 0, "a")) == {"b": {"a": [], "c": []}}
     assert outline(start("a", 0, "a")) == {"a": {}}
+
+
+def test_direct_child_of_a_dag_run_is_a_node_even_without_airflows_facets():
+    events = start("load", 1, "shop", airflow=task("load")), start("report", 2, "shop")
+    assert outline(*events) == {"shop": {"load": [], "report": []}}

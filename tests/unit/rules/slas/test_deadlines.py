@@ -13,6 +13,7 @@ from tests.unit.rules.times import DAY, HOUR, MINUTE, SECOND, at
     ("cron", "day", "expected"),
     [
         ("0 2 * * *", (3, 9), ["03-09 02:00 EST", "03-10 03:00 EDT", "03-11 02:00 EDT"]),
+        ("30 2 * * *", (3, 9), ["03-09 02:30 EST", "03-10 03:00 EDT", "03-11 02:30 EDT"]),
         ("30 1 * * *", (11, 2), ["11-02 01:30 EDT", "11-03 01:30 EDT", "11-04 01:30 EST"]),
     ],
 )
@@ -52,7 +53,8 @@ def test_leap_day_is_found_eight_years_ahead():
 
 
 @pytest.mark.parametrize(
-    ("cron", "expected"), [("0 */6 * * *", 6 * HOUR), ("0 9 * * *", DAY), ("0 9 * * 1", 7 * DAY), ("0 9 * * 6", None)]
+    ("cron", "expected"),
+    [("0 0,1,12 * * *", 11 * HOUR), ("0 9 * * *", DAY), ("0 9 * * 1", 7 * DAY), ("0 9 * * 6", None)],
 )
 def test_usual_interval_is_the_median_gap_on_working_days(cron, expected):
     assert usual_interval(Sla(due_by=cron, calendar=Calendar("office"))) == expected

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pipeledger.rules.slas.forecast import Forecaster, PastRun, PipelineHistory
-from tests.unit.rules.times import DAY, HOUR, MINUTE, monday
+from tests.unit.rules.times import DAY, MINUTE, monday
 
 
 def history(start="06:00", minutes=(60,) * 5, nodes=None, every=DAY, **state):
@@ -30,7 +30,8 @@ def test_run_that_has_not_started_takes_its_median_time():
 
 
 def test_each_minute_of_a_late_start_adds_half_a_minute():
-    assert finish("08:00", history()) == monday("08:00") + HOUR + 60 * MINUTE
+    # Two hours late, so one more hour of delay, and then an hour's work.
+    assert finish("08:00", history()) == monday("10:00")
 
 
 def test_one_late_run_does_not_move_the_usual_start():
@@ -99,3 +100,7 @@ def test_pipelines_that_wait_for_each_other_still_get_a_forecast():
     gold = history(upstream=["silver"])
     silver = replace(history("04:00", upstream=["gold"]), refreshed_at=gold.refreshed_at)
     assert finish("03:00", gold, silver=silver) == monday("05:00")
+
+
+def test_upstream_that_has_never_run_adds_nothing():
+    assert finish("05:00", history(upstream=["new"]), new=PipelineHistory([], None)) == monday("06:00")

@@ -39,6 +39,7 @@ def test_forecast_follows_the_weekday():
 
 def test_weekday_that_was_quiet_once_may_be_either():
     assert expected(forecast(SATURDAY, 12, quiet_weekends)) == [1_000, 200]
+    assert expected(forecast(date(2026, 8, 16), 13, quiet_weekends)) == [1_000, 200]
 
 
 def test_return_towards_the_level_before_a_recent_change_is_allowed():
@@ -67,3 +68,13 @@ def test_empty_loads_are_rare_up_to_one_or_one_in_twenty(days, empty, is_seldom)
 
 def test_always_empty_sundays_do_not_make_empty_loads_common():
     assert forecast(MONDAY, 28, lambda day: 0 if day.weekday() == 6 else 1_000)[0].is_seldom_empty
+
+
+def test_weekly_pattern_is_not_counted_as_noise():
+    [first, *_] = forecast(MONDAY, 84, lambda day: quiet_weekends(day) * (950 + day.toordinal() % 2 * 100))
+    assert first.spread == pytest.approx(0.05, abs=0.015)
+
+
+def test_series_that_is_always_empty_is_expected_to_be():
+    [first, *_] = forecast(MONDAY, 10, lambda _: 0)
+    assert (first.expected, first.is_seldom_empty) == (0, False)

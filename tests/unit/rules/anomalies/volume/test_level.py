@@ -27,6 +27,11 @@ def test_outliers_do_not_move_the_level(outliers):
     assert level(STEADY + outliers) == pytest.approx(1_000)
 
 
+def test_what_counts_as_an_outlier_depends_on_the_noise():
+    assert level([800, 1_200] * 20) == pytest.approx(1_000, rel=0.03)
+    assert level([950, 1_050] * 20 + [1_600]) == pytest.approx(1_000, abs=5)
+
+
 def test_outlier_in_first_place_does_not_set_the_level():
     assert level([90_000, 1_000, 1_000]) == pytest.approx(1_000)
 
@@ -72,3 +77,7 @@ def test_level_is_that_of_an_ordinary_weekday():
 
 def test_nearly_empty_weekdays_do_not_move_the_level():
     assert level([*STEADY, 50, 50, 50], [1] * 30 + [0.01] * 3) == pytest.approx(1_000)
+
+
+def test_return_to_a_recent_level_is_seen_on_a_quiet_weekday():
+    assert level([*STEADY, *[5_000] * 4, 200], [1] * 34 + [0.2]) == pytest.approx(1_000)

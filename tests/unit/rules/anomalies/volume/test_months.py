@@ -58,3 +58,12 @@ def test_pattern_is_uncertain_while_the_last_day_and_the_last_working_day_coinci
     peaks = [on(3, 31), on(4, 30)]
     assert alike(on(5, 29), high=peaks, since=on(3, 2)) == (peaks, False)
     assert alike(on(5, 31), high=[*peaks, on(5, 29)], since=on(3, 2)) == (peaks, False)
+
+
+def test_month_end_that_stood_out_once_in_two_is_no_pattern():
+    assert alike(on(3, 31), high=[on(1, 31)]) == ([], False)
+
+
+def test_pattern_on_other_days_leaves_this_one_certain():
+    peaks = [on(1, 15), on(2, 15)]
+    assert alike(on(3, 15), high=[*peaks, on(1, 10), on(2, 10)]) == (peaks, True)

@@ -65,3 +65,17 @@ def test_skewed_errors_give_one_long_tail():
     longer = 1 + 5 / 6 * (0.4 / 0.28 - 1)
     assert tails(history, 0.2) == pytest.approx((0.75, longer))
     assert tails([miss._replace(error=-miss.error) for miss in history], 0.2) == pytest.approx((longer, 0.75))
+
+
+def test_chance_is_not_counted_twice():
+    assert spread_at(misses(0.15, 200, expected=100), 100, 1) == pytest.approx(0.15, rel=0.01)
+
+
+def test_five_skewed_errors_lengthen_the_tail_a_little():
+    history = [Miss(MILLION, error, 1) for error in [-0.1] * 4 + [0.4]]
+    assert tails(history, 0.2)[1] == pytest.approx(1 + 5 / 17 * (0.4 / 0.28 - 1))
+
+
+def test_three_noisy_days_are_enough_to_widen_their_weekday():
+    history = misses(0.05, 18) + misses(0.4, 3, factor=0.2)
+    assert spread_at(history, MILLION, 0.2) > 0.2 > spread_at(history, MILLION, 1)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.bench_anomalies import score
 from benchmarks.volume_series import KINDS
-from pipeledger.rules.anomalies.volume.series import MEMORY, SENSITIVITIES, Series
+from pipeledger.rules.anomalies.volume.series import MEMORY, SENSITIVITIES, Series, memory_before
 
 MONDAY = datetime(2026, 1, 5, 2, 15, tzinfo=UTC)
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
@@ -127,6 +127,26 @@ def test_hourly_loads_are_judged_by_their_hour():
 
 def test_hourly_loads_accept_a_new_level_within_hours():
     assert flagged(noisy([1_000] * 240 + [4_000] * 120), step=HOUR) == [240, 241, 242]
+
+
+def test_dead_hourly_feed_is_not_a_new_level_within_hours():
+    assert flagged(noisy([1_000] * 96 + [0] * 10), step=HOUR) == list(range(96, 106))
+
+
+def test_outlier_on_the_first_day_does_not_widen_the_range():
+    assert flagged([1_000] * 5 + [10, 10], step=HOUR) == [5, 6]
+
+
+@pytest.mark.parametrize("rows", [1_500, 12_000])
+def test_noisy_series_has_a_wide_range(rows):
+    # Both counts are within two and a half standard deviations.
+    assert rows in series_of([*noisy([5_000] * 60, noise=0.5), rows]).band(60)
+
+
+def test_memory_is_101_days_and_stops_at_the_earliest_time():
+    earliest = datetime.min.replace(tzinfo=UTC)
+    assert memory_before(MONDAY) == datetime(2025, 9, 26, 2, 15, tzinfo=UTC)
+    assert memory_before(earliest + DAY) == earliest
 
 
 def test_loads_around_midnight_keep_their_weekday():

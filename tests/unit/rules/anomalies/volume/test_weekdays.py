@@ -47,3 +47,13 @@ def test_difference_within_the_noise_is_ignored_and_a_clear_one_is_kept():
     means = [1, 1, 1, 1, 1, 1.1, 3]
     found = weekday_factors({weekday: [0.9 * mean, mean, 1.1 * mean] for weekday, mean in enumerate(means)})
     assert (found[5], found[6]) == (1, pytest.approx(3, rel=0.01))
+
+
+def test_window_is_the_first_or_last_week_at_the_ends_and_centred_between():
+    found = ratios(range(1, 15))
+    assert (found[0], found[6]) == ([1 / 4, 1], [1, 14 / 11])
+
+
+def test_factor_is_the_mean_ratio_without_outliers():
+    usual = {weekday: [0.9, 1, 1.1] for weekday in range(6)}
+    assert weekday_factors(usual | {6: [2.8, 2.8, 2.9, 3.5, 90]})[6] == pytest.approx(3, rel=0.01)
