@@ -193,6 +193,7 @@ def test_band_is_sound_and_needs_only_the_recent_past(loads):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "hourly"])
+@pytest.mark.slow
 def test_planted_faults_are_found_with_few_false_flags(kind):
     found = score(kind, range(5_000, 5_040), days=140)
     assert (found.collapses_found + found.triplings_found) / 2 >= 0.9
@@ -212,6 +213,7 @@ def flagged_days(name, digits):
 
 
 @pytest.mark.parametrize(("digits", "fewest_found", "most_outside"), [(10, 4, 2), (13, 5, 8)], ids=["day", "hour"])
+@pytest.mark.slow
 def test_labelled_windows_of_taxi_rides_are_found(digits, fewest_found, most_outside):
     days = flagged_days("nyc_taxi.csv", digits)
     windows = json.loads((SERIES / "labels.json").read_text())["nyc_taxi.csv"]["windows"]
@@ -221,5 +223,6 @@ def test_labelled_windows_of_taxi_rides_are_found(digits, fewest_found, most_out
 
 
 @pytest.mark.parametrize("digits", [10, 13], ids=["day", "hour"])
+@pytest.mark.slow
 def test_series_with_no_anomaly_has_no_flag(digits):
     assert flagged_days("art_daily_small_noise.csv", digits) == set()
