@@ -1,4 +1,4 @@
-"""Who is asking, and what they may do."""
+"""The user who sent a request, and the scopes that they have."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -6,35 +6,35 @@ from typing import Any
 
 from fastapi import Depends, HTTPException, Request
 
-#: Only PIPELEDGER_TOKEN has this scope, which stands for every other too.
+#: Only PIPELEDGER_TOKEN has this scope, which includes all the others.
 FULL = "full"
 
 
 @dataclass(frozen=True)
-class Visitor:
+class User:
     scopes: frozenset[str]
     #: The only Airflow DAGs that they may see. None means the whole ledger.
     dag_ids: frozenset[str] | None = None
     can_sign_out: bool = False
 
-    def may(self, scope: str) -> bool:
+    def has_scope(self, scope: str) -> bool:
         return bool({scope, FULL} & self.scopes)
 
 
-#: Says who sent a request, or raises HTTPException.
-Guard = Callable[[Request], Awaitable[Visitor]]
+#: Authenticates a request: returns its user, or raises HTTPException.
+Guard = Callable[[Request], Awaitable[User]]
 
 
-def visitor_of(request: Request) -> Visitor:
-    visitor: Visitor = request.state.pipeledger_visitor
-    return visitor
+def current_user(request: Request) -> User:
+    user: User = request.state.pipeledger_user
+    return user
 
 
-def needs(scope: str) -> Any:
-    """A router's dependency that turns away a token without this scope."""
+def require_scope(scope: str) -> Any:
+    """Return a router dependency that rejects a token without this scope."""
 
     async def check(request: Request) -> None:
-        if not visitor_of(request).may(scope):
+        if not current_user(request).has_scope(scope):
             wanted = "the server's PIPELEDGER_TOKEN" if scope == FULL else f"a token with the {scope} scope"
             raise HTTPException(403, f"This needs {wanted}.")
 

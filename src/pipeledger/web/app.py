@@ -1,4 +1,4 @@
-"""Puts the routes together, for the server and for Airflow's UI."""
+"""Builds the FastAPI apps, for the server and for Airflow's UI."""
 
 from collections.abc import Callable
 from importlib.metadata import version
@@ -7,14 +7,14 @@ from fastapi import FastAPI
 
 from pipeledger.delivery.channel import Channel
 from pipeledger.web import errors
-from pipeledger.web.access import Guard, needs
+from pipeledger.web.access import Guard, require_scope
 from pipeledger.web.api import control, intake, metrics, reports, worker
 from pipeledger.web.middleware import RequestGuard
 from pipeledger.web.pages import alerts, assets, datasets, lineage, overview, pipelines, processes, search, sign_in
 from pipeledger.web.tokens import TokenGuard
 
 _PAGES = (overview, pipelines, datasets, lineage, alerts, processes, search, assets)
-#: Each with the scope that it needs.
+#: Each router with the scope that it requires.
 _ROUTERS = (
     (reports.router, "read"),
     (metrics.router, "read"),
@@ -25,7 +25,7 @@ _ROUTERS = (
 
 
 def pages_app(channel: Callable[[], Channel], guard: Guard, sign_in_url: str) -> FastAPI:
-    """The pages alone, behind another application's login."""
+    """Build an app with only the pages, to mount behind another application's login."""
     app = FastAPI(openapi_url=None)
     _add_pages(app, channel, guard, sign_in_url, open_paths=())
     return app
@@ -44,7 +44,7 @@ def server_app(channel: Callable[[], Channel], guard: TokenGuard, root_path: str
     _add_pages(app, channel, guard, root_path + sign_in.PATH, open_paths=("/healthz", sign_in.PATH))
     app.include_router(sign_in.router, include_in_schema=False)
     for router, scope in _ROUTERS:
-        app.include_router(router, dependencies=[needs(scope)])
+        app.include_router(router, dependencies=[require_scope(scope)])
 
     @app.get("/healthz", tags=["Operations"])
     async def health() -> dict[str, str]:
@@ -58,8 +58,8 @@ def _add_pages(
     app: FastAPI, channel: Callable[[], Channel], guard: Guard, sign_in_url: str, open_paths: tuple[str, ...]
 ) -> None:
     app.state.channel, app.state.sign_in_url = channel, sign_in_url
-    app.add_middleware(RequestGuard, guard=guard, open_paths=open_paths, refuse=errors.refuse)
+    app.add_middleware(RequestGuard, guard=guard, open_paths=open_paths, on_error=errors.error_response)
     for kind in errors.EXPECTED:
-        app.add_exception_handler(kind, errors.refuse)
+        app.add_exception_handler(kind, errors.error_response)
     for page in _PAGES:
-        app.include_router(page.router, dependencies=[needs("read")], include_in_schema=False)
+        app.include_router(page.router, dependencies=[require_scope("read")], include_in_schema=False)

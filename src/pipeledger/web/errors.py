@@ -15,25 +15,25 @@ from pipeledger.web.rendering import bare_page
 EXPECTED = (HTTPException, RequestValidationError, PipeledgerError)
 
 
-def refuse(request: Request, error: Exception) -> Response:
-    refusal = _as_refusal(error)
-    is_for_a_person = "text/html" in request.headers.get("accept", "") and request.method == "GET"
-    if not is_for_a_person or own_path(request).startswith("/api/"):
-        detail = refusal.detail.encode(errors="replace").decode()
-        return JSONResponse({"detail": detail}, refusal.status_code, refusal.headers)
-    if refusal.status_code == HTTPStatus.UNAUTHORIZED:
+def error_response(request: Request, error: Exception) -> Response:
+    http_error = _as_http_error(error)
+    wants_html = "text/html" in request.headers.get("accept", "") and request.method == "GET"
+    if not wants_html or own_path(request).startswith("/api/"):
+        detail = http_error.detail.encode(errors="replace").decode()
+        return JSONResponse({"detail": detail}, http_error.status_code, http_error.headers)
+    if http_error.status_code == HTTPStatus.UNAUTHORIZED:
         wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         return RedirectResponse(f"{request.app.state.sign_in_url}?{urlencode({'next': wanted})}", 303)
-    status = HTTPStatus(refusal.status_code)
-    return bare_page(request, "refusal.html", status, title=status.phrase, message=refusal.detail)
+    status = HTTPStatus(http_error.status_code)
+    return bare_page(request, "error.html", status, title=status.phrase, message=http_error.detail)
 
 
-def _as_refusal(error: Exception) -> HTTPException:
+def _as_http_error(error: Exception) -> HTTPException:
     if isinstance(error, HTTPException):
         return error
     if isinstance(error, RequestValidationError):
         # The value is left out, since it may be huge or secret.
-        problems = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.errors()[:10])
+        problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors()[:10])
         return HTTPException(422, " ".join(problems))
     if isinstance(error, StoreUnavailableError):
         return HTTPException(503, str(error), {"Retry-After": "5"})

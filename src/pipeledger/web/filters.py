@@ -1,29 +1,29 @@
-"""The templates' filters. What is unknown stays None, and is shown as a dash."""
+"""The templates' filters. An unknown value stays None, which is shown as a dash."""
 
 from collections.abc import Callable
 from datetime import date
 from typing import Any
 
-from pipeledger.model import formatting
+from pipeledger.model.formatting import ago, counted, elapsed, minute, number, percent
 from pipeledger.model.urls import scheme_of
 
 _TONES = {
-    "bad": "BREACHED FAILED FAILURE CRITICAL HIGH OPEN FAIL",
-    "warn": "AT_RISK UNKNOWN SILENT STALE ANOMALY MEDIUM",
-    "good": "OK MET SUCCESS CLOSED COMPLETE DONE",
-    "busy": "RUNNING",
+    "bad": ("BREACHED", "FAILED", "FAILURE", "CRITICAL", "HIGH", "OPEN", "FAIL"),
+    "warn": ("AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MEDIUM"),
+    "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE"),
+    "busy": ("RUNNING",),
 }
-_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
-_WORDS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "No writes"}
+_TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
+_LABELS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "No writes"}
 
 
 def tone(state: str) -> str:
     return _TONE_OF.get(state, "quiet")
 
 
-def word(state: str) -> str:
-    """Spell AT_RISK or sla_breach for people."""
-    return _WORDS.get(state) or state.replace("_", " ").capitalize().replace("Sla ", "SLA ")
+def humanize(state: str) -> str:
+    """Turn a code such as AT_RISK or sla_breach into a label."""
+    return _LABELS.get(state) or state.replace("_", " ").capitalize().replace("Sla ", "SLA ")
 
 
 def money(amount: float | None) -> str | None:
@@ -47,26 +47,15 @@ def day(moment: date) -> str:
 
 
 def shortened(name: str, room: int) -> str:
-    """Cut a name in the middle, since both of its ends tell it from others."""
+    """Shorten a name in the middle, since either end may be what distinguishes it."""
     return name if len(name) <= room else f"{name[: room // 3]}…{name[room // 3 + 1 - room :]}"
 
 
 def web_address(url: str | None) -> str | None:
-    """Events and tags name these, so javascript: and the like must not become links."""
+    """Return only http and https URLs. They come from events and tags, so javascript: must not become a link."""
     return url if url and scheme_of(url) in ("http", "https") else None
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function
-    for function in (
-        *(tone, word, money, compact, day, shortened, web_address),
-        *(
-            formatting.ago,
-            formatting.counted,
-            formatting.elapsed,
-            formatting.minute,
-            formatting.number,
-            formatting.percent,
-        ),
-    )
-}
+_OWN_FILTERS = (tone, humanize, money, compact, day, shortened, web_address)
+_SHARED_FILTERS = (ago, counted, elapsed, minute, number, percent)
+FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

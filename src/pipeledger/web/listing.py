@@ -1,4 +1,4 @@
-"""Searching, sorting, paging and exporting, the same way in every list."""
+"""Searching, sorting, paging and CSV export, shared by every list."""
 
 import csv
 import io
@@ -24,13 +24,13 @@ class Page(Generic[_Row]):
     has_more: bool
     #: How many rows come before these.
     skipped: int
-    #: None where counting would cost as much as the history is long.
+    #: None where counting would mean scanning the whole history.
     total: int | None = None
 
 
 @dataclass(frozen=True)
 class Listing:
-    """What the address asks of a list."""
+    """A list page's query parameters."""
 
     search: str
     sort: str
@@ -38,13 +38,13 @@ class Listing:
     is_export: bool
 
     def matches(self, *texts: str | None) -> bool:
-        """Every word that was typed must be in one of the texts."""
+        """Return whether every search term is in one of the texts."""
         return not self.search or all(
             word in " ".join(filter(None, texts)).casefold() for word in self.search.casefold().split()
         )
 
     def ordered(self, rows: Sequence[_Row], sortable: Sequence[str]) -> Sequence[_Row]:
-        """Sort by a field, downwards if it has a minus before it. Unknown values come last."""
+        """Sort by a field, descending if it starts with a minus. Unknown values come last."""
         field = self.sort.removeprefix("-")
         if field not in sortable:
             return rows
@@ -57,7 +57,7 @@ class Listing:
         return Page(rows[start : start + size], self.page, start + size < len(rows), start, len(rows))
 
     def fetch(self, read: Callable[[Slice], Sequence[_Row]], size: int = _PAGE_ROWS) -> Page[_Row]:
-        """Page a list in the store."""
+        """Read one page of rows from the store."""
         if self.is_export:
             return Page(read(Slice(_EXPORT_ROWS)), 1, False, 0)
         start = (self.page - 1) * size
@@ -66,7 +66,7 @@ class Listing:
 
 
 def export(name: str, fields: Sequence[str], rows: Iterable[object]) -> Response:
-    """A CSV file that a spreadsheet opens as UTF-8, and in which it finds no formula."""
+    """Return a CSV file that a spreadsheet opens as UTF-8, and in which no cell is taken for a formula."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(field.replace(".", "_") for field in fields)
@@ -98,4 +98,4 @@ async def _listing(
     return Listing(q.strip(), sort, page, format == "csv")
 
 
-Listed = Annotated[Listing, Depends(_listing)]
+ListParams = Annotated[Listing, Depends(_listing)]

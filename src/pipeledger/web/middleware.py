@@ -1,7 +1,8 @@
-"""What every request passes before any route sees it: the guard, and then the limits on its body."""
+"""Authenticates every request and limits the size of its body, before any route sees it."""
 
 import zlib
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 from fastapi import HTTPException, Request, Response
 from starlette.datastructures import MutableHeaders
@@ -11,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from pipeledger.web.access import Guard
 
 _BODY_LIMIT = 64 * 1024 * 1024
-_STRANGERS_BODY_LIMIT = 8 * 1024
+_ANONYMOUS_BODY_LIMIT = 8 * 1024
 _GZIP = 16 + zlib.MAX_WBITS
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -25,21 +26,18 @@ _HEADERS = {
 }
 
 
+@dataclass(eq=False)
 class RequestGuard:
-    """Being middleware, it also shuts a route that forgot to ask for a scope, and one that does not exist."""
+    """Applies the guard as middleware, which also covers unknown paths and routes that require no scope."""
 
-    def __init__(
-        self,
-        app: ASGIApp,
-        guard: Guard,
-        open_paths: Collection[str],
-        refuse: Callable[[Request, HTTPException], Response],
-    ) -> None:
-        self._app, self._guard, self._open_paths, self._refuse = app, guard, open_paths, refuse
+    app: ASGIApp
+    guard: Guard
+    open_paths: Collection[str]
+    on_error: Callable[[Request, HTTPException], Response]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            return await self.app(scope, receive, send)
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -50,27 +48,27 @@ class RequestGuard:
         request = Request(scope, receive)
         try:
             unread = [{"type": "http.request", "body": await self._admit(request)}]
-        except HTTPException as refusal:
-            return await self._refuse(request, refusal)(scope, receive, send_with_headers)
+        except HTTPException as error:
+            return await self.on_error(request, error)(scope, receive, send_with_headers)
         except ClientDisconnect:
             return None
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await self._app(scope, replay, send_with_headers)
+        return await self.app(scope, replay, send_with_headers)
 
     async def _admit(self, request: Request) -> bytes:
-        is_open = own_path(request) in self._open_paths
+        is_open = own_path(request) in self.open_paths
         if not is_open:
-            request.state.pipeledger_visitor = await self._guard(request)
+            request.state.pipeledger_user = await self.guard(request)
         if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
             raise HTTPException(400, "The address holds a NUL character.")
-        return await _read_body(request, _STRANGERS_BODY_LIMIT if is_open else _BODY_LIMIT)
+        return await _read_body(request, _ANONYMOUS_BODY_LIMIT if is_open else _BODY_LIMIT)
 
 
 def own_path(request: Request) -> str:
-    """The path without the prefix under which the app is mounted."""
+    """Return the path without the prefix under which the app is mounted."""
     path: str = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     return path
 

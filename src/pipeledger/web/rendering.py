@@ -1,4 +1,4 @@
-"""Fills the templates. They escape every value, and load nothing from another host."""
+"""Renders the templates. They escape every value, and load nothing from another host."""
 
 from base64 import b64encode
 from functools import cache
@@ -12,10 +12,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pipeledger.reports.contents import read_contents
-from pipeledger.web.access import visitor_of
+from pipeledger.web.access import current_user
 from pipeledger.web.filters import FILTERS
 from pipeledger.web.middleware import POLICY
-from pipeledger.web.request_context import Visit
+from pipeledger.web.request_context import RequestContext
 
 _TEMPLATES = Environment(
     loader=PackageLoader("pipeledger.web"),
@@ -29,24 +29,24 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters.update(FILTERS)
 
 
-def page(visit: Visit, template: str, **values: Any) -> HTMLResponse:
-    frame = {
-        "visit": visit,
-        "now": visit.now,
-        "link": visit.link,
-        "here": visit.here,
-        "visitor": visitor_of(visit.request),
-        "contents": visit.read(lambda connection: read_contents(connection, visit.allowed, visit.within)),
+def page(context: RequestContext, template: str, **values: Any) -> HTMLResponse:
+    shared = {
+        "context": context,
+        "now": context.now,
+        "link": context.link,
+        "here": context.here,
+        "user": current_user(context.request),
+        "contents": context.read(lambda connection: read_contents(connection, context.allowed, context.within)),
         "assets_version": _digest("style.css", "pages.js").hex()[:12],
     }
-    return HTMLResponse(_TEMPLATES.get_template(template).render(frame | values))
+    return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values))
 
 
 def bare_page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    """A page that needs neither the store nor a second request, so a stranger can be shown it."""
-    frame = {"root": request.scope.get("root_path", ""), "style": Markup(asset("style.css").decode())}
+    """Render a page that needs neither the store nor a second request, so it works before signing in."""
+    shared = {"root": request.scope.get("root_path", ""), "style": Markup(asset("style.css").decode())}
     policy = POLICY.replace("style-src 'self'", f"style-src 'sha256-{b64encode(_digest('style.css')).decode()}'")
-    html = _TEMPLATES.get_template(template).render(frame | values)
+    html = _TEMPLATES.get_template(template).render(shared | values)
     return HTMLResponse(html, status, {"Content-Security-Policy": policy})
 
 

@@ -1,4 +1,4 @@
-"""What a route is given: the store, the part of it that this visitor may see, and links."""
+"""What a route is given: the store, the part of it that this user may see, and link builders."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,14 +18,14 @@ from pipeledger.model.times import utc_now
 from pipeledger.model.urls import store_label
 from pipeledger.reports.selection import Selection, selection_of_dags
 from pipeledger.store.database import Store
-from pipeledger.web.access import visitor_of
+from pipeledger.web.access import current_user
 from pipeledger.web.middleware import own_path
 
 _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
-class Visit:
+class RequestContext:
     request: Request
     now: datetime
     project: str | None = None
@@ -49,20 +49,20 @@ class Visit:
 
     @property
     def backend(self) -> Backend:
-        _ = self.store  # one server must not pass calls on to another
+        _ = self.store  # raises if the store is another server, to which calls must not be forwarded
         return self.channel.backend
 
     @cached_property
     def allowed(self) -> Selection:
-        """All that this visitor may see."""
-        dag_ids = visitor_of(self.request).dag_ids
+        """Everything that this user may see."""
+        dag_ids = current_user(self.request).dag_ids
         if dag_ids is None:
             return Selection()
         return self.read(lambda connection: selection_of_dags(connection, self.settings.scope, dag_ids))
 
     @property
     def within(self) -> Selection:
-        """That, in the project and environment that they chose."""
+        """What this user may see, narrowed to the project and environment that they chose."""
         return replace(self.allowed, project=self.project, environment=self.env)
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
@@ -75,17 +75,22 @@ class Visit:
         return f"{self.request.scope.get('root_path', '')}{path}{'?' * bool(query)}{query}"
 
     def here(self, /, **changes: object) -> str:
-        """Link to this page with other parameters, at its first rows unless `page` is one of them."""
+        """Link to this page with changed parameters, back at page 1 unless `page` is one of them."""
         parameters = {**self.request.query_params, "page": None, **changes}
         return self.link(quote(own_path(self.request)), **parameters)
 
 
-async def _visit(
+async def _context(
     request: Request,
     project: Annotated[str | None, Query(description="Only this project.")] = None,
     env: Annotated[str | None, Query(description="Only this environment.")] = None,
-) -> Visit:
-    return Visit(request, utc_now(), project or None, env or None)
+) -> RequestContext:
+    return RequestContext(request, utc_now(), project or None, env or None)
 
 
-Visiting = Annotated[Visit, Depends(_visit)]
+async def _body(request: Request) -> bytes:
+    return await request.body()
+
+
+Context = Annotated[RequestContext, Depends(_context)]
+Body = Annotated[bytes, Depends(_body)]

@@ -21,7 +21,7 @@ from pipeledger.recorder.recorder import logger
 from pipeledger.web.app import server_app
 from pipeledger.web.tokens import TokenGuard, is_loopback, read_tokens
 
-_SHORTEST_GOOD_TOKEN = 16
+_MIN_SAFE_TOKEN_LENGTH = 16
 _STOP_SECONDS = 10
 
 
@@ -32,7 +32,7 @@ def serve(
     tick_every: timedelta | None,
     on_listening: Callable[[int], None],
 ) -> None:
-    """Serve until a signal ends it. `on_listening` is told the port."""
+    """Serve until a signal stops it. `on_listening` is called with the port."""
     settings = load_valid_settings(options)
     check_profile(settings)
     if scheme_of(settings.store_url) in ("http", "https"):
@@ -44,7 +44,7 @@ def serve(
             "Set PIPELEDGER_TOKEN, for example to the output of: openssl rand -hex 24"
         )
     for token in guard.tokens:
-        if len(token.token) < _SHORTEST_GOOD_TOKEN:
+        if len(token.token) < _MIN_SAFE_TOKEN_LENGTH:
             logger.warning('pipeledger: The token "%s" is short enough to be guessed.', token.name)
     channels, stop = ReloadingChannel(options), threading.Event()
     ticks = threading.Thread(target=keep_ticking, args=(channels, tick_every, stop), daemon=True)
@@ -73,7 +73,7 @@ def serve(
             ticks.start()
         threading.Thread(target=app.state.intake.keep_draining, args=[stop], daemon=True).start()
         on_listening(listener.getsockname()[1])
-        # Collections over the whole heap would otherwise double the time of every few large pages.
+        # Otherwise, garbage collections of the whole heap double the time of every few large pages.
         gc.freeze()
         gc.set_threshold(100_000)
         Server(config).run([listener])
@@ -85,6 +85,6 @@ def _listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         reason = (error.strerror or "").partition(" (")[0]
         raise ConfigError(f"Cannot listen on {host}:{port}: {reason}. Change --host or --port.") from None
-    # Accepted sockets inherit it. Without it, each answer on a kept connection waits 40 ms for an ACK.
+    # Accepted sockets inherit it. Without it, each response on a keep-alive connection waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

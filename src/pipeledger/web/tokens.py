@@ -1,4 +1,4 @@
-"""The server's own guard: bearer tokens, and the cookie that a browser gets in exchange for one."""
+"""The server's authentication: bearer tokens, and the session cookie that a browser gets for one."""
 
 import hmac
 import ipaddress
@@ -15,7 +15,7 @@ from pipeledger.config.reader import read_config
 from pipeledger.config.settings import Settings, Token
 from pipeledger.config.variables import expand
 from pipeledger.model.errors import ConfigError
-from pipeledger.web.access import FULL, Visitor
+from pipeledger.web.access import FULL, User
 
 COOKIE = "pipeledger_session"
 SESSION = timedelta(days=30)
@@ -25,16 +25,16 @@ class TokenGuard:
     def __init__(self, tokens: Sequence[Token]) -> None:
         self.tokens = tokens
 
-    async def __call__(self, request: Request) -> Visitor:
+    async def __call__(self, request: Request) -> User:
         if not self.tokens:
-            return _local_visitor(request)
+            return _local_user(request)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             if scopes := self.scopes_of(secret):
-                return Visitor(scopes)
+                return User(scopes)
         elif request.method == "GET" and self._has_session(request.cookies.get(COOKIE, "")):
-            # A cookie only reads, so another site gains nothing by having a browser send it.
-            return Visitor(frozenset(["read"]), can_sign_out=True)
+            # A cookie is read-only, so another site gains nothing by having a browser send it.
+            return User(frozenset(["read"]), can_sign_out=True)
         raise HTTPException(401, "Send a token: Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
 
     def scopes_of(self, secret: str) -> frozenset[str]:
@@ -46,12 +46,12 @@ class TokenGuard:
         for token in self.tokens:
             with suppress(BadSignature):
                 _signer(token.token).unsign(cookie, int(SESSION.total_seconds()))
-                return Visitor(frozenset(token.scopes)).may("read")
+                return User(frozenset(token.scopes)).has_scope("read")
         return False
 
 
 def new_session(secret: str) -> str:
-    """Signed with the token itself, a session outlives a restart and ends when the token is withdrawn."""
+    """Return a session cookie. It is signed with the token, so it survives a restart and ends with the token."""
     return _signer(secret.strip()).sign("read").decode()
 
 
@@ -73,13 +73,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _local_visitor(request: Request) -> Visitor:
-    """With no token, a web page in the user's browser must not get in by a form or by its own DNS name."""
+def _local_user(request: Request) -> User:
+    """Admit only local requests, so that no web page gets in through a form or its own DNS name for this host."""
     host = request.headers.get("host", "")
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     if not is_loopback(name) or (request.method != "GET" and "origin" in request.headers):
         raise HTTPException(403, "With no token, this server answers only as localhost. Set PIPELEDGER_TOKEN.")
-    return Visitor(frozenset([FULL]))
+    return User(frozenset([FULL]))
 
 
 def _signer(secret: str) -> TimestampSigner:

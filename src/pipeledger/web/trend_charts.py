@@ -7,54 +7,46 @@ from pipeledger.reports.datasets import Load
 from pipeledger.reports.runs import RunRecord
 from pipeledger.reports.trends import DayTotals
 from pipeledger.web.drawing.charts import Chart, Slot, draw, fine_steps, time_steps
-from pipeledger.web.filters import compact, day, money, tone, word
+from pipeledger.web.filters import compact, day, humanize, money, tone
 
 
 def compliance_chart(days: Sequence[DayTotals]) -> Chart:
-    slots = [
-        Slot(
-            day(one.date),
-            f"{day(one.date)}: {one.slas_met:,} of {counted(one.slas, 'SLA')} kept",
-            point=(100 * one.slas_met / one.slas, "good" if one.slas_met == one.slas else "warn") if one.slas else None,
-        )
-        for one in days
-    ]
-    return draw(slots, lambda value: f"{value:g}%", from_zero=False, up_to=100)
+    def slot(totals: DayTotals) -> Slot:
+        met, slas = totals.slas_met, totals.slas
+        point = (100 * met / slas, "good" if met == slas else "warn") if slas else None
+        return Slot(day(totals.date), f"{day(totals.date)}: {met:,} of {counted(slas, 'SLA')} kept", point=point)
+
+    return draw([slot(totals) for totals in days], lambda value: f"{value:g}%", from_zero=False, up_to=100)
 
 
 def runs_chart(days: Sequence[DayTotals]) -> Chart:
-    def slot(one: DayTotals) -> Slot:
-        failures = one.runs - one.successes
-        spans = ((failures, one.runs, "good"),) * bool(one.successes) + ((0, failures, "bad"),) * bool(failures)
-        rate = f", {percent(one.successes / one.runs, 1)} succeeded" if one.runs else ""
-        return Slot(day(one.date), f"{day(one.date)}: {counted(one.runs, 'run')}{rate}", spans)
+    def slot(totals: DayTotals) -> Slot:
+        failures = totals.runs - totals.successes
+        spans = ((failures, totals.runs, "good"),) * bool(totals.successes) + ((0, failures, "bad"),) * bool(failures)
+        rate = f", {percent(totals.successes / totals.runs, 1)} succeeded" if totals.runs else ""
+        return Slot(day(totals.date), f"{day(totals.date)}: {counted(totals.runs, 'run')}{rate}", spans)
 
-    return draw([slot(one) for one in days], compact)
+    return draw([slot(totals) for totals in days], compact)
 
 
 def cost_chart(days: Sequence[DayTotals]) -> Chart:
-    """With no cost known, run time stands in for it."""
-    is_priced = any(one.cost is not None for one in days)
-    spell = money if is_priced else elapsed
+    """Chart each day's cost, or its run time if no cost is known."""
+    is_priced = any(totals.cost is not None for totals in days)
+    formatter = money if is_priced else elapsed
 
-    def slot(one: DayTotals) -> Slot:
-        value = (one.cost if is_priced else one.duration_ms) or 0
-        return Slot(day(one.date), f"{day(one.date)}: {spell(value)}", ((0, value, "accent"),) * bool(value))
+    def slot(totals: DayTotals) -> Slot:
+        value = (totals.cost if is_priced else totals.duration_ms) or 0
+        return Slot(day(totals.date), f"{day(totals.date)}: {formatter(value)}", ((0, value, "accent"),) * bool(value))
 
-    return draw([slot(one) for one in days], spell, fine_steps if is_priced else time_steps)
+    return draw([slot(totals) for totals in days], formatter, fine_steps if is_priced else time_steps)
 
 
 def durations_chart(runs: Sequence[RunRecord], link: Callable[[RunRecord], str]) -> Chart:
-    slots = [
-        Slot(
-            day(run.run_end_at),
-            f"{minute(run.run_end_at)} UTC: {word(run.status)}, {elapsed(run.duration_ms) or 'never started'}",
-            ((0, run.duration_ms or 0, tone(run.status)),),
-            link=link(run),
-        )
-        for run in runs
-    ]
-    return draw(slots, elapsed, time_steps)
+    def slot(run: RunRecord) -> Slot:
+        title = f"{minute(run.run_end_at)} UTC: {humanize(run.status)}, {elapsed(run.duration_ms) or 'never started'}"
+        return Slot(day(run.run_end_at), title, ((0, run.duration_ms or 0, tone(run.status)),), link=link(run))
+
+    return draw([slot(run) for run in runs], elapsed, time_steps)
 
 
 def volume_chart(loads: Sequence[Load]) -> Chart:

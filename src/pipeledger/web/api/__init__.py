@@ -1,1 +1,1 @@
-"""The routes for programs."""
+"""The HTTP API's routes."""

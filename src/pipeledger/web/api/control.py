@@ -1,4 +1,4 @@
-"""The control calls. Every answer is a JSON object, which is all that Data Factory's Web activity takes."""
+"""The control API. Every response is a JSON object, the only kind that Data Factory's Web activity accepts."""
 
 import json
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from pipeledger.control.calls import CALLS, REGISTER, Call, as_json, path_of
 from pipeledger.control.catalog import catalog_in
 from pipeledger.control.database import Database
 from pipeledger.model.errors import ConfigError, did_you_mean
-from pipeledger.web.request_context import Visit, Visiting
+from pipeledger.web.request_context import Context, RequestContext
 
 router = APIRouter(tags=["Control tables"])
 _USER = "pipeledger serve"
@@ -20,7 +20,7 @@ _BODY_LIMIT = 10 * 1024 * 1024
 
 
 async def _arguments(request: Request) -> dict[str, Any]:
-    """Take the query's parameters, and the body as JSON whatever its declared type."""
+    """Merge the query parameters with the body, which is parsed as JSON whatever its declared type."""
     body = await request.body()
     if len(body) > _BODY_LIMIT:
         raise HTTPException(413, "The request is over the limit of 10 MiB.")
@@ -37,18 +37,18 @@ async def _arguments(request: Request) -> dict[str, Any]:
 Arguments = Annotated[dict[str, Any], Depends(_arguments)]
 
 
-def _answer(visit: Visit, call: Call, check: Callable[[Checker], Any]) -> Response:
+def _run_call(context: RequestContext, call: Call, check: Callable[[Checker], Any]) -> Response:
     try:
-        request = check(Checker(visit.settings))
+        request = check(Checker(context.settings))
     except ConfigError as error:
         raise HTTPException(422, str(error)) from None
-    answer = Database(visit.settings, visit.store).run(call, request, _USER)
-    return Response(as_json(answer), media_type="application/json")
+    result = Database(context.settings, context.store).run(call, request, _USER)
+    return Response(as_json(result), media_type="application/json")
 
 
 def _add_route(name: str, call: Call) -> None:
-    def route(visit: Visiting, arguments: Arguments) -> Response:
-        return _answer(visit, call, lambda checker: checker.check(call.model, arguments))
+    def route(context: Context, arguments: Arguments) -> Response:
+        return _run_call(context, call, lambda checker: checker.check(call.model, arguments))
 
     body = {"content": {"application/json": {"schema": call.model.model_json_schema()}}}
     path = path_of(name)
@@ -62,9 +62,9 @@ for _name, _call in CALLS.items():
 
 
 @router.post(path_of("register"))
-def register(visit: Visiting, content: Arguments) -> Response:
+def register(context: Context, content: Arguments) -> Response:
     """Register all that the body lists, in the shape of the YAML file, or on an error none of it."""
-    return _answer(visit, REGISTER, lambda checker: catalog_in(content, checker))
+    return _run_call(context, REGISTER, lambda checker: catalog_in(content, checker))
 
 
 @router.post(path_of("generate_execution_id"))
@@ -75,5 +75,5 @@ def generate_execution_id() -> dict[str, str]:
 
 @router.post(path_of("{name}"), include_in_schema=False)
 def unknown(name: str) -> None:
-    known = (one.replace("_", "-") for one in (*CALLS, "register", "generate_execution_id"))
+    known = (call.replace("_", "-") for call in (*CALLS, "register", "generate_execution_id"))
     raise HTTPException(404, f'There is no control call "{name[:80]}".{did_you_mean(name, known)}')

@@ -3,9 +3,9 @@
 import json
 import threading
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import JSONResponse
 
 from pipeledger.delivery.channel import Channel
@@ -15,52 +15,45 @@ from pipeledger.model.events import Event
 from pipeledger.openlineage.documents import DEPTH_LIMIT, EVENT_LIMIT
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.spool import SpoolFullError
-from pipeledger.web.request_context import Visit, Visiting
+from pipeledger.web.request_context import Body, Context, RequestContext
 
 router = APIRouter(prefix="/api/v1/lineage", tags=["OpenLineage"])
 _RETRY_SECONDS = 2.0
 
 
 class Intake:
-    """Drains the spool in a thread of its own, so that a slow store slows no producer."""
+    """Drains the spool in a background thread, so that a slow store does not slow the producers."""
 
     def __init__(self, channel: Callable[[], Channel]) -> None:
         self._channel = channel
-        self.has_news = threading.Event()
+        self.has_events = threading.Event()
 
     def keep_draining(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            self.has_news.clear()
+            self.has_events.clear()
             with never_raises("delivery", lambda: self._channel().recorder):
                 self._channel().drain()
-            self.has_news.wait(_RETRY_SECONDS)
+            self.has_events.wait(_RETRY_SECONDS)
             # Events that come in a burst are written together.
             stop.wait(0.05)
 
 
-async def _body(request: Request) -> bytes:
-    return await request.body()
-
-
-Body = Annotated[bytes, Depends(_body)]
-
-
 @router.post("", status_code=201)
-def one_event(visit: Visiting, body: Body) -> Response:
+def one_event(context: Context, body: Body) -> Response:
     """Take one run, job or dataset event."""
     if len(body) > EVENT_LIMIT:
         raise HTTPException(413, "The event is over the limit of 16 MiB.")
     try:
-        _keep(visit, events_from(_parsed(body)))
+        _spool_events(context, events_from(_parse_json(body)))
     except ValueError as error:
-        raise HTTPException(400, visit.channel.recorder.describe(str(error))) from None
+        raise HTTPException(400, context.channel.recorder.describe(str(error))) from None
     return Response(status_code=201)
 
 
 @router.post("/batch")
-def batch(visit: Visiting, body: Body) -> Response:
+def batch(context: Context, body: Body) -> Response:
     """Take an array of events. The good ones are kept, and the answer names the others by their index."""
-    if not isinstance(values := _parsed(body), list):
+    if not isinstance(values := _parse_json(body), list):
         raise HTTPException(400, "The body must be a JSON array of events.")
     events: list[Event] = []
     failed = []
@@ -70,8 +63,8 @@ def batch(visit: Visiting, body: Body) -> Response:
                 raise ValueError("over the limit of 16 MiB for one event.")
             events += events_from(value)
         except ValueError as error:
-            failed.append({"index": index, "reason": visit.channel.recorder.describe(str(error)), "retriable": False})
-    _keep(visit, events)
+            failed.append({"index": index, "reason": context.channel.recorder.describe(str(error)), "retriable": False})
+    _spool_events(context, events)
     counts = {"received": len(values), "successful": len(values) - len(failed), "failed": len(failed)}
     summary = counts | {"retriable": 0, "non_retriable": len(failed)}
     return JSONResponse(
@@ -79,7 +72,7 @@ def batch(visit: Visiting, body: Body) -> Response:
     )
 
 
-def _parsed(body: bytes) -> Any:
+def _parse_json(body: bytes) -> Any:
     try:
         return json.loads(body, strict=False)
     except RecursionError:
@@ -88,8 +81,8 @@ def _parsed(body: bytes) -> Any:
         raise HTTPException(400, f"The body is not JSON: {error}") from None
 
 
-def _keep(visit: Visit, events: list[Event]) -> None:
-    recorder = visit.channel.recorder
+def _spool_events(context: RequestContext, events: list[Event]) -> None:
+    recorder = context.channel.recorder
     try:
         recorder.record(events)
     except (OSError, SpoolFullError) as error:
@@ -98,4 +91,4 @@ def _keep(visit: Visit, events: list[Event]) -> None:
         ) from None
     except PipeledgerError as error:
         raise HTTPException(413, str(error)) from None
-    visit.request.app.state.intake.has_news.set()
+    context.request.app.state.intake.has_events.set()

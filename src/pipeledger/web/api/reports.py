@@ -1,4 +1,4 @@
-"""The read API. It answers with the records that the commands print as JSON."""
+"""The read API. It returns the same records that the commands print as JSON."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,10 +24,10 @@ from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
 from pipeledger.reports.status import Status, read_status
 from pipeledger.reports.why import Explanation, explain
 from pipeledger.store.records import Slice
-from pipeledger.web.request_context import Visit, Visiting
+from pipeledger.web.request_context import Context, RequestContext
 
 router = APIRouter(prefix="/api/v1", tags=["Reports"])
-_Answer = TypeVar("_Answer")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -54,94 +54,98 @@ Depth = Annotated[int | None, Query(ge=1)]
 
 
 @router.get("/status")
-def status(visit: Visiting) -> Status:
+def status(context: Context) -> Status:
     """How every pipeline and dataset SLA stands, worst first, and what is wrong with the ledger itself."""
-    return visit.read(partial(read_status, settings=visit.settings, within=visit.within, now=visit.now))
+    return context.read(partial(read_status, settings=context.settings, within=context.within, now=context.now))
 
 
 @router.get("/pipelines")
-def pipelines(visit: Visiting, part: Part) -> list[PipelineStatus]:
-    return visit.read(partial(pipeline_statuses, within=visit.within, now=visit.now))[part.offset :][: part.limit]
+def pipelines(context: Context, part: Part) -> list[PipelineStatus]:
+    return context.read(partial(pipeline_statuses, within=context.within, now=context.now))[part.offset :][: part.limit]
 
 
 @router.get("/datasets")
-def datasets(visit: Visiting, part: Part) -> list[DatasetStatus]:
-    return visit.read(partial(dataset_statuses, within=visit.within, now=visit.now))[part.offset :][: part.limit]
+def datasets(context: Context, part: Part) -> list[DatasetStatus]:
+    return context.read(partial(dataset_statuses, within=context.within, now=context.now))[part.offset :][: part.limit]
 
 
 @router.get("/runs")
 def list_runs(
-    visit: Visiting,
+    context: Context,
     part: Part,
     since: Since,
     pipeline: str | None = None,
     status: Literal["SUCCESS", "FAILURE"] | None = None,
 ) -> list[runs.RunRecord]:
     """Newest first."""
-    return _by_name(
-        visit, lambda db: runs.list_runs(db, narrowed(db, visit.within, pipeline), part, status=status, since=since)
+    return _read_or_404(
+        context, lambda db: runs.list_runs(db, narrowed(db, context.within, pipeline), part, status=status, since=since)
     )
 
 
 @router.get("/runs/{run_id}")
-def run(visit: Visiting, part: Part, run_id: str) -> RunDetail:
-    if (found := visit.read(partial(runs.find_run, within=visit.within, run_id=run_id))) is None:
+def run(context: Context, part: Part, run_id: str) -> RunDetail:
+    if (found := context.read(partial(runs.find_run, within=context.within, run_id=run_id))) is None:
         raise HTTPException(404, "There is no such run.")
-    return RunDetail(found, visit.read(partial(runs.list_attempts, run=found, part=part)))
+    return RunDetail(found, context.read(partial(runs.list_attempts, run=found, part=part)))
 
 
 @router.get("/failures")
-def failures(visit: Visiting, part: Part, since: Since, pipeline: str | None = None) -> list[runs.FailureRecord]:
-    return _by_name(visit, lambda db: runs.list_failures(db, narrowed(db, visit.within, pipeline), part, since=since))
+def failures(context: Context, part: Part, since: Since, pipeline: str | None = None) -> list[runs.FailureRecord]:
+    return _read_or_404(
+        context, lambda db: runs.list_failures(db, narrowed(db, context.within, pipeline), part, since=since)
+    )
 
 
 @router.get("/alerts")
 def alerts(
-    visit: Visiting, part: Part, since: Since, is_open: bool | None = None, kind: str | None = None
+    context: Context, part: Part, since: Since, is_open: bool | None = None, kind: str | None = None
 ) -> list[AlertRecord]:
-    return visit.read(partial(list_alerts, within=visit.within, part=part, wanted=AlertFilter(is_open, kind, since)))
+    return context.read(
+        partial(list_alerts, within=context.within, part=part, wanted=AlertFilter(is_open, kind, since))
+    )
 
 
 @router.get("/anomalies")
-def anomalies(visit: Visiting, part: Part, since: Since) -> list[AnomalyRecord]:
-    return visit.read(partial(list_anomalies, within=visit.within, part=part, since=since))
+def anomalies(context: Context, part: Part, since: Since) -> list[AnomalyRecord]:
+    return context.read(partial(list_anomalies, within=context.within, part=part, since=since))
 
 
 @router.get("/slas")
-def slas(visit: Visiting) -> list[SlaStatus]:
+def slas(context: Context) -> list[SlaStatus]:
     """Every SLA, judged from the facts, soonest due first."""
-    found = visit.backend.freshness()
-    return [one for one in found if visit.project in (None, one.project) and visit.env in (None, one.environment)]
+    found = context.backend.freshness()
+    return [sla for sla in found if context.project in (None, sla.project) and context.env in (None, sla.environment)]
 
 
 @router.get("/why")
-def why(visit: Visiting, name: str) -> Explanation:
+def why(context: Context, name: str) -> Explanation:
     """The first thing upstream of a pipeline or dataset that is wrong."""
-    return _by_name(
-        visit, lambda db: explain(db, find_subject(db, name, visit.within, prefers_dataset=True).key, visit.now)
+    return _read_or_404(
+        context, lambda db: explain(db, find_subject(db, name, context.within, prefers_dataset=True).key, context.now)
     )
 
 
 @router.get("/lineage")
-def lineage(visit: Visiting, dataset: str, direction: Direction = "upstream", depth: Depth = None) -> Walk:
-    return _by_name(visit, lambda db: walk(db, [find_dataset(db, dataset, visit.env).key], direction, depth))
+def lineage(context: Context, dataset: str, direction: Direction = "upstream", depth: Depth = None) -> Walk:
+    return _read_or_404(context, lambda db: walk(db, [find_dataset(db, dataset, context.env).key], direction, depth))
 
 
 @router.get("/lineage/columns")
 def column_lineage(
-    visit: Visiting,
+    context: Context,
     dataset: str,
     column: str,
     direction: Direction = "upstream",
     depth: Depth = None,
     indirect: bool = False,
 ) -> list[LineageColumn]:
-    question = partial(reach_columns, name=dataset, column=column, direction=direction, depth=depth, indirect=indirect)
-    return _by_name(visit, lambda db: question(db, visit.env))
+    query = partial(reach_columns, name=dataset, column=column, direction=direction, depth=depth, indirect=indirect)
+    return _read_or_404(context, lambda db: query(db, context.env))
 
 
-def _by_name(visit: Visit, work: Callable[[Connection], _Answer]) -> _Answer:
+def _read_or_404(context: RequestContext, work: Callable[[Connection], _Result]) -> _Result:
     try:
-        return visit.read(work)
+        return context.read(work)
     except UnknownNameError as error:
         raise HTTPException(404, str(error)) from None

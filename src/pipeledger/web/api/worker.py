@@ -1,10 +1,10 @@
-"""The other end of the HTTP backend."""
+"""The server side of the HTTP backend: the routes that remote workers call."""
 
 import json
 from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, HTTPException, Request
+from fastapi import APIRouter, Depends, Header, HTTPException
 
 from pipeledger.delivery.backends.http_messages import (
     WORKER_PATH,
@@ -24,8 +24,8 @@ from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.results import SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import as_utc
-from pipeledger.web.access import FULL, visitor_of
-from pipeledger.web.request_context import Visit, Visiting
+from pipeledger.web.access import FULL, current_user
+from pipeledger.web.request_context import Body, Context, RequestContext
 
 router = APIRouter(prefix=WORKER_PATH, include_in_schema=False)
 _ANY_ORCHESTRATOR = ""
@@ -39,24 +39,19 @@ async def _project(pipeledger_project: Annotated[str, Header()]) -> tuple[str, s
     return str(project), str(environment)
 
 
-async def _body(request: Request) -> bytes:
-    return await request.body()
-
-
 Project = Annotated[tuple[str, str], Depends(_project)]
-Body = Annotated[bytes, Depends(_body)]
 
 
 @router.post("/deliver")
-def deliver(visit: Visiting, body: Body) -> dict[str, int]:
-    """Commit before answering. The caller has a spool of its own, and sets aside what is refused."""
-    recorder = visit.channel.recorder
+def deliver(context: Context, body: Body) -> dict[str, int]:
+    """Commit the events before responding. The caller has its own spool, and sets rejected events aside."""
+    recorder = context.channel.recorder
     try:
         events = [codec.decode(line) for line in body.splitlines()]
         if not all(isinstance(event, Event) for event in events):
             raise ValueError("a line is not an event")
         if prepared := recorder.preparer.prepare(events):
-            visit.backend.deliver(prepared)
+            context.backend.deliver(prepared)
     except PipeledgerError:
         raise
     except Exception as error:
@@ -65,73 +60,69 @@ def deliver(visit: Visiting, body: Body) -> dict[str, int]:
 
 
 @router.post("/tick")
-def tick(visit: Visiting, order: TickRequest) -> TickResult:
-    backlog = Backlog(order.saw_outage, order.is_behind or not visit.channel.collect())
-    return visit.backend.tick(backlog, order.now and as_utc(order.now))
+def tick(context: Context, request: TickRequest) -> TickResult:
+    backlog = Backlog(request.saw_outage, request.is_behind or not context.channel.collect())
+    return context.backend.tick(backlog, request.now and as_utc(request.now))
 
 
 @router.post("/alert-failures")
-def alert_failures(visit: Visiting) -> SendCounts:
-    return visit.backend.alert_failures()
+def alert_failures(context: Context) -> SendCounts:
+    return context.backend.alert_failures()
 
 
 @router.post("/freshness")
-def freshness(visit: Visiting, project: Project, question: FreshnessRequest) -> list[SlaStatus]:
-    return _backend_of(visit, project).freshness(question.at and as_utc(question.at))
+def freshness(context: Context, project: Project, request: FreshnessRequest) -> list[SlaStatus]:
+    return _backend_of(context, project).freshness(request.at and as_utc(request.at))
 
 
 @router.post("/gate")
-def gate(visit: Visiting, project: Project, request: GateRequest) -> GateResult:
-    visit.channel.collect()
-    return _backend_of(visit, project).gate(request)
+def gate(context: Context, project: Project, request: GateRequest) -> GateResult:
+    context.channel.collect()
+    return _backend_of(context, project).gate(request)
 
 
 @router.post("/bookmarks")
-def cursors(visit: Visiting, request: CursorRequest) -> CursorResponse:
-    return visit.backend.cursors(request)
+def cursors(context: Context, request: CursorRequest) -> CursorResponse:
+    return context.backend.cursors(request)
 
 
 @router.post("/cursor")
-def cursor(visit: Visiting, project: Project, reader: CheckIn) -> CheckIn:
-    return CheckIn(reader.source, _backend_of(visit, project, reader.source).read_cursor(_ANY_ORCHESTRATOR))
+def cursor(context: Context, project: Project, reader: CheckIn) -> CheckIn:
+    return CheckIn(reader.source, _backend_of(context, project, reader.source).read_cursor(_ANY_ORCHESTRATOR))
 
 
 @router.post("/check-in")
-def check_in(visit: Visiting, project: Project, reader: CheckIn) -> Receipt:
-    _backend_of(visit, project, reader.source).check_in(_ANY_ORCHESTRATOR, reader.cursor)
+def check_in(context: Context, project: Project, reader: CheckIn) -> Receipt:
+    _backend_of(context, project, reader.source).check_in(_ANY_ORCHESTRATOR, reader.cursor)
     return Receipt(None)
 
 
 @router.post("/config")
-def push_config(visit: Visiting, project: Project, offer: ConfigRequest) -> Receipt:
-    """Declarations can end an SLA or shorten a retention, which is more than a worker's token allows."""
+def push_config(context: Context, project: Project, request: ConfigRequest) -> Receipt:
+    """Store a project's config. A worker's token may not, since a config can end an SLA or shorten a retention."""
     try:
-        declared = codec.decode(offer.declared)
+        declared = codec.decode(request.declared)
     except ValueError:
         declared = None
     if not isinstance(declared, ProjectConfig):
         raise HTTPException(422, "That is not a project's config.")
-    ours = visit.settings.file.declared
-    if ours and _is_own(visit, project):
+    ours = context.settings.file.declared
+    if ours and project == context.settings.scope.project_id:
         is_same = (ours.pipelines, ours.datasets) == (declared.pipelines, declared.datasets)
         return Receipt(None if is_same else "The server has a config of its own for this project.")
-    if visitor_of(visit.request).may(FULL):
+    if current_user(context.request).has_scope(FULL):
         # The caller's routes stay with it, so the server's must be free to take this project's incidents.
-        _backend_of(visit, project, declared=replace(declared, has_routes=False)).push_config()
-    elif _backend_of(visit, project, declared=declared).config_state() == "new":
+        _backend_of(context, project, declared=replace(declared, has_routes=False)).push_config()
+    elif _backend_of(context, project, declared=declared).config_state() == "new":
         return Receipt("A worker's token cannot change them. Run: pipeledger config apply --db DATABASE_URL")
     return Receipt(None)
 
 
-def _is_own(visit: Visit, project: tuple[str, str]) -> bool:
-    return project == visit.settings.scope.project_id
-
-
 def _backend_of(
-    visit: Visit, project: tuple[str, str], source: str | None = None, declared: ProjectConfig | None = None
+    context: RequestContext, project: tuple[str, str], source: str | None = None, declared: ProjectConfig | None = None
 ) -> SqlBackend:
-    """Act for the caller's project, on the server's connections."""
-    settings = visit.settings
+    """Return a backend for the caller's project that uses the server's connections."""
+    settings = context.settings
     scope = replace(settings.scope, project=project[0], environment=project[1], source=source)
     theirs = replace(settings, scope=scope, file=replace(settings.file, declared=declared))
-    return SqlBackend(theirs, "migrate", visit.channel.recorder.describe, store=visit.store)
+    return SqlBackend(theirs, "migrate", context.channel.recorder.describe, store=context.store)

@@ -1,1 +1,1 @@
-"""Works out the geometry of charts and graphs. The templates turn it into SVG."""
+"""Computes the geometry of charts and graphs. The templates turn it into SVG."""

@@ -1,4 +1,4 @@
-"""Lays a small graph out from left to right. The same graph always gives the same picture."""
+"""Lays a small graph out from left to right. The same graph always gets the same layout."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
@@ -10,14 +10,14 @@ from statistics import fmean
 BOX_WIDTH, BOX_HEIGHT = 196, 52
 _COLUMN, _ROW, _LANE = BOX_WIDTH + 56, BOX_HEIGHT + 16, 14
 _MARGIN_X, _MARGIN_Y = 56, 36
-_SWEEPS = 4
+_PASSES = 4
 
 Edge = tuple[str, str]
 Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Layout:
+class GraphLayout:
     #: The top left corner of each node's box.
     corners: dict[str, Point]
     #: The `d` of each edge's SVG path.
@@ -28,7 +28,7 @@ class Layout:
     height: float
 
 
-def lay_out(nodes: Sequence[str], edges: Collection[Edge]) -> Layout:
+def lay_out(nodes: Sequence[str], edges: Collection[Edge]) -> GraphLayout:
     ordered = sorted(edges)
     loops = _loops(nodes, ordered)
     forward = [edge for edge in ordered if edge not in loops]
@@ -51,7 +51,7 @@ def lay_out(nodes: Sequence[str], edges: Collection[Edge]) -> Layout:
         for item in column
     }
     paths = {edge: _curve([points[item] for item in chain]) for edge, chain in chains.items()}
-    return Layout(
+    return GraphLayout(
         {node: (points[node][0], points[node][1] - BOX_HEIGHT / 2) for node in nodes},
         paths | {edge: _arch(points[edge[0]], points[edge[1]]) for edge in sorted(loops)},
         loops,
@@ -64,18 +64,18 @@ def _loops(nodes: Sequence[str], edges: Sequence[Edge]) -> set[Edge]:
     loops: set[Edge] = set()
     done: set[str] = set()
 
-    def visit(node: str, trail: set[str]) -> None:
+    def search(node: str, trail: set[str]) -> None:
         for edge in edges:
             if edge[0] == node and edge[1] in trail:
                 loops.add(edge)
             elif edge[0] == node and edge[1] not in done:
-                visit(edge[1], trail | {edge[1]})
+                search(edge[1], trail | {edge[1]})
         done.add(node)
 
     targets = {target for _, target in edges}
     for node in sorted(nodes, key=targets.__contains__):
         if node not in done:
-            visit(node, {node})
+            search(node, {node})
     return loops
 
 
@@ -84,7 +84,7 @@ def _ranks(nodes: Sequence[str], edges: Sequence[Edge]) -> dict[str, int]:
     ranks: dict[str, int] = {}
     for node in TopologicalSorter(parents).static_order():
         ranks[node] = max((ranks[parent] + 1 for parent in parents[node]), default=0)
-    # What feeds more than it is fed stands right before its first reader, not at the far left.
+    # A node with at least as many readers as parents goes right before its first reader, not at the far left.
     for node in reversed(list(ranks)):
         readers = [ranks[target] for source, target in edges if source == node]
         if len(readers) >= max(len(parents[node]), 1):
@@ -94,7 +94,7 @@ def _ranks(nodes: Sequence[str], edges: Sequence[Edge]) -> dict[str, int]:
 
 
 def _middles(columns: list[list[Hashable]], links: Iterable[tuple[Hashable, Hashable]]) -> dict[Hashable, float]:
-    """Sweep to and fro, moving each item towards the mean height of its neighbours."""
+    """Return each item's y. Pass back and forth over the columns, moving items towards their neighbours' mean."""
     before, after = defaultdict(list), defaultdict(list)
     for left, right in links:
         before[right].append(left)
@@ -102,9 +102,9 @@ def _middles(columns: list[list[Hashable]], links: Iterable[tuple[Hashable, Hash
     middles: dict[Hashable, float] = {}
     for column in columns:
         middles |= _spread(dict.fromkeys(column, 0.0))
-    for neighbours, order in [(after, columns[::-1]), (before, columns)] * _SWEEPS:
+    for neighbours, order in [(after, columns[::-1]), (before, columns)] * _PASSES:
         for column in order:
-            wanted = {item: fmean(middles[one] for one in neighbours[item] or [item]) for item in column}
+            wanted = {item: fmean(middles[other] for other in neighbours[item] or [item]) for item in column}
             middles |= _spread(wanted)
     return middles
 

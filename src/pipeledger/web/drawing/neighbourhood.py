@@ -7,23 +7,23 @@ from typing import Any
 
 from pipeledger.web.drawing.graph import Edge
 
-_MOST_BESIDE_THE_START = 9
-_MOST_BESIDE_OTHERS = 3
-_MOST_ON_A_SIDE = 30
+_MAX_BESIDE_START = 9
+_MAX_BESIDE_OTHERS = 3
+_MAX_PER_SIDE = 30
 
 
 @dataclass
 class Neighbourhood:
     nodes: list[str]
     edges: set[Edge] = field(default_factory=set)
-    #: For each box that stands for many: the node that they are beside, whether upstream, and how many.
-    crowds: dict[str, tuple[str, bool, int]] = field(default_factory=dict)
+    #: For each "N more" box: the node that it is next to, whether it is upstream, and N.
+    overflows: dict[str, tuple[str, bool, int]] = field(default_factory=dict)
 
 
 def around(
     start: str, upstream: Iterable[Edge], downstream: Iterable[Edge], urgency: Callable[[str], Any]
 ) -> Neighbourhood:
-    """Take edges as (from, to). Where there is no room for all, the most urgent are drawn."""
+    """Choose the nodes to draw, the most urgent first where not all fit. Edges are (from, to)."""
     chosen = Neighbourhood([start])
     for edges, is_upstream in ((set(upstream), True), (set(downstream), False)):
         beside = defaultdict(list)
@@ -31,19 +31,17 @@ def around(
             beside[target if is_upstream else source].append(source if is_upstream else target)
         frontier = [start]
         for node in frontier:
-            new = sorted((one for one in beside[node] if one not in chosen.nodes), key=urgency)
-            room = min(
-                _MOST_BESIDE_THE_START if node == start else _MOST_BESIDE_OTHERS,
-                max(0, _MOST_ON_A_SIDE - len(frontier)),
-            )
-            # A box for "one more" would take the room of that one.
+            new = sorted((other for other in beside[node] if other not in chosen.nodes), key=urgency)
+            limit = _MAX_BESIDE_START if node == start else _MAX_BESIDE_OTHERS
+            room = min(limit, max(0, _MAX_PER_SIDE - len(frontier)))
+            # A "1 more" box would take as much room as the node that it hides.
             shown = new if len(new) <= room + 1 else new[:room]
             frontier += shown
             chosen.nodes += shown
             if hidden := len(new) - len(shown):
-                crowd = f"{'above' if is_upstream else 'below'} {node}"
-                chosen.crowds[crowd] = node, is_upstream, hidden
-                chosen.edges.add((crowd, node) if is_upstream else (node, crowd))
+                overflow = f"{'above' if is_upstream else 'below'} {node}"
+                chosen.overflows[overflow] = node, is_upstream, hidden
+                chosen.edges.add((overflow, node) if is_upstream else (node, overflow))
         drawn = set(chosen.nodes)
         chosen.edges |= {edge for edge in edges if drawn.issuperset(edge)}
     return chosen

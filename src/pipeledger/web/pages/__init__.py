@@ -1,1 +1,1 @@
-"""The routes for people. Each module has a router, and a template of the same name."""
+"""The HTML pages. Each module has a router, and a template of the same name."""

@@ -5,9 +5,9 @@ from fastapi import APIRouter, Response
 
 from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.rules.incidents.routing import ALERT_KINDS
-from pipeledger.web.listing import Listed, export
+from pipeledger.web.listing import ListParams, export
 from pipeledger.web.rendering import page
-from pipeledger.web.request_context import Visiting
+from pipeledger.web.request_context import Context
 
 router = APIRouter()
 _EXPORTED = (
@@ -18,7 +18,7 @@ _EXPORTED = (
 
 @router.get("/alerts")
 def alerts(
-    visit: Visiting, listing: Listed, state: Literal["", "open", "closed"] = "", kind: str = "", subject: str = ""
+    context: Context, listing: ListParams, state: Literal["", "open", "closed"] = "", kind: str = "", subject: str = ""
 ) -> Response:
     wanted = AlertFilter(
         is_open=state == "open" if state else None,
@@ -26,9 +26,9 @@ def alerts(
         subject_keys=(subject,) if subject else None,
         search=listing.search,
     )
-    within = visit.within
-    found = listing.fetch(lambda part: visit.read(partial(list_alerts, within=within, part=part, wanted=wanted)), 25)
+    within = context.within
+    found = listing.fetch(lambda part: context.read(partial(list_alerts, within=within, part=part, wanted=wanted)), 25)
     if listing.is_export:
         return export("alerts", _EXPORTED, found.rows)
     is_empty = not (found.rows or found.skipped or state or kind or subject or listing.search)
-    return page(visit, "alerts.html", listing=listing, page=found, kinds=ALERT_KINDS, is_empty=is_empty)
+    return page(context, "alerts.html", listing=listing, page=found, kinds=ALERT_KINDS, is_empty=is_empty)

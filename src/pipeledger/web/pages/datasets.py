@@ -13,9 +13,9 @@ from pipeledger.reports.selection import Selection
 from pipeledger.reports.trends import read_days, total
 from pipeledger.reports.why import explain_within
 from pipeledger.store.records import Slice
-from pipeledger.web.listing import Listed, export
+from pipeledger.web.listing import ListParams, export
 from pipeledger.web.rendering import page
-from pipeledger.web.request_context import Visiting
+from pipeledger.web.request_context import Context
 from pipeledger.web.trend_charts import volume_chart
 
 router = APIRouter()
@@ -23,59 +23,59 @@ EXPORTED = ("environment", "namespace", "dataset_name", "state", "kind", "owner"
 NO_SUCH_DATASET = "There is no such dataset, or it is not one that you may see."
 _SORTABLE = ("dataset_name", "namespace", "updated_at", "due_at", "owner")
 _EXPORTED_WRITES = ("observed_at", "kind", "pipeline_name", "node_name", "partition", "row_count", "byte_count")
-_WRITE_ROWS, _MOST_SERIES, _CHARTED_LOADS = 10, 3, 90
+_WRITE_ROWS, _MAX_SERIES, _CHARTED_LOADS = 10, 3, 90
 
 
 @router.get("/datasets")
-def datasets(visit: Visiting, listing: Listed, state: str = "", namespace: str = "") -> Response:
-    everything = visit.read(partial(reports.dataset_statuses, within=visit.within, now=visit.now))
+def datasets(context: Context, listing: ListParams, state: str = "", namespace: str = "") -> Response:
+    everything = context.read(partial(reports.dataset_statuses, within=context.within, now=context.now))
     found = [
-        one
-        for one in everything
-        if listing.matches(one.dataset_name, one.namespace, one.owner, one.kind) and namespace in ("", one.namespace)
+        row
+        for row in everything
+        if listing.matches(row.dataset_name, row.namespace, row.owner, row.kind) and namespace in ("", row.namespace)
     ]
-    rows = listing.ordered([one for one in found if state in ("", one.state)], _SORTABLE)
+    rows = listing.ordered([row for row in found if state in ("", row.state)], _SORTABLE)
     if listing.is_export:
         return export("datasets", EXPORTED, rows)
-    counts = Counter(one.state for one in found)
+    counts = Counter(row.state for row in found)
     return page(
-        visit,
+        context,
         "datasets.html",
         listing=listing,
         page=listing.page_of(rows),
         is_empty=not everything,
-        states={one: counts[one] for one in reports.DATASET_STATES if counts[one]},
-        namespaces=sorted({one.namespace for one in everything}),
+        states={name: counts[name] for name in reports.DATASET_STATES if counts[name]},
+        namespaces=sorted({row.namespace for row in everything}),
     )
 
 
 @router.get("/datasets/{key}")
-def dataset(visit: Visiting, listing: Listed, key: str) -> Response:
-    allowed = visit.allowed
-    profile = visit.read(partial(dataset_profile, within=allowed, key=key))
+def dataset(context: Context, listing: ListParams, key: str) -> Response:
+    allowed = context.allowed
+    profile = context.read(partial(dataset_profile, within=allowed, key=key))
     if profile is None:
         raise HTTPException(404, NO_SUCH_DATASET)
     writes = listing.fetch(
-        lambda part: visit.read(partial(reports.list_writes, within=allowed, key=key, part=part)), _WRITE_ROWS
+        lambda part: context.read(partial(reports.list_writes, within=allowed, key=key, part=part)), _WRITE_ROWS
     )
     if listing.is_export:
         return export("writes", _EXPORTED_WRITES, writes.rows)
 
     def read(connection: Connection) -> dict[str, Any]:
-        loads = reports.list_loads(connection, key, Slice(_MOST_SERIES * _CHARTED_LOADS))
+        loads = reports.list_loads(connection, key, Slice(_MAX_SERIES * _CHARTED_LOADS))
         series = [
             [load for load in loads if load.series_key == series_key][-_CHARTED_LOADS:]
-            for series_key in list(dict.fromkeys(load.series_key for load in reversed(loads)))[:_MOST_SERIES]
+            for series_key in list(dict.fromkeys(load.series_key for load in reversed(loads)))[:_MAX_SERIES]
         ]
         only_this = Selection(pipeline_keys=frozenset(), dataset_keys=frozenset([key]))
         return {
-            "standing": next(iter(reports.dataset_statuses(connection, allowed, visit.now, [key])), None),
-            "month": total(read_days(connection, only_this, visit.now.date())),
-            "why": explain_within(connection, allowed, key, visit.now),
+            "status": next(iter(reports.dataset_statuses(connection, allowed, context.now, [key])), None),
+            "month": total(read_days(connection, only_this, context.now.date())),
+            "why": explain_within(connection, allowed, key, context.now),
             "alerts": list_alerts(connection, allowed, Slice(5), AlertFilter(is_open=True, subject_keys=(key,))),
             "anomalies": list_anomalies(connection, Selection(), Slice(5), dataset_key=key),
-            "volumes": [(one[-1], volume_chart(one)) for one in series],
+            "volumes": [(points[-1], volume_chart(points)) for points in series],
             "schemas": reports.schema_history(connection, key),
         }
 
-    return page(visit, "dataset.html", profile=profile, writes=writes, **visit.read(read))
+    return page(context, "dataset.html", profile=profile, writes=writes, **context.read(read))

@@ -12,10 +12,10 @@ from pipeledger.reports.datasets import DATASET_STATES, dataset_statuses
 from pipeledger.reports.profiles import dataset_profile
 from pipeledger.web.drawing import graph
 from pipeledger.web.drawing.neighbourhood import around
-from pipeledger.web.listing import Listed, Listing, export
+from pipeledger.web.listing import Listing, ListParams, export
 from pipeledger.web.pages.datasets import NO_SUCH_DATASET
 from pipeledger.web.rendering import page
-from pipeledger.web.request_context import Visit, Visiting
+from pipeledger.web.request_context import Context, RequestContext
 
 router = APIRouter()
 _DIRECTIONS: tuple[Direction, ...] = ("upstream", "downstream")
@@ -38,7 +38,7 @@ class _Box:
 
 
 @dataclass
-class _Found:
+class _Lineage:
     start: str
     boxes: dict[str, _Box]
     #: The jobs on each edge, by direction.
@@ -47,20 +47,20 @@ class _Found:
 
 @router.get("/lineage")
 def lineage(
-    visit: Visiting,
-    listing: Listed,
+    context: Context,
+    listing: ListParams,
     dataset: str = "",
     column: str = "",
     depth: Annotated[int, Query(ge=1, le=10)] = 3,
     side: Literal["", "upstream", "downstream"] = "",
 ) -> Response:
     if not dataset:
-        return _chooser(visit, listing)
-    allowed = visit.allowed
-    if (profile := visit.read(partial(dataset_profile, within=allowed, key=dataset))) is None:
+        return _dataset_picker(context, listing)
+    allowed = context.allowed
+    if (profile := context.read(partial(dataset_profile, within=allowed, key=dataset))) is None:
         raise HTTPException(404, NO_SUCH_DATASET)
     start = _Box(dataset, profile.home, profile.name, column or None, profile.owner)
-    found = visit.read(partial(_find, visit=visit, start=start, depth=depth))
+    found = context.read(partial(_find, context=context, start=start, depth=depth))
     listed = [
         box
         for box in found.boxes.values()
@@ -69,59 +69,50 @@ def lineage(
     listed.sort(key=lambda box: (box.depth, DATASET_STATES.index(box.state), box.name))
     if listing.is_export:
         return export("lineage", _EXPORTED, listed)
-    values = {
-        "profile": profile,
-        "listing": listing,
-        "page": listing.page_of(listed, 25),
-        "depth": depth,
-        "column": column,
-    }
-    return page(
-        visit, "lineage.html", columns=visit.read(partial(columns_of, key=dataset)), **values, **_picture(found)
-    )
+    values = {"profile": profile, "listing": listing, "depth": depth, "column": column}
+    columns = context.read(partial(columns_of, key=dataset))
+    return page(context, "lineage.html", page=listing.page_of(listed, 25), columns=columns, **values, **_drawing(found))
 
 
-def _chooser(visit: Visit, listing: Listing) -> Response:
-    everything = visit.read(partial(dataset_statuses, within=visit.within, now=visit.now))
-    rows = [one for one in everything if listing.matches(one.dataset_name, one.namespace, one.owner)]
-    return page(visit, "lineage_start.html", listing=listing, page=listing.page_of(rows), is_empty=not everything)
+def _dataset_picker(context: RequestContext, listing: Listing) -> Response:
+    everything = context.read(partial(dataset_statuses, within=context.within, now=context.now))
+    rows = [row for row in everything if listing.matches(row.dataset_name, row.namespace, row.owner)]
+    return page(context, "lineage_start.html", listing=listing, page=listing.page_of(rows), is_empty=not everything)
 
 
-def _find(connection: Connection, visit: Visit, start: _Box, depth: int) -> _Found:
-    allowed, place = visit.allowed, (start.key, (start.column or "").lower())
-    found = _Found(" ".join(place), {" ".join(place): start})
+def _find(connection: Connection, context: RequestContext, start: _Box, depth: int) -> _Lineage:
+    allowed, place = context.allowed, (start.key, (start.column or "").lower())
+    found = _Lineage(" ".join(place), {" ".join(place): start})
 
-    def note(direction: str, ends: graph.Edge, edge: Edge) -> None:
+    def add_job(direction: str, ends: graph.Edge, edge: Edge) -> None:
         found.jobs[direction][ends].add((edge.job if allowed.has_pipeline(edge.pipeline_key) else None) or "")
 
     for direction in _DIRECTIONS:
         if start.column:
             columns = walk_columns(connection, place, direction, depth, may_see=allowed.has_dataset)
-            for one in columns.columns:
-                box = _Box(one.key, one.namespace, one.name, one.column, one.owner, one.depth, direction)
-                found.boxes.setdefault(f"{one.key} {one.column.lower()}", box)
+            for item in columns.columns:
+                box = _Box(item.key, item.namespace, item.name, item.column, item.owner, item.depth, direction)
+                found.boxes.setdefault(f"{item.key} {item.column.lower()}", box)
             for step in columns.steps:
                 near, far = " ".join(step.near), " ".join(step.far)
-                note(direction, (far, near) if direction == "upstream" else (near, far), step.edge)
+                add_job(direction, (far, near) if direction == "upstream" else (near, far), step.edge)
             for untraced in columns.untraced:
                 found.boxes[" ".join(untraced)].is_untraced = True
         else:
             datasets = walk(connection, [start.key], direction, depth, allowed.has_dataset)
             for other in datasets.datasets:
-                found.boxes.setdefault(
-                    f"{other.key} ",
-                    _Box(other.key, other.namespace, other.name, None, other.owner, other.depth, direction),
-                )
+                box = _Box(other.key, other.namespace, other.name, None, other.owner, other.depth, direction)
+                found.boxes.setdefault(f"{other.key} ", box)
             for edge in datasets.edges:
-                note(direction, (f"{edge.upstream_key} ", f"{edge.downstream_key} "), edge)
-    standings = dataset_statuses(connection, allowed, visit.now, {box.key for box in found.boxes.values()})
-    states = {one.dataset_key: one.state for one in standings}
+                add_job(direction, (f"{edge.upstream_key} ", f"{edge.downstream_key} "), edge)
+    statuses = dataset_statuses(connection, allowed, context.now, {box.key for box in found.boxes.values()})
+    states = {status.dataset_key: status.state for status in statuses}
     for box in found.boxes.values():
         box.state = states.get(box.key, box.state)
     return found
 
 
-def _picture(found: _Found) -> dict[str, Any]:
+def _drawing(found: _Lineage) -> dict[str, Any]:
     def urgency(node: str) -> tuple[int, str]:
         return DATASET_STATES.index(found.boxes[node].state), found.boxes[node].name
 
@@ -132,6 +123,6 @@ def _picture(found: _Found) -> dict[str, Any]:
         "boxes": found.boxes,
         "near": near,
         "jobs": jobs,
-        "layout": graph.lay_out([*near.nodes, *near.crowds], near.edges),
+        "layout": graph.lay_out([*near.nodes, *near.overflows], near.edges),
         "box_size": (graph.BOX_WIDTH, graph.BOX_HEIGHT),
     }

@@ -12,34 +12,34 @@ from pipeledger.store.dialects.sqlite import widen_cache
 from pipeledger.store.records import Slice
 from pipeledger.web import trend_charts
 from pipeledger.web.rendering import page
-from pipeledger.web.request_context import Visiting
+from pipeledger.web.request_context import Context
 
 router = APIRouter()
-_MOST_TROUBLES = 8
+_MAX_TROUBLES = 8
 _RANKED = Slice(5)
 
 
 @router.get("/")
-def overview(visit: Visiting) -> Response:
-    within = visit.within
+def overview(context: Context) -> Response:
+    within = context.within
 
     def read(connection: Connection) -> dict[str, Any]:
         widen_cache(connection)
-        status = read_status(connection, visit.settings, within, visit.now, skip_met=True)
+        status = read_status(connection, context.settings, within, context.now, skip_met=True)
         met = count_dataset_slas(connection, within) - len(status.datasets)
         subjects: list[PipelineStatus | DatasetSla] = [*status.pipelines, *status.datasets]
-        troubled = sorted((one for one in subjects if one.state in TROUBLE), key=lambda one: STATES.index(one.state))
-        keys = tuple(one.key for one in troubled[:_MOST_TROUBLES])
+        troubled = sorted((row for row in subjects if row.state in TROUBLE), key=lambda row: STATES.index(row.state))
+        keys = tuple(row.key for row in troubled[:_MAX_TROUBLES])
         alerts = list_alerts(connection, within, Slice(100), AlertFilter(is_open=True, subject_keys=keys))
-        days = trends.read_days(connection, within, visit.now.date())
-        states = Counter(one.state for one in subjects) + Counter(OK=met)
+        days = trends.read_days(connection, within, context.now.date())
+        states = Counter(row.state for row in subjects) + Counter(OK=met)
         return {
             "status": status,
             "troubled": troubled,
-            "most_troubles": _MOST_TROUBLES,
+            "max_troubles": _MAX_TROUBLES,
             "causes": {alert.subject_key: alert.cause for alert in alerts if alert.cause},
             "states": {state: states[state] for state in STATES if states[state]},
-            "slas": Counter(one.sla.state for one in subjects if one.sla) + Counter(MET=met),
+            "slas": Counter(row.sla.state for row in subjects if row.sla) + Counter(MET=met),
             "month": trends.total(days),
             "week": trends.total(days[-7:]),
             # Today is not over, so whole days are compared.
@@ -48,7 +48,7 @@ def overview(visit: Visiting) -> Response:
             "runs_chart": trend_charts.runs_chart(days),
             "cost_chart": trend_charts.cost_chart(days),
             "risks": trends.riskiest(connection, within, _RANKED),
-            "spenders": trends.costliest(connection, within, _RANKED),
+            "costliest": trends.costliest(connection, within, _RANKED),
         }
 
-    return page(visit, "overview.html", **visit.read(read))
+    return page(context, "overview.html", **context.read(read))

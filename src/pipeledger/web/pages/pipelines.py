@@ -15,9 +15,9 @@ from pipeledger.reports.why import explain_within
 from pipeledger.store.queues.provider_outbox import links_of
 from pipeledger.store.records import Slice
 from pipeledger.web.drawing import timeline
-from pipeledger.web.listing import Listed, export
+from pipeledger.web.listing import ListParams, export
 from pipeledger.web.rendering import page
-from pipeledger.web.request_context import Visiting
+from pipeledger.web.request_context import Context
 from pipeledger.web.trend_charts import durations_chart
 
 router = APIRouter()
@@ -31,87 +31,87 @@ _EXPORTED_RUNS = (
     *("pipeline_name", "native_run_id", "run_type", "status", "run_start_at", "run_end_at", "duration_ms"),
     *("nodes_total", "nodes_failed", "rows_processed", "estimated_cost_usd", "error_summary"),
 )
-_HISTORY_ROWS, _CHARTED_RUNS, _MOST_ATTEMPTS, _MOST_ERRORS = 15, 60, 100, 5
+_HISTORY_ROWS, _CHARTED_RUNS, _MAX_ATTEMPTS, _MAX_ERRORS = 15, 60, 100, 5
 
 
 @router.get("/pipelines")
-def pipelines(visit: Visiting, listing: Listed, state: str = "", owner: str = "", layer: str = "") -> Response:
-    everything = visit.read(partial(pipeline_statuses, within=visit.within, now=visit.now))
+def pipelines(context: Context, listing: ListParams, state: str = "", owner: str = "", layer: str = "") -> Response:
+    everything = context.read(partial(pipeline_statuses, within=context.within, now=context.now))
     found = [
-        one
-        for one in everything
-        if listing.matches(one.pipeline_name, one.owner, one.layer, one.orchestrator, one.error_summary)
-        and owner in ("", one.owner)
-        and layer in ("", one.layer)
+        row
+        for row in everything
+        if listing.matches(row.pipeline_name, row.owner, row.layer, row.orchestrator, row.error_summary)
+        and owner in ("", row.owner)
+        and layer in ("", row.layer)
     ]
-    rows = listing.ordered([one for one in found if state in ("", one.state)], _SORTABLE)
+    rows = listing.ordered([row for row in found if state in ("", row.state)], _SORTABLE)
     if listing.is_export:
         return export("pipelines", _EXPORTED, rows)
-    counts = Counter(one.state for one in found)
+    counts = Counter(row.state for row in found)
     return page(
-        visit,
+        context,
         "pipelines.html",
         listing=listing,
         page=listing.page_of(rows),
         is_empty=not everything,
-        states={one: counts[one] for one in STATES if counts[one]},
-        owners=sorted({one.owner for one in everything if one.owner}),
-        layers=sorted({one.layer for one in everything if one.layer}),
+        states={name: counts[name] for name in STATES if counts[name]},
+        owners=sorted({row.owner for row in everything if row.owner}),
+        layers=sorted({row.layer for row in everything if row.layer}),
     )
 
 
 @router.get("/pipelines/{key}")
 def pipeline(
-    visit: Visiting,
-    listing: Listed,
+    context: Context,
+    listing: ListParams,
     key: str,
     run: str = "",
     status: Literal["", "SUCCESS", "FAILURE"] = "",
     attempts_from: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
-    allowed = visit.allowed
+    allowed = context.allowed
     within = allowed.only(key)
-    profile = visit.read(partial(pipeline_profile, within=within))
+    profile = context.read(partial(pipeline_profile, within=within))
     if profile is None:
         raise HTTPException(404, "There is no such pipeline, or it is not one that you may see.")
     history = listing.fetch(
-        lambda part: visit.read(partial(runs.list_runs, within=within, part=part, status=status)), _HISTORY_ROWS
+        lambda part: context.read(partial(runs.list_runs, within=within, part=part, status=status)), _HISTORY_ROWS
     )
     if listing.is_export:
         return export("runs", _EXPORTED_RUNS, history.rows)
 
     def read(connection: Connection) -> dict[str, Any]:
-        standing = next(iter(pipeline_statuses(connection, within, visit.now)), None)
+        pipeline_status = next(iter(pipeline_statuses(connection, within, context.now)), None)
         recent = runs.list_runs(connection, within, Slice(_CHARTED_RUNS))
-        days = trends.read_days(connection, within, visit.now.date())
-        shown = run or (standing and standing.last_run_id) or (recent and recent[0].run_id)
+        days = trends.read_days(connection, within, context.now.date())
+        shown = run or (pipeline_status and pipeline_status.last_run_id) or (recent and recent[0].run_id)
         reads, writes = datasets_of_pipeline(connection, key)
-        return _one_run(connection, within, shown or "", attempts_from) | {
-            "standing": standing,
-            "why": explain_within(connection, allowed, key, visit.now),
+        return _run_details(connection, within, shown or "", attempts_from) | {
+            "status": pipeline_status,
+            "why": explain_within(connection, allowed, key, context.now),
             "month": trends.total(days),
             "alerts": list_alerts(connection, allowed, Slice(5), AlertFilter(is_open=True, subject_keys=(key,))),
-            "durations": recent and durations_chart(recent[::-1], lambda one: visit.here(run=one.run_id) + "#run"),
-            "errors": runs.list_failures(connection, within, Slice(_MOST_ERRORS)),
-            "reads": dataset_statuses(connection, allowed, visit.now, reads),
-            "writes": dataset_statuses(connection, allowed, visit.now, writes),
+            "durations": recent and durations_chart(recent[::-1], lambda row: context.here(run=row.run_id) + "#run"),
+            "errors": runs.list_failures(connection, within, Slice(_MAX_ERRORS)),
+            "reads": dataset_statuses(connection, allowed, context.now, reads),
+            "writes": dataset_statuses(connection, allowed, context.now, writes),
         }
 
-    values = visit.read(read)
+    values = context.read(read)
     if run and values["run"] is None:
         raise HTTPException(404, "This pipeline has no such run. It may be past its retention.")
-    return page(visit, "pipeline.html", profile=profile, history=history, **values)
+    return page(context, "pipeline.html", profile=profile, history=history, **values)
 
 
-def _one_run(connection: Connection, within: Selection, run_id: str, attempts_from: int) -> dict[str, Any]:
+def _run_details(connection: Connection, within: Selection, run_id: str, attempts_from: int) -> dict[str, Any]:
     run = runs.find_run(connection, within, run_id)
     if run is None:
         return {"run": None}
-    attempts = runs.list_attempts(connection, run, Slice(_MOST_ATTEMPTS + 1, attempts_from))
+    attempts = runs.list_attempts(connection, run, Slice(_MAX_ATTEMPTS + 1, attempts_from))
     return {
         "run": run,
         "run_links": links_of(connection, run_id),
-        "timeline": timeline.draw(run, attempts[:_MOST_ATTEMPTS]),
-        "later_attempts": attempts_from + _MOST_ATTEMPTS if attempts[_MOST_ATTEMPTS:] else None,
-        "run_errors": runs.list_failures(connection, within, Slice(_MOST_ERRORS), run_id=run_id),
+        "lanes": timeline.draw(run, attempts[:_MAX_ATTEMPTS]),
+        "later_attempts": attempts_from + _MAX_ATTEMPTS if attempts[_MAX_ATTEMPTS:] else None,
+        "run_errors": runs.list_failures(connection, within, Slice(_MAX_ERRORS), run_id=run_id),
     }

@@ -4,21 +4,21 @@ from fastapi import APIRouter, Response
 
 from pipeledger.reports.datasets import dataset_statuses
 from pipeledger.reports.pipelines import pipeline_statuses
-from pipeledger.web.listing import Listed
+from pipeledger.web.listing import ListParams
 from pipeledger.web.rendering import page
-from pipeledger.web.request_context import Visiting
+from pipeledger.web.request_context import Context
 
 router = APIRouter()
 
 
 @router.get("/search")
-def search(visit: Visiting, listing: Listed) -> Response:
-    pipelines = visit.read(partial(pipeline_statuses, within=visit.within, now=visit.now))
-    datasets = visit.read(partial(dataset_statuses, within=visit.within, now=visit.now))
+def search(context: Context, listing: ListParams) -> Response:
+    pipelines = context.read(partial(pipeline_statuses, within=context.within, now=context.now))
+    datasets = context.read(partial(dataset_statuses, within=context.within, now=context.now))
     return page(
-        visit,
+        context,
         "search.html",
         listing=listing,
-        pipelines=[one for one in pipelines if listing.matches(one.pipeline_name, one.owner, one.error_summary)],
-        datasets=[one for one in datasets if listing.matches(one.dataset_name, one.namespace, one.owner)],
+        pipelines=[row for row in pipelines if listing.matches(row.pipeline_name, row.owner, row.error_summary)],
+        datasets=[row for row in datasets if listing.matches(row.dataset_name, row.namespace, row.owner)],
     )

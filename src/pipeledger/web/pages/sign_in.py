@@ -5,20 +5,20 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from pipeledger.web.access import Visitor
+from pipeledger.web.access import User
 from pipeledger.web.rendering import bare_page
 from pipeledger.web.tokens import COOKIE, SESSION, new_session
 
 router = APIRouter()
 PATH = "/sign-in"
 # Browsers read //host and /\host as another site.
-_OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 @router.get(PATH)
 async def form(request: Request, wanted: Annotated[str, Query(alias="next")] = "") -> Response:
     if not request.app.state.guard.tokens:
-        return _go_to(request, wanted)
+        return _redirect(request, wanted)
     return bare_page(request, "sign_in.html", wanted=wanted, problem=None)
 
 
@@ -27,10 +27,10 @@ async def sign_in(request: Request) -> Response:
     fields = dict(parse_qsl((await request.body()).decode(errors="replace")))
     secret, wanted = fields.get("token", ""), fields.get("next", "")
     scopes = request.app.state.guard.scopes_of(secret)
-    if not Visitor(scopes).may("read"):
+    if not User(scopes).has_scope("read"):
         problem = "That token lacks the read scope." if scopes else "This server does not know that token."
         return bare_page(request, "sign_in.html", 403, wanted=wanted, problem=problem)
-    response = _go_to(request, wanted)
+    response = _redirect(request, wanted)
     response.set_cookie(
         COOKIE,
         new_session(secret),
@@ -53,5 +53,5 @@ def _home(request: Request) -> str:
     return f"{request.scope.get('root_path', '')}/"
 
 
-def _go_to(request: Request, wanted: str) -> Response:
-    return RedirectResponse(wanted if _OWN_ADDRESS.fullmatch(wanted) else _home(request), 303)
+def _redirect(request: Request, wanted: str) -> Response:
+    return RedirectResponse(wanted if _LOCAL_PATH.fullmatch(wanted) else _home(request), 303)
