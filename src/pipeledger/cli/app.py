@@ -16,7 +16,7 @@ from pipeledger.cli import commands, output
 from pipeledger.cli.options import with_store_options
 from pipeledger.model.errors import PipeledgerError, StoreMissingError, StoreUnavailableError
 
-_WRONG_USE, _STORE_UNREACHABLE = 2, 3
+_USAGE_ERROR, _STORE_UNREACHABLE = 2, 3
 _ELSEWHERE = (
     "If your ledger is elsewhere, name it with --db or PIPELEDGER_URL. "
     "This command does not read Airflow's [pipeledger] section."
@@ -30,13 +30,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         build(arguments[0] if arguments else None)(args=list(arguments), prog_name="pipeledger")
     except PipeledgerError as error:
         output.problem(f"{error}\n{_ELSEWHERE}" if isinstance(error, StoreMissingError) else str(error))
-        sys.exit(_STORE_UNREACHABLE if isinstance(error, StoreUnavailableError) else _WRONG_USE)
+        sys.exit(_STORE_UNREACHABLE if isinstance(error, StoreUnavailableError) else _USAGE_ERROR)
     finally:
         logging.getLogger("pipeledger").removeHandler(output.WARNINGS)
 
 
 def build(wanted: str | None = None) -> typer.Typer:
-    """Import only the wanted command, if there is such a one, so that each starts quickly."""
+    """Build the app. If `wanted` names a command, import only that one, so that it starts quickly."""
     app = _group(_root.__doc__, is_root=True)
     app.callback()(_root)
     modules = _modules_in(commands)
@@ -60,9 +60,9 @@ def _add(parent: typer.Typer, name: str, module: ModuleType) -> None:
     if not hasattr(module, "__path__"):
         parent.command(name, rich_help_panel=panel)(with_store_options(module.command))
         return
-    has_own_job = hasattr(module, "command")
-    group = _group(module.command.__doc__ if has_own_job else module.__doc__, has_own_job=has_own_job)
-    if has_own_job:
+    has_command = hasattr(module, "command")
+    group = _group(module.command.__doc__ if has_command else module.__doc__, has_command=has_command)
+    if has_command:
         group.callback(invoke_without_command=True)(with_store_options(module.command, is_group=True))
     for child, path in _modules_in(module).items():
         _add(group, child, import_module(path))
@@ -71,9 +71,9 @@ def _add(parent: typer.Typer, name: str, module: ModuleType) -> None:
     parent.add_typer(group, name=name, rich_help_panel=panel)
 
 
-def _group(text: str | None, *, is_root: bool = False, has_own_job: bool = False) -> typer.Typer:
+def _group(text: str | None, *, is_root: bool = False, has_command: bool = False) -> typer.Typer:
     return typer.Typer(
-        no_args_is_help=not has_own_job,
+        no_args_is_help=not has_command,
         add_completion=is_root,
         # A traceback with its local variables would show the store's password.
         pretty_exceptions_enable=False,

@@ -1,4 +1,4 @@
-"""A piece of the lineage graph as a tree, or as Mermaid or Graphviz source. Names stay text in each."""
+"""Draws part of the lineage graph as a tree, or as Mermaid or Graphviz source. Names are never read as markup."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 # Deeper than this, a tree's indentation would leave no room for names.
-_DEEPEST_INDENT = 30
+_MAX_INDENT = 30
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Vertex:
 
 @dataclass(frozen=True)
 class Arrow:
-    """From nearer the start of the walk to further from it."""
+    """An edge in the direction of the walk: `near` is the end that is closer to the start."""
 
     near: str
     far: str
@@ -26,9 +26,9 @@ class Arrow:
 
 
 def tree(start: str, vertices: Mapping[str, Vertex], arrows: Sequence[Arrow]) -> Iterator[tuple[str, str]]:
-    """Yield each line below the start, and what is said beside it."""
+    """Yield each line below the start, and the notes to show beside it."""
     jobs: dict[str, dict[str, list[str | None]]] = defaultdict(lambda: defaultdict(list))
-    for arrow in sorted(arrows, key=lambda one: (vertices[one.far].label, one.job or "")):
+    for arrow in sorted(arrows, key=lambda arrow: (vertices[arrow.far].label, arrow.job or "")):
         jobs[arrow.near][arrow.far].append(arrow.job)
     expanded = {start}
 
@@ -40,43 +40,36 @@ def tree(start: str, vertices: Mapping[str, Vertex], arrows: Sequence[Arrow]) ->
     while stack:
         path, indent, is_last = stack.pop()
         key = path[-1]
-        via = ", ".join(dict.fromkeys(job or "declared" for job in jobs[path[-2]][key]))
+        edge_jobs = jobs[path[-2]][key]
+        via = ", ".join(dict.fromkeys(job or "declared" for job in edge_jobs))
         repeat = "cycle" if key in path[:-1] else "shown above" if key in expanded and jobs[key] else None
-        notes = "; ".join(filter(None, (f"via {via}" if via != "declared" else via, vertices[key].note, repeat)))
+        notes = "; ".join(filter(None, (f"via {via}" if any(edge_jobs) else via, vertices[key].note, repeat)))
         yield f"{indent}{'└─' if is_last else '├─'} {vertices[key].label}", notes
         if key not in expanded:
             expanded.add(key)
-            stack += below(path, indent + ("   " if is_last else "│  ") * (len(path) < _DEEPEST_INDENT))
+            stack += below(path, indent + ("   " if is_last else "│  ") * (len(path) < _MAX_INDENT))
 
 
 def mermaid(vertices: Mapping[str, Vertex], arrows: Sequence[Arrow]) -> Iterator[str]:
     def quoted(*lines: str | None) -> str:
-        return (
-            '"'
-            + "<br>".join(re.sub(r"[^\w ./@-]", lambda found: f"#{ord(found[0])};", line) for line in lines if line)
-            + '"'
-        )
+        escaped = (re.sub(r"[^\w ./@-]", lambda found: f"#{ord(found[0])};", line) for line in lines if line)
+        return '"' + "<br>".join(escaped) + '"'
 
     ids = _ids(vertices)
     yield "flowchart LR"
-    yield from (f"  {ids[key]}[{quoted(one.label, one.note)}]" for key, one in vertices.items())
+    yield from (f"  {ids[key]}[{quoted(vertex.label, vertex.note)}]" for key, vertex in vertices.items())
     for source, target, job in _flows(arrows):
         yield f"  {ids[source]} -->{f'|{quoted(job)}|' if job else ''} {ids[target]}"
 
 
 def dot(vertices: Mapping[str, Vertex], arrows: Sequence[Arrow]) -> Iterator[str]:
     def quoted(*lines: str | None) -> str:
-        return (
-            '"'
-            + "\\n".join(
-                re.sub(r'["\\]', r"\\\g<0>", " ".join(line.split())).replace("&", "&amp;") for line in lines if line
-            )
-            + '"'
-        )
+        escaped = (re.sub(r'["\\]', r"\\\g<0>", " ".join(line.split())) for line in lines if line)
+        return '"' + "\\n".join(escaped).replace("&", "&amp;") + '"'
 
     ids = _ids(vertices)
     yield from ("digraph lineage {", "  rankdir=LR;", "  node [shape=box];")
-    yield from (f"  {ids[key]} [label={quoted(one.label, one.note)}];" for key, one in vertices.items())
+    yield from (f"  {ids[key]} [label={quoted(vertex.label, vertex.note)}];" for key, vertex in vertices.items())
     yield from (f"  {ids[source]} -> {ids[target]} [label={quoted(job)}];" for source, target, job in _flows(arrows))
     yield "}"
 
@@ -86,5 +79,5 @@ def _ids(vertices: Mapping[str, Vertex]) -> dict[str, str]:
 
 
 def _flows(arrows: Sequence[Arrow]) -> list[tuple[str, str, str | None]]:
-    ends = ((*((one.far, one.near) if one.is_upstream else (one.near, one.far)), one.job) for one in arrows)
+    ends = ((*((edge.far, edge.near) if edge.is_upstream else (edge.near, edge.far)), edge.job) for edge in arrows)
     return sorted(set(ends), key=repr)

@@ -1,4 +1,4 @@
-"""How an upkeep command reaches a lake, when --db names one."""
+"""Opens the lake for a maintenance command, when --db names one."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -30,7 +30,7 @@ SparkUrl = Annotated[
 
 @contextmanager
 def open_lake(options: Options, engine: EngineName | None, spark_url: str | None) -> Iterator["Lake | None"]:
-    """Yield None if the store is a database."""
+    """Yield the lake, or None if the store is a database."""
     if not (options.url and is_lake(options.url)):
         if engine:
             raise ConfigError("--engine is for a lake. Name one with --db delta://PATH.")

@@ -1,4 +1,4 @@
-"""Tells apart pipelines of one name in several projects or environments."""
+"""Display names for pipelines that have the same name in several projects or environments."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def pipeline_labels(records: Iterable[Any]) -> dict[str, str]:
-    """Return by key the bare name or, where that is not enough, the full one that commands accept."""
-    pipelines = {one.pipeline_key: (one.project, one.environment, one.pipeline_name) for one in records}
+    """Map each pipeline's key to its name or, if that is ambiguous, to the full name that commands accept."""
+    pipelines = {row.pipeline_key: (row.project, row.environment, row.pipeline_name) for row in records}
     uses = Counter(name for _, _, name in pipelines.values())
     return {key: "/".join(parts) if uses[parts[2]] > 1 else parts[2] for key, parts in pipelines.items()}

@@ -17,15 +17,15 @@ from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_LONGEST_CELL = 300
+_MAX_CELL_LENGTH = 300
 _GAP = 2
 _STYLES = {
-    "bold red": "BREACHED FAILED FAILURE RED FAIL critical",
-    "yellow": "AT_RISK UNKNOWN SILENT AMBER WARN warning",
-    "green": "MET OK SUCCESS GREEN",
-    "dim": "SKIPPED PAUSED WAITING CANCELLED",
+    "bold red": ("BREACHED", "FAILED", "FAILURE", "RED", "FAIL", "critical"),
+    "yellow": ("AT_RISK", "UNKNOWN", "SILENT", "AMBER", "WARN", "warning"),
+    "green": ("MET", "OK", "SUCCESS", "GREEN"),
+    "dim": ("SKIPPED", "PAUSED", "WAITING", "CANCELLED"),
 }
-_STYLE_OF = {word: style for style, words in _STYLES.items() for word in words.split()}
+_STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,9 @@ def exit_with_findings() -> NoReturn:
 def table(columns: Sequence[str | Column], rows: Iterable[Sequence[object]]) -> None:
     """Print rows of any values. None is shown as a dash."""
     terminal = console()
-    specs = [Column(one) if isinstance(one, str) else one for one in columns]
+    specs = [Column(column) if isinstance(column, str) else column for column in columns]
     cells = [[_cell(value) for value in row] for row in rows]
-    shown = _fitting(specs, cells, terminal.width)
+    shown = _columns_that_fit(specs, cells, terminal.width)
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for column in (specs[index] for index in shown):
         justify: Any = "right" if column.is_number else "left"
@@ -135,7 +135,7 @@ def _printable(value: str, stream: Any) -> str:
     return shown.encode(encoding, "replace").decode(encoding)
 
 
-def _fitting(columns: Sequence[Column], rows: Sequence[Sequence[Text]], width: int) -> list[int]:
+def _columns_that_fit(columns: Sequence[Column], rows: Sequence[Sequence[Text]], width: int) -> list[int]:
     widths = {
         index: max([len(column.title), *(row[index].cell_len for row in rows)]) + _GAP
         for index, column in enumerate(columns)
@@ -152,7 +152,7 @@ def _cell(value: object) -> Text:
     if value is None:
         return Text("-", "dim")
     line = " ".join(str(value).split())
-    return text(line if len(line) <= _LONGEST_CELL else f"{line[: _LONGEST_CELL - 3]}...")
+    return text(line if len(line) <= _MAX_CELL_LENGTH else f"{line[: _MAX_CELL_LENGTH - 3]}...")
 
 
 def _to_json(value: Any) -> Any:

@@ -1,7 +1,7 @@
-"""How a command reaches its store."""
+"""Opens the store, the backend or the channel for a command."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from pipeledger.config.loading import load_valid_settings, with_environment
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def report_settings(options: Options) -> Settings:
-    """Read the settings without leaving a trace on disk."""
+    """Load the settings without writing anything to disk."""
     return load_valid_settings(options, remember=False)
 
 
@@ -29,11 +29,9 @@ def open_store(settings: Settings, access: Access = "existing") -> Iterator[Stor
         yield store
 
 
-@contextmanager
-def reading(options: Options) -> Iterator[Store]:
+def reading(options: Options) -> AbstractContextManager[Store]:
     """Open a store that must exist already, creating nothing."""
-    with open_store(report_settings(options)) as store:
-        yield store
+    return open_store(report_settings(options))
 
 
 @contextmanager
@@ -60,14 +58,14 @@ def open_backend(options: Options, access: Access = "migrate") -> Iterator["SqlB
 
 @contextmanager
 def configured_store(options: Options) -> Iterator[Store]:
-    """Open an existing store to change it, once it has this config's rate and retention."""
+    """Open an existing store for writing, after storing this config's cost rate and retention in it."""
     with open_backend(options, "existing") as backend:
         backend.push_config()
         yield backend.store
 
 
 def selection(options: Options, project: str | None = None) -> Selection:
-    """Reports cover the whole store, unless an environment or a project was asked for."""
+    """Return what a report covers: the whole store, unless an environment or a project was asked for."""
     if not with_environment(options).env:
         return Selection(project)
     return Selection(project, report_settings(options).scope.environment)

@@ -39,9 +39,9 @@ def command(
     elif not anomalies:
         output.say("No anomaly matches.")
     else:
-        for one in anomalies:
-            partition = f" [{one.partition}]" if one.partition else ""
-            output.item(f"{minute(one.observed_at)} UTC  {one.kind}  {one.dataset_name}{partition}", one.detail)
+        for anomaly in anomalies:
+            name = anomaly.dataset_name + (f" [{anomaly.partition}]" if anomaly.partition else "")
+            output.item(f"{minute(anomaly.observed_at)} UTC  {anomaly.kind}  {name}", anomaly.detail)
     output.mention_limit(len(anomalies), part.limit, was_asked_for=limit is not None)
     if waiting:
         output.warn(f"The newest writes of {counted(waiting, 'dataset')} are not judged yet. Run: pipeledger tick")

@@ -31,9 +31,8 @@ def command(
         return
     verb = "Would delete" if dry_run else "Deleted"
     if counts:
-        output.table(
-            ["Table", Column(verb, is_number=True)], [(name, number(count)) for name, count in sorted(counts.items())]
-        )
+        rows = [(name, number(count)) for name, count in sorted(counts.items())]
+        output.table(["Table", Column(verb, is_number=True)], rows)
     output.say(f"{verb} {counted(sum(counts.values()), 'row')}.")
 
 

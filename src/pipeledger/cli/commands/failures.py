@@ -28,9 +28,7 @@ def command(
     start, within = read_time(since, "--since") if since else None, selection(options, project)
     part = Slice(limit or rows_to_show(as_json))
     with reading(options) as store:
-        failures = store.read(
-            lambda connection: list_failures(connection, narrowed(connection, within, pipeline), part, since=start)
-        )
+        failures = store.read(lambda db: list_failures(db, narrowed(db, within, pipeline), part, since=start))
     if as_json:
         output.print_json(failures)
     elif not failures:
@@ -41,8 +39,6 @@ def command(
             place = " / ".join(filter(None, (labels[failure.pipeline_key], failure.node_name)))
             code = f" [{failure.error_code}]" if failure.error_code else ""
             error = f"{failure.error_type}: {failure.error_message}"
-            output.item(
-                f"{minute(failure.timestamp)} UTC  {place}{code}",
-                f"{error}\n{failure.stack_trace}" if trace and failure.stack_trace else error,
-            )
+            detail = f"{error}\n{failure.stack_trace}" if trace and failure.stack_trace else error
+            output.item(f"{minute(failure.timestamp)} UTC  {place}{code}", detail)
     output.mention_limit(len(failures), part.limit, was_asked_for=limit is not None)

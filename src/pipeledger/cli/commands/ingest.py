@@ -14,7 +14,7 @@ from pipeledger.model.formatting import counted
 from pipeledger.openlineage.documents import Unreadable, files_in, read_events
 
 PANEL = commands.IMPORTS
-_MOST_SHOWN = 50
+_MAX_SHOWN = 50
 _PROVIDER_SECONDS = 30
 
 
@@ -29,20 +29,20 @@ def command(
     """
     files = files_in(Path(path) for path in paths if path != "-")
     with open_channel(options) as channel, output.progress("Ingesting") as advance:
-        result = ingest(channel, _values(files, "-" in paths, advance))
+        result = ingest(channel, _read_all(files, "-" in paths, advance))
         channel.flush_providers(_PROVIDER_SECONDS, patience=2)
     if as_json:
         output.print_json(result)
     else:
-        for one in result.rejections[:_MOST_SHOWN]:
-            output.problem(f"{one.place}: {one.reason}")
+        for rejection in result.rejections[:_MAX_SHOWN]:
+            output.problem(f"{rejection.place}: {rejection.reason}")
         rejected = f" Rejected {result.rejected:,}." if result.rejected else ""
         output.say(f"Ingested {counted(result.accepted, 'event')}.{rejected}")
     if result.rejected:
         output.exit_with_findings()
 
 
-def _values(files: Sequence[Path], has_stdin: bool, advance: Callable[[int, int], None]) -> Iterator[tuple[str, Any]]:
+def _read_all(files: Sequence[Path], has_stdin: bool, advance: Callable[[int, int], None]) -> Iterator[tuple[str, Any]]:
     if has_stdin:
         yield from read_events(sys.stdin.buffer, "standard input")
     done, total = 0, sum(path.stat().st_size for path in files)

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from pipeledger.cli.options import AsJson
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.lineage.columns import walk_columns
-from pipeledger.lineage.graph import Direction, Edge, walk
+from pipeledger.lineage.graph import Direction, walk
 from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.lineage.queries import find_column
 from pipeledger.store.slas.subjects import load_subjects
@@ -26,10 +26,10 @@ class Format(StrEnum):
 
 
 @dataclass
-class _Picture:
+class _Lineage:
     start: str
     vertices: dict[str, Vertex]
-    answer: dict[str, Any]
+    document: dict[str, Any]
     arrows: list[Arrow] = field(default_factory=list)
 
 
@@ -48,51 +48,47 @@ def command(
 ) -> None:
     """Show where a dataset or a column comes from and what depends on it, with owners and the job on each edge."""
     asked: dict[Direction, bool] = {"upstream": upstream, "downstream": downstream}
-    directions = [one for one in asked if asked[one]] or list(asked)
+    directions = [direction for direction in asked if asked[direction]] or list(asked)
     environment = selection(options).environment
 
-    def read(connection: Connection) -> _Picture:
+    def read(connection: Connection) -> _Lineage:
         dataset = find_dataset(connection, name, environment)
-        if column:
-            return _of_column(
-                connection, dataset, find_column(connection, dataset, column), directions, depth, indirect
-            )
-        return _of_dataset(connection, dataset, directions, depth)
+        if not column:
+            return _of_dataset(connection, dataset, directions, depth)
+        return _of_column(connection, dataset, find_column(connection, dataset, column), directions, depth, indirect)
 
     with reading(options) as store:
-        picture = store.read(read)
+        lineage = store.read(read)
     if as_json:
-        output.print_json(picture.answer)
+        output.print_json(lineage.document)
     elif form is Format.tree:
-        _show_trees(picture, directions)
+        _show_trees(lineage, directions)
     else:
-        output.say(
-            "\n".join((drawing.mermaid if form is Format.mermaid else drawing.dot)(picture.vertices, picture.arrows))
-        )
+        draw = drawing.mermaid if form is Format.mermaid else drawing.dot
+        output.say("\n".join(draw(lineage.vertices, lineage.arrows)))
 
 
-def _start(connection: Connection, dataset: DatasetMatch, column: str | None) -> _Picture:
+def _start(connection: Connection, dataset: DatasetMatch, column: str | None) -> _Lineage:
     owner = load_subjects(connection, [dataset.key])[dataset.key].owner
-    start, label = (
-        (f"{dataset.key} {column.lower()}", f"{dataset.name}.{column}") if column else (dataset.key, dataset.name)
-    )
-    return _Picture(
-        start, {start: Vertex(label, owner)}, vars(dataset) | {"column": column, "owner": owner, "edges": []}
-    )
+    start = f"{dataset.key} {column.lower()}" if column else dataset.key
+    label = f"{dataset.name}.{column}" if column else dataset.name
+    document: dict[str, Any] = vars(dataset) | {"column": column, "owner": owner, "edges": []}
+    return _Lineage(start, {start: Vertex(label, owner)}, document)
 
 
 def _of_dataset(
     connection: Connection, dataset: DatasetMatch, directions: list[Direction], depth: int | None
-) -> _Picture:
-    picture = _start(connection, dataset, None)
+) -> _Lineage:
+    lineage = _start(connection, dataset, None)
     for direction in directions:
         found = walk(connection, [dataset.key], direction, depth)
-        picture.answer[direction] = found.datasets
-        picture.vertices |= {one.key: Vertex(one.name, one.owner) for one in found.datasets}
+        lineage.document[direction] = found.datasets
+        lineage.vertices |= {other.key: Vertex(other.name, other.owner) for other in found.datasets}
         for edge in found.edges:
             ends = (edge.downstream_key, edge.upstream_key)[:: 1 if direction == "upstream" else -1]
-            _add(picture, Arrow(ends[0], ends[1], edge.job, direction == "upstream"), edge, {})
-    return picture
+            lineage.arrows.append(Arrow(ends[0], ends[1], edge.job, direction == "upstream"))
+            lineage.document["edges"].append(vars(edge))
+    return lineage
 
 
 def _of_column(
@@ -102,45 +98,36 @@ def _of_column(
     directions: list[Direction],
     depth: int | None,
     indirect: bool,
-) -> _Picture:
-    picture = _start(connection, dataset, column)
+) -> _Lineage:
+    lineage = _start(connection, dataset, column)
     untraced: set[str] = set()
     for direction in directions:
         found = walk_columns(connection, (dataset.key, column.lower()), direction, depth, indirect=indirect)
-        picture.answer[direction] = found.columns
-        picture.vertices |= {
-            f"{one.key} {one.column.lower()}": Vertex(f"{one.name}.{one.column}", one.owner) for one in found.columns
-        }
+        lineage.document[direction] = found.columns
+        for other in found.columns:
+            vertex = Vertex(f"{other.name}.{other.column}", other.owner)
+            lineage.vertices[f"{other.key} {other.column.lower()}"] = vertex
         untraced |= set(map(" ".join, found.untraced))
         for step in found.steps:
             job = " ".join(filter(None, (step.edge.job, "(join or filter)" * (step.kind == "indirect"))))
             columns = (step.far[1], step.near[1])[:: 1 if direction == "upstream" else -1]
             extra = {"upstream_column": columns[0], "downstream_column": columns[1], "kind": step.kind}
-            _add(
-                picture, Arrow(" ".join(step.near), " ".join(step.far), job, direction == "upstream"), step.edge, extra
-            )
-    picture.answer["untraced"] = sorted(picture.vertices[key].label for key in untraced)
+            lineage.arrows.append(Arrow(" ".join(step.near), " ".join(step.far), job, direction == "upstream"))
+            lineage.document["edges"].append(vars(step.edge) | extra)
+    lineage.document["untraced"] = sorted(lineage.vertices[key].label for key in untraced)
     for key in untraced:
-        one = picture.vertices[key]
-        picture.vertices[key] = Vertex(
-            one.label, "; ".join(filter(None, (one.note, "has a source that cannot be traced")))
-        )
-    return picture
+        note = "; ".join(filter(None, (lineage.vertices[key].note, "has a source that cannot be traced")))
+        lineage.vertices[key] = replace(lineage.vertices[key], note=note)
+    return lineage
 
 
-def _add(picture: _Picture, arrow: Arrow, edge: Edge, extra: dict[str, str]) -> None:
-    picture.arrows.append(arrow)
-    picture.answer["edges"].append(vars(edge) | extra)
-
-
-def _show_trees(picture: _Picture, directions: list[Direction]) -> None:
-    start = picture.vertices[picture.start]
+def _show_trees(lineage: _Lineage, directions: list[Direction]) -> None:
+    start = lineage.vertices[lineage.start]
     output.say(output.text(start.label, "bold") + output.text(f"  {start.note}" if start.note else "", "dim"))
     for direction in directions:
-        arrows = [one for one in picture.arrows if one.is_upstream == (direction == "upstream")]
+        arrows = [arrow for arrow in lineage.arrows if arrow.is_upstream == (direction == "upstream")]
         lines = output.text(f"\n{direction.capitalize()}" + ("" if arrows else ": nothing is recorded."))
-        for line, notes in drawing.tree(picture.start, picture.vertices, arrows):
-            lines.append_text(output.text("\n" + line.replace("\n", " "))).append_text(
-                output.text("  " + notes.replace("\n", " "), "dim")
-            )
+        for line, notes in drawing.tree(lineage.start, lineage.vertices, arrows):
+            lines.append_text(output.text("\n" + line.replace("\n", " ")))
+            lines.append_text(output.text("  " + notes.replace("\n", " "), "dim"))
         output.say(lines)

@@ -35,16 +35,9 @@ def command(
         raise ConfigError("Say what to mute: either a PATTERN or --all.")
     now, within = utc_now(), selection(options, project)
     starts_at = read_time(start, "--from", ahead=True) if start else now
-    words = reason and Recorder(report_settings(options)).describe(reason)
-    mute = Mute(
-        pattern or EVERYTHING,
-        starts_at,
-        starts_at + read_duration(duration, "--for"),
-        words,
-        excuse,
-        within.project,
-        within.environment,
-    )
+    redacted = reason and Recorder(report_settings(options)).describe(reason)
+    ends_at = starts_at + read_duration(duration, "--for")
+    mute = Mute(pattern or EVERYTHING, starts_at, ends_at, redacted, excuse, within.project, within.environment)
     with configured_store(options) as store:
         store.write(partial(add_mute, mute=mute, now=now))
         covered = store.read(partial(count_covered, mute=mute))

@@ -32,7 +32,7 @@ def command(
             (retry, provider_outbox.requeue, "Queued"),
             (discard, provider_outbox.discard, "Dropped"),
         ):
-            if name and name not in (known := [one.provider for one in statuses]):
+            if name and name not in (known := [status.provider for status in statuses]):
                 raise ConfigError(f'There is no provider "{name}". There are: {", ".join(known) or "none"}.')
             if name:
                 count = store.write(partial(change, subscriber=provider_outbox.Subscriber(*project, name)))
@@ -44,21 +44,13 @@ def command(
     elif not statuses:
         output.say("This config has no providers.")
     else:
-        output.table(
-            [
-                "Provider",
-                *(Column(title, is_number=True) for title in ("Sent", "Waiting", "Set aside", "Dropped")),
-                "Last sent",
-            ],
-            [
-                (
-                    one.provider,
-                    *map(number, (one.delivered, one.waiting, one.set_aside, one.dropped)),
-                    ago(one.last_delivered_at, utc_now()),
-                )
-                for one in statuses
-            ],
-        )
-        for one in statuses:
-            if one.failing_since:
-                output.item(one.provider, one.last_error or "")
+        counts = [Column(title, is_number=True) for title in ("Sent", "Waiting", "Set aside", "Dropped")]
+        output.table(["Provider", *counts, "Last sent"], map(_row, statuses))
+        for status in statuses:
+            if status.failing_since:
+                output.item(status.provider, status.last_error or "")
+
+
+def _row(status: provider_outbox.ProviderStatus) -> list[str | None]:
+    counts = (status.delivered, status.waiting, status.set_aside, status.dropped)
+    return [status.provider, *map(number, counts), ago(status.last_delivered_at, utc_now())]

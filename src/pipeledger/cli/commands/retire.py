@@ -39,18 +39,15 @@ def command(
         if isinstance(subject, PipelineId):
             _change_pipeline(connection, subject, replaced_by, undo)
         elif replaced_by:
-            retirement.rename_dataset(
-                connection, subject.key, _successor(connection, subject, replaced_by, within), utc_now()
-            )
+            successor = _successor(connection, subject, replaced_by, within)
+            retirement.rename_dataset(connection, subject.key, successor, utc_now())
         else:
             retirement.retire_dataset(connection, subject.key, None if undo else utc_now(), utc_now())
         if undo:
             return f"{subject.name} is back."
-        return (
-            f"{subject.name} is now {replaced_by}."
-            if replaced_by
-            else f"Retired {subject.name}. Its incidents close on the next tick."
-        )
+        if replaced_by:
+            return f"{subject.name} is now {replaced_by}."
+        return f"Retired {subject.name}. Its incidents close on the next tick."
 
     with configured_store(options) as store:
         output.say(store.write(change, deadline=None))
@@ -79,15 +76,13 @@ def _successor(connection: Connection, old: DatasetMatch, typed: str, within: Se
 
 def _forget_source(connection: Connection, name: str, within: Selection) -> str:
     sources = [
-        one
-        for one in sources_seen(connection)
-        if within.project in (None, one.project) and within.environment in (None, one.environment)
+        source
+        for source in sources_seen(connection)
+        if within.project in (None, source.project) and within.environment in (None, source.environment)
     ]
-    if not (named := [one for one in sources if one.source == name]):
-        raise ConfigError(
-            f'There is no source called "{name}". The sources are: '
-            f"{', '.join(sorted({one.source for one in sources})) or 'none'}."
-        )
+    if not (named := [source for source in sources if source.source == name]):
+        known = ", ".join(sorted({source.source for source in sources})) or "none"
+        raise ConfigError(f'There is no source called "{name}". The sources are: {known}.')
     for source in named:
         retirement.forget_source(connection, source)
     return f"Retired the source {name}. It comes back if it reports again."

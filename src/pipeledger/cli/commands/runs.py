@@ -28,17 +28,9 @@ def command(
 ) -> None:
     """List finished runs, newest first."""
     start, within = read_time(since, "--since") if since else None, selection(options, project)
-    part = Slice(limit or rows_to_show(as_json))
+    part, status = Slice(limit or rows_to_show(as_json)), "FAILURE" if failed else None
     with reading(options) as store:
-        runs = store.read(
-            lambda connection: list_runs(
-                connection,
-                narrowed(connection, within, pipeline),
-                part,
-                status="FAILURE" if failed else None,
-                since=start,
-            )
-        )
+        runs = store.read(lambda db: list_runs(db, narrowed(db, within, pipeline), part, status=status, since=start))
     if as_json:
         output.print_json(runs)
     elif not runs:

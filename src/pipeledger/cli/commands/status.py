@@ -21,7 +21,8 @@ from pipeledger.reports.status import Status, read_status
 PANEL = commands.REPORTS
 # With more rows than this, the worst would scroll out of sight.
 _SCREENFUL = 40
-_MOST_REASONS = 10
+_MAX_REASONS = 10
+_SHARED_COLUMNS = (Column("SLA", folds=True), "Due", Column("Owner", is_optional=True))
 
 
 def command(
@@ -57,66 +58,51 @@ def command(
 def _show_pipelines(status: Status, show_all: bool) -> None:
     pipelines, now = status.pipelines, status.at
     labels = pipeline_labels(pipelines)
-    troubled = [one for one in pipelines if one.state in TROUBLE]
+    troubled = [row for row in pipelines if row.state in TROUBLE]
     shown = pipelines if show_all else pipelines[: max(_SCREENFUL, len(troubled))]
-    output.say(_headline("pipeline", [one.state for one in pipelines]), "bold")
+    output.say(_headline("pipeline", [row.state for row in pipelines]), "bold")
     output.say()
     output.table(
-        [
-            "State",
-            Column("Pipeline", folds=True),
-            "Last run",
-            Column("7 days", is_number=True),
-            Column("SLA", folds=True),
-            "Due",
-            Column("Owner", is_optional=True),
-        ],
+        ["State", Column("Pipeline", folds=True), "Last run", Column("7 days", is_number=True), *_SHARED_COLUMNS],
         [
             (
-                output.state(one.state),
-                labels[one.pipeline_key],
-                ago(one.last_run_at, now) or ("running" if one.running_since else "never"),
-                percent(one.success_rate_7d),
-                *_sla_cells(one.sla, now),
-                one.owner,
+                output.state(row.state),
+                labels[row.pipeline_key],
+                ago(row.last_run_at, now) or ("running" if row.running_since else "never"),
+                percent(row.success_rate_7d),
+                *_sla_cells(row.sla, now),
+                row.owner,
             )
-            for one in shown
+            for row in shown
         ],
     )
     _mention_hidden(len(pipelines) - len(shown))
-    explained = [(one, reason) for one in troubled if (reason := _reason(one, now))][:_MOST_REASONS]
+    explained = [(row, reason) for row in troubled if (reason := _reason(row, now))][:_MAX_REASONS]
     if explained:
         output.say()
-    for one, reason in explained:
-        output.item(labels[one.pipeline_key] + (f" ({one.owner})" if one.owner else ""), reason)
+    for row, reason in explained:
+        output.item(labels[row.pipeline_key] + (f" ({row.owner})" if row.owner else ""), reason)
 
 
 def _show_datasets(status: Status, show_all: bool) -> None:
     datasets, now = status.datasets, status.at
-    troubled = sum(one.state in TROUBLE for one in datasets)
+    troubled = sum(row.state in TROUBLE for row in datasets)
     shown = datasets if show_all else datasets[: max(_SCREENFUL - len(status.pipelines), troubled, 5)]
     if status.pipelines:
         output.say()
-    output.say(_headline("dataset SLA", [one.state for one in datasets]), "bold")
+    output.say(_headline("dataset SLA", [row.state for row in datasets]), "bold")
     output.say()
     output.table(
-        [
-            "State",
-            Column("Dataset", folds=True),
-            "Refreshed",
-            Column("SLA", folds=True),
-            "Due",
-            Column("Owner", is_optional=True),
-        ],
+        ["State", Column("Dataset", folds=True), "Refreshed", *_SHARED_COLUMNS],
         [
             (
-                output.state(one.state),
-                one.dataset_name,
-                ago(one.sla.last_success_at, now) or "never",
-                *_sla_cells(one.sla, now),
-                one.owner,
+                output.state(row.state),
+                row.dataset_name,
+                ago(row.sla.last_success_at, now) or "never",
+                *_sla_cells(row.sla, now),
+                row.owner,
             )
-            for one in shown
+            for row in shown
         ],
     )
     _mention_hidden(len(datasets) - len(shown))

@@ -48,9 +48,9 @@ def command(
     else:
         output.table(
             ["Table", Column("Written", is_number=True), Column("Deleted", is_number=True)],
-            [(one.table, number(one.written), number(one.deleted)) for one in copied],
+            [(row.table, number(row.written), number(row.deleted)) for row in copied],
         )
-        output.say(f"Wrote {counted(sum(one.written for one in copied), 'row')} to {target.label}.")
+        output.say(f"Wrote {counted(sum(row.written for row in copied), 'row')} to {target.label}.")
 
 
 @contextmanager

@@ -22,9 +22,8 @@ def command(
     """End mutes, and cancel the planned ones. What is still open is sent on the next tick."""
     now, environment = utc_now(), selection(options).environment
     with configured_store(options) as store:
-        ended = store.write(
-            partial(end_mutes, pattern=None if everything else pattern, environment=environment, now=now)
-        )
+        wanted = None if everything else pattern
+        ended = store.write(partial(end_mutes, pattern=wanted, environment=environment, now=now))
         others = sorted({mute.pattern for mute in store.read(partial(load_mutes, since=now))})
     if pattern and not ended:
         raise ConfigError(f'There is no mute for "{pattern}". There are: {", ".join(others) or "none"}.')

@@ -16,7 +16,7 @@ from pipeledger.monitoring import recompute
 from pipeledger.reports.names import narrowed, pipeline_keys
 
 PANEL = commands.UPKEEP
-_MOST_SHOWN = 50
+_MAX_SHOWN = 50
 
 
 def command(
@@ -29,22 +29,19 @@ def command(
 ) -> None:
     """Compare the derived tables with the facts. Exit 1 on a difference."""
     with open_lake(options, engine, spark_url) as lake:
-        keys, differences = (
-            (lake._keys(pipeline, project), lake.verify(pipeline=pipeline, project=project))
-            if lake
-            else _verify_database(options, pipeline, project)
-        )
+        if lake:
+            keys, differences = lake._keys(pipeline, project), lake.verify(pipeline=pipeline, project=project)
+        else:
+            keys, differences = _verify_database(options, pipeline, project)
     if as_json:
         output.print_json(differences)
     elif not differences:
         output.say(f"The derived tables of {counted(len(keys), 'pipeline')} equal the facts.")
     else:
-        for one in differences[:_MOST_SHOWN]:
-            output.item(
-                "  ".join(filter(None, (one.table, one.pipeline, one.row))),
-                f"{one.column} is {one.stored}, and should be {one.expected}.",
-            )
-        output.say(f"{counted(len(differences), 'difference')}. To mend them, run:")
+        for difference in differences[:_MAX_SHOWN]:
+            heading = "  ".join(filter(None, (difference.table, difference.pipeline, difference.row)))
+            output.item(heading, f"{difference.column} is {difference.stored}, and should be {difference.expected}.")
+        output.say(f"{counted(len(differences), 'difference')}. To fix them, run:")
         output.say("  pipeledger rebuild-summaries --all --since 1970-01-01")
     if differences:
         output.exit_with_findings()

@@ -32,14 +32,14 @@ def command(
     stop = threading.Event()
     earlier: list[TickResult] = []
 
-    def show_news(result: TickResult) -> None:
+    def show_changes(result: TickResult) -> None:
         if not earlier or result.opened or result.resolved or result.sent or result.failed_to_send:
             output.say(summary(result))
         earlier[:] = [result]
 
     output.say(f"Ticking every {format_duration(interval)}, and printing what changes. Ctrl-C stops.")
-    # Stopping between ticks leaves no message sent but unmarked.
+    # Stop between ticks, so that no message is sent without being marked as sent.
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with suppress(KeyboardInterrupt):
-        keep_ticking(channels, interval, stop, show_news)
+        keep_ticking(channels, interval, stop, show_changes)
     channels.current.close()

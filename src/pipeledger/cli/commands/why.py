@@ -23,11 +23,7 @@ def command(
     """Walk upstream to the first thing that failed, hung, is paused, never started, shrank or changed schema."""
     within, now = selection(options, project), utc_now()
     with reading(options) as store:
-        found = store.read(
-            lambda connection: explain(
-                connection, find_subject(connection, name, within, prefers_dataset=True).key, now
-            )
-        )
+        found = store.read(lambda db: explain(db, find_subject(db, name, within, prefers_dataset=True).key, now))
     if as_json:
         output.print_json(found)
         return

@@ -19,7 +19,7 @@ from pipeledger.monitoring.alerts.transports import send
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _TestResult:
     route: int
     destination: str
     error: str | None
@@ -37,25 +37,25 @@ def command(
     if not settings.file.routes:
         raise ConfigError("This config has no alerts.routes. Add one, or name the config with --config.")
     message = trial(str(uuid4()), settings.scope.project, settings.scope.environment, utc_now())
-    wanted = [
+    targets = [
         (number, replace(destination, recipient=owner if route.email_owner else None))
         for number, route in enumerate(settings.file.routes, 1)
         for destination in Routes([route]).destinations.values()
     ]
     with ThreadPoolExecutor(8, SENDER_THREAD) as pool:
-        trials = list(pool.map(lambda one: _Trial(one[0], one[1].label, _try(one[1], message)), wanted))
+        results = list(pool.map(lambda pair: _TestResult(pair[0], pair[1].label, _send(pair[1], message)), targets))
     if as_json:
-        output.print_json(trials)
+        output.print_json(results)
     else:
         output.table(
             ["", output.Column("Route", is_number=True), "Destination", output.Column("Problem", folds=True)],
-            [(output.state("FAIL" if one.error else "OK"), one.route, one.destination, one.error) for one in trials],
+            [(output.state("FAIL" if row.error else "OK"), row.route, row.destination, row.error) for row in results],
         )
-    if any(one.error for one in trials):
+    if any(result.error for result in results):
         output.exit_with_findings()
 
 
-def _try(destination: Destination, message: Message) -> str | None:
+def _send(destination: Destination, message: Message) -> str | None:
     if destination.url is None:
         return "Its URL needs an environment variable that is not set here."
     failure = send(destination.url, message, destination.recipient)

@@ -21,8 +21,7 @@ def command(
 ) -> None:
     """Store each pipeline's criticality, business owner, process and notes. Importing again changes nothing."""
     table, redactor = read_table(file, LAYOUT), Redactor(report_settings(options).file.redact)
+    within = selection(options, project)
     with configured_store(options) as store:
-        result = store.write(
-            partial(import_context, table=table, within=selection(options, project), redact=redactor.text)
-        )
+        result = store.write(partial(import_context, table=table, within=within, redact=redactor.text))
     report(result, "pipeline", as_json)

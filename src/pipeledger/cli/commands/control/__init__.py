@@ -16,12 +16,12 @@ from pipeledger.control.calls import CALLS, Call, as_json
 from pipeledger.control.client import Client
 
 PANEL = commands.MONITORING
-# Accepted, since every report takes it.
+# Accepted and ignored, since every report takes it.
 _AlwaysJson = Annotated[bool, typer.Option("--json", hidden=True)]
 
 
 def _command(name: str, call: Call) -> Callable[..., None]:
-    """Make an option of each argument. They stay text here, and are checked as every caller's are."""
+    """Build a command with an option for each argument. Values stay strings, and are validated like any caller's."""
 
     def command(options: Options, always_json: bool, **arguments: str | None) -> None:
         with closing(Client(options)) as client:
@@ -55,8 +55,8 @@ def _generate_execution_id(options: Options, always_json: _AlwaysJson = False) -
     _print({"ExecutionID": ETLMonitor.generate_execution_id()})
 
 
-def _print(answer: dict[str, Any]) -> None:
-    sys.stdout.write(as_json(answer) + "\n")
+def _print(result: dict[str, Any]) -> None:
+    sys.stdout.write(as_json(result) + "\n")
 
 
 COMMANDS = {

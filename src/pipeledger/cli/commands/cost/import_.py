@@ -32,8 +32,7 @@ def command(
     if decimal not in (None, ".", ",") or dates not in (None, "dmy", "mdy"):
         raise ConfigError("--decimal takes . or , and --dates takes dmy or mdy.")
     bill = read_bill(read_table(file, LAYOUT), source.strip(), decimal, dates)
+    within = selection(options, project)
     with configured_store(options) as store:
-        result = store.write(
-            partial(import_costs, bill=bill, within=selection(options, project), now=utc_now()), deadline=None
-        )
+        result = store.write(partial(import_costs, bill=bill, within=within, now=utc_now()), deadline=None)
     report(result, "amount", as_json)

@@ -32,28 +32,26 @@ def command(
     within = selection(options, project)
     with reading(options) as store:
         keys = store.read(lambda connection: pipeline_keys(connection, narrowed(connection, within, pipeline)))
-        suggestions = store.read(
-            lambda connection: suggest_slas(connection, keys, days, zone, utc_now()), deadline=None
-        )
+        suggestions = store.read(lambda db: suggest_slas(db, keys, days, zone, utc_now()), deadline=None)
     if as_json:
         output.print_json(suggestions)
         return
     output.say("pipelines:")
-    for one in suggestions:
-        for line in _entry(one, days):
+    for suggestion in suggestions:
+        for line in _config_lines(suggestion, days):
             output.say(f"  {line}")
 
 
-def _entry(one: Suggestion, days: int) -> list[str]:
-    name = json.dumps(one.pipeline)
-    if one.would_have_fired is None:
-        return [f"# {name}: {one.refreshes} of the {FEWEST_REFRESHES} successful runs that a suggestion needs."]
-    comparison = f"# In {days} days this would have fired {counted(one.would_have_fired, 'time')}"
-    if one.present_would_have_fired is not None:
-        comparison += f", and the present SLA ({one.present_sla}) {counted(one.present_would_have_fired, 'time')}"
+def _config_lines(suggestion: Suggestion, days: int) -> list[str]:
+    name = json.dumps(suggestion.pipeline)
+    if suggestion.would_have_fired is None:
+        return [f"# {name}: {suggestion.refreshes} of the {FEWEST_REFRESHES} successful runs that a suggestion needs."]
+    comparison = f"# In {days} days this would have fired {counted(suggestion.would_have_fired, 'time')}"
+    if (present := suggestion.present_would_have_fired) is not None:
+        comparison += f", and the present SLA ({suggestion.present_sla}) {counted(present, 'time')}"
     terms = {
-        "freshness_sla": one.freshness_sla,
-        "due_by": one.due_by and f'"{one.due_by}"',
-        "timezone": one.due_by and one.timezone,
+        "freshness_sla": suggestion.freshness_sla,
+        "due_by": suggestion.due_by and f'"{suggestion.due_by}"',
+        "timezone": suggestion.due_by and suggestion.timezone,
     }
     return [f"{comparison}.", f"- pipeline: {name}", *(f"  {key}: {value}" for key, value in terms.items() if value)]
