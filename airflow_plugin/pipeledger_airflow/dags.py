@@ -1,4 +1,4 @@
-"""What a DAG's code says of it."""
+"""A DAG's owners, tags and task graph, as its code defines them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Dag:
         return IGNORE_TAG in self.tags
 
     def declaration(self) -> tuple[Declaration, list[str]]:
-        """Return what the owners and tags declare, and what is wrong with the tags."""
+        """Return what the owners and tags declare, and any problems with the tags."""
         pairs = (tag.partition(":") for tag in self.tags)
         tagged, problems = declaration_from_tags((key, value) for key, colon, value in pairs if colon)
         owners = {owner.strip() for owner in self.owners.split(",")}
@@ -42,13 +42,13 @@ class Dag:
 
 
 @dataclass(frozen=True)
-class Graph:
-    #: The tasks directly below each task.
+class TaskGraph:
+    #: The tasks directly downstream of each task.
     downstream: Mapping[str, Iterable[str]]
     timeout: timedelta | None = None
 
     def terminal_among(self, task_ids: set[str]) -> tuple[str, ...]:
-        """Judge by the tasks that a run had, since the DAG may have gained others since."""
+        """Return the leaf tasks among those that a run had, since the DAG may have gained others since."""
         known = task_ids & self.downstream.keys()
         return tuple(sorted(task for task in known if task_ids.isdisjoint(self.downstream[task])))
 
@@ -57,15 +57,15 @@ def dag_from_object(dag: Any) -> Dag:
     return Dag(dag.dag_id, dag.owner or "", tuple(sorted(dag.tags or ())), dag.description)
 
 
-def graph_from_object(dag: Any) -> Graph:
-    return Graph({task.task_id: task.downstream_task_ids for task in dag.tasks}, dag.dagrun_timeout)
+def graph_from_object(dag: Any) -> TaskGraph:
+    return TaskGraph({task.task_id: task.downstream_task_ids for task in dag.tasks}, dag.dagrun_timeout)
 
 
-def graph_from_json(serialized: Mapping[str, Any]) -> Graph:
+def graph_from_json(serialized: Mapping[str, Any]) -> TaskGraph:
     dag = serialized["dag"]
     tasks = [task.get("__var", task) for task in dag.get("tasks", ())]
     seconds = dag.get("dagrun_timeout")
-    return Graph(
+    return TaskGraph(
         {task["task_id"]: task.get("downstream_task_ids") or () for task in tasks},
         timedelta(seconds=seconds) if isinstance(seconds, int | float) else None,
     )

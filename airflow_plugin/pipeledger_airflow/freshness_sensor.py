@@ -1,4 +1,4 @@
-"""The sensor whose pokes are ticks, and a DAG that keeps one going."""
+"""The sensor that runs a tick on each poke, and a DAG that keeps it running."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""The sensor that keeps a bad write from spreading."""
+"""The sensor that stops downstream tasks after a bad write."""
 
 import time
 from datetime import timedelta

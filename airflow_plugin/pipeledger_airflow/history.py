@@ -1,6 +1,7 @@
 """`pipeledger import airflow`: the runs that Airflow's database already holds."""
 
 from collections.abc import Callable
+from contextlib import closing
 from datetime import datetime
 
 from pipeledger.config.loading import load_valid_settings
@@ -12,7 +13,7 @@ from pipeledger.recorder.recorder import Recorder
 
 
 def import_history(options: Options, since: datetime | None, progress: Callable[[int, int], None]) -> int:
-    """Return how many runs were recorded. Newest go first, so that no tick meanwhile sees a stale last run."""
+    """Import the runs and return their count. The newest go first, so that no tick sees a stale last run."""
     try:
         import airflow  # noqa: F401
     except ImportError:
@@ -26,7 +27,7 @@ def import_history(options: Options, since: datetime | None, progress: Callable[
     with airflow_database() as connection:
         ids = finished_run_ids(connection, since)
     reader, recorded = Reader(), 0
-    try:
+    with closing(channel):
         reader.read_dags()
         channel.deliver_directly(reader.declarations({}))
         for start in range(0, len(ids), BATCH_RUNS):
@@ -35,6 +36,4 @@ def import_history(options: Options, since: datetime | None, progress: Callable[
             runs = [event.run for event in events if isinstance(event, RunFinished)]
             recorded += sum(scope.records(run.pipeline.name) for run in runs)
             progress(min(start + BATCH_RUNS, len(ids)), len(ids))
-    finally:
-        channel.close()
     return recorded

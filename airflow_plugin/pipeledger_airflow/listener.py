@@ -1,4 +1,4 @@
-"""Airflow's hooks. Each translates and hands over; their signatures suit both 2.11 and 3.x."""
+"""Airflow's listener hooks. Each builds events and records them; the signatures suit both 2.11 and 3.x."""
 
 import os
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from pipeledger_airflow.lineage.capture import capture, load_sql_readers
 from pipeledger_airflow.process import recorder
 from pipeledger_airflow.task_reports import is_recorded, report_task
 
-_harmless = never_raises("airflow_listener", recorder)
+_never_raises = never_raises("airflow_listener", recorder)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ _running: _Running | None = None
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def on_starting(component: object) -> None:
     if scheduler.is_starting_scheduler(component):
         scheduler.become_scheduler()
@@ -43,7 +43,7 @@ def on_starting(component: object) -> None:
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def before_stopping(component: object) -> None:
     # No hook fires when a task defers or is rescheduled, or on 2.11 when it skips itself.
     if _running and _running.pid == os.getpid():
@@ -51,7 +51,7 @@ def before_stopping(component: object) -> None:
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def on_task_instance_running(previous_state: object, task_instance: Any) -> None:
     global _running
     _running = _Running(task_instance, Node(partial(_locate, task_instance)), os.getpid())
@@ -59,37 +59,37 @@ def on_task_instance_running(previous_state: object, task_instance: Any) -> None
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def on_task_instance_success(previous_state: object, task_instance: Any) -> None:
     _task_ended(task_instance, "success")
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def on_task_instance_skipped(previous_state: object, task_instance: Any) -> None:
     _task_ended(task_instance, "skipped")
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def on_task_instance_failed(previous_state: object, task_instance: Any, error: object) -> None:
     _task_ended(task_instance, "failed", error)
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def on_dag_run_running(dag_run: Any, msg: str) -> None:
     _run_changed(dag_run)
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def on_dag_run_success(dag_run: Any, msg: str) -> None:
     _run_changed(dag_run)
 
 
 @hookimpl
-@_harmless
+@_never_raises
 def on_dag_run_failed(dag_run: Any, msg: str) -> None:
     _run_changed(dag_run)
 

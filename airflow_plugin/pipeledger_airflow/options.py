@@ -9,7 +9,7 @@ from pipeledger.config.settings import Options
 
 
 def airflow_options(given: Options | None = None) -> Options:
-    """Arguments beat PIPELEDGER_* variables, which beat the section."""
+    """Return the options. Arguments override PIPELEDGER_* variables, which override the section."""
     section = Options(read_option("url"), read_option("config"), read_option("env"), read_option("home"))
     return with_environment(given or Options(), section)
 

@@ -8,7 +8,7 @@ from pipeledger.config.loading import is_disabled
 from pipeledger.delivery.task_exit import preload_driver
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger_airflow import listener
-from pipeledger_airflow.lineage.collector import CollectorSwitch
+from pipeledger_airflow.lineage.collector import PlaceholderReader
 from pipeledger_airflow.process import recorder
 from pipeledger_airflow.ui import ui_attributes
 
@@ -16,7 +16,7 @@ from pipeledger_airflow.ui import ui_attributes
 class PipeledgerPlugin(AirflowPlugin):
     name = "pipeledger"
     listeners = [] if is_disabled() else [listener]
-    hook_lineage_readers: list[Any] = [] if is_disabled() else [CollectorSwitch]
+    hook_lineage_readers: list[Any] = [] if is_disabled() else [PlaceholderReader]
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
@@ -32,8 +32,10 @@ class PipeledgerPlugin(AirflowPlugin):
 
 
 def _allow_end_from_trigger() -> None:
-    """Airflow refuses to load a DAG with `end_from_trigger` while there is any listener, as it would miss
-    that task's end. Our sweep does not miss it, so our listener alone must not cost anyone a DAG.
+    """Hide our listener from Airflow's `has_listeners`.
+
+    Airflow refuses to load a DAG with `end_from_trigger` while there is any listener, which would miss
+    that task's end. Our sweep does not miss it, so our listener alone must not stop a DAG from loading.
     """
     from airflow.listeners.listener import ListenerManager
 

@@ -1,8 +1,8 @@
-"""This process's recorder, and a sensor's way to the store."""
+"""This process's recorder, and a sensor's channel to the store."""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from pipeledger.config.loading import load_settings
@@ -23,7 +23,7 @@ _read_at = 0.0
 
 
 def recorder() -> Recorder:
-    """Follow edits to the config, without reading it for every hook."""
+    """Return the recorder. It picks up edits to the config, without reading the file for every hook."""
     global _recorder, _options, _read_at
     options = airflow_options()
     if _recorder is None or options != _options or time.monotonic() - _read_at > _CONFIG_SECONDS:
@@ -38,9 +38,6 @@ def recorder() -> Recorder:
 def open_channel(access: "Access" = "migrate") -> "Iterator[Channel]":
     from pipeledger.delivery.channel import Channel  # parsing a DAG file needs none of this
 
-    channel = Channel(recorder(), access)
-    channel.recorder.warn_of_config()
-    try:
+    with closing(Channel(recorder(), access)) as channel:
+        channel.recorder.warn_of_config()
         yield channel
-    finally:
-        channel.close()

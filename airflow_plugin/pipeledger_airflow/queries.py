@@ -17,14 +17,14 @@ from sqlalchemy import and_, column, func, literal_column, or_, select, table, u
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import Presence
-from pipeledger_airflow.dags import Dag, Graph, graph_from_json
+from pipeledger_airflow.dags import Dag, TaskGraph, graph_from_json
 from pipeledger_airflow.records import FINISHED_RUN_STATES, RUNNING_TASK_STATES, DagRun, TaskRow
 from pipeledger_airflow.versions import IS_AIRFLOW_2
 
 
 def _table(name: str, *columns: str) -> Any:
     times = ("_at", "_date", "_end", "_updated")
-    return table(name, *(column(one, UtcDateTime if one.endswith(times) else None) for one in columns))
+    return table(name, *(column(field, UtcDateTime if field.endswith(times) else None) for field in columns))
 
 
 _TASK_COLUMNS = TaskRow._fields[:-1]
@@ -43,7 +43,7 @@ def read_runs(connection: Connection, ids: Collection[int]) -> list[DagRun]:
 
 
 def read_tasks(connection: Connection, run_ids: Collection[int]) -> dict[int, list[TaskRow]]:
-    """One statement, so that a try which moves to the history meanwhile is seen exactly once."""
+    """Read the runs' tries in one statement, so that one that moves to the history meanwhile is seen exactly once."""
     parts = [
         select(_RUNS.c.id, *(source.c[name] for name in _TASK_COLUMNS), literal_column(is_history))
         .select_from(_joined(source))
@@ -80,7 +80,7 @@ def newest_run_ids(connection: Connection, count: int) -> set[int]:
 
 
 def finished_run_ids(connection: Connection, since: datetime | None) -> Sequence[int]:
-    """Newest first."""
+    """Return the ids of the finished runs, newest first."""
     query = select(_RUNS.c.id).where(_RUNS.c.state.in_(FINISHED_RUN_STATES)).order_by(_RUNS.c.id.desc())
     if since:
         query = query.where(func.coalesce(_RUNS.c.end_date, _RUNS.c.updated_at) >= since)
@@ -105,7 +105,7 @@ def newest_versions(connection: Connection, dag_ids: Collection[str]) -> dict[st
     return {dag_id: dag_hash for dag_id, dag_hash in connection.execute(query).all()}  # noqa: C416
 
 
-def read_graph(connection: Connection, dag_id: str, dag_hash: str) -> Graph | None:
+def read_graph(connection: Connection, dag_id: str, dag_hash: str) -> TaskGraph | None:
     stored = _SERIALIZED.c
     query = select(stored.data, stored.data_compressed).where(stored.dag_id == dag_id, stored.dag_hash == dag_hash)
     plain, compressed = connection.execute(query.limit(1)).first() or (None, None)

@@ -12,7 +12,7 @@ from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import Event, PipelinesListed
 from pipeledger.model.times import utc_now
 from pipeledger_airflow import queries
-from pipeledger_airflow.dags import Dag, Graph
+from pipeledger_airflow.dags import Dag, TaskGraph
 from pipeledger_airflow.records import DagRun, reconcile
 
 #: Runs for each query.
@@ -21,7 +21,7 @@ BATCH_RUNS = 100
 
 @contextmanager
 def airflow_database() -> Iterator[Connection]:
-    """Keep it brief: on SQLite, a reader can hold up the scheduler."""
+    """Connect to Airflow's database. Hold it briefly: on SQLite, a reader can block the scheduler."""
     if settings.engine is None:
         raise ConfigError("This process may not read Airflow's database. Run it where the scheduler runs.")
     try:
@@ -38,7 +38,7 @@ class Reader:
     def __init__(self) -> None:
         self.dags: Mapping[str, Dag] = {}
         self._dags_read_at = utc_now()
-        self._graphs: dict[str, tuple[str, Graph | None]] = {}
+        self._graphs: dict[str, tuple[str, TaskGraph | None]] = {}
 
     def read_dags(self) -> None:
         self._dags_read_at = utc_now()
@@ -58,7 +58,7 @@ class Reader:
         with airflow_database() as connection:
             runs = queries.read_runs(connection, ids)
             tasks = queries.read_tasks(connection, ids)
-            # A run that was cleared between the two queries would get the wrong tasks. A later sweep has it.
+            # A run that was cleared between the two queries would get the wrong tasks. A later sweep picks it up.
             after = set(map(_execution, queries.read_runs(connection, ids)))
             runs = [run for run in runs if _execution(run) in after]
             self._read_graphs(connection, {run.dag_id for run in runs if run.is_finished})

@@ -1,4 +1,4 @@
-"""Airflow's own record of a run, as events."""
+"""Translates Airflow's own record of a run into events."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from pipeledger.model.events import (
 )
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.model.times import EARLIEST, latest
-from pipeledger_airflow.dags import Dag, Graph
+from pipeledger_airflow.dags import Dag, TaskGraph
 from pipeledger_airflow.versions import log_url, run_url
 
 FINISHED_RUN_STATES = ("success", "failed")
@@ -80,27 +80,27 @@ def run_started(run: DagRun) -> list[Event]:
 
 
 def reconcile(
-    run: DagRun, rows: Sequence[TaskRow], dag: Dag, graph: Graph | None, changed_since: datetime | None = None
+    run: DagRun, rows: Sequence[TaskRow], dag: Dag, graph: TaskGraph | None, changed_since: datetime | None = None
 ) -> list[Event]:
-    """Return a finished run whole, or the tries that a run in flight has ended.
+    """Return all the events of a finished run, or the tries that have ended in a running one.
 
     With `changed_since`, tries of earlier executions that were marked since then are corrected too.
     """
     key, url = run_key(run.dag_id, run.run_id, run.clear_number), run_url(run.dag_id, run.run_id)
     earlier_key = run_key(run.dag_id, run.run_id, run.clear_number - 1)
     began_at = _execution_began_at(run)
-    # One time for the whole record, so that a later reading replaces all of it.
+    # One timestamp for the whole record, so that a later read replaces all of it.
     reported_at = latest(run.updated_at, run.end_date, *(row.changed_at for row in rows)) or EARLIEST
     events = run_started(run)
     for row, attempt in _attempts(rows, began_at, run.is_finished):
         is_own = (row.changed_at if attempt == 0 else row.start_date or row.changed_at) >= began_at
-        is_news = changed_since is not None and row.changed_at >= changed_since
+        has_changed = changed_since is not None and row.changed_at >= changed_since
         # Until its run ends, a state that was given without a try can be cleared with no trace.
         is_lasting = attempt > 0 or run.is_finished
-        if is_own and is_lasting and (run.is_finished or is_news):
+        if is_own and is_lasting and (run.is_finished or has_changed):
             at = reported_at if run.is_finished else row.changed_at
             events.append(_report(key, url, row, attempt, at))
-        elif not is_own and is_news and not row.is_history and (attempt > 0 or run.clear_number == 1):
+        elif not is_own and has_changed and not row.is_history and (attempt > 0 or run.clear_number == 1):
             events.append(_report(earlier_key, url, row, attempt, row.changed_at, is_guess=True))
     if run.is_finished:
         events.append(_finished(run, key, url, reported_at, dag, graph, {row.task_id for row in rows}))
@@ -108,14 +108,15 @@ def reconcile(
 
 
 def _execution_began_at(run: DagRun) -> datetime:
-    """Clearing a finished run resets its start. The tasks that were not cleared stay with the old execution."""
+    """Return when the run's latest execution began."""
+    # Clearing a finished run resets its start. The tasks that were not cleared stay with the old execution.
     if run.clear_number == 0:
         return EARLIEST
     return min(filter(None, (run.queued_at, run.start_date)), default=EARLIEST)
 
 
 def _attempts(rows: Sequence[TaskRow], began_at: datetime, is_finished: bool) -> Iterator[tuple[TaskRow, int]]:
-    """Pair each row that has come to an end with its attempt number."""
+    """Pair each row that has ended with its attempt number."""
     # A history row with no try is a state that a clear has since withdrawn.
     history = {row[:3]: row for row in rows if row.is_history and row.try_number}
     for row in history.values():
@@ -135,20 +136,15 @@ def _attempts(rows: Sequence[TaskRow], began_at: datetime, is_finished: bool) ->
 def _report(
     key: RunKey, url: str, row: TaskRow, attempt: int, at: datetime, *, is_guess: bool = False
 ) -> AttemptReported:
-    outcome = Outcome(
-        _STATUSES.get(row.state, "SKIPPED"),
-        row.state or "none",
-        row.start_date,
-        row.end_date,
-        log_url(url, row.task_id, row.map_index, attempt),
-    )
+    status, link = _STATUSES.get(row.state, "SKIPPED"), log_url(url, row.task_id, row.map_index, attempt)
+    outcome = Outcome(status, row.state or "none", row.start_date, row.end_date, link)
     return AttemptReported(
         key, row.task_id, attempt, "orchestrator", at, outcome, map_key(row.map_index), execution_is_guess=is_guess
     )
 
 
 def _finished(
-    run: DagRun, key: RunKey, url: str, reported_at: datetime, dag: Dag, graph: Graph | None, tasks: set[str]
+    run: DagRun, key: RunKey, url: str, reported_at: datetime, dag: Dag, graph: TaskGraph | None, tasks: set[str]
 ) -> RunFinished:
     declaration, _ = dag.declaration()
     return RunFinished(
@@ -164,11 +160,11 @@ def _finished(
         terminal_nodes=graph.terminal_among(tasks) if graph else None,
         owner=declaration.owner,
         layer=declaration.layer,
-        failure=_time_out(run, graph),
+        failure=_timeout_failure(run, graph),
     )
 
 
-def _time_out(run: DagRun, graph: Graph | None) -> Failure | None:
+def _timeout_failure(run: DagRun, graph: TaskGraph | None) -> Failure | None:
     # Airflow keeps no reason for a run's failure, but this one can be worked out.
     if run.state != "failed" or not (graph and graph.timeout and run.start_date and run.end_date):
         return None

@@ -16,7 +16,7 @@ from pipeledger_airflow.scheduler import is_scheduler
 
 
 def report_run(dag_run: Any) -> list[Event]:
-    """Read the run now: once it is cleared, Airflow's database no longer has this execution."""
+    """Return the run's events. Read it now: once it is cleared, Airflow's database no longer has this execution."""
     # The API server's hooks come with no DAG. The sweep reads what they changed.
     if getattr(dag_run, "dag", None) is None or (dag := dag_from_object(dag_run.dag)).is_ignored:
         return []

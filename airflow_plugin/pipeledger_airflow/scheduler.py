@@ -1,4 +1,4 @@
-"""Tells the scheduler from Airflow's other processes, and keeps a courier beside it."""
+"""Detects whether this process is the scheduler, and keeps a courier running beside it."""
 
 import inspect
 import os
@@ -17,7 +17,8 @@ _supervisor: "subprocess.Popen[bytes] | None" = None
 
 
 def is_starting_scheduler(component: object) -> bool:
-    """A job has no type yet, and a forked task inherits argv and the outer frames. The innermost command tells."""
+    """Return whether the innermost Airflow command on the stack is the scheduler's."""
+    # A job has no type yet, and a forked task inherits argv and the outer frames.
     frame = inspect.currentframe() if type(component).__name__ == "Job" else None
     while frame:
         module = frame.f_globals.get("__name__", "")
@@ -37,7 +38,7 @@ def become_scheduler() -> None:
 
 
 def keep_courier() -> None:
-    """A child process rather than a thread: the scheduler forks, and a lock held then can hang a task."""
+    """Keep a courier running in a child process. The scheduler forks, so a thread's held lock could hang a task."""
     global _supervisor
     if is_scheduler() and (_supervisor is None or _supervisor.poll() is not None):
         command = ["-P", "-m", "pipeledger.delivery.supervisor", str(os.getpid()), "pipeledger_airflow.courier"]

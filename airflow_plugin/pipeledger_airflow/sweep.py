@@ -1,4 +1,4 @@
-"""Finds in Airflow's database what no hook reported, and what changed after a hook did."""
+"""Polls Airflow's database for what no hook reported, and for what changed after a hook did."""
 
 import json
 import time
@@ -25,8 +25,8 @@ _IMPORT_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Cursor:
-    """Kept in the store, so that a scheduler on a new host goes on where the last one stopped."""
+class SweepCursor:
+    """How far the sweep has read. It is in the store, so that a scheduler on a new host can resume from it."""
 
     swept_to: str
     import_since: str | None = None
@@ -35,13 +35,13 @@ class Cursor:
 
 
 class Sweep:
-    """Each call looks at the newest and the running runs. Now and then it looks at all of them."""
+    """Each call checks the newest and the running runs. Periodically, one checks all runs."""
 
     def __init__(self) -> None:
         self._reader = Reader()
         self._started_at = utc_now()
         self._channel: Channel | None = None
-        self._cursor = Cursor(self._started_at.isoformat())
+        self._cursor = SweepCursor(self._started_at.isoformat())
         self._full_sweep_at = self._check_in_at = 0.0
 
     def __call__(self, channel: Channel) -> None:
@@ -58,15 +58,15 @@ class Sweep:
             self._sweep_recent(channel)
         self._swept_to = started_at
         self._import(channel)
-        # A check-in tells the ticks that nothing from this source is still on its way.
+        # A check-in lets the ticks know that this source has no events left to deliver.
         if time.monotonic() >= self._check_in_at and channel.collect():
             channel.backend.check_in("airflow", json.dumps(asdict(self._cursor)))
             self._check_in_at = time.monotonic() + _CHECK_IN_SECONDS
 
     def _start_over(self, channel: Channel) -> None:
-        """A changed config may name another store or project, which has a cursor of its own."""
+        """Load the stored cursor. A changed config may name another store or project, which has its own."""
         stored = json.loads(channel.backend.read_cursor("airflow") or "{}")
-        self._cursor = Cursor(
+        self._cursor = SweepCursor(
             stored.get("swept_to") or self._started_at.isoformat(),
             stored.get("import_since"),
             stored.get("imported_down_to"),
@@ -112,7 +112,7 @@ class Sweep:
             channel.deliver_directly(self._reader.runs(newest_first[start : start + BATCH_RUNS], since))
 
     def _import(self, channel: Channel) -> None:
-        """Take a little of the history at a time, so that live runs never wait for it."""
+        """Import a little of the history at a time, so that live runs never wait for it."""
         wanted = read_option("import_since")
         if wanted != self._cursor.import_since:
             self._cursor = replace(self._cursor, import_since=wanted, imported_down_to=None)
@@ -127,7 +127,8 @@ class Sweep:
         if self._to_import is None:
             with airflow_database() as connection:
                 done_from = self._cursor.imported_down_to or float("inf")
-                self._to_import = [one for one in queries.finished_run_ids(connection, since) if one < done_from]
+                ids = queries.finished_run_ids(connection, since)
+                self._to_import = [run_id for run_id in ids if run_id < done_from]
         stop_at = time.monotonic() + _IMPORT_SECONDS
         while self._to_import and time.monotonic() < stop_at:
             batch = self._to_import[:BATCH_RUNS]

@@ -14,7 +14,7 @@ _TEMPORARY_RUN = "__airflow_temporary_run_"
 
 
 def is_recorded(task_instance: Any) -> bool:
-    """`airflow tasks test` leaves no trace in Airflow, so it leaves none here."""
+    """Return whether to record this attempt. `airflow tasks test` leaves no trace in Airflow, so none here."""
     if getattr(task_instance, "test_mode", False) or task_instance.run_id.startswith(_TEMPORARY_RUN):
         return False
     dag = getattr(getattr(task_instance, "task", None), "dag", None)
@@ -22,7 +22,7 @@ def is_recorded(task_instance: Any) -> bool:
 
 
 def report_task(task_instance: Any, state: str | None, error: object, detail: Detail) -> AttemptReported:
-    """With no state, the attempt goes on elsewhere, as after a deferral."""
+    """Build an attempt's report. With no state, the attempt continues elsewhere, as after a deferral."""
     now = utc_now()
     dag_id, run_id, task_id = task_instance.dag_id, task_instance.run_id, task_instance.task_id
     index = -1 if task_instance.map_index is None else task_instance.map_index

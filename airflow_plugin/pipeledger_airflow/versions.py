@@ -35,7 +35,7 @@ def authoring_class(name: str) -> Any:
 
 
 def mask_secrets(text: str) -> str:
-    """Hide the passwords and variables that Airflow has handed to this process."""
+    """Mask the passwords and variables that Airflow has given this process."""
     for name in _MASKER_MODULES:
         # A masker that was never imported, or never set up, knows no secret.
         if redact := getattr(sys.modules.get(name), "__dict__", {}).get("redact"):

@@ -1,1 +1,1 @@
-"""Lineage that a task gives away by running, with no change to its DAG."""
+"""Lineage that is captured while a task runs, with no change to its DAG."""

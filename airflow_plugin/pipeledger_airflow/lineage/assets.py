@@ -38,7 +38,7 @@ def hook_detail(inputs: Iterable[Any], outputs: Iterable[Any]) -> Detail:
 
 
 def _name(entity: Any) -> str | None:
-    """Assets have a URI; the older lineage entities have a URL, or a database and a name."""
+    """Return a dataset's name: an asset's URI, or an older lineage entity's URL or database and name."""
     kind = type(entity).__name__
     if kind == "Table":
         return f"{entity.database}.{entity.name}"
@@ -51,19 +51,19 @@ def _name(entity: Any) -> str | None:
 def _resolved(event: Any) -> list[tuple[str, Any]]:
     """Return the assets that the task attached to an alias."""
     if hasattr(event, "dataset_alias_events"):
-        return [(one["dest_dataset_uri"], one["extra"]) for one in event.dataset_alias_events]
-    return [(one.dest_asset_key.uri, one.extra) for one in getattr(event, "asset_alias_events", ())]
+        return [(entry["dest_dataset_uri"], entry["extra"]) for entry in event.dataset_alias_events]
+    return [(entry.dest_asset_key.uri, entry.extra) for entry in getattr(event, "asset_alias_events", ())]
 
 
 def _output(node: Node, name: str, extra: Mapping[str, Any] | None) -> None:
     values = {str(key).lower(): value for key, value in (extra or {}).items()}
 
-    # An extra is free-form, so a key of another meaning is passed over without a warning.
+    # An extra is free-form, so a value of another type is ignored without a warning.
     def first(keys: Iterable[str], kind: Any) -> Any:
         found = (values.get(key) for key in keys)
-        return next((one for one in found if isinstance(one, kind) and not isinstance(one, bool)), None)
+        return next((value for value in found if isinstance(value, kind) and not isinstance(value, bool)), None)
 
     columns = first(_COLUMNS, Mapping | list)
-    if isinstance(columns, list) and all(isinstance(one, Mapping) and "name" in one for one in columns):
-        columns = {one["name"]: one.get("type", "") for one in columns}
+    if isinstance(columns, list) and all(isinstance(column, Mapping) and "name" in column for column in columns):
+        columns = {column["name"]: column.get("type", "") for column in columns}
     node.output(name, rows=first(_ROWS, int), byte_count=first(_BYTES, int), columns=columns or None)

@@ -1,4 +1,4 @@
-"""Gathers a task's lineage from every source. A task that has none pays for no import and no thread."""
+"""Gathers a task's lineage from every source. For a task that has none, nothing is imported and no thread starts."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,22 +26,22 @@ _SQL_READERS = (
 
 
 def capture(task_instance: Any, has_succeeded: bool) -> list[Detail]:
-    """Return what each source says, the most trusted last. One that fails costs the others nothing."""
+    """Return the lineage from each source, the most trusted last. A source that fails does not affect the others."""
     task, found = task_instance.task, []
-    with _harmless():
+    with _never_raises():
         found.append(_dependencies(task))
-    with _harmless():
+    with _never_raises():
         collected = take_hook_lineage()
         found.append(hook_detail(collected.inputs, collected.outputs))
         if has_succeeded and (collected.statements or _has_facets(task)):
-            found += _in_time(partial(_ask_databases, task_instance, collected.statements))
-    with _harmless():
+            found += _with_timeout(partial(_read_sql_lineage, task_instance, collected.statements))
+    with _never_raises():
         found.append(declared_detail(task_instance))
     return [detail for detail in found if detail]
 
 
 def load_sql_readers() -> None:
-    """Importing them takes most of the time that SQL lineage costs, so a process that forks tasks does it once."""
+    """Import the SQL parsers. That is most of SQL lineage's cost, so a process that forks tasks does it once."""
     for name in _SQL_READERS if _seconds_allowed() > 0 else ():
         with suppress(ImportError):
             import_module(name)
@@ -51,7 +51,7 @@ def _seconds_allowed() -> float:
     return float(read_option("lineage_timeout") or _DEFAULT_SECONDS)
 
 
-def _harmless() -> Any:
+def _never_raises() -> Any:
     return never_raises("airflow_lineage", recorder)
 
 
@@ -66,27 +66,28 @@ def _has_facets(task: Any) -> bool:
     return any(hasattr(task, f"get_openlineage_facets_on_{moment}") for moment in ("start", "complete"))
 
 
-def _ask_databases(task_instance: Any, statements: Any, keep: Callable[[Detail], None]) -> None:
+def _read_sql_lineage(task_instance: Any, statements: Any, keep: Callable[[Detail], None]) -> None:
     from pipeledger_airflow.lineage.operators import operator_detail, own_statements
     from pipeledger_airflow.lineage.statements import statement_details
 
     from_operator = Detail()
-    with _harmless():
+    with _never_raises():
         from_operator = operator_detail(task_instance)
         keep(from_operator)
-    with _harmless():
+    with _never_raises():
         for detail in statement_details(statements or own_statements(task_instance.task), from_operator):
             keep(detail)
 
 
-def _in_time(work: Callable[[Callable[[Detail], None]], None]) -> list[Detail]:
-    """A database may hang. A thread also has its own scoped session, so the task's stays open."""
+def _with_timeout(work: Callable[[Callable[[Detail], None]], None]) -> list[Detail]:
+    """Run `work` in a thread, since a database may hang, and return what it has found by the time-out."""
+    # A thread also has its own scoped session, so the task's stays open.
     seconds = _seconds_allowed()
     found: list[Detail] = []
     if seconds > 0:
         call = BackgroundCall(partial(copy_context().run, work, found.append), "pipeledger-lineage")
         if call.wait(seconds):
-            with _harmless():
+            with _never_raises():
                 call.result()
         else:
             problem = f"A task's SQL lineage took over {seconds:g} s, and was left out."

@@ -8,8 +8,8 @@ from typing import Any
 _COLLECTOR_MODULES = ("airflow.sdk.lineage", "airflow.lineage.hook")
 
 
-class CollectorSwitch:
-    """Airflow collects nothing until some plugin registers a reader. It never calls one."""
+class PlaceholderReader:
+    """A placeholder lineage reader. Airflow collects nothing until a plugin registers one, and never calls it."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def take_hook_lineage() -> HookLineage:
 
 
 def _collector_in_use() -> Any:
-    """Making a collector loads every provider, so only one that a hook has made is looked at."""
+    """Return the collector only if a hook has created it, since creating one loads every provider."""
     for name in _COLLECTOR_MODULES:
         members = getattr(sys.modules.get(name), "__dict__", {})
         getter: Any = members.get("get_hook_lineage_collector")

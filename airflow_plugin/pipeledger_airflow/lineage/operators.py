@@ -1,4 +1,4 @@
-"""What an operator says of itself in OpenLineage's terms. It needs Airflow's OpenLineage provider."""
+"""An operator's own OpenLineage facets. This needs Airflow's OpenLineage provider."""
 
 from dataclasses import replace
 from importlib.util import find_spec
@@ -8,22 +8,22 @@ from pipeledger.model.events import Detail
 from pipeledger.openlineage.facets import detail_from
 from pipeledger_airflow.lineage.collector import Statement
 
-# Asked on completion, these send OpenLineage events of their own, which would then be sent twice.
+# When asked for facets on completion, these send OpenLineage events of their own, which would then be sent twice.
 _EMITTERS = ("airflow.providers.databricks.", "airflow.providers.dbt.cloud.")
 
 
 def operator_detail(task_instance: Any) -> Detail:
     task = task_instance.task
-    lineage = _ask(task, task_instance) if find_spec("airflow.providers.openlineage") else None
+    lineage = _facets_of(task, task_instance) if find_spec("airflow.providers.openlineage") else None
     if not (lineage and (lineage.inputs or lineage.outputs)):
         return Detail()
     from openlineage.client.serde import Serde
 
-    detail = detail_from(*([Serde.to_dict(one) for one in side] for side in (lineage.inputs, lineage.outputs)))
+    detail = detail_from(*([Serde.to_dict(item) for item in side] for side in (lineage.inputs, lineage.outputs)))
     if _is_sql(task) and len(detail.outputs) > 1:
-        # The provider gives each table that a script writes the edges of them all. Its SQL says more.
+        # The provider gives each table that a script writes the edges of them all. Parsing the SQL is more precise.
         inputs = () if find_spec("sqlglot") else None
-        outputs = (replace(one, inputs=inputs, column_edges=()) for one in detail.outputs)
+        outputs = (replace(output, inputs=inputs, column_edges=()) for output in detail.outputs)
         return replace(detail, outputs=tuple(outputs))
     return detail
 
@@ -35,7 +35,7 @@ def own_statements(task: Any) -> list[Statement]:
     return [Statement(task.get_db_hook(), text, None, None, None) for text in texts if isinstance(text, str)]
 
 
-def _ask(task: Any, task_instance: Any) -> Any:
+def _facets_of(task: Any, task_instance: Any) -> Any:
     may_emit = _is_sql(task) or any(kind.__module__.startswith(_EMITTERS) for kind in type(task).__mro__)
     if hasattr(task, "get_openlineage_facets_on_complete") and not may_emit:
         return task.get_openlineage_facets_on_complete(task_instance)

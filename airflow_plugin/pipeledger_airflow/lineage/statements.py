@@ -28,7 +28,7 @@ class _Database:
 
 
 def statement_details(statements: Sequence[Statement], known: Detail) -> Iterator[Detail]:
-    """`known` is what the operator has said already, which may include the tables' columns."""
+    """Yield each statement's lineage. `known` is what the operator reported, which may include tables' columns."""
     if not statements:
         return
     if find_spec("sqlglot") is None:
@@ -73,7 +73,7 @@ def _database_of(hook: Any) -> _Database | None:
         with closing(hook.get_conn()) as opened:
             path = opened.execute("PRAGMA database_list").fetchone()[2]
         return _Database(f"sqlite://{path}", "sqlite", file=Path(path)) if path else None
-    # The provider's own answer makes our names equal those in other tools' OpenLineage events.
+    # Using the provider's namespace makes our dataset names match those in other tools' OpenLineage events.
     with suppress(ImportError, AttributeError):
         info = hook.get_openlineage_database_info(connection)
         namespace = f"{info.scheme}://{info.authority}" if info.authority else info.scheme

@@ -10,7 +10,7 @@ PREFIX = "/pipeledger"
 
 
 def ui_attributes() -> dict[str, Any]:
-    """Return the plugin's attributes. Only a web server pays for importing the pages."""
+    """Return the plugin's UI attributes. Only a web server imports the pages."""
     if IS_AIRFLOW_2:
         if "airflow.www.app" not in sys.modules and "webserver" not in sys.argv:
             return {}

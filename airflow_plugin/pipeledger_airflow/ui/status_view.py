@@ -16,12 +16,12 @@ _PAGE = """
 <table class="table table-striped" id="pipeledger">
   <tr><th>State</th><th>DAG</th><th>Last run</th><th>Success, 7 days</th>
     <th>SLA</th><th>Due</th><th>Owner</th><th>Error</th></tr>
-  {% for one in pipelines %}
-  <tr class="{{ 'danger' if one.state in ('BREACHED', 'FAILED') else '' }}">
-    <td>{{ one.state }}</td><td>{{ one.pipeline_name }}</td><td>{{ ago(one.last_run_at) or 'never' }}</td>
-    <td>{{ percent(one.success_rate_7d) or '' }}</td><td>{{ one.sla.promise if one.sla else '' }}</td>
-    <td>{{ ago(one.sla.due_at) if one.sla else '' }}</td><td>{{ one.owner or '' }}</td>
-    <td>{{ one.error_summary or '' }}</td>
+  {% for row in pipelines %}
+  <tr class="{{ 'danger' if row.state in ('BREACHED', 'FAILED') else '' }}">
+    <td>{{ row.state }}</td><td>{{ row.pipeline_name }}</td><td>{{ ago(row.last_run_at) or 'never' }}</td>
+    <td>{{ percent(row.success_rate_7d) or '' }}</td><td>{{ row.sla.promise if row.sla else '' }}</td>
+    <td>{{ ago(row.sla.due_at) if row.sla else '' }}</td><td>{{ row.owner or '' }}</td>
+    <td>{{ row.error_summary or '' }}</td>
   </tr>
   {% endfor %}
 </table>
@@ -34,13 +34,9 @@ def menu_entry() -> dict[str, Any]:
     # Airflow 3 has none of these modules.
     builder, auth = import_module("flask_appbuilder"), import_module("airflow.www.auth")
     guarded = builder.expose("/")(auth.has_access_view()(index))
-    members = {
-        "route_base": "/pipeledger",
-        "default_view": "index",
-        "index": guarded,
-        "class_permission_name": "Website",
-    }
-    view = type("Pipeledger", (builder.BaseView,), members | {"base_permissions": ["can_read"]})
+    members = {"route_base": "/pipeledger", "default_view": "index", "index": guarded}
+    permissions = {"class_permission_name": "Website", "base_permissions": ["can_read"]}
+    view = type("Pipeledger", (builder.BaseView,), members | permissions)
     return {"name": "Pipeledger", "category": "Browse", "view": view()}
 
 
@@ -52,13 +48,11 @@ def index(view: Any) -> Any:
     pipelines, problem, now = [], None, utc_now()
     try:
         with open_channel("existing") as channel:
-            pipelines = dag_statuses(
-                channel, manager.get_permitted_dag_ids(methods=["GET"], user=manager.get_user()), now
-            )
+            dag_ids = manager.get_permitted_dag_ids(methods=["GET"], user=manager.get_user())
+            pipelines = dag_statuses(channel, dag_ids, now)
     except PipeledgerError as error:
         problem = str(error)
-    frame = {"base_template": view.appbuilder.base_template, "appbuilder": view.appbuilder}
-    spelling = {"ago": partial(formatting.ago, now=now), "percent": formatting.percent}
-    return import_module("flask").render_template_string(
-        _PAGE, pipelines=pipelines, problem=problem, **frame, **spelling
-    )
+    layout = {"base_template": view.appbuilder.base_template, "appbuilder": view.appbuilder}
+    filters = {"ago": partial(formatting.ago, now=now), "percent": formatting.percent}
+    render = import_module("flask").render_template_string
+    return render(_PAGE, pipelines=pipelines, problem=problem, **layout, **filters)
