@@ -1,4 +1,4 @@
-"""Materializations, observations and checks, as outputs and details."""
+"""Translates materializations, observations and checks into outputs and details."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from dagster import DagsterEventType as Kind
 from pipeledger.model.events import Alias, Detail, FailedCheck, Output, Scalar
 from pipeledger.model.ids import DatasetId
 from pipeledger_dagster import metadata
-from pipeledger_dagster.catalog import Catalog
+from pipeledger_dagster.catalog import RepoCatalog
 from pipeledger_dagster.failures import failed_check
 from pipeledger_dagster.metadata import count_in, dataset_of
 from pipeledger_dagster.steps import event_in, time_of
@@ -20,15 +20,15 @@ _PARENT_TAG = "dagster/input_data_version/"
 _PARTITION_ROWS = "dagster/partition_row_count"
 
 
-def output_of(record: dg.EventLogRecord, catalog: Catalog) -> Output:
+def output_of(record: dg.EventLogRecord, catalog: RepoCatalog) -> Output:
     event = _asset_event(record)
-    key, said, is_write = event.asset_key, event.metadata, isinstance(event, dg.AssetMaterialization)
-    rows = count_in(said, _PARTITION_ROWS) if event.partition else None
-    column_edges = metadata.column_edges_in(said) or metadata.column_edges_in(catalog.metadata_of(key))
+    key, values, is_write = event.asset_key, event.metadata, isinstance(event, dg.AssetMaterialization)
+    rows = count_in(values, _PARTITION_ROWS) if event.partition else None
+    column_edges = metadata.column_edges_in(values) or metadata.column_edges_in(catalog.metadata_of(key))
     return Output(
         dataset_of(key),
-        rows=count_in(said, "dagster/row_count") if rows is None else rows,
-        columns=metadata.columns_in(said),
+        rows=count_in(values, "dagster/row_count") if rows is None else rows,
+        columns=metadata.columns_in(values),
         partition=event.partition and str(event.partition),
         kind="write" if is_write else "observation",
         at=time_of(record.timestamp),
@@ -36,7 +36,7 @@ def output_of(record: dg.EventLogRecord, catalog: Catalog) -> Output:
         is_committed=True,
         inputs=_parents(event) if is_write else (),
         column_edges=column_edges if is_write else (),
-        updated_at=None if is_write else metadata.updated_at_in(said),
+        updated_at=None if is_write else metadata.updated_at_in(values),
     )
 
 
@@ -48,18 +48,19 @@ def aliases_of(record: dg.EventLogRecord) -> tuple[Alias, ...]:
     return tuple(Alias(dataset, other) for other in others if other and other != dataset)
 
 
-def detail_from(records: Sequence[dg.EventLogRecord], catalog: Catalog, *, is_range: bool) -> Detail:
-    """Gather what one attempt said of its assets. `is_range` marks a run of many partitions at once."""
-    told = [record for record in records if event_in(record).event_type in DATASET_EVENTS]
-    outputs = [output_of(record, catalog) for record in told]
+def detail_from(records: Sequence[dg.EventLogRecord], catalog: RepoCatalog, *, is_range: bool) -> Detail:
+    """Gather what one attempt reported about its assets. `is_range` marks a run of many partitions at once."""
+    reported = [record for record in records if event_in(record).event_type in DATASET_EVENTS]
+    outputs = [output_of(record, catalog) for record in reported]
     if is_range:
-        exact = {dataset_of(event.asset_key) for event in map(_asset_event, told) if _PARTITION_ROWS in event.metadata}
+        events = map(_asset_event, reported)
+        exact = {dataset_of(event.asset_key) for event in events if _PARTITION_ROWS in event.metadata}
         outputs = list(_counting_rows_once(outputs, exact))
     return Detail(
         inputs=tuple(sorted({parent for output in outputs for parent in output.inputs or ()})),
         outputs=tuple(outputs),
-        metrics=tuple(_metrics(told).items()),
-        aliases=_unshared({alias: None for record in told for alias in aliases_of(record)}),
+        metrics=tuple(_metrics(reported).items()),
+        aliases=_unshared({alias: None for record in reported for alias in aliases_of(record)}),
         failed_checks=tuple({check.name: check for check in _failed_checks(records)}.values()),
     )
 
@@ -71,14 +72,14 @@ def _asset_event(record: dg.EventLogRecord) -> dg.AssetMaterialization | dg.Asse
 
 
 def _parents(event: dg.AssetMaterialization | dg.AssetObservation) -> tuple[DatasetId, ...] | None:
-    """Return None for a write that an op reported itself: Dagster does not know what that was made from."""
+    """Return the upstream assets, or None for a write that an op reported itself, of which Dagster knows none."""
     tags = event.tags or {}
     parents = [dataset_of(tag.removeprefix(_PARENT_TAG)) for tag in tags if tag.startswith(_PARENT_TAG)]
     return tuple(sorted(parents)) if parents or "dagster/code_version" in tags else None
 
 
 def _counting_rows_once(outputs: Iterable[Output], exact: set[DatasetId]) -> Iterator[Output]:
-    """Dagster copies one output's metadata onto each of its partitions. The last keeps the count."""
+    """Keep the row count on the last partition only, where Dagster copied one output's metadata onto each."""
     groups = defaultdict(list)
     for output in outputs:
         groups[output.dataset, output.kind].append(output)

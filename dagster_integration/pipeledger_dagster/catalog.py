@@ -14,7 +14,7 @@ from pipeledger_dagster.periods import period_end
 
 
 @dataclass(frozen=True, eq=False)
-class Catalog:
+class RepoCatalog:
     location: str = ""
     #: The location, and the repository if that has a name.
     repository: str = ""
@@ -32,7 +32,7 @@ class Catalog:
 
     def shared_group(self, keys: Collection[dg.AssetKey]) -> str | None:
         groups = {self.assets[key].group_name if key in self.assets else None for key in keys}
-        # "default" is Dagster's word for having no group.
+        # "default" is Dagster's name for having no group.
         return groups.pop() if len(groups) == 1 and "default" not in groups else None
 
     def period_end(self, key: dg.AssetKey, partition: str | None) -> datetime | None:
@@ -42,19 +42,19 @@ class Catalog:
 
 
 def is_ad_hoc(job_name: str) -> bool:
-    """Tell the jobs that Dagster makes up, such as __ASSET_JOB, from those that somebody named."""
+    """Return whether Dagster generated this job, as it does __ASSET_JOB, rather than a user naming it."""
     return job_name.startswith(("__ASSET_JOB", "__ephemeral_asset_job__", "__anonymous_asset_job"))
 
 
-def catalog_of(context: dg.SensorEvaluationContext) -> Catalog:
+def catalog_of(context: dg.SensorEvaluationContext) -> RepoCatalog:
     location, label = storage.location_of_sensor(context), storage.repository_of_sensor(context)
     return _catalog(location, label, context.repository_def)
 
 
-# A code server keeps its definitions for life, so they are gone through once.
+# A code server's definitions never change while it runs, so they are read once.
 @lru_cache(maxsize=8)
-def _catalog(location: str, label: str, repository: dg.RepositoryDefinition | None) -> Catalog:
+def _catalog(location: str, label: str, repository: dg.RepositoryDefinition | None) -> RepoCatalog:
     if repository is None:
-        return Catalog(location, label)
+        return RepoCatalog(location, label)
     jobs = {name: repository.get_job(name) for name in repository.job_names if not is_ad_hoc(name)}
-    return Catalog(location, label, jobs, storage.asset_nodes(repository.asset_graph))
+    return RepoCatalog(location, label, jobs, storage.asset_nodes(repository.asset_graph))

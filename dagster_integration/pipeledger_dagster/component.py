@@ -24,7 +24,7 @@ class PipeledgerComponent(dg.Component, dg.Model, dg.Resolvable):
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         settings = {name: getattr(self, name) for name in PipeledgerResource.model_fields}
         if self.config and not self.config.startswith(("~", "${")):
-            # A code server's working directory is no place to look for it.
+            # A code server's working directory is arbitrary, so the path is relative to the component.
             settings["config"] = str(context.path / self.config)
         return pipeledger_definitions(
             PipeledgerResource(**settings),

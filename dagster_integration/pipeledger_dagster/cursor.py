@@ -6,18 +6,18 @@ from pydantic import BaseModel, ValidationError
 
 
 class Gap(BaseModel):
-    """A stretch of Dagster's list of runs that is still to be read, newest first."""
+    """A range of Dagster's list of runs that is still to be read, newest first."""
 
-    #: The last runs passed, the oldest last. Any of them marks the place, should the others be deleted.
+    #: The last runs read, the oldest last. Any of them marks the place, should the others be deleted.
     passed: list[str] = []
-    #: The runs that were the newest when the stretch began.
+    #: The runs that were the newest when the range began.
     known: list[str] = []
-    #: It was there before the first tick, so nothing waits for it.
+    #: It is from before the first tick, so nothing waits for it.
     is_history: bool = False
 
 
-class Watch(BaseModel):
-    """A run that has to be looked at again."""
+class WatchedRun(BaseModel):
+    """A run that has to be read again."""
 
     state: Literal["open", "ended", "unreadable"] = "open"
     #: The storage id and the time of the newest event that was read.
@@ -29,8 +29,8 @@ class Watch(BaseModel):
     started: str | None = None
 
 
-class Position(BaseModel):
-    #: A digest of the settings that decide what is recorded. Other settings mean reading it all again.
+class RecordingCursor(BaseModel):
+    #: A digest of the settings that decide what is recorded. If they change, everything is read again.
     scope: str = ""
     declared: str = ""
     jobs: list[str] = []
@@ -39,13 +39,13 @@ class Position(BaseModel):
 
     newest: list[str] = []
     gaps: list[Gap] = []
-    watched: dict[str, Watch] = {}
+    watched: dict[str, WatchedRun] = {}
     #: Runs that changed before this time, less an overlap, have been read again.
     changes_read_to: float | None = None
     #: The update time of each finished run inside that overlap, as it was read.
     seen: dict[str, float] = {}
 
-    #: Runless events up to the first id are done with, but for those below the second.
+    #: Runless events up to the first id have been read, except for those below the second.
     runless_after: int | None = None
     runless_before: int | None = None
 
@@ -59,8 +59,8 @@ class Position(BaseModel):
     def dump(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
 
-    def adopt(self, other: "Position") -> None:
-        """Take on what a sensor that has stopped left undone."""
+    def adopt(self, other: Self) -> None:
+        """Take over the unfinished work of a sensor that has stopped."""
         self.gaps = [Gap(known=other.newest), *self.gaps, *other.gaps]
         self.watched = other.watched | self.watched
         self.changes_read_to = min(filter(None, (self.changes_read_to, other.changes_read_to)), default=None)

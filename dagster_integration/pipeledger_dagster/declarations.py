@@ -1,4 +1,4 @@
-"""Owners, tags, dependencies and freshness policies, as declarations."""
+"""Translates owners, tags, dependencies and freshness policies into declarations."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -14,41 +14,38 @@ from pipeledger.model.durations import format_duration, parse_duration
 from pipeledger.model.events import DatasetDeclared, DatasetsListed, Event, OwnError, PipelineDeclared
 from pipeledger.model.ids import DatasetId, PipelineId, stable_id
 from pipeledger.model.times import EARLIEST
-from pipeledger_dagster.catalog import Catalog
+from pipeledger_dagster.catalog import RepoCatalog
 from pipeledger_dagster.metadata import dataset_of, table_name_in, uri_in
 
 _PREFIX = "pipeledger/"
 
 
-def declare_location(catalog: Catalog, project: str, at: datetime) -> list[Event]:
+def declare_location(catalog: RepoCatalog, project: str, at: datetime) -> list[Event]:
     events: list[Event] = []
     problems: list[str] = []
     for name, job in sorted(catalog.jobs.items()):
-        declaration, wrong = job_declaration(job)
-        problems += [f"Job {name}: {problem}" for problem in wrong]
+        declaration, errors = job_declaration(job)
+        problems += [f"Job {name}: {problem}" for problem in errors]
         events.append(PipelineDeclared(PipelineId(name, project), "dagster", at, declaration, _tags(job.tags)))
     names = {key: _other_names(node) for key, node in catalog.assets.items()}
     # Assets that share a URI, such as their database's, are still not one dataset.
     uses = Counter(name for others in names.values() for name in others)
     for key, node in sorted(catalog.assets.items(), key=lambda pair: tuple(pair[0].path)):
-        declaration, wrong = asset_declaration(node)
-        problems += [f"Asset {key.to_user_string()}: {problem}" for problem in wrong]
+        declaration, errors = asset_declaration(node)
+        problems += [f"Asset {key.to_user_string()}: {problem}" for problem in errors]
         upstream = tuple(sorted(map(dataset_of, node.parent_keys)))
         others = tuple(sorted(name for name in names[key] if uses[name] == 1))
         tags = _tags({**node.tags, "group": node.group_name})
-        events.append(
-            DatasetDeclared(
-                dataset_of(key), "dagster", at, declaration, upstream, others, tags, catalog.repository, project
-            )
-        )
+        dataset, repository = dataset_of(key), catalog.repository
+        events.append(DatasetDeclared(dataset, "dagster", at, declaration, upstream, others, tags, repository, project))
     datasets = tuple(sorted(map(dataset_of, catalog.assets)))
     events.append(DatasetsListed("dagster", at, datasets, catalog.repository, project))
     return events + [OwnError("dagster_definitions", problem, at, None, project) for problem in problems]
 
 
 @lru_cache(maxsize=8)
-def digest_of(catalog: Catalog, project: str) -> str:
-    """Change whenever `declare_location` has something new to say."""
+def digest_of(catalog: RepoCatalog, project: str) -> str:
+    """Return a digest that changes whenever the result of `declare_location` does."""
     return stable_id(*declare_location(catalog, project, EARLIEST))
 
 
@@ -66,20 +63,20 @@ def job_declaration(job: dg.JobDefinition) -> tuple[Declaration, list[str]]:
 
 def asset_declaration(node: Any) -> tuple[Declaration, list[str]]:
     policy, problems = declaration_from_tags(_policy_tags(node.freshness_policy))
-    tagged, wrong = _from_tags(node.tags, node.metadata)
+    tagged, errors = _from_tags(node.tags, node.metadata)
     if tagged.freshness_sla or tagged.due_by:
         policy = Declaration()
     own = replace(policy, owner=join_owners(node.owners), description=node.description)
-    return tagged.over(own), problems + wrong
+    return tagged.over(own), problems + errors
 
 
-def selection_declaration(catalog: Catalog, keys: Collection[dg.AssetKey]) -> Declaration:
-    """Say who answers for a run of these assets. SLAs stay on the assets, since selections vary."""
+def selection_declaration(catalog: RepoCatalog, keys: Collection[dg.AssetKey]) -> Declaration:
+    """Return the owners and shared settings of these assets. SLAs stay on the assets, since selections vary."""
     declared = [asset_declaration(catalog.assets[key])[0] for key in keys if key in catalog.assets]
-    owners = (owner for one in declared for owner in (one.owner or "").split(","))
+    owners = (owner for asset in declared for owner in (asset.owner or "").split(","))
 
     def shared(name: str) -> str | None:
-        values = {getattr(one, name) for one in declared}
+        values = {getattr(asset, name) for asset in declared}
         return values.pop() if len(values) == 1 else None
 
     return Declaration(
@@ -114,5 +111,5 @@ def _other_names(node: Any) -> set[DatasetId]:
 
 
 def _tags(tags: Mapping[str, str]) -> tuple[str, ...]:
-    """Spell tags as the config's `match` names them."""
+    """Format tags as the config's `match` expects them."""
     return tuple(sorted(f"{key}:{value}" if value else key for key, value in tags.items()))

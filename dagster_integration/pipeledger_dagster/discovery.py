@@ -1,7 +1,7 @@
-"""Finds the runs that are new, have moved on, or have been corrected.
+"""Finds the runs that are new, have progressed, or have been corrected.
 
 New runs are found by their place in Dagster's list, and followed by their id until they end. So no clock,
-time zone or reused row id can lose one. Times serve only to notice a second ending of a finished run.
+time zone or reused row id can lose one. Times are used only to notice that a finished run ended again.
 """
 
 import time
@@ -11,7 +11,7 @@ from datetime import timedelta
 import dagster as dg
 
 from pipeledger_dagster import storage
-from pipeledger_dagster.cursor import Gap, Position, Watch
+from pipeledger_dagster.cursor import Gap, RecordingCursor, WatchedRun
 from pipeledger_dagster.runs import FINISHED, RUN_EVENTS, RUNNING
 from pipeledger_dagster.steps import time_of
 
@@ -22,7 +22,7 @@ OVERLAP_SECONDS = 120.0
 GRACE_SECONDS = 600.0
 
 _NEWEST = 100
-# A run may become visible after a newer one, so a walk goes this far into the runs that it knows.
+# A run may become visible after a newer one, so a scan goes this far into the runs that it already knows.
 _OVERLAP_RUNS = 50
 _MARKERS = 20
 # A run whose process was killed can stay STARTED for years. Its end is noticed all the same.
@@ -31,21 +31,21 @@ _ABANDONED_PAUSE = timedelta(hours=1).total_seconds()
 _WAITING = [status for status in dg.DagsterRunStatus if status not in (*FINISHED, *RUNNING)]
 
 
-def note_new_runs(instance: dg.DagsterInstance, position: Position) -> None:
+def note_new_runs(instance: dg.DagsterInstance, cursor: RecordingCursor) -> None:
     newest = list(storage.run_ids(instance, limit=_NEWEST))
-    if not set(newest) <= set(position.newest):
-        position.gaps.insert(0, Gap(known=position.newest, is_history=position.changes_read_to is None))
-        position.newest = newest
+    if not set(newest) <= set(cursor.newest):
+        cursor.gaps.insert(0, Gap(known=cursor.newest, is_history=cursor.changes_read_to is None))
+        cursor.newest = newest
 
 
 def next_in_gap(instance: dg.DagsterInstance, gap: Gap) -> list[str]:
-    """Return the next runs to read. None are left once the list is empty."""
+    """Return the next runs to read, or an empty list once the gap is closed."""
     known, floor = set(gap.known), set(gap.known[_OVERLAP_RUNS:])
     while True:
         marker = gap.passed[-1] if gap.passed else None
         page = storage.run_ids(instance, before=marker, limit=BATCH_RUNS)
         if not page:
-            # Below a deleted run, Dagster lists nothing.
+            # If the cursor names a deleted run, Dagster returns an empty page.
             if marker is None or storage.run_ids(instance, dg.RunsFilter(run_ids=[marker])):
                 return []
             gap.passed.pop()
@@ -61,51 +61,51 @@ def mark_passed(gap: Gap, run_ids: Sequence[str]) -> None:
     gap.passed = [*gap.passed, *run_ids][-_MARKERS:]
 
 
-def changed_runs(instance: dg.DagsterInstance, position: Position) -> Sequence[str]:
-    """List the finished runs that existed at the last look, and have changed since shortly before it."""
-    if position.changes_read_to is None:
+def changed_runs(instance: dg.DagsterInstance, cursor: RecordingCursor) -> Sequence[str]:
+    """List the finished runs that existed at the last check, and have changed since shortly before it."""
+    if cursor.changes_read_to is None:
         return []
     filters = dg.RunsFilter(
         statuses=list(FINISHED),
-        updated_after=time_of(position.changes_read_to - OVERLAP_SECONDS),
-        created_before=time_of(position.changes_read_to),
+        updated_after=time_of(cursor.changes_read_to - OVERLAP_SECONDS),
+        created_before=time_of(cursor.changes_read_to),
     )
     return storage.run_ids(instance, filters)
 
 
-def close_changes(position: Position, listed_at: float) -> None:
-    position.changes_read_to = listed_at
-    position.seen = {key: at for key, at in position.seen.items() if at >= listed_at - OVERLAP_SECONDS}
+def close_changes(cursor: RecordingCursor, listed_at: float) -> None:
+    cursor.changes_read_to = listed_at
+    cursor.seen = {key: at for key, at in cursor.seen.items() if at >= listed_at - OVERLAP_SECONDS}
 
 
-def moved_runs(instance: dg.DagsterInstance, position: Position, has_time: Callable[[], bool]) -> list[str]:
+def moved_runs(instance: dg.DagsterInstance, cursor: RecordingCursor, has_time: Callable[[], bool]) -> list[str]:
     """List the watched runs that have started, ended, vanished or got new events."""
-    if not position.watched:
+    if not cursor.watched:
         return []
     waiting = set(storage.run_ids(instance, dg.RunsFilter(statuses=_WAITING)))
     running = set(storage.run_ids(instance, dg.RunsFilter(statuses=list(RUNNING))))
     now, moved = time.time(), []
-    # Whichever was looked at longest ago comes first, in case there is no time for all.
-    for run_id, watch in sorted(position.watched.items(), key=lambda pair: pair[1].due_at):
+    # The run that was checked longest ago comes first, in case there is no time for all.
+    for run_id, watch in sorted(cursor.watched.items(), key=lambda pair: pair[1].due_at):
         if run_id in waiting:
             continue
         if watch.state == "open" and run_id not in running:
-            position.seen.pop(run_id, None)
+            cursor.seen.pop(run_id, None)
             moved.append(run_id)
         elif watch.due_at > now or not has_time():
             continue
-        elif watch.state == "unreadable" or not watch.quiet_since or _has_news(instance, run_id, watch):
-            position.seen.pop(run_id, None)
+        elif watch.state == "unreadable" or not watch.quiet_since or _has_new_events(instance, run_id, watch):
+            cursor.seen.pop(run_id, None)
             moved.append(run_id)
         elif watch.state == "ended" and now - watch.quiet_since > GRACE_SECONDS:
-            del position.watched[run_id]
+            del cursor.watched[run_id]
         else:
             watch.due_at = now + _ABANDONED_PAUSE * (now - watch.quiet_since > _ABANDONED)
     return moved
 
 
-def _has_news(instance: dg.DagsterInstance, run_id: str, watch: Watch) -> bool:
+def _has_new_events(instance: dg.DagsterInstance, run_id: str, watch: WatchedRun) -> bool:
     try:
         return bool(storage.run_events(instance, run_id, RUN_EVENTS, beyond=watch.after_id, limit=1))
     except Exception:
-        return True  # reading the run meets the same fault, and reports it
+        return True  # reading the run hits the same error, and reports it

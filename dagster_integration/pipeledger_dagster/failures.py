@@ -1,4 +1,4 @@
-"""Dagster's errors and failed checks as failures."""
+"""Translates Dagster's errors and failed checks into failures."""
 
 import re
 
@@ -36,6 +36,6 @@ def failure_from_error(error: SerializableErrorInfo) -> Failure:
 def failed_check(evaluation: dg.AssetCheckEvaluation, dataset_name: str) -> FailedCheck:
     name = f"{dataset_name}:{evaluation.check_name}"
     error_type = "AssetCheckWarning" if evaluation.severity == dg.AssetCheckSeverity.WARN else "AssetCheckFailed"
-    said = f" {evaluation.description}" if evaluation.description else ""
-    message = f"The check {evaluation.check_name} of {dataset_name} did not pass.{said}"
+    description = f" {evaluation.description}" if evaluation.description else ""
+    message = f"The check {evaluation.check_name} of {dataset_name} did not pass.{description}"
     return FailedCheck(name, Failure(error_type, message, CHECK_FAILED))

@@ -30,11 +30,10 @@ def dataset_gate(
     for setting, choice in {"when_unavailable": when_unavailable, "when_no_write": when_no_write}.items():
         if choice not in ("pass", "block"):
             raise ConfigError(f'{setting} must be "pass" or "block", not {choice!r}.')
-    key = (
-        dg.AssetKey.from_user_string(asset)
-        if isinstance(asset, str)
-        else dg.AssetKey.from_coercible_or_definition(asset.key if isinstance(asset, dg.AssetSpec) else asset)
-    )
+    if isinstance(asset, str):
+        key = dg.AssetKey.from_user_string(asset)
+    else:
+        key = dg.AssetKey.from_coercible_or_definition(asset.key if isinstance(asset, dg.AssetSpec) else asset)
     choices = {"block": "block", "unavailable": when_unavailable, "no_write": when_no_write}
 
     @dg.asset_check(
@@ -46,16 +45,15 @@ def dataset_gate(
     def gate(context: dg.AssetCheckExecutionContext, pipeledger: PipeledgerResource) -> dg.AssetCheckResult:
         from pipeledger_dagster.gate_write import judge_newest_write  # no other step needs the store's code
 
-        result = judge_newest_write(
-            context, pipeledger, key, dataset or dataset_of(key).name, check_schema, timeout_seconds
-        )
+        dataset_name = dataset or dataset_of(key).name
+        result = judge_newest_write(context, pipeledger, key, dataset_name, check_schema, timeout_seconds)
         blocks = choices.get(result.verdict) == "block"
-        figures = {"rows": result.rows, "expected_low": result.expected_low, "expected_high": result.expected_high}
+        counts = {"rows": result.rows, "expected_low": result.expected_low, "expected_high": result.expected_high}
         return dg.AssetCheckResult(
             passed=result.verdict == "pass",
             severity=dg.AssetCheckSeverity.ERROR if blocks else dg.AssetCheckSeverity.WARN,
             description=result.message,
-            metadata={"verdict": result.verdict, **{k: v for k, v in figures.items() if v is not None}},
+            metadata={"verdict": result.verdict, **{k: v for k, v in counts.items() if v is not None}},
         )
 
     return gate

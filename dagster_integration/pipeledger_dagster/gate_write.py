@@ -1,4 +1,4 @@
-"""Finds the write that a gate is to judge. The sensor has not recorded it yet, so Dagster's log is asked."""
+"""Finds the write that a gate judges. The sensor has not recorded it yet, so it is read from Dagster's log."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +14,7 @@ from pipeledger.model.gates import GateRequest, GateResult, UnrecordedWrite
 from pipeledger.recorder.recorder import Recorder
 from pipeledger_dagster import storage
 from pipeledger_dagster.asset_events import detail_from
-from pipeledger_dagster.catalog import Catalog
+from pipeledger_dagster.catalog import RepoCatalog
 from pipeledger_dagster.metadata import dataset_of
 from pipeledger_dagster.op_reports import reports_in, with_reports
 from pipeledger_dagster.plans import split_step_key
@@ -55,12 +55,12 @@ def judge_newest_write(
 
 
 def _own_runs(context: dg.AssetCheckExecutionContext) -> list[str]:
-    """A re-execution of the check alone judges what its first run wrote."""
+    """List this run and its ancestors: a re-execution of only the check judges what the first run wrote."""
     return list(filter(None, (context.run.run_id, context.run.parent_run_id, context.run.root_run_id)))
 
 
 def _newest_materializations(context: dg.AssetCheckExecutionContext, key: dg.AssetKey) -> list[dg.EventLogRecord]:
-    """Return those of this run, else those of the last run that has any, the oldest first."""
+    """Return this run's materializations, else those of the last run that has any, the oldest first."""
     found = context.instance.fetch_materializations(key, limit=_NEWEST_WRITES).records
     writers = [record.run_id for record in found]
     writer = next((run_id for run_id in [*_own_runs(context), *writers] if run_id in writers), None)
@@ -71,17 +71,17 @@ def _newest_materializations(context: dg.AssetCheckExecutionContext, key: dg.Ass
 def _write_in(
     context: dg.AssetCheckExecutionContext, key: dg.AssetKey, records: list[dg.EventLogRecord]
 ) -> UnrecordedWrite | None:
-    """Translate as the sensor will, so that the gate and the anomaly alert agree."""
+    """Translate the write as the sensor will, so that the gate and the anomaly alert agree."""
     step_key, run_id = records[-1].event_log_entry.step_key, records[-1].run_id
     run = context.instance.get_run_by_id(run_id) if run_id else None
-    catalog = Catalog(assets=storage.asset_nodes(context.job_def.asset_layer.asset_graph))
+    catalog = RepoCatalog(assets=storage.asset_nodes(context.job_def.asset_layer.asset_graph))
     detail = detail_from(records, catalog, is_range=run is not None and is_range(run))
     if run is not None:
         engine_events = storage.run_events(context.instance, run_id, [dg.DagsterEventType.ENGINE_EVENT])
-        told = reports_in(record for record in engine_events if record.event_log_entry.step_key == step_key)
-        detail = with_reports(detail, told[max(told)]) if told else detail
-    writes = [one for one in detail.outputs if one.dataset == dataset_of(key) and one.at is not None]
-    write = next((one for one in reversed(writes) if one.rows is not None or one.columns), None)
+        reports = reports_in(record for record in engine_events if record.event_log_entry.step_key == step_key)
+        detail = with_reports(detail, reports[max(reports)]) if reports else detail
+    writes = [output for output in detail.outputs if output.dataset == dataset_of(key) and output.at is not None]
+    write = next((output for output in reversed(writes) if output.rows is not None or output.columns), None)
     if write is None or write.at is None:
         return None
     return UnrecordedWrite(

@@ -1,4 +1,4 @@
-"""Dagster's standard metadata. Users write it by hand, so a value of the wrong type is passed over."""
+"""Reads Dagster's standard metadata. Users write it by hand, so a value of the wrong type is ignored."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,11 +12,11 @@ from pipeledger.model.events import ColumnEdge, Scalar
 from pipeledger.model.ids import DEFAULT, DatasetId
 
 Metadata = Mapping[str, Any]
-_LARGEST_COUNT = 2**63 - 1
+_MAX_COUNT = 2**63 - 1
 
 
 def dataset_of(key: dg.AssetKey | str) -> DatasetId:
-    """Take a key, or a key as Dagster spells it in a tag."""
+    """Return the dataset of an asset key, or of a key as Dagster writes it in a tag."""
     return DatasetId(DEFAULT, (key if isinstance(key, str) else key.to_user_string()).replace("/", "."))
 
 
@@ -24,7 +24,7 @@ def count_in(metadata: Metadata, name: str) -> int | None:
     value = _value(metadata, name)
     if isinstance(value, str) and value.strip().isdecimal() and len(value) < 30:
         value = int(value)
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= _LARGEST_COUNT:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= _MAX_COUNT:
         return None
     return int(value) if value == int(value) else None
 

@@ -7,7 +7,7 @@ import dagster as dg
 
 from pipeledger.model.ids import UNSET
 from pipeledger_dagster import storage
-from pipeledger_dagster.catalog import Catalog, is_ad_hoc
+from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
 from pipeledger_dagster.metadata import dataset_of
 from pipeledger_dagster.runs import RunLog
 
@@ -35,8 +35,8 @@ def own_name(run: dg.DagsterRun) -> str | None:
     return dataset_of(selected[0]).name if len(selected) == 1 else None
 
 
-def derived_name(log: RunLog, catalog: Catalog) -> str:
+def derived_name(log: RunLog, catalog: RepoCatalog) -> str:
     keys = log.assets or log.plan.checked_assets
     name = dataset_of(next(iter(keys))).name if len(keys) == 1 else catalog.shared_group(keys) or "assets"
-    # A run of checks alone must not pass for a recovery of the asset's own run.
+    # A run of checks alone must not be mistaken for a recovery of the asset's own run.
     return f"{name}.checks" if keys and not log.assets else name

@@ -1,9 +1,10 @@
-"""What an op says of its own work. It travels in Dagster's event log, so a worker never meets our store."""
+"""What an op reports through the resource. It goes into Dagster's event log, so workers never connect to our store."""
 
 import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import dagster as dg
 
@@ -18,7 +19,7 @@ from pipeledger_dagster import storage
 from pipeledger_dagster.steps import REPORT_KEY, event_in
 
 # A write to the event log takes some milliseconds, which a call in a tight loop must not pay each time.
-_FREE_WRITES = 20
+_UNTHROTTLED_WRITES = 20
 _PAUSE_SECONDS = 5.0
 
 
@@ -30,7 +31,7 @@ class _Unsent:
     written_at: float = 0.0
 
 
-class Reports:
+class OpReports:
     """The reports of the attempts that one process runs."""
 
     def __init__(self, redactor: Callable[[], Redactor]) -> None:
@@ -38,12 +39,12 @@ class Reports:
         self._attempts: dict[tuple[str, int], _Unsent] = {}
         self._lock = threading.Lock()
 
-    def tell(self, context: dg.OpExecutionContext, say: Callable[[Node], None]) -> None:
+    def add(self, context: dg.OpExecutionContext, report: Callable[[Node], None]) -> None:
         attempt = (storage.step_key_of(context), context.retry_number)
         with self._lock:
             unsent = self._attempts.setdefault(attempt, _Unsent(context))
-            say(unsent.node)
-            if unsent.writes < _FREE_WRITES or time.monotonic() - unsent.written_at > _PAUSE_SECONDS:
+            report(unsent.node)
+            if unsent.writes < _UNTHROTTLED_WRITES or time.monotonic() - unsent.written_at > _PAUSE_SECONDS:
                 self._write(attempt[1], unsent)
 
     def flush(self) -> None:
@@ -70,37 +71,37 @@ def reports_in(records: Iterable[dg.EventLogRecord]) -> dict[int, list[Detail]]:
     return reports
 
 
-def may_hold_back(records: Iterable[dg.EventLogRecord]) -> bool:
-    """Tell a step that reported so often that its last words wait for the resource's teardown."""
-    return sum(event_in(record).is_engine_event for record in records) >= _FREE_WRITES
+def is_throttled(records: Iterable[dg.EventLogRecord]) -> bool:
+    """Return whether a step reported so often that its last reports wait for the resource's teardown."""
+    return sum(event_in(record).is_engine_event for record in records) >= _UNTHROTTLED_WRITES
 
 
 def with_reports(recorded: Detail, reports: Iterable[Detail]) -> Detail:
     """Add an op's reports to Dagster's record. Where both name a write, the report fills it in."""
     inputs, metrics = set(recorded.inputs), dict(recorded.metrics)
-    outputs = {(one.dataset, one.kind, one.partition): one for one in recorded.outputs}
-    told_inputs: set[DatasetId] = set()
+    outputs = {(output.dataset, output.kind, output.partition): output for output in recorded.outputs}
+    reported_inputs: set[DatasetId] = set()
     logs = list(recorded.logs)
     for report in reports:
         logs += report.logs
-        told_inputs.update(report.inputs)
+        reported_inputs.update(report.inputs)
         metrics.update(report.metrics)
-        for told in report.outputs:
-            written = [one for one in recorded.outputs if (one.dataset, one.kind) == (told.dataset, told.kind)]
-            known = [one for one in written if told.partition in (None, one.partition)]
-            if known:
-                said = {name: getattr(told, name) for name in ("rows", "byte_count", "columns")}
-                told = replace(known[-1], **{name: value for name, value in said.items() if value is not None})
-            outputs[told.dataset, told.kind, told.partition] = told
+        for output in report.outputs:
+            written = [own for own in recorded.outputs if (own.dataset, own.kind) == (output.dataset, output.kind)]
+            if known := [own for own in written if output.partition in (None, own.partition)]:
+                given = {"rows": output.rows, "byte_count": output.byte_count, "columns": output.columns}
+                values: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+                output = replace(known[-1], **values)
+            outputs[output.dataset, output.kind, output.partition] = output
     merged = [
-        replace(one, inputs=tuple(sorted({*one.inputs, *told_inputs})))
-        if one.inputs is not None and one.kind == "write"
-        else one
-        for one in outputs.values()
+        replace(output, inputs=tuple(sorted({*output.inputs, *reported_inputs})))
+        if output.inputs is not None and output.kind == "write"
+        else output
+        for output in outputs.values()
     ]
     return replace(
         recorded,
-        inputs=tuple(sorted(inputs | told_inputs)),
+        inputs=tuple(sorted(inputs | reported_inputs)),
         outputs=tuple(merged),
         metrics=tuple(metrics.items()),
         logs=tuple(logs),

@@ -1,4 +1,4 @@
-"""The end of a time partition, which tells a load of old data from today's."""
+"""The end of a time partition, which distinguishes a load of old data from today's."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -12,12 +12,12 @@ _DEFAULT_KEY = re.compile(r"(?:^|\|)(\d{4})-(\d\d)-(\d\d)(?:-(\d\d):(\d\d))?(?:$
 
 
 def period_end(partitions: dg.PartitionsDefinition | None, key: str) -> datetime | None:
-    """With no definition at hand, a key in Dagster's own format is taken for a day or an hour in UTC."""
+    """Return a partition's end. With no definition, a key in Dagster's default format is a UTC day or hour."""
     if partitions is None:
         return _guessed_end(key)
     if isinstance(partitions, dg.MultiPartitionsDefinition):
         dimensions = zip(partitions.partitions_defs, key.split("|"), strict=False)
-        return next(filter(None, (period_end(one.partitions_def, part) for one, part in dimensions)), None)
+        return next(filter(None, (period_end(axis.partitions_def, part) for axis, part in dimensions)), None)
     if not isinstance(partitions, dg.TimeWindowPartitionsDefinition):
         return None
     try:

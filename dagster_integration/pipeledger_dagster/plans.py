@@ -1,4 +1,4 @@
-"""What a run set out to do. A step behind a failure has no event, so only the plan knows of it."""
+"""A run's execution plan. A step downstream of a failure has no event, so it appears only in the plan."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Plan:
     mapped: Mapping[str, FanOut] = field(default_factory=dict)
     #: Mapping keys that a re-execution inherits.
     known_keys: Mapping[FanOut, Sequence[str]] = field(default_factory=dict)
-    #: Each node's parents, with every node after its own.
+    #: Each node's parents, in topological order.
     parents: Mapping[str, Collection[str]] = field(default_factory=dict)
     terminal_nodes: tuple[str, ...] | None = None
     assets: frozenset[dg.AssetKey] = frozenset()
@@ -38,10 +38,10 @@ def plan_from(snapshot: ExecutionPlanSnapshot) -> Plan:
     snaps = {snap.key: snap for snap in snapshot.steps}
     chosen = {key: split_step_key(key) for key in snapshot.step_keys_to_execute if key in snaps}
     parents: dict[str, set[str]] = {name: set() for name, _ in chosen.values()}
-    outputs = {key: [one.properties for one in snaps[key].outputs if one.properties] for key in chosen}
+    outputs = {key: [output.properties for output in snaps[key].outputs if output.properties] for key in chosen}
     checks = set()
     for key, (name, _) in chosen.items():
-        upstream = (step for one in snaps[key].inputs for step in one.upstream_step_keys)
+        upstream = (step for input_ in snaps[key].inputs for step in input_.upstream_step_keys)
         parents[name] |= {split_step_key(step)[0] for step in upstream} & parents.keys()
         if outputs[key] and all(output.asset_check_key for output in outputs[key]):
             checks.add(name)
@@ -57,15 +57,15 @@ def plan_from(snapshot: ExecutionPlanSnapshot) -> Plan:
         parents={name: parents[name] for name in TopologicalSorter(parents).static_order()},
         terminal_nodes=tuple(sorted(terminal)),
         assets=frozenset(output.asset_key for output in produced if output.asset_key),
-        checked_assets=frozenset(one.asset_check_key.asset_key for one in produced if one.asset_check_key),
+        checked_assets=frozenset(output.asset_check_key.asset_key for output in produced if output.asset_check_key),
     )
 
 
 def _fan_out(snapshot: ExecutionPlanSnapshot, key: str) -> FanOut:
     """Follow a mapped step upstream, to the dynamic output that gives it its keys."""
     snaps = {snap.key: snap for snap in snapshot.steps}
-    for one in snaps[key].inputs:
-        for handle in one.upstream_output_handles:
+    for input_ in snaps[key].inputs:
+        for handle in input_.upstream_output_handles:
             if handle.step_key not in snaps:
                 continue
             if split_step_key(handle.step_key)[1] == _UNRESOLVED:

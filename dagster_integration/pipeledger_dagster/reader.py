@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import dagster as dg
 
@@ -11,42 +11,32 @@ from pipeledger.model.events import Event, RunStarted
 from pipeledger.model.ids import PipelineId
 from pipeledger.recorder.recorder import Recorder
 from pipeledger_dagster import storage
-from pipeledger_dagster.catalog import Catalog, is_ad_hoc
-from pipeledger_dagster.cursor import Position, Watch
+from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
+from pipeledger_dagster.cursor import RecordingCursor, WatchedRun
 from pipeledger_dagster.declarations import declare_missing
 from pipeledger_dagster.discovery import GRACE_SECONDS, OVERLAP_SECONDS
 from pipeledger_dagster.naming import Naming, derived_name, own_name
 from pipeledger_dagster.plans import Plan, plan_from
-from pipeledger_dagster.runs import FINISHED, RUN_EVENTS, RUNNING, Reading, RunLog, deleted_run, read_run
+from pipeledger_dagster.runs import FINISHED, RUN_EVENTS, RUNNING, RunLog, TranslatedRun, deleted_run, read_run
 from pipeledger_dagster.steps import time_of
 
 _BATCH_EVENTS = 10_000
-_MOST_PLANS = 200
-# The pauses before each new try at an unreadable run: from a minute, to a week.
+_MAX_PLANS = 200
+# The delays before each retry of an unreadable run: from a minute to a week.
 _RETRY_SECONDS = (60, 300, 1_800, 10_800, 86_400, 604_800)
 
 
+@dataclass
 class RunReader:
-    def __init__(
-        self,
-        instance: dg.DagsterInstance,
-        catalog: Catalog,
-        naming: Naming,
-        recorder: Recorder,
-        position: Position,
-        *,
-        jobs_elsewhere: Collection[str],
-        settle_names: Callable[[Mapping[str, str]], Mapping[str, str]],
-    ) -> None:
-        self._instance = instance
-        self._catalog = catalog
-        self._naming = naming
-        self._recorder = recorder
-        self._position = position
-        self._jobs_elsewhere = jobs_elsewhere
-        self._settle_names = settle_names
-        self._plans: dict[str | None, Plan] = {}
-        self._started_at = time.time()
+    instance: dg.DagsterInstance
+    catalog: RepoCatalog
+    naming: Naming
+    recorder: Recorder
+    cursor: RecordingCursor
+    jobs_elsewhere: Collection[str]
+    settle_names: Callable[[Mapping[str, str]], Mapping[str, str]]
+    _plans: dict[str | None, Plan] = field(default_factory=dict)
+    _started_at: float = field(default_factory=lambda: time.time())
 
     def read(self, run_ids: Sequence[str], has_time: Callable[[], bool]) -> tuple[list[Event], int]:
         """Read at least one of these runs, in order. Return their events, and how many were dealt with."""
@@ -64,19 +54,19 @@ class RunReader:
                 if size > _BATCH_EVENTS or not has_time():
                     break
         unnamed = [log for log in logs if own_name(log.run) is None]
-        names = self._settle_names({log.run.run_id: derived_name(log, self._catalog) for log in unnamed})
+        names = self.settle_names({log.run.run_id: derived_name(log, self.catalog) for log in unnamed})
         for log in logs:
             name = own_name(log.run) or names[log.run.run_id]
-            events += self._translate(log, PipelineId(name, self._naming.project_of(log.run)))
+            events += self._translate(log, PipelineId(name, self.naming.project_of(log.run)))
         return events, count
 
     def _records(self, run_ids: Sequence[str]) -> dict[str, dg.RunRecord | None]:
-        """Leave out a run that has been deleted, and give None for one that is damaged."""
+        """Fetch the runs' records. A deleted run is left out, and a corrupt one maps to None."""
         try:
-            records = self._instance.get_run_records(dg.RunsFilter(run_ids=list(run_ids)))
+            records = self.instance.get_run_records(dg.RunsFilter(run_ids=list(run_ids)))
         except Exception as error:
-            # If this fails too, the fault is the storage's, and the tick ends.
-            storage.run_ids(self._instance, limit=1)
+            # If this fails too, the storage itself is failing, and the tick ends.
+            storage.run_ids(self.instance, limit=1)
             if len(run_ids) == 1:
                 self._try_later(run_ids[0], error)
                 return {run_ids[0]: None}
@@ -85,16 +75,16 @@ class RunReader:
         return {record.dagster_run.run_id: record for record in records}
 
     def _is_wanted(self, record: dg.RunRecord) -> bool:
-        run, position = record.dagster_run, self._position
+        run, cursor = record.dagster_run, self.cursor
         name = own_name(run)
-        is_ignored = name is not None and not self._recorder.settings.scope.records(name)
-        if is_ignored or storage.repository_of_run(run) in position.peers:
-            position.watched.pop(run.run_id, None)
+        is_ignored = name is not None and not self.recorder.settings.scope.records(name)
+        if is_ignored or storage.repository_of_run(run) in cursor.peers:
+            cursor.watched.pop(run.run_id, None)
             return False
         if run.status not in FINISHED and run.status not in RUNNING:
-            position.watched.setdefault(run.run_id, Watch())
+            cursor.watched.setdefault(run.run_id, WatchedRun())
             return False
-        return position.seen.get(run.run_id) != record.update_timestamp.timestamp()
+        return cursor.seen.get(run.run_id) != record.update_timestamp.timestamp()
 
     def _log_of(self, record: dg.RunRecord) -> RunLog:
         run = record.dagster_run
@@ -104,49 +94,49 @@ class RunReader:
             return RunLog(record, Plan(), None, error)
         kinds = RUN_EVENTS | {dg.DagsterEventType.STEP_OUTPUT} if plan.mapped else RUN_EVENTS
         try:
-            return RunLog(record, plan, storage.run_events(self._instance, run.run_id, kinds))
+            return RunLog(record, plan, storage.run_events(self.instance, run.run_id, kinds))
         except Exception as error:
             return RunLog(record, plan, None, error)
 
     def _plan_of(self, run: dg.DagsterRun) -> Plan:
         key = run.execution_plan_snapshot_id
         if key not in self._plans:
-            if len(self._plans) >= _MOST_PLANS:
+            if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
-            snapshot = storage.plan_snapshot(self._instance, run)
+            snapshot = storage.plan_snapshot(self.instance, run)
             self._plans[key] = plan_from(snapshot) if snapshot else Plan()
         return self._plans[key]
 
     def _translate(self, log: RunLog, pipeline: PipelineId) -> list[Event]:
-        run, watch = log.run, self._position.watched.get(log.run.run_id, Watch())
-        url = self._naming.url_of(run)
+        run, watch = log.run, self.cursor.watched.get(log.run.run_id, WatchedRun())
+        url = self.naming.url_of(run)
         try:
-            reading = read_run(log, pipeline, self._catalog, url, watch.after_id)
+            translated = read_run(log, pipeline, self.catalog, url, watch.after_id)
         except Exception as error:
             # Its status and times are in its record, so those are kept whatever its events hold.
             log = replace(log, events=None, problem=error)
-            reading = read_run(log, pipeline, Catalog(), url, 0)
-        self._follow(log, reading)
+            translated = read_run(log, pipeline, RepoCatalog(), url, 0)
+        self._follow(log, translated)
         if self._has_vanished(run):
             ended_at = time_of(log.record.end_time or log.record.create_timestamp.timestamp())
-            return [*reading.events, *declare_missing([pipeline.name], pipeline.project, ended_at)]
-        return reading.events
+            return [*translated.events, *declare_missing([pipeline.name], pipeline.project, ended_at)]
+        return translated.events
 
-    def _follow(self, log: RunLog, reading: Reading) -> None:
-        """Decide whether, and when, this run is looked at again."""
-        position, run_id, is_over = self._position, log.run.run_id, log.run.status in FINISHED
+    def _follow(self, log: RunLog, translated: TranslatedRun) -> None:
+        """Decide whether, and when, this run is read again."""
+        cursor, run_id, is_over = self.cursor, log.run.run_id, log.run.status in FINISHED
         updated_at = log.record.update_timestamp.timestamp()
-        if is_over and updated_at >= (position.changes_read_to or self._started_at) - OVERLAP_SECONDS:
-            position.seen[run_id] = updated_at
-        starts = [] if is_over else [one for one in reading.events if isinstance(one, RunStarted)]
-        started = next(map(codec.encode, self._recorder.preparer.prepare(starts)), None)
+        if is_over and updated_at >= (cursor.changes_read_to or self._started_at) - OVERLAP_SECONDS:
+            cursor.seen[run_id] = updated_at
+        starts = [] if is_over else [event for event in translated.events if isinstance(event, RunStarted)]
+        started = next(map(codec.encode, self.recorder.preparer.prepare(starts)), None)
         last = log.events[-1] if log.events else None
         quiet_since = last.timestamp if last else log.record.start_time or updated_at
         if log.problem:
-            position.watched.setdefault(run_id, Watch()).started = started
+            cursor.watched.setdefault(run_id, WatchedRun()).started = started
             self._try_later(run_id, log.problem)
-        elif not is_over or (reading.may_grow and time.time() - quiet_since < GRACE_SECONDS):
-            position.watched[run_id] = Watch(
+        elif not is_over or (translated.may_grow and time.time() - quiet_since < GRACE_SECONDS):
+            cursor.watched[run_id] = WatchedRun(
                 state="ended" if is_over else "open",
                 after_id=last.storage_id if last else 0,
                 quiet_since=quiet_since,
@@ -154,26 +144,26 @@ class RunReader:
                 started=started,
             )
         else:
-            position.watched.pop(run_id, None)
+            cursor.watched.pop(run_id, None)
 
     def _try_later(self, run_id: str, error: Exception) -> None:
-        reason = self._recorder.describe(error.__cause__ or error)
-        self._recorder.warn("dagster_run", f"Dagster's run {run_id} cannot be read in full. {reason}")
-        watch, now = self._position.watched.setdefault(run_id, Watch()), time.time()
+        reason = self.recorder.describe(error.__cause__ or error)
+        self.recorder.warn("dagster_run", f"Dagster's run {run_id} cannot be read in full. {reason}")
+        watch, now = self.cursor.watched.setdefault(run_id, WatchedRun()), time.time()
         if watch.state == "unreadable" and watch.due_at > now:
             return
         if watch.failed_reads >= len(_RETRY_SECONDS):
-            del self._position.watched[run_id]
+            del self.cursor.watched[run_id]
         else:
             watch.state, watch.due_at = "unreadable", now + _RETRY_SECONDS[watch.failed_reads]
             watch.failed_reads += 1
 
     def _forget_deleted(self, run_id: str) -> list[Event]:
-        watch = self._position.watched.pop(run_id, Watch())
+        watch = self.cursor.watched.pop(run_id, WatchedRun())
         return [deleted_run(codec.decode(watch.started), watch.quiet_since)] if watch.started else []
 
     def _has_vanished(self, run: dg.DagsterRun) -> bool:
-        """Tell a run of a job that this location once had."""
-        is_ours = storage.repository_of_run(run) == self._catalog.repository
-        is_defined = run.job_name in self._catalog.jobs or run.job_name in self._jobs_elsewhere
+        """Return whether the run is of a job that this location no longer defines."""
+        is_ours = storage.repository_of_run(run) == self.catalog.repository
+        is_defined = run.job_name in self.catalog.jobs or run.job_name in self.jobs_elsewhere
         return is_ours and not is_defined and not is_ad_hoc(run.job_name)

@@ -13,8 +13,8 @@ from pipeledger.model.events import Event, PipelineDeclared, RunFinished
 from pipeledger.model.ids import stable_id
 from pipeledger.model.times import utc_now
 from pipeledger_dagster import discovery
-from pipeledger_dagster.catalog import Catalog
-from pipeledger_dagster.cursor import Gap, Position
+from pipeledger_dagster.catalog import RepoCatalog
+from pipeledger_dagster.cursor import Gap, RecordingCursor
 from pipeledger_dagster.declarations import declare_location, declare_missing, digest_of
 from pipeledger_dagster.naming import Naming
 from pipeledger_dagster.reader import RunReader
@@ -22,13 +22,13 @@ from pipeledger_dagster.runless import RunlessReader
 from pipeledger_dagster.store_calls import StoreCalls
 
 # For the last batch and the alerts. With the default budget, a tick ends before Dagster's limit of 60 s.
-_WIND_UP_SECONDS = 20.0
-# Another location's sensor has stopped once ours has ticked on without it for this long.
+_FINISH_SECONDS = 20.0
+# Another location's sensor counts as stopped once ours has ticked this long without it.
 _PEER_SILENCE_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
-class Progress:
+class RecordingResult:
     finished_runs: int
     is_caught_up: bool
 
@@ -37,7 +37,7 @@ class Recording:
     def __init__(
         self,
         instance: dg.DagsterInstance,
-        catalog: Catalog,
+        catalog: RepoCatalog,
         naming: Naming,
         channel: Channel,
         budget_seconds: float,
@@ -46,98 +46,92 @@ class Recording:
     ) -> None:
         self._stop_at = time.monotonic() + budget_seconds
         self._instance, self._catalog, self._naming, self._channel = instance, catalog, naming, channel
-        self._store_calls = StoreCalls(channel, budget_seconds + _WIND_UP_SECONDS)
-        self._bookmark = ReaderCursor(channel, "dagster", catalog.repository)
+        self._store_calls = StoreCalls(channel, budget_seconds + _FINISH_SECONDS)
+        self._cursor_store = ReaderCursor(channel, "dagster", catalog.repository)
         self._finished_runs = 0
         self._has_read = False
 
-        saved = self._store_calls.run(self._bookmark.read)
+        saved = self._store_calls.run(self._cursor_store.read)
         own = saved.pop(catalog.repository, SavedCursor(catalog.repository, "", 0.0))
-        self._position = self._resume(Position.load(own.cursor), start_over)
-        peers = self._meet_peers(saved, own.age_seconds)
-        self._jobs_elsewhere = set() if naming.project_per_location else {j for one in peers for j in one.jobs}
-        self._runless = RunlessReader(instance, catalog, channel.recorder, self._position)
+        self._cursor = self._resume(RecordingCursor.load(own.cursor), start_over)
+        peers = self._sync_peers(saved, own.age_seconds)
+        self._jobs_elsewhere = set() if naming.project_per_location else {job for peer in peers for job in peer.jobs}
+        self._runless = RunlessReader(instance, catalog, channel.recorder, self._cursor)
         self._reader = RunReader(
-            instance,
-            catalog,
-            naming,
-            channel.recorder,
-            self._position,
-            jobs_elsewhere=self._jobs_elsewhere,
-            settle_names=self._settle_names,
+            instance, catalog, naming, channel.recorder, self._cursor, self._jobs_elsewhere, self._settle_names
         )
 
-    def tick(self) -> Progress:
-        instance, position, listed_at = self._instance, self._position, time.time()
+    def tick(self) -> RecordingResult:
+        instance, cursor, listed_at = self._instance, self._cursor, time.time()
         self._declare()
-        changed = discovery.changed_runs(instance, position)
-        discovery.note_new_runs(instance, position)
-        moved = discovery.moved_runs(instance, position, self._has_time)
+        changed = discovery.changed_runs(instance, cursor)
+        discovery.note_new_runs(instance, cursor)
+        moved = discovery.moved_runs(instance, cursor, self._has_time)
         is_live = self._read_all(list(dict.fromkeys([*moved, *changed])))
         if is_live:
-            discovery.close_changes(position, listed_at)
+            discovery.close_changes(cursor, listed_at)
         is_live = (
             is_live
-            and self._fill([gap for gap in position.gaps if not gap.is_history])
+            and self._read_gaps([gap for gap in cursor.gaps if not gap.is_history])
             and self._send_pages(self._runless.recent())
         )
-        is_caught_up = is_live and self._send_pages(self._runless.history()) and self._fill(position.gaps)
+        is_caught_up = is_live and self._send_pages(self._runless.history()) and self._read_gaps(cursor.gaps)
         self._send([])
-        self._store_calls.run(lambda: self._wind_up(is_live))
-        return Progress(self._finished_runs, is_caught_up)
+        self._store_calls.run(lambda: self._finish(is_live))
+        return RecordingResult(self._finished_runs, is_caught_up)
 
-    def _resume(self, position: Position, start_over: bool) -> Position:
+    def _resume(self, cursor: RecordingCursor, start_over: bool) -> RecordingCursor:
         scope = self._channel.recorder.settings.scope
         digest = stable_id(scope.ignore, scope.only, self._naming.project_per_location)
-        if start_over or position.scope != digest:
-            # What is in flight may be deleted, and what is declared may vanish, before it is met again.
-            return Position(scope=digest, jobs=position.jobs, watched=position.watched)
-        return position
+        if start_over or cursor.scope != digest:
+            # Keep the jobs and the watched runs: either may be gone from Dagster before it is read again.
+            return RecordingCursor(scope=digest, jobs=cursor.jobs, watched=cursor.watched)
+        return cursor
 
-    def _meet_peers(self, saved: Mapping[str, SavedCursor], own_age: float) -> list[Position]:
-        live = {name for name, one in saved.items() if one.age_seconds - own_age < _PEER_SILENCE_SECONDS}
-        for name in set(self._position.peers) - live:
-            self._position.adopt(Position.load(saved[name].cursor if name in saved else None))
-        self._position.peers = sorted(live)
-        return [Position.load(saved[name].cursor) for name in live]
+    def _sync_peers(self, saved: Mapping[str, SavedCursor], own_age: float) -> list[RecordingCursor]:
+        live = {name for name, peer in saved.items() if peer.age_seconds - own_age < _PEER_SILENCE_SECONDS}
+        for name in set(self._cursor.peers) - live:
+            self._cursor.adopt(RecordingCursor.load(saved[name].cursor if name in saved else None))
+        self._cursor.peers = sorted(live)
+        return [RecordingCursor.load(saved[name].cursor) for name in live]
 
     def _declare(self) -> None:
-        position, project = self._position, self._naming.project_in(self._catalog.location)
+        cursor, project = self._cursor, self._naming.project_in(self._catalog.location)
         digest = digest_of(self._catalog, project)
-        if digest == position.declared:
+        if digest == cursor.declared:
             return
         now = utc_now()
         events = self._channel.recorder.preparer.prepare(declare_location(self._catalog, project, now))
         jobs = [event.pipeline.name for event in events if isinstance(event, PipelineDeclared)]
-        gone = set(position.jobs) - set(jobs) - self._jobs_elsewhere
-        position.declared, position.jobs = digest, jobs
+        gone = set(cursor.jobs) - set(jobs) - self._jobs_elsewhere
+        cursor.declared, cursor.jobs = digest, jobs
         self._send([*events, *declare_missing(sorted(gone), project, now)])
 
     def _has_time(self) -> bool:
         return time.monotonic() < self._stop_at
 
-    def _may_go_on(self) -> bool:
-        """However small the budget, each tick records something."""
+    def _may_continue(self) -> bool:
+        """Return whether to read more. However small the budget, each tick records something."""
         return self._has_time() or not self._has_read
 
     def _read_all(self, run_ids: Sequence[str]) -> bool:
         done = 0
-        while done < len(run_ids) and self._may_go_on():
+        while done < len(run_ids) and self._may_continue():
             events, count = self._reader.read(run_ids[done : done + discovery.BATCH_RUNS], self._has_time)
             done += count
             if events:
                 self._send_read(events)
         return done == len(run_ids)
 
-    def _fill(self, gaps: Iterable[Gap]) -> bool:
+    def _read_gaps(self, gaps: Iterable[Gap]) -> bool:
         for gap in list(gaps):
             while run_ids := discovery.next_in_gap(self._instance, gap):
-                if not self._may_go_on():
+                if not self._may_continue():
                     return False
                 events, count = self._reader.read(run_ids, self._has_time)
                 discovery.mark_passed(gap, run_ids[:count])
                 self._send_read(events)
-            self._position.gaps.remove(gap)
+            self._cursor.gaps.remove(gap)
         return True
 
     def _send_pages(self, pages: Iterable[list[Event]]) -> bool:
@@ -153,21 +147,21 @@ class Recording:
         self._send(events)
 
     def _send(self, events: list[Event]) -> None:
-        cursor = self._position.dump()
+        text = self._cursor.dump()
 
         def commit() -> None:
             # Dagster's log is the durable copy, so the spool is not needed.
             self._channel.deliver_directly(events)
-            self._bookmark.save(cursor)
+            self._cursor_store.save(text)
 
         self._store_calls.start(commit)
 
     def _settle_names(self, proposed: Mapping[str, str]) -> Mapping[str, str]:
-        return self._store_calls.run(lambda: self._bookmark.settle_names(proposed)) if proposed else {}
+        return self._store_calls.run(lambda: self._cursor_store.settle_names(proposed)) if proposed else {}
 
-    def _wind_up(self, is_live: bool) -> None:
-        is_drained = self._channel.drain(self._stop_at + _WIND_UP_SECONDS / 2)
-        # A check-in tells the ticks that nothing from this source is still on its way.
+    def _finish(self, is_live: bool) -> None:
+        is_drained = self._channel.drain(self._stop_at + _FINISH_SECONDS / 2)
+        # A check-in lets the ticks know that this source has no events left to deliver.
         if is_live and is_drained:
             self._channel.backend.check_in("dagster", None)
         if is_live:

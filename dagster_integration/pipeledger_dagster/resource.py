@@ -1,4 +1,4 @@
-"""The resource: where the ledger is, and what an op can tell it and ask it."""
+"""The Dagster resource: it locates the ledger, and lets an op report to it and query it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -19,7 +19,7 @@ from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.node import Location, Node
 from pipeledger.recorder.recorder import Recorder, logger
 from pipeledger_dagster import storage
-from pipeledger_dagster.op_reports import Reports
+from pipeledger_dagster.op_reports import OpReports
 from pipeledger_dagster.plans import split_step_key
 
 if TYPE_CHECKING:
@@ -40,21 +40,17 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
     dagster_url: str | None = Field(default=None, description="The address of Dagster's UI, for links.")
     project_per_location: bool = Field(default=False, description="Make each code location a project.")
 
-    _reports: Reports | None = PrivateAttr(default=None)
+    _reports: OpReports | None = PrivateAttr(default=None)
 
     def __init__(self, **settings: Any) -> None:
-        # Dagster fails a run whose resource names an unset variable. Spelled this way, a variable is read
+        # Dagster fails a run whose resource names an unset variable. Written as ${NAME}, a variable is read
         # only when its value is needed, and a worker needs none of them.
-        super().__init__(
-            **{
-                name: f"${{{value.env_var_name}}}" if isinstance(value, dg.EnvVar) else value
-                for name, value in settings.items()
-            }
-        )
+        names = {key: value.env_var_name for key, value in settings.items() if isinstance(value, dg.EnvVar)}
+        super().__init__(**settings | {key: f"${{{name}}}" for key, name in names.items()})
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
         if context.run is not None and not is_disabled():
-            self._reports = Reports(cache(self._redactor))
+            self._reports = OpReports(cache(self._redactor))
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
         if self._reports:
@@ -62,8 +58,8 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
                 self._reports.flush()
 
     def input(self, dataset: str) -> None:
-        """Say that this step read a dataset, given by name or URI."""
-        self._tell(lambda node: node.input(dataset))
+        """Report that this step read a dataset, given by name or URI."""
+        self._report(lambda node: node.input(dataset))
 
     def output(
         self,
@@ -74,18 +70,18 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
         byte_count: int | None = None,
         partition: str | None = None,
     ) -> None:
-        """Say that this step wrote a dataset. It counts once the step has succeeded."""
-        self._tell(
+        """Report that this step wrote a dataset. It counts once the step has succeeded."""
+        self._report(
             lambda node: node.output(dataset, rows=rows, columns=columns, byte_count=byte_count, partition=partition)
         )
 
     def metric(self, name: str, value: float | str | bool | None) -> None:
-        """Keep a number, a text or a flag with this attempt."""
-        self._tell(lambda node: node.metric(name, value))
+        """Record a number, a string or a flag for this attempt."""
+        self._report(lambda node: node.metric(name, value))
 
     def log(self, message: str, level: str = "info", **fields: object) -> None:
-        """Keep a line with this attempt, for the providers."""
-        self._tell(lambda node: node.log(message, level, **fields))
+        """Record a log line for this attempt, to be sent to the providers."""
+        self._report(lambda node: node.log(message, level, **fields))
 
     def trace_context(self) -> dict[str, str]:
         """Return the W3C headers that make a span a child of this attempt's. Outside an op there are none."""
@@ -99,7 +95,7 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
         with Ledger(options.url, config=options.config, env=options.env) as ledger:
             return ledger.freshness(at)
 
-    def _tell(self, say: Callable[[Node], None]) -> None:
+    def _report(self, report: Callable[[Node], None]) -> None:
         if self._reports is None:
             return
         with never_raises("dagster_resource", self._recorder):
@@ -108,7 +104,7 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
             except dg.DagsterInvariantViolationError:
                 logger.warning("pipeledger: a report was skipped. Make it from the op's own thread.")
             else:
-                self._reports.tell(context, say)
+                self._reports.add(context, report)
 
     def _recorder(self) -> Recorder:
         return Recorder(load_settings(options_of(self)))
@@ -128,7 +124,7 @@ def _locate() -> Location:
 
 
 def setting_of(resource: PipeledgerResource, name: str) -> str | None:
-    """Raise ConfigError if it names a variable that is not set."""
+    """Return a setting with its variables expanded. Raise ConfigError if one is not set."""
     text = getattr(resource, name)
     return expand(text, f"PipeledgerResource's {name}") if text else None
 

@@ -1,4 +1,4 @@
-"""One Dagster run as events."""
+"""Translates one Dagster run into events."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,13 +26,13 @@ from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.model.times import latest
 from pipeledger_dagster import steps
 from pipeledger_dagster.asset_events import DATASET_EVENTS, detail_from
-from pipeledger_dagster.catalog import Catalog, is_ad_hoc
+from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
 from pipeledger_dagster.declarations import job_declaration, selection_declaration
 from pipeledger_dagster.failures import failure_from_error
-from pipeledger_dagster.op_reports import may_hold_back, reports_in, with_reports
+from pipeledger_dagster.op_reports import is_throttled, reports_in, with_reports
 from pipeledger_dagster.periods import period_end
 from pipeledger_dagster.plans import Plan
-from pipeledger_dagster.steps import Attempt, event_in, time_of
+from pipeledger_dagster.steps import StepAttempt, event_in, time_of
 
 RUN_ENDS = {Kind.RUN_SUCCESS, Kind.RUN_FAILURE, Kind.RUN_CANCELED}
 #: The events that a run is read from. A plan with dynamic steps needs STEP_OUTPUT too.
@@ -43,13 +43,13 @@ RUNNING = (Status.STARTED, Status.CANCELING, Status.SUSPENDED)
 _RANGE_START = "dagster/asset_partition_range_start"
 _RANGE_END = "dagster/asset_partition_range_end"
 _TRIGGERS = ("dagster/sensor_name", "dagster/auto_materialize", "dagster/from_automation_condition")
-# Of two readings of one run, the later wins. This step puts the fuller one ahead.
-_FULLER = timedelta(microseconds=1)
+# When a run is read twice, the later timestamp wins. This offset makes the more complete read the later one.
+_TIE_BREAK = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
 class RunLog:
-    """All that Dagster holds of a run."""
+    """Everything that Dagster stores about a run."""
 
     record: dg.RunRecord
     plan: Plan
@@ -68,28 +68,28 @@ class RunLog:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TranslatedRun:
     events: list[Event]
     #: The run may still get events, although it has ended.
     may_grow: bool = False
 
 
-def read_run(log: RunLog, pipeline: PipelineId, catalog: Catalog, url: str | None, after_id: int) -> Reading:
-    """Translate a run. While it is in flight, what is no newer than `after_id` is left out."""
+def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str | None, after_id: int) -> TranslatedRun:
+    """Translate a run. While it is in flight, events up to `after_id` are left out."""
     run, record = log.run, log.record
     key = RunKey(pipeline, "dagster", run.run_id)
     started_at = time_of(record.start_time) if record.start_time else None
     attempts = steps.sort_into_attempts(log.events or ())
     run_type, period = run_type_of(run), _period_end(log, catalog)
-    lead = _FULLER * ((log.events is not None) + _is_defined(log, catalog))
+    offset = _TIE_BREAK * ((log.events is not None) + _is_defined(log, catalog))
     started = [RunStarted(key, started_at, run_type, period, url)] if started_at else []
     if run.status not in FINISHED:
-        return Reading([*started, *_reports(log, key, attempts, catalog, url, lead, after_id)])
+        return TranslatedRun([*started, *_reports(log, key, attempts, catalog, url, offset, after_id)])
 
-    endings = [one for one in log.events or () if event_in(one).event_type in RUN_ENDS]
+    endings = [entry for entry in log.events or () if event_in(entry).event_type in RUN_ENDS]
     ended_at = time_of(record.end_time or (endings[-1].timestamp if endings else record.update_timestamp.timestamp()))
-    was_cut_short = any(one[-1].status is None for one in attempts.values())
-    # With no ending in the log, the log was purged, and silence says nothing of the steps.
+    was_cut_short = any(group[-1].status is None for group in attempts.values())
+    # With no end event, the log was purged, so a step's missing events mean nothing.
     if endings:
         steps.complete(attempts, log.plan, ended_at, is_cancelled=run.status == Status.CANCELED)
     declaration = _declaration(log, catalog)
@@ -99,7 +99,7 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: Catalog, url: str | Non
         FINISHED[run.status],
         started_at,
         ended_at,
-        ended_at + lead,
+        ended_at + offset,
         run_type,
         period,
         url,
@@ -108,18 +108,18 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: Catalog, url: str | Non
         declaration.layer,
         _run_failure(run, endings),
     )
-    events: list[Event] = [*started, *_reports(log, key, attempts, catalog, url, lead, 0, ended_at), finished]
+    events: list[Event] = [*started, *_reports(log, key, attempts, catalog, url, offset, 0, ended_at), finished]
     if is_ad_hoc(run.job_name) and declaration != Declaration() and pipeline.name not in catalog.jobs:
         events.append(PipelineDeclared(pipeline, "dagster", ended_at, declaration))
     # An in-process run tears its resources down, and so sends their last reports, after its own end.
-    is_holding_back = any(may_hold_back(one.records) for group in attempts.values() for one in group)
+    has_unsent = any(is_throttled(attempt.records) for group in attempts.values() for attempt in group)
     was_stopped = run.status == Status.CANCELED and started_at is not None
-    return Reading(events, was_cut_short or was_stopped or is_holding_back)
+    return TranslatedRun(events, was_cut_short or was_stopped or has_unsent)
 
 
-def deleted_run(started: RunStarted, last_heard: float) -> RunFinished:
+def deleted_run(started: RunStarted, last_event_at: float) -> RunFinished:
     """End a run that was deleted in flight, which would otherwise show as running for ever."""
-    ended_at = max(started.started_at, time_of(last_heard))
+    ended_at = max(started.started_at, time_of(last_event_at))
     return RunFinished(
         started.run,
         "FAILURE",
@@ -153,37 +153,37 @@ def _reports(
     log: RunLog,
     key: RunKey,
     attempts: steps.Attempts,
-    catalog: Catalog,
+    catalog: RepoCatalog,
     url: str | None,
-    lead: timedelta,
+    offset: timedelta,
     after_id: int,
     ended_at: datetime | None = None,
 ) -> Iterator[AttemptReported]:
     for (name, map_key), group in attempts.items():
-        told = reports_in(record for attempt in group for record in attempt.records)
+        reports = reports_in(record for attempt in group for record in attempt.records)
         for attempt in group:
             if ended_at is None and attempt.newest_id <= after_id:
                 continue
             # A step that runs for hours is read on many ticks, and sends each write once.
-            records = [one for one in attempt.records if attempt.status or one.storage_id > after_id]
+            records = [record for record in attempt.records if attempt.status or record.storage_id > after_id]
             detail = detail_from(records, catalog, is_range=is_range(log.run))
-            if attempt.status and attempt.number in told:
-                detail = with_reports(detail, told[attempt.number])
+            if attempt.status and attempt.number in reports:
+                detail = with_reports(detail, reports[attempt.number])
             if attempt.status is None and not detail:
                 continue
-            failure, detail = _blaming_checks(attempt, detail)
+            failure, detail = _split_check_failures(attempt, detail)
             outcome = attempt.status and Outcome(
                 attempt.status, attempt.native_status, attempt.started_at, attempt.ended_at, url
             )
-            at = latest(attempt.ended_at, *(time_of(one.timestamp) for one in records[-1:])) or ended_at
+            at = latest(attempt.ended_at, *(time_of(record.timestamp) for record in records[-1:])) or ended_at
             assert at is not None
             yield AttemptReported(
-                key, name, attempt.number, "orchestrator", at + lead, outcome, map_key, failure, detail
+                key, name, attempt.number, "orchestrator", at + offset, outcome, map_key, failure, detail
             )
 
 
-def _blaming_checks(attempt: Attempt, detail: Detail) -> tuple[Failure | None, Detail]:
-    """A blocking check fails its step. That is one failure, and the check says more of it."""
+def _split_check_failures(attempt: StepAttempt, detail: Detail) -> tuple[Failure | None, Detail]:
+    """Return the attempt's failure and its detail. A blocking check fails its step, and replaces that step's error."""
     if attempt.status is None:
         return None, replace(detail, failed_checks=())
     errors = [check for check in detail.failed_checks if check.failure.error_type == "AssetCheckFailed"]
@@ -193,11 +193,11 @@ def _blaming_checks(attempt: Attempt, detail: Detail) -> tuple[Failure | None, D
     return errors[0].failure, replace(detail, failed_checks=others)
 
 
-def _is_defined(log: RunLog, catalog: Catalog) -> bool:
+def _is_defined(log: RunLog, catalog: RepoCatalog) -> bool:
     return catalog.job_of(log.run) is not None or any(key in catalog.assets for key in log.assets)
 
 
-def _declaration(log: RunLog, catalog: Catalog) -> Declaration:
+def _declaration(log: RunLog, catalog: RepoCatalog) -> Declaration:
     job = catalog.job_of(log.run)
     if job is not None:
         return job_declaration(job)[0]
@@ -205,13 +205,13 @@ def _declaration(log: RunLog, catalog: Catalog) -> Declaration:
     return selection_declaration(catalog, keys) if is_ad_hoc(log.run.job_name) else Declaration()
 
 
-def _period_end(log: RunLog, catalog: Catalog) -> datetime | None:
+def _period_end(log: RunLog, catalog: RepoCatalog) -> datetime | None:
     partition = log.run.tags.get("dagster/partition") or log.run.tags.get(_RANGE_END)
     if partition is None:
         return None
     job = catalog.job_of(log.run)
     defined = [catalog.assets[key].partitions_def for key in log.assets if key in catalog.assets]
-    partitions = next((one for one in [job.partitions_def if job else None, *defined] if one is not None), None)
+    partitions = next((item for item in [job.partitions_def if job else None, *defined] if item is not None), None)
     return period_end(partitions, partition)
 
 

@@ -25,7 +25,7 @@ _CANCELLED = Failure("StepCancelled", "The run was cancelled before the step end
 
 
 @dataclass
-class Attempt:
+class StepAttempt:
     #: From 1; 0 for a step that got its only state without starting.
     number: int
     started_at: datetime | None = None
@@ -39,7 +39,7 @@ class Attempt:
     newest_id: int = 0
 
 
-Attempts = dict[Step, list[Attempt]]
+Attempts = dict[Step, list[StepAttempt]]
 
 
 def time_of(timestamp: float) -> datetime:
@@ -62,7 +62,7 @@ def sort_into_attempts(records: Iterable[dg.EventLogRecord]) -> Attempts:
             # A step that starts again with no end between was on a worker that died.
             if attempts and attempts[-1].status is None:
                 _cut_short(attempts[-1], at, is_cancelled=False)
-            attempts.append(Attempt(attempts[-1].number + 1 if attempts else 1, at))
+            attempts.append(StepAttempt(attempts[-1].number + 1 if attempts else 1, at))
         elif kind in ENDS:
             _end(steps.setdefault(step, []), event, at)
         elif step in steps and (kind != Kind.ENGINE_EVENT or REPORT_KEY in event.engine_event_data.metadata):
@@ -74,7 +74,7 @@ def sort_into_attempts(records: Iterable[dg.EventLogRecord]) -> Attempts:
 
 
 def complete(steps: Attempts, plan: Plan, ended_at: datetime, *, is_cancelled: bool) -> None:
-    """Give a final state to every step of a run that has ended, those with no event included."""
+    """Give a final state to every step of a run that has ended, including the steps with no event."""
     for attempts in steps.values():
         if attempts[-1].status is None:
             _cut_short(attempts[-1], ended_at, is_cancelled=is_cancelled)
@@ -85,16 +85,16 @@ def complete(steps: Attempts, plan: Plan, ended_at: datetime, *, is_cancelled: b
             behind_failure.add(name)
     for step in list(_planned_steps(steps, plan)):
         native_status = "upstream_failed" if step[0] in behind_failure and not is_cancelled else "not_started"
-        steps.setdefault(step, [Attempt(0, status="SKIPPED", native_status=native_status)])
+        steps.setdefault(step, [StepAttempt(0, status="SKIPPED", native_status=native_status)])
 
 
-def _end(attempts: list[Attempt], event: dg.DagsterEvent, at: datetime) -> None:
+def _end(attempts: list[StepAttempt], event: dg.DagsterEvent, at: datetime) -> None:
     status, native_status = ENDS[event.event_type]
     if not attempts:
         # With no start, as when a resource fails. Only a retry makes that the first of several.
-        attempts.append(Attempt(int(event.event_type == Kind.STEP_UP_FOR_RETRY)))
+        attempts.append(StepAttempt(int(event.event_type == Kind.STEP_UP_FOR_RETRY)))
     elif attempts[-1].native_status == "up_for_retry":
-        attempts.append(Attempt(attempts[-1].number + 1))
+        attempts.append(StepAttempt(attempts[-1].number + 1))
     attempt = attempts[-1]
     attempt.status, attempt.native_status, attempt.ended_at = status, native_status, at
     error = getattr(event.event_specific_data, "error", None)
@@ -105,7 +105,7 @@ def _end(attempts: list[Attempt], event: dg.DagsterEvent, at: datetime) -> None:
         attempt.failure = failure_from_error(error)
 
 
-def _cut_short(attempt: Attempt, at: datetime, *, is_cancelled: bool) -> None:
+def _cut_short(attempt: StepAttempt, at: datetime, *, is_cancelled: bool) -> None:
     attempt.status, attempt.ended_at = "FAILURE", at
     attempt.native_status, attempt.failure = (CANCELLED, _CANCELLED) if is_cancelled else ("killed", _KILLED)
 
@@ -129,6 +129,6 @@ def _mapping_keys(steps: Attempts, fan_outs: Iterable[FanOut]) -> Mapping[FanOut
             events = map(event_in, attempts[-1].records)
             outputs = [event.step_output_data for event in events if event.event_type == Kind.STEP_OUTPUT]
             keys[step_key, output_name] = [
-                one.mapping_key for one in outputs if one.output_name == output_name and one.mapping_key
+                output.mapping_key for output in outputs if output.output_name == output_name and output.mapping_key
             ]
     return keys

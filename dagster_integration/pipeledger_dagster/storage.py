@@ -1,4 +1,4 @@
-"""Every use of Dagster that is not in its public API, so that an upgrade has one file to break."""
+"""Every use of Dagster outside its public API, so that an upgrade can break only this file."""
 
 from collections.abc import Collection, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Store work in a daemon thread. A tick reads on meanwhile, and walks away from a store that hangs."""
+"""Runs store calls in a daemon thread, so that a tick can keep reading, and give up on a store that hangs."""
 
 import time
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from pipeledger.model.errors import StoreUnavailableError
 
 _Result = TypeVar("_Result")
 
-_PATIENCE_SECONDS = 10.0
+_TIMEOUT_SECONDS = 10.0
 
 
 class StoreCalls:
@@ -22,7 +22,7 @@ class StoreCalls:
         self._last: BackgroundCall[None] | None = None
 
     def start(self, work: Callable[[], None]) -> None:
-        """Return once the previous call is done, and raise what that one raised."""
+        """Wait for the previous call and raise its error, if any. Then start this one."""
         self.finish()
         self._last = BackgroundCall(work, "pipeledger-store")
 
@@ -39,7 +39,7 @@ class StoreCalls:
         asked_at = time.monotonic()
 
         def deadline() -> float:
-            return min(self._give_up_at, max(asked_at, self._channel.backend.answered_at) + _PATIENCE_SECONDS)
+            return min(self._give_up_at, max(asked_at, self._channel.backend.answered_at) + _TIMEOUT_SECONDS)
 
         if not call.wait_until(deadline):
             raise StoreUnavailableError("The store or an alert's destination did not answer in time.")

@@ -18,7 +18,7 @@ from pipeledger_dagster.recording import Recording
 from pipeledger_dagster.resource import PipeledgerResource, options_of, setting_of
 from pipeledger_dagster.store_calls import StoreCalls
 
-# The position is in the store. Dagster's cursor is there to be cleared by hand.
+# The real cursor is in the store. Dagster's exists so that a user can clear it.
 _CURSOR = "Clear this cursor to read Dagster's whole history again."
 _SLA_TICK_SECONDS = 50.0
 
@@ -33,7 +33,7 @@ def record(context: dg.SensorEvaluationContext, resource: PipeledgerResource, bu
         more = "" if progress.is_caught_up else " More are waiting for the next tick."
         return f"Recorded {counted(progress.finished_runs, 'finished run')}.{more}"
 
-    return _harmlessly("dagster_recorder", resource, work)
+    return _run_tick("dagster_recorder", resource, work)
 
 
 def check_slas(resource: PipeledgerResource) -> str:
@@ -41,10 +41,10 @@ def check_slas(resource: PipeledgerResource) -> str:
         tick = StoreCalls(channel, _SLA_TICK_SECONDS).run(channel.tick)
         return f"{tick.breached} of {counted(tick.slas, 'SLA')} breached. Sent {counted(tick.sent, 'alert')}."
 
-    return _harmlessly("dagster_slas", resource, work)
+    return _run_tick("dagster_slas", resource, work)
 
 
-def _harmlessly(component: str, resource: PipeledgerResource, work: Callable[[Channel], str]) -> str:
+def _run_tick(component: str, resource: PipeledgerResource, work: Callable[[Channel], str]) -> str:
     if is_disabled():
         return "PIPELEDGER_DISABLED is set."
     channel = None
@@ -53,7 +53,7 @@ def _harmlessly(component: str, resource: PipeledgerResource, work: Callable[[Ch
         return work(channel)
     except Exception as error:
         if channel is None:
-            # With no recorder there is no redaction, so only our own words are shown.
+            # With no recorder there is no redaction, so only our own error messages are shown.
             reason = str(error) if isinstance(error, PipeledgerError) else type(error).__name__
             logger.warning("pipeledger: %s", reason)
         else:

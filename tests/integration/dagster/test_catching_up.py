@@ -226,7 +226,7 @@ def test_store_outage_fails_no_tick_and_loses_no_run(postgres, tmp_path, mocker,
         deployment.catch_up()
         getattr(relay, fault)()
         deployment.run(nightly)
-        mocker.patch("pipeledger_dagster.store_calls._PATIENCE_SECONDS", 0.5)
+        mocker.patch("pipeledger_dagster.store_calls._TIMEOUT_SECONDS", 0.5)
         assert deployment.tick().startswith("The next tick will try again. The store")
         assert len(recorded(deployment)) == 1
 
