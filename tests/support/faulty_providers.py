@@ -11,5 +11,5 @@ release = threading.Event()
 class Hanging(UniformProvider):
     descriptor = Descriptor(EVERYTHING, Delivery(max_waiting=10))
 
-    def take(self, record):
+    def emit(self, record):
         release.wait()

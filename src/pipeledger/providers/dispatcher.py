@@ -1,4 +1,4 @@
-"""One process's workers, a thread for each provider. Nothing here raises, and every wait is bounded."""
+"""Runs a worker thread for each provider in this process. Nothing here raises, and every wait is bounded."""
 
 import atexit
 import os
@@ -7,13 +7,9 @@ import threading
 import time
 from collections.abc import Sequence
 
-from pipeledger.config.providers import ProviderEntry
-from pipeledger.config.settings import Settings
-from pipeledger.model.errors import ConfigError
 from pipeledger.model.urls import scheme_of
-from pipeledger.providers.loading import Loaded, configured_entries, hide_options, load
 from pipeledger.providers.profile import require_durable_provider
-from pipeledger.providers.worker import Subscription, Worker
+from pipeledger.providers.worker import Worker
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 
@@ -25,8 +21,8 @@ _running: "dict[int, set[Dispatcher]]" = {}
 
 
 class Dispatcher:
-    def __init__(self, recorder: Recorder, subscriptions: Sequence[Subscription]) -> None:
-        self._recorder, self._subscriptions = recorder, subscriptions
+    def __init__(self, recorder: Recorder, provider_names: Sequence[str]) -> None:
+        self._recorder, self._provider_names = recorder, provider_names
         self._is_closed = False
         self._was_woken = False
         # A forked child has its parent's objects but none of their threads, and a lock may be taken.
@@ -35,30 +31,29 @@ class Dispatcher:
 
     @classmethod
     def configured(cls, recorder: Recorder) -> "Dispatcher | None":
-        """Return None if the store is a server, which dispatches for itself."""
+        """Make the dispatcher for the config's providers, or None if the store is a server, which has its own."""
         settings = recorder.settings
         if settings.file.is_audited:
             with never_raises("audit", lambda: recorder):
                 require_durable_provider(settings)
         if settings.url is None or scheme_of(settings.url) in ("http", "https"):
             return None
-        names = settings.file.declared.providers if settings.file.declared else ()
-        return cls(recorder, [_Configured(settings, name).subscription() for name in names])
+        return cls(recorder, settings.file.declared.providers if settings.file.declared else ())
 
     def wake(self) -> None:
-        """Have the workers look at the outbox. Do not wait."""
+        """Ask the workers to poll the outbox, without waiting for them."""
         self._was_woken = True
         # A thread that was still using a replaced config must not bring its providers back.
         if not self._is_closed:
             with never_raises("providers", lambda: self._recorder):
-                for worker in self._started():
+                for worker in self.workers():
                     worker.wake()
 
     def flush(self, timeout: float, patience: float = float("inf")) -> None:
-        """Wait until each provider has caught up or failed, or has spent `patience` on one call."""
+        """Wait until each provider has caught up or failed, or has spent `patience` seconds on one call."""
         stop_at = time.monotonic() + timeout
         with never_raises("providers", lambda: self._recorder):
-            for worker, number in [(worker, worker.wake(is_urgent=True)) for worker in self._started()]:
+            for worker, number in [(worker, worker.wake(is_urgent=True)) for worker in self.workers()]:
                 worker.wait(number, stop_at, patience)
 
     def close(self) -> None:
@@ -75,33 +70,14 @@ class Dispatcher:
         for worker in workers:
             worker.join(stop_at)
 
-    def _started(self) -> list[Worker]:
+    def workers(self) -> list[Worker]:
+        """Return this process's workers, starting them on first use."""
         pid = os.getpid()
         with self._locks.setdefault(pid, threading.Lock()):
             if pid not in self._workers:
-                self._workers[pid] = [Worker(one, self._recorder) for one in self._subscriptions]
+                self._workers[pid] = [Worker(name, self._recorder) for name in self._provider_names]
                 _close_at_exit(self)
             return self._workers[pid]
-
-
-class _Configured:
-    """A provider in the config file, which is not read until a record waits for it."""
-
-    def __init__(self, settings: Settings, name: str) -> None:
-        self._settings, self._name = settings, name
-        self._entry: ProviderEntry | None = None
-
-    def subscription(self) -> Subscription:
-        return Subscription(self._name, self._load, self._hide_secrets)
-
-    def _load(self) -> Loaded:
-        self._entry = next((one for one in configured_entries(self._settings) if one.name == self._name), None)
-        if self._entry is None:
-            raise ConfigError(f"It is no longer in {self._settings.config_path}.")
-        return load(self._entry)
-
-    def _hide_secrets(self, message: str) -> str:
-        return hide_options(message, self._entry) if self._entry else message
 
 
 def _close_at_exit(dispatcher: Dispatcher) -> None:

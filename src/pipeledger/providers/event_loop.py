@@ -1,4 +1,4 @@
-"""An event loop in a daemon thread, for one provider's calls. Only that bounds a call that blocks."""
+"""An event loop in a daemon thread, for one provider's calls. Only a thread lets a blocking call time out."""
 
 import asyncio
 import threading
@@ -17,13 +17,14 @@ _CANCEL_SECONDS = 0.2
 _abandoned: dict[str, threading.Thread] = {}
 
 
-class NoAnswerError(Exception):
+class CallTimeoutError(Exception):
     """A call did not return in time."""
 
 
-class Host:
+class ProviderLoop:
+    """Runs one provider's async methods on a loop of its own. `key` identifies the provider within this process."""
+
     def __init__(self, key: str) -> None:
-        """`key` identifies the provider within this process."""
         self._key = key
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.Thread(target=self._run, name="pipeledger-provider", daemon=True)
@@ -32,24 +33,24 @@ class Host:
         self._is_closed = False
 
     def call(self, method: Callable[[], Awaitable[Any]], keep_waiting: Callable[[float], bool]) -> Any:
-        """Return or raise what the method does. `keep_waiting` is asked, with the seconds spent so far."""
+        """Run the method and return its result. Time out once `keep_waiting(seconds so far)` returns False."""
         earlier = _abandoned.get(self._key)
         if self._is_blocked() or (earlier and earlier.is_alive()):
-            raise NoAnswerError
+            raise CallTimeoutError
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
             self._loop.set_default_executor(_DaemonExecutor())
             self._thread.start()
-        began_at = time.monotonic()
-        outcome: Future[Any] = Future()
-        self._latest = outcome
-        self._loop.call_soon_threadsafe(self._begin, method, outcome)
-        while not wait([outcome], _POLL_SECONDS).done:
-            if not keep_waiting(time.monotonic() - began_at):
+        started_at = time.monotonic()
+        future: Future[Any] = Future()
+        self._latest = future
+        self._loop.call_soon_threadsafe(self._begin, method, future)
+        while not wait([future], _POLL_SECONDS).done:
+            if not keep_waiting(time.monotonic() - started_at):
                 self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
-                wait([outcome], _CANCEL_SECONDS)
-                raise NoAnswerError
-        return outcome.result()
+                wait([future], _CANCEL_SECONDS)
+                raise CallTimeoutError
+        return future.result()
 
     def close(self) -> None:
         self._is_closed = True
@@ -62,21 +63,21 @@ class Host:
     def _is_blocked(self) -> bool:
         return self._latest is not None and not self._latest.done()
 
-    def _begin(self, method: Callable[[], Awaitable[Any]], outcome: "Future[Any]") -> None:
+    def _begin(self, method: Callable[[], Awaitable[Any]], future: "Future[Any]") -> None:
         async def run() -> None:
             try:
-                outcome.set_result(await method())
+                future.set_result(await method())
             except Exception as error:
-                outcome.set_exception(error)
+                future.set_exception(error)
             except BaseException as error:  # not even sys.exit() may reach the caller as itself
-                outcome.set_exception(RuntimeError(f"it raised {type(error).__name__}"))
+                future.set_exception(RuntimeError(f"it raised {type(error).__name__}"))
 
-        def end_unstarted(_: object) -> None:
-            if not outcome.done():
-                outcome.set_exception(NoAnswerError())
+        def fail_if_never_started(_: object) -> None:
+            if not future.done():
+                future.set_exception(CallTimeoutError())
 
         self._task = asyncio.ensure_future(run())
-        self._task.add_done_callback(end_unstarted)
+        self._task.add_done_callback(fail_if_never_started)
 
     def _run(self) -> None:
         loop = self._loop
@@ -94,7 +95,7 @@ class Host:
 
 
 class _DaemonExecutor(ThreadPoolExecutor):
-    """For `asyncio.to_thread`. The interpreter would wait at exit for a pool's hung thread."""
+    """Runs `asyncio.to_thread` in daemon threads. The interpreter would wait at exit for a pool's hung thread."""
 
     def __init__(self) -> None:
         super().__init__()

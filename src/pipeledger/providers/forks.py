@@ -1,11 +1,11 @@
-"""Keeps a fork from landing in the middle of background work whose locks the child could never free."""
+"""Delays a fork during background work that holds locks, which the child could never release."""
 
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LONGEST_WAIT_SECONDS = 2.0
+_MAX_WAIT_SECONDS = 2.0
 
 
 class _Barrier:
@@ -32,7 +32,7 @@ class _Barrier:
     def before_fork(self) -> None:
         with self._changed:
             self._forking += 1
-            self._changed.wait_for(lambda: not self._working, _LONGEST_WAIT_SECONDS)
+            self._changed.wait_for(lambda: not self._working, _MAX_WAIT_SECONDS)
 
     def after_fork(self) -> None:
         with self._changed:
@@ -44,5 +44,5 @@ _barrier = _Barrier()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_barrier.before_fork, after_in_parent=_barrier.after_fork, after_in_child=_barrier.reset)
 
-#: Wrap imports and SQLite transactions in this. A child would inherit their locks as taken.
+#: Wrap imports and SQLite transactions in this. A child would inherit their locks still held.
 delaying_forks = _barrier.working

@@ -33,41 +33,41 @@ _BUILT_IN = {
     "sql": ("pipeledger.providers.builtin.sql:SqlProvider", None),
 }
 _METHODS = ("start", "emit_event", "emit_log", "emit_metric", "flush", "close")
-_SHORTEST_SECRET = 6
+_MIN_SECRET_LENGTH = 6
 
 
 class MissingVariableError(ConfigError):
-    """The entry may be right, but this process lacks a variable that it names."""
+    """The entry may be valid, but this process lacks a variable that it names."""
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedProvider:
     provider: ObservabilityProvider
-    #: The provider's own, in the config's mode.
+    #: The provider's descriptor, with the config's delivery mode applied.
     descriptor: Descriptor
 
 
 def configured_entries(settings: Settings) -> tuple[ProviderEntry, ...]:
-    """Read the file itself: options may hold secrets, so the snapshot has none of them."""
+    """Read the providers from the config file: options may hold secrets, so the snapshot has none of them."""
     if not (settings.config_path and settings.file.providers_digest):
         return ()
     return read_config(settings.config_path, settings.env).providers
 
 
-def load(entry: ProviderEntry) -> Loaded:
-    """Raise ConfigError, naming the line."""
+def load(entry: ProviderEntry) -> LoadedProvider:
+    """Instantiate the entry's provider, or raise a ConfigError that names its line."""
     factory = _factory(entry)
     arguments = _arguments(entry, factory)
     try:
         provider = factory(**arguments)
-        return Loaded(provider, in_mode(descriptor_of(provider), entry.delivery))
+        return LoadedProvider(provider, in_mode(descriptor_of(provider), entry.delivery))
     except Exception as error:
         reason = str(error) if isinstance(error, ValueError | ConfigError) else repr(error)
         raise ConfigError(f'{entry.place}: provider "{entry.name}": {hide_options(reason, entry)}') from None
 
 
 def is_durable(entry: ProviderEntry) -> bool:
-    """Raise ConfigError for an entry that is wrong. One that only lacks a variable here may be right."""
+    """Return whether a provider is durable. Raise ConfigError for a bad entry, unless it just lacks a variable."""
     try:
         return load(entry).descriptor.delivery.mode == "durable"
     except MissingVariableError:
@@ -79,7 +79,7 @@ def is_durable(entry: ProviderEntry) -> bool:
 
 
 def descriptor_of(provider: object) -> Descriptor:
-    """Raise ValueError if this is no provider."""
+    """Return a provider's descriptor. Raise ValueError if the object is not a provider."""
     descriptor = getattr(provider, "descriptor", None)
     if not isinstance(descriptor, Descriptor):
         raise ValueError('its "descriptor" must be a pipeledger.providers.Descriptor.')
@@ -93,7 +93,7 @@ def hide_options(text: str, entry: ProviderEntry) -> str:
     """Remove from a provider's message every option that may be a secret."""
     secrets = {piece for secret in _secrets(entry.options, False) for piece in (secret, *secret.split()[-1:])}
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= _MIN_SECRET_LENGTH:
             text = hide_password(text.replace(secret, MASK), secret)
     return text
 
@@ -114,7 +114,7 @@ def _secrets(value: Any, is_secret: bool) -> Iterator[str]:
 def _factory(entry: ProviderEntry) -> Callable[..., Any]:
     path, extra = _BUILT_IN.get(entry.type, (entry.type, None))
     try:
-        found = pkgutil.resolve_name(path) if re.search("[.:]", path) else _from_entry_point(entry)
+        found: Callable[..., Any] = pkgutil.resolve_name(path) if re.search("[.:]", path) else _from_entry_point(entry)
     except ConfigError:
         raise
     except Exception as error:
@@ -126,8 +126,7 @@ def _factory(entry: ProviderEntry) -> Callable[..., Any]:
         ) from None
     if not callable(found):
         raise ConfigError(f'{entry.place}: "{entry.type}" is not a class. Write it like my_package.MyProvider.')
-    factory: Callable[..., Any] = found
-    return factory
+    return found
 
 
 def _from_entry_point(entry: ProviderEntry) -> Any:
@@ -142,8 +141,8 @@ def _from_entry_point(entry: ProviderEntry) -> Any:
 def _arguments(entry: ProviderEntry, factory: Callable[..., Any]) -> dict[str, Any]:
     """Expand the options' variables, and convert their text to the constructor's annotations."""
     parameters = _parameters(factory)
-    named = {one.name: one for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
-    takes_any = any(one.kind == one.VAR_KEYWORD for one in parameters)
+    named = {param.name: param for param in parameters if param.kind not in (param.VAR_KEYWORD, param.VAR_POSITIONAL)}
+    takes_any = any(param.kind == param.VAR_KEYWORD for param in parameters)
     for name, place in entry.option_places.items():
         if name not in named and not takes_any:
             known = ["type", "name", "delivery", *named]
@@ -160,7 +159,7 @@ def _arguments(entry: ProviderEntry, factory: Callable[..., Any]) -> dict[str, A
 
 
 def _parameters(factory: Callable[..., Any]) -> list[inspect.Parameter]:
-    # A protocol's subclass with no constructor inherits a stand-in, which seems to take anything.
+    # A protocol's subclass with no constructor inherits a placeholder, which seems to take any argument.
     if inspect.isclass(factory) and factory.__init__ in (object.__init__, ObservabilityProvider.__init__):
         return []
     return list(inspect.signature(factory).parameters.values())

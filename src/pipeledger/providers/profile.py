@@ -1,4 +1,4 @@
-"""What `profile: audit` asks of the config."""
+"""Checks that the config has the durable provider that `profile: audit` requires."""
 
 from pipeledger.config.settings import Settings
 from pipeledger.model.errors import ConfigError
@@ -15,6 +15,5 @@ def require_durable_provider(settings: Settings) -> None:
         except ConfigError as error:
             problems.append(str(error))
     advice = 'Add one of type sql or openlineage, or set "delivery: durable" on opentelemetry or rotating_file.'
-    raise ConfigError(
-        "\n".join([f'{settings.config_path}: "profile: audit" needs a durable provider. {advice}', *problems])
-    )
+    summary = f'{settings.config_path}: "profile: audit" needs a durable provider. {advice}'
+    raise ConfigError("\n".join([summary, *problems]))

@@ -1,4 +1,4 @@
-"""What a provider declares, and what it is called with."""
+"""The interface that a provider implements, and the settings that it declares."""
 
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
@@ -14,7 +14,7 @@ Backpressure = Literal["drop_oldest", "drop_newest", "buffer"]
 
 
 class RecordRejectedError(PipeledgerError):
-    """Raised by a provider whose backend will never take this record. A retry cannot help."""
+    """Raised by a provider whose backend will never accept this record. A retry cannot help."""
 
 
 class Capability(Flag):
@@ -29,14 +29,14 @@ class Capability(Flag):
     BATCHING = auto()
 
 
-#: Any of these brings the starts and ends of runs, and the ends of attempts.
+#: A provider with any of these receives the starts and ends of runs, and the ends of attempts.
 EVENTS = Capability.TRACES | Capability.LIFECYCLE_EVENTS | Capability.DURABLE_RUN_HISTORY | Capability.LINEAGE
 _DURABLE: dict[str, Any] = {"mode": "durable", "backpressure": "buffer", "offline_buffering": True}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Delivery:
-    """How the dispatcher must treat a provider."""
+    """A provider's delivery settings: batching, retries and backpressure."""
 
     mode: Mode = "best_effort"
     #: The most records between two calls of `flush`.
@@ -56,7 +56,7 @@ class Delivery:
 
     @classmethod
     def durable(cls, **settings: Any) -> Self:
-        """Drop nothing. `settings` are the other fields."""
+        """Return a delivery that drops no record. `settings` are the other fields."""
         return cls(**(_DURABLE | settings))
 
     def __post_init__(self) -> None:
@@ -91,7 +91,7 @@ class Descriptor:
 
 
 def in_mode(descriptor: Descriptor, mode: str | None) -> Descriptor:
-    """Apply the config's `delivery`. Raise ValueError if the provider cannot keep that promise."""
+    """Apply the config's `delivery` mode. Raise ValueError if the provider cannot support it."""
     if mode in (None, descriptor.delivery.mode):
         return descriptor
     changes = _DURABLE if mode == "durable" else {"mode": mode, "backpressure": "drop_oldest"}
@@ -124,11 +124,11 @@ class ObservabilityProvider(Protocol):
     descriptor: Descriptor
 
     async def start(self, context: ProviderContext) -> None:
-        """Called before the first record, and again if it raised."""
+        """Prepare the provider. It is called before the first record, and again if it raised."""
         return
 
     async def emit_event(self, record: EventRecord) -> str | None:
-        """Return an http(s) link to the run in the backend, or None."""
+        """Send or buffer an event. Return an http(s) link to the run in the backend, or None."""
         return None
 
     async def emit_log(self, record: LogRecord) -> None:
@@ -138,7 +138,7 @@ class ObservabilityProvider(Protocol):
         return
 
     async def flush(self) -> None:
-        """Send what is buffered, and empty the buffer even on failure: those records come again."""
+        """Send what is buffered, and empty the buffer even on failure: those records are retried."""
         return
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The records that providers are given. They are immutable, and were redacted before they were stored."""
+"""The records that providers receive. They are immutable, and were redacted before they were stored."""
 
 import json
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -72,13 +72,13 @@ class Record:
     _fact: Fact = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return JSON types alone, with times in ISO 8601."""
-        plain: dict[str, Any] = _plain(self)
+        """Return the record as JSON types only, with times in ISO 8601."""
+        plain: dict[str, Any] = _to_json_types(self)
         pairs = {name: dict(plain[name]) for name in ("fields", "metrics") if name in plain}
         return {"kind": self.kind} | plain | pairs
 
     def to_json(self) -> str:
-        """Return one line of ASCII."""
+        """Return the record as one line of ASCII JSON."""
         return json.dumps(self.to_dict(), separators=(",", ":"))
 
 
@@ -168,12 +168,12 @@ def fact_of(record: Record) -> Fact:
 
 
 def is_inferred(record: Record) -> bool:
-    """Stored, such a start would show as a run in flight, which the first store does not have."""
+    """Return whether this is an inferred start. Storing one would show a running run that the main store lacks."""
     return isinstance(record, RunStartedRecord) and record.run_type is None
 
 
 def record_from(kind: str, fact_json: str, *, with_lineage: bool, **shared: Any) -> Record:
-    """Read an entry of the outbox."""
+    """Build the record for an outbox entry."""
     fact, pairs = codec.decode(fact_json)[:2]
     extras = dict(pairs)
     shared |= {"run": _run_info(fact.run), "attempt": None, "_fact": fact}
@@ -184,15 +184,15 @@ def record_from(kind: str, fact_json: str, *, with_lineage: bool, **shared: Any)
             shared["_fact"] = fact = replace(fact, detail=detail)
         return _attempt_record(kind, fact, extras, shared | {"attempt": _attempt_info(fact)})
     if isinstance(fact, RunStarted):
-        run_type = None if extras.get("is_inferred") else fact.run_type
-        return RunStartedRecord(at=fact.started_at, run_type=run_type, **_copied(fact, "period_end url"), **shared)
-    totals = "nodes_total nodes_succeeded nodes_failed nodes_skipped rows_processed error_summary owner layer"
+        at, run_type = fact.started_at, None if extras.get("is_inferred") else fact.run_type
+        return RunStartedRecord(at=at, run_type=run_type, period_end=fact.period_end, url=fact.url, **shared)
     return RunFinishedRecord(
         at=fact.ended_at,
         duration_ms=elapsed_ms(fact.started_at, fact.ended_at),
-        **_copied(fact, "status native_status run_type started_at ended_at period_end url"),
-        **_copied(fact, "terminal_nodes failure"),
-        **{name: extras[name] for name in totals.split()},
+        **_copied(fact, "status", "native_status", "run_type", "started_at", "ended_at", "period_end", "url"),
+        **_copied(fact, "terminal_nodes", "failure"),
+        **{name: extras[name] for name in ("nodes_total", "nodes_succeeded", "nodes_failed", "nodes_skipped")},
+        **{name: extras[name] for name in ("rows_processed", "error_summary", "owner", "layer")},
         **shared,
     )
 
@@ -202,7 +202,8 @@ def _attempt_record(kind: str, fact: AttemptReported, extras: dict[str, Any], sh
     assert outcome is not None
     at = outcome.ended_at or fact.reported_at
     if kind == LogRecord.kind:
-        return LogRecord(**_copied(detail.logs[0], "at level message fields"), **shared)
+        log = detail.logs[0]
+        return LogRecord(at=log.at, level=log.level, message=log.message, fields=log.fields, **shared)
     if kind == MetricRecord.kind:
         name, value = detail.metrics[0]
         return MetricRecord(at=at, name=name, value=value, **shared)
@@ -211,14 +212,14 @@ def _attempt_record(kind: str, fact: AttemptReported, extras: dict[str, Any], sh
         duration_ms=elapsed_ms(outcome.started_at, outcome.ended_at),
         rows_processed=extras["rows_processed"],
         failure=fact.failure,
-        **_copied(outcome, "status native_status started_at ended_at url"),
-        **_copied(detail, "failed_checks metrics inputs outputs aliases waits_for triggers"),
+        **_copied(outcome, "status", "native_status", "started_at", "ended_at", "url"),
+        **_copied(detail, "failed_checks", "metrics", "inputs", "outputs", "aliases", "waits_for", "triggers"),
         **shared,
     )
 
 
-def _copied(source: object, names: str) -> dict[str, Any]:
-    return {name: getattr(source, name) for name in names.split()}
+def _copied(source: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names}
 
 
 def _run_info(run: RunKey) -> RunInfo:
@@ -227,8 +228,8 @@ def _run_info(run: RunKey) -> RunInfo:
         pipeline=run.pipeline.name,
         trace_id=traces.trace_id(run),
         span_id=traces.run_span_id(run),
-        **_copied(run.pipeline, "project environment"),
-        **_copied(run, "orchestrator source native_run_id execution"),
+        **_copied(run.pipeline, "project", "environment"),
+        **_copied(run, "orchestrator", "source", "native_run_id", "execution"),
     )
 
 
@@ -242,11 +243,11 @@ def _attempt_info(report: AttemptReported) -> AttemptInfo:
     )
 
 
-def _plain(value: Any) -> Any:
+def _to_json_types(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [_to_json_types(item) for item in value]
     if is_dataclass(value):
-        return {one.name: _plain(getattr(value, one.name)) for one in fields(value) if one.repr}
+        return {member.name: _to_json_types(getattr(value, member.name)) for member in fields(value) if member.repr}
     return value

@@ -1,4 +1,4 @@
-"""Hands records to one provider, on the terms that its descriptor declares."""
+"""Sends records to one provider, with the batching, retries and timeouts that its descriptor declares."""
 
 import re
 import threading
@@ -11,108 +11,110 @@ from typing import Any
 
 from pipeledger.common.batching import chunks
 from pipeledger.model.errors import PipeledgerError
-from pipeledger.providers.event_loop import Host, NoAnswerError
-from pipeledger.providers.loading import Loaded
+from pipeledger.providers.event_loop import CallTimeoutError, ProviderLoop
+from pipeledger.providers.loading import LoadedProvider
 from pipeledger.providers.protocol import EVENTS, Capability, ProviderContext, RecordRejectedError
 from pipeledger.providers.records import Record, record_from
 from pipeledger.store.queues.provider_outbox import OutboxEntry, Progress
 
 _FIRST_RETRY_SECONDS = 0.1
-_LONGEST_RETRY_SECONDS = 2.0
+_MAX_RETRY_SECONDS = 2.0
 #: How long a call may still take once the process is closing.
 _CLOSING_SECONDS = 1.0
 _LINK = re.compile(r"https?://[^\s<>\"]{1,2000}")
 
 
 @dataclass
-class Outcome:
-    """What became of some entries. Those that `progress` does not name are still waiting."""
+class SendResult:
+    """The result of sending a page of outbox entries. Those that `progress` does not name are still waiting."""
 
     progress: Progress = field(default_factory=Progress)
     #: Why the provider failed, if it did.
     failure: str | None = None
+    is_timeout: bool = False
     #: Why records can never be delivered.
-    refusals: set[str] = field(default_factory=set)
+    rejections: set[str] = field(default_factory=set)
 
 
 class _CallError(Exception):
-    def __init__(self, reason: str, *, is_outage: bool) -> None:
+    def __init__(self, reason: str, *, is_outage: bool = False, is_timeout: bool = False) -> None:
         super().__init__(reason)
-        #: No other record would fare better.
+        #: The backend is down, so any other record would fail too.
         self.is_outage = is_outage
+        self.is_timeout = is_timeout
         self.record: Record | None = None
 
 
 class Sender:
     def __init__(
-        self, loaded: Loaded, context: ProviderContext, closing: threading.Event, heartbeat: Callable[[], None]
+        self, loaded: LoadedProvider, context: ProviderContext, closing: threading.Event, heartbeat: Callable[[], None]
     ) -> None:
-        """`heartbeat` is called often, however long the provider takes."""
+        """Wrap a loaded provider. `heartbeat` is called often, however long the provider takes."""
         self.delivery = loaded.descriptor.delivery
         #: When the call that is under way began, on the monotonic clock.
         self.calling_since: float | None = None
         self._provider, self._capabilities = loaded.provider, loaded.descriptor.capabilities
         self._context = context
         self._closing, self._heartbeat = closing, heartbeat
-        self._host = Host(repr(context))
+        self._loop = ProviderLoop(repr(context))
         self._has_started = False
         self._is_failing = False
 
-    def send(self, entries: Sequence[OutboxEntry]) -> Outcome:
-        outcome = Outcome()
-        records = [record for entry in entries if (record := self._admit(entry, outcome))]
+    def send(self, entries: Sequence[OutboxEntry]) -> SendResult:
+        result = SendResult()
+        records = [record for entry in entries if (record := self._record_to_send(entry, result))]
         is_down = False
         for batch in chunks(records, self.delivery.batch_size):
             pending = {record.record_id: record for record in batch}
             while pending and not is_down and not self._closing.is_set():
                 try:
-                    self._send_with_retries(pending, outcome)
+                    self._send_with_retries(pending, result)
                 except _CallError as error:
-                    outcome.failure = str(error)
+                    result.failure, result.is_timeout = str(error), error.is_timeout
                     if self.delivery.offline_buffering or self._closing.is_set():
-                        return outcome
+                        return result
                     is_down = error.is_outage
                     for record in [error.record] if error.record else list(pending.values()):
-                        outcome.progress.dropped.append(pending.pop(record.record_id).record_id)
+                        result.progress.dropped.append(pending.pop(record.record_id).record_id)
             if is_down:
-                outcome.progress.dropped += pending
-        return outcome
+                result.progress.dropped += pending
+        return result
 
     def close(self) -> str | None:
-        """Return why the provider failed to close, if it did."""
+        """Close the provider. Return the reason if that fails."""
         try:
             if self._has_started:
                 self._call(self._provider.close)
         except (_CallError, RecordRejectedError) as error:
             return str(error)
         finally:
-            self._host.close()
+            self._loop.close()
         return None
 
-    def _admit(self, entry: OutboxEntry, outcome: Outcome) -> Record | None:
+    def _record_to_send(self, entry: OutboxEntry, result: SendResult) -> Record | None:
         needs = {"log": Capability.LOGS, "metric": Capability.METRICS}.get(entry.kind, EVENTS)
         if not needs & self._capabilities:
-            outcome.progress.unwanted.append(entry.record_id)
+            result.progress.unwanted.append(entry.record_id)
             return None
         try:
             record = record_from(**vars(entry), with_lineage=Capability.LINEAGE in self._capabilities)
         except Exception as error:
-            self._refuse(entry.record_id, f"It cannot be read ({type(error).__name__}).", outcome)
+            self._reject(entry.record_id, f"It cannot be read ({type(error).__name__}).", result)
             return None
         limit = self.delivery.max_record_bytes
         if limit and len(record.to_json()) > limit:
-            self._refuse(entry.record_id, f"It is over the provider's limit of {limit:,} bytes.", outcome)
+            self._reject(entry.record_id, f"It is over the provider's limit of {limit:,} bytes.", result)
             return None
         return record
 
-    def _send_with_retries(self, pending: dict[str, Record], outcome: Outcome) -> None:
+    def _send_with_retries(self, pending: dict[str, Record], result: SendResult) -> None:
         # While it keeps failing, one try for each batch is enough.
         retries = 0 if self._is_failing else self.delivery.retries
         for retry in range(retries + 1):
             try:
-                self._try(list(pending.values()), pending, outcome)
+                self._send_batch(list(pending.values()), pending, result)
             except _CallError:
-                pause = min(_FIRST_RETRY_SECONDS * 2**retry, _LONGEST_RETRY_SECONDS)
+                pause = min(_FIRST_RETRY_SECONDS * 2**retry, _MAX_RETRY_SECONDS)
                 if retry == retries or not pending or self._closing.wait(pause):
                     self._is_failing = True
                     raise
@@ -120,30 +122,30 @@ class Sender:
                 self._is_failing = False
                 return
 
-    def _try(self, batch: Sequence[Record], pending: dict[str, Record], outcome: Outcome) -> None:
-        """Emit and flush. A record leaves `pending` once its fate is known."""
+    def _send_batch(self, batch: Sequence[Record], pending: dict[str, Record], result: SendResult) -> None:
+        """Emit and flush. A record leaves `pending` once it is delivered or rejected."""
         self._start()
-        taken: list[Record] = []
+        emitted: list[Record] = []
         failure = None
         for record in batch:
             if self._closing.is_set():
                 break
             try:
-                self._emit(record, outcome)
-                taken.append(record)
+                self._emit(record, result)
+                emitted.append(record)
             except RecordRejectedError as error:
-                self._refuse(pending.pop(record.record_id).record_id, str(error), outcome)
+                self._reject(pending.pop(record.record_id).record_id, str(error), result)
             except _CallError as error:
                 failure, error.record = error, record
                 break
-        if taken:
-            self._flush(taken, pending, outcome)
+        if emitted:
+            self._flush(emitted, pending, result)
         if failure:
             raise failure
 
-    def _flush(self, taken: Sequence[Record], pending: dict[str, Record], outcome: Outcome) -> None:
+    def _flush(self, emitted: Sequence[Record], pending: dict[str, Record], result: SendResult) -> None:
         def confirm() -> None:
-            outcome.progress.delivered += [pending.pop(record.record_id).record_id for record in taken]
+            result.progress.delivered += [pending.pop(record.record_id).record_id for record in emitted]
 
         if self.delivery.flush_guarantee != "on_flush":
             confirm()
@@ -153,12 +155,12 @@ class Sender:
         try:
             self._call(self._provider.flush)
         except RecordRejectedError as error:
-            if len(taken) == 1:
-                self._refuse(pending.pop(taken[0].record_id).record_id, str(error), outcome)
+            if len(emitted) == 1:
+                self._reject(pending.pop(emitted[0].record_id).record_id, str(error), result)
                 return
-            # Halve the batch, until the record that the backend refuses stands alone.
-            self._try(taken[: len(taken) // 2], pending, outcome)
-            self._try(taken[len(taken) // 2 :], pending, outcome)
+            # Halve the batch, until the record that the backend rejects is isolated.
+            self._send_batch(emitted[: len(emitted) // 2], pending, result)
+            self._send_batch(emitted[len(emitted) // 2 :], pending, result)
         else:
             confirm()
 
@@ -167,19 +169,20 @@ class Sender:
             try:
                 self._call(partial(self._provider.start, self._context))
             except (_CallError, RecordRejectedError) as error:
-                raise _CallError(str(error), is_outage=True) from None
+                is_timeout = isinstance(error, _CallError) and error.is_timeout
+                raise _CallError(str(error), is_outage=True, is_timeout=is_timeout) from None
             self._has_started = True
 
-    def _emit(self, record: Record, outcome: Outcome) -> None:
+    def _emit(self, record: Record, result: SendResult) -> None:
         method = {"log": "emit_log", "metric": "emit_metric"}.get(record.kind, "emit_event")
         link = self._call(partial(getattr(self._provider, method), record))
         if isinstance(link, str) and _LINK.fullmatch(link):
-            outcome.progress.links[record.run.run_id] = link
+            result.progress.links[record.run.run_id] = link
 
-    def _refuse(self, record_id: str, reason: str, outcome: Outcome) -> None:
-        progress = outcome.progress
+    def _reject(self, record_id: str, reason: str, result: SendResult) -> None:
+        progress = result.progress
         (progress.set_aside if self.delivery.mode == "durable" else progress.dropped).append(record_id)
-        outcome.refusals.add(reason)
+        result.rejections.add(reason)
 
     def _call(self, method: Callable[[], Awaitable[Any]]) -> Any:
         def keep_waiting(seconds: float) -> bool:
@@ -190,13 +193,13 @@ class Sender:
         self._heartbeat()
         self.calling_since = time.monotonic()
         try:
-            return self._host.call(method, keep_waiting)
+            return self._loop.call(method, keep_waiting)
         except RecordRejectedError:
             raise
-        except NoAnswerError:
-            raise _CallError("It did not answer in time.", is_outage=True) from None
+        except CallTimeoutError:
+            raise _CallError("It did not answer in time.", is_outage=True, is_timeout=True) from None
         except Exception as error:
-            raise _CallError(_reason(error), is_outage=False) from None
+            raise _CallError(_reason(error)) from None
         finally:
             self.calling_since = None
 

@@ -1,7 +1,7 @@
 """A store that is used from a background thread."""
 
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import TypeVar
 
 from sqlalchemy.engine import Connection
@@ -16,19 +16,17 @@ _Result = TypeVar("_Result")
 class BackgroundStore:
     def __init__(self, url: str, schema: str | None, access: Access) -> None:
         self._store = Store(url, schema, access)
-        # A server holds its own locks, and a silent one must not hold up a fork.
-        self._guard: Callable[[], AbstractContextManager[None]] = (
-            delaying_forks if scheme_of(url) == "sqlite" else nullcontext
-        )
+        # A server holds its own locks, and an unresponsive one must not hold up a fork.
+        self._fork_barrier = delaying_forks if scheme_of(url) == "sqlite" else nullcontext
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
-        with self._guard():
+        with self._fork_barrier():
             return self._store.read(work)
 
     def write(self, work: Callable[[Connection], _Result], keys: Collection[str] | None) -> _Result:
-        with self._guard():
+        with self._fork_barrier():
             return self._store.write(work, keys)
 
     def close(self) -> None:
-        with self._guard():
+        with self._fork_barrier():
             self._store.close()

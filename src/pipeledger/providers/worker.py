@@ -2,23 +2,23 @@
 
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from uuid import uuid4
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.config.providers import ProviderEntry
 from pipeledger.config.urls import store_id
 from pipeledger.model.errors import ConfigError, StoreUnavailableError
 from pipeledger.model.events import OwnError
 from pipeledger.model.times import utc_now
 from pipeledger.providers.forks import delaying_forks
-from pipeledger.providers.loading import Loaded
+from pipeledger.providers.loading import configured_entries, hide_options, load
 from pipeledger.providers.protocol import ProviderContext
-from pipeledger.providers.sender import Outcome, Sender
+from pipeledger.providers.sender import Sender, SendResult
 from pipeledger.providers.stores import BackgroundStore
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder, logger
@@ -29,36 +29,30 @@ from pipeledger.store.runs.failures import save_own_errors
 #: After a reader is killed, another takes over within this time.
 LEASE = timedelta(seconds=10)
 _LEASE_POLL_SECONDS = 0.5
-_PAGE = 200
+_PAGE_SIZE = 200
 _FIRST_PAUSE_SECONDS = 1.0
-_LONGEST_PAUSE_SECONDS = 60.0
-
-
-@dataclass(frozen=True)
-class Subscription:
-    name: str
-    #: Raises ConfigError. It is not called until a record waits.
-    load: Callable[[], Loaded]
-    #: Removes the provider's own secrets from a message.
-    hide_secrets: Callable[[str], str] = str
+_MAX_PAUSE_SECONDS = 60.0
 
 
 class Worker:
-    def __init__(self, subscription: Subscription, recorder: Recorder) -> None:
+    def __init__(self, provider_name: str, recorder: Recorder) -> None:
         settings = recorder.settings
-        self._subscription, self._recorder = subscription, recorder
-        self._subscriber = outbox.Subscriber(settings.scope.project, settings.scope.environment, subscription.name)
+        self._recorder, self._component = recorder, f"provider:{provider_name}"
+        self._subscriber = outbox.Subscriber(settings.scope.project, settings.scope.environment, provider_name)
         self._store = BackgroundStore(settings.store_url, settings.file.schema, "existing")
+        self._entry: ProviderEntry | None = None
         self._sender: Sender | None = None
-        #: What the store has not yet been told.
-        self._outcome = Outcome()
+        #: For the conformance suite, which fails a provider whose calls hang.
+        self.has_timed_out = False
+        #: The last result, until it is saved in the store.
+        self._result = SendResult()
         self._token, self._renewed_at = str(uuid4()), 0.0
-        self._shut_out_since: float | None = None
+        self._locked_out_since: float | None = None
         self._logged: set[str] = set()
 
         self._changed = threading.Condition()
         self._closing = threading.Event()
-        self._asked = self._answered = 0
+        self._passes_requested = self._passes_done = 0
         self._retry_at: float | None = None
         self._is_urgent = False
         self._thread = threading.Thread(target=self._run, name="pipeledger-dispatch", daemon=True)
@@ -67,20 +61,20 @@ class Worker:
     def wake(self, *, is_urgent: bool = False) -> int:
         """Ask for a pass over the outbox, and return its number. Only an urgent one cuts a back-off short."""
         with self._changed:
-            self._asked += 1
+            self._passes_requested += 1
             self._is_urgent |= is_urgent
             self._changed.notify_all()
-            return self._asked
+            return self._passes_requested
 
     def wait(self, number: int, stop_at: float, patience: float) -> None:
-        """Wait for that pass, until `stop_at` or until the provider has been silent for `patience`."""
+        """Wait for that pass, until `stop_at` or until the provider has not responded for `patience` seconds."""
         with self._changed:
-            while self._answered < number:
-                silent_since = self._shut_out_since or (self._sender and self._sender.calling_since)
+            while self._passes_done < number:
+                stalled_since = self._locked_out_since or (self._sender and self._sender.calling_since)
                 # A provider that declares long calls, as a lake does, would otherwise never finish one in a script.
-                usual = self._sender.delivery.timeout_seconds / 20 if self._sender else 0
+                usual_call = self._sender.delivery.timeout_seconds / 20 if self._sender else 0
                 now = time.monotonic()
-                if now >= stop_at or (silent_since and now - silent_since >= max(patience, usual)):
+                if now >= stop_at or (stalled_since and now - stalled_since >= max(patience, usual_call)):
                     return
                 self._changed.wait(min(stop_at - now, 0.05))
 
@@ -98,57 +92,63 @@ class Worker:
             is_caught_up = False
             # Delivery itself warns of a store that is down.
             with never_raises("providers", lambda: self._recorder), suppress(StoreUnavailableError):
-                is_caught_up = self._pass()
+                is_caught_up = self._run_pass()
             with self._changed:
-                self._answered = number
+                self._passes_done = number
                 self._retry_at = None if is_caught_up else time.monotonic() + pause
                 self._changed.notify_all()
-            pause = _FIRST_PAUSE_SECONDS if is_caught_up else min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            pause = _FIRST_PAUSE_SECONDS if is_caught_up else min(pause * 2, _MAX_PAUSE_SECONDS)
         with never_raises("providers", lambda: self._recorder):
             failure = self._sender and self._sender.close()
             if failure and not self._logged:
                 message = f'Provider "{self._subscriber.name}" failed to close: {failure}'
-                self._recorder.warn(self._component, self._subscription.hide_secrets(message))
+                self._recorder.warn(self._component, self._hide_secrets(message))
             self._store.close()
 
     def _next_pass(self) -> int | None:
         with self._changed:
             while not self._closing.is_set():
                 remaining = None if self._retry_at is None else self._retry_at - time.monotonic()
-                if self._is_urgent or (self._asked > self._answered if remaining is None else remaining <= 0):
+                is_due = self._passes_requested > self._passes_done if remaining is None else remaining <= 0
+                if self._is_urgent or is_due:
                     self._is_urgent = False
-                    return self._asked
+                    return self._passes_requested
                 self._changed.wait(remaining)
         return None
 
-    def _pass(self) -> bool:
-        """Send what waits. Return False if some of it has to be tried again later."""
+    def _run_pass(self) -> bool:
+        """Send the waiting records. Return False if some of them have to be tried again later."""
         if not self._store.read(partial(outbox.has_waiting, subscriber=self._subscriber)):
             return True
         try:
             sender = self._sender = self._sender or self._load()
         except ConfigError as error:
             # Another process may be able to load it, so nothing is dropped.
-            self._outcome = Outcome(failure=str(error))
-            self._exchange(count=0)
+            self._result = SendResult(failure=str(error))
+            self._save_and_fetch(count=0)
             return False
-        page = max(_PAGE, sender.delivery.batch_size)
+        page = max(_PAGE_SIZE, sender.delivery.batch_size)
         while True:
-            entries = self._exchange(0 if self._closing.is_set() else page)
+            entries = self._save_and_fetch(0 if self._closing.is_set() else page)
             if entries is None and not self._closing.is_set():
                 self._closing.wait(_LEASE_POLL_SECONDS)
                 continue
             if not entries:
                 return True
-            self._outcome = sender.send(entries)
-            if self._outcome.failure and sender.delivery.offline_buffering:
-                self._exchange(count=0)
+            self._result = sender.send(entries)
+            self.has_timed_out |= self._result.is_timeout
+            if self._result.failure and sender.delivery.offline_buffering:
+                self._save_and_fetch(count=0)
                 return False
 
     def _load(self) -> Sender:
+        """Load the provider, or raise ConfigError. The config file is not read until a record is waiting."""
         settings, subscriber = self._recorder.settings, self._subscriber
         with delaying_forks():
-            loaded = self._subscription.load()
+            self._entry = next((entry for entry in configured_entries(settings) if entry.name == subscriber.name), None)
+            if self._entry is None:
+                raise ConfigError(f"It is no longer in {settings.config_path}.")
+            loaded = load(self._entry)
         context = ProviderContext(
             name=subscriber.name,
             project=subscriber.project,
@@ -157,13 +157,13 @@ class Worker:
             store_id=store_id(settings.store_url, settings.file.schema),
             _store=self._store,
         )
-        return Sender(loaded, context, self._closing, self._keep_lease)
+        return Sender(loaded, context, self._closing, self._renew_lease)
 
-    def _exchange(self, count: int) -> list[outbox.OutboxEntry] | None:
-        """Report the last outcome and take the next entries. Return None while another process has them."""
-        entries, errors = self._store.write(partial(self._report_and_take, count), [self._subscriber.key])
-        self._outcome, self._renewed_at = Outcome(), time.monotonic()
-        self._shut_out_since = (self._shut_out_since or time.monotonic()) if entries is None else None
+    def _save_and_fetch(self, count: int) -> list[outbox.OutboxEntry] | None:
+        """Save the last result and fetch the next entries. Return None while another process holds the lease."""
+        entries, errors = self._store.write(partial(self._save_and_fetch_in, count), [self._subscriber.key])
+        self._result, self._renewed_at = SendResult(), time.monotonic()
+        self._locked_out_since = (self._locked_out_since or time.monotonic()) if entries is None else None
         for error in errors:
             if error.message not in self._logged:
                 logger.warning("pipeledger: %s", error.message)
@@ -171,21 +171,21 @@ class Worker:
             self._logged = {error.message for error in errors}
         return entries
 
-    def _report_and_take(
+    def _save_and_fetch_in(
         self, count: int, connection: Connection
     ) -> tuple[list[outbox.OutboxEntry] | None, list[OwnError]]:
-        subscriber, outcome, now = self._subscriber, self._outcome, utc_now()
+        subscriber, result, now = self._subscriber, self._result, utc_now()
         delivery = self._sender.delivery if self._sender else None
         is_durable = delivery.mode == "durable" if delivery else None
         has_lease = outbox.lease(connection, subscriber, self._token, now, now + LEASE)
-        links = {run_id: self._recorder.preparer.text(url, len(url)) for run_id, url in outcome.progress.links.items()}
-        outbox.settle(connection, subscriber, replace(outcome.progress, links=links), now)
+        links = {run_id: self._recorder.preparer.text(url, len(url)) for run_id, url in result.progress.links.items()}
+        outbox.settle(connection, subscriber, replace(result.progress, links=links), now)
 
-        refused = "set a record aside" if is_durable else "dropped a record"
-        errors = [self._error(f"{refused}: {reason}", is_gap=bool(is_durable)) for reason in outcome.refusals]
-        if outcome.failure:
-            fate = "failed, and dropped records" if outcome.progress.dropped else "failed, and its records wait"
-            errors.append(self._error(f"{fate}: {outcome.failure}"))
+        action = "set a record aside" if is_durable else "dropped a record"
+        errors = [self._error(f"{action}: {reason}", is_gap=bool(is_durable)) for reason in result.rejections]
+        if result.failure:
+            effect = "failed, and dropped records" if result.progress.dropped else "failed, and its records wait"
+            errors.append(self._error(f"{effect}: {result.failure}"))
             outbox.mark_failing(connection, subscriber, errors[-1].message, is_durable, now)
         if has_lease and delivery and delivery.backpressure != "buffer":
             keep_newest = delivery.backpressure == "drop_oldest"
@@ -200,7 +200,7 @@ class Worker:
             outbox.release(connection, subscriber, self._token)
         return (None if entries and not has_lease else entries), errors
 
-    def _keep_lease(self) -> None:
+    def _renew_lease(self) -> None:
         if time.monotonic() - self._renewed_at < LEASE.total_seconds() / 3:
             return
         self._renewed_at, now = time.monotonic(), utc_now()
@@ -210,13 +210,12 @@ class Worker:
                 [self._subscriber.key],
             )
 
-    @property
-    def _component(self) -> str:
-        return f"provider:{self._subscriber.name}"
+    def _hide_secrets(self, message: str) -> str:
+        return hide_options(message, self._entry) if self._entry else message
 
     def _error(self, what: str, *, is_gap: bool = False) -> OwnError:
         subscriber = self._subscriber
-        message = self._subscription.hide_secrets(f'Provider "{subscriber.name}" {what}')
+        message = self._hide_secrets(f'Provider "{subscriber.name}" {what}')
         component = "audit" if is_gap and self._recorder.settings.file.is_audited else self._component
         described = self._recorder.describe(message)
         return OwnError(component, described, utc_now(), None, subscriber.project, subscriber.environment)

@@ -9,13 +9,13 @@ from uuid import uuid4
 
 from pipeledger.providers import ObservabilityProvider
 from pipeledger.providers.protocol import EVENTS
-from pipeledger.testing.harness import scratch_rig
+from pipeledger.testing.harness import scratch_harness
 
 _THREADS, _RUNS_EACH = 4, 5
 
 
 class ProviderConformance:
-    """Subclass it in a pytest file, with a name that starts with Test, and fill in the first three methods."""
+    """A provider's test suite. Subclass it as Test... in a pytest file, and fill in the first three methods."""
 
     def make_provider(self) -> ObservabilityProvider:
         """Return a new provider for the test's backend."""
@@ -30,76 +30,65 @@ class ProviderConformance:
         raise SkipTest("This backend cannot be made to fail: outage() is not implemented.")
 
     def test_correlation(self) -> None:
-        with scratch_rig(self.make_provider) as harness:
+        with scratch_harness(self.make_provider) as harness:
             with harness.ledger() as ledger:
-                words = [*harness.run(ledger, 2), *harness.run(ledger, 2)]
+                markers = [*harness.run(ledger, 2), *harness.run(ledger, 2)]
             run_ids = harness.run_ids()
-        for word in words:
-            items = [item.replace("-", "") for item in self._items_with(word)]
-            _require(
-                items and all(run_ids[word].replace("-", "") in item for item in items),
-                f"{word} did not arrive with its run's id.",
-            )
+        for marker in markers:
+            has_id = [run_ids[marker].replace("-", "") in item.replace("-", "") for item in self._items_with(marker)]
+            _require(has_id and all(has_id), f"{marker} did not arrive with its run's id.")
 
     def test_redaction(self) -> None:
         secret = uuid4().hex
         text = f"postgresql://etl:{secret}@db/shop refused password={secret}"
-        with (
-            mock.patch.dict(os.environ, {"CONFORMANCE_PASSWORD": secret}),
-            scratch_rig(self.make_provider) as harness,
-            harness.ledger() as ledger,
-        ):
-            words = harness.run(ledger, error=text, text=text)
-        self._require_all(words, "was recorded")
+        secret_in_environment = mock.patch.dict(os.environ, {"CONFORMANCE_PASSWORD": secret})
+        with secret_in_environment, scratch_harness(self.make_provider) as harness, harness.ledger() as ledger:
+            markers = harness.run(ledger, error=text, text=text)
+        self._require_all(markers, "was recorded")
         _require(not self._items_with(secret), "A secret reached the backend. Send only what is in the records.")
 
     def test_ordering(self) -> None:
         ending = f"end{uuid4().hex[:12]}"
-        with scratch_rig(self.make_provider) as harness, harness.ledger() as ledger:
-            words = harness.run(ledger, 5, error=ending)
-        words += [ending] if self.make_provider().descriptor.capabilities & EVENTS else []
-        self._require_all(words, "was recorded")
+        with scratch_harness(self.make_provider) as harness, harness.ledger() as ledger:
+            markers = harness.run(ledger, 5, error=ending)
+        markers += [ending] if self.make_provider().descriptor.capabilities & EVENTS else []
+        self._require_all(markers, "was recorded")
         items = self._items()
-        arrivals = [next(index for index, item in enumerate(items) if word in item) for word in words]
+        arrivals = [next(index for index, item in enumerate(items) if marker in item) for marker in markers]
         _require(arrivals == sorted(set(arrivals)), "A run's nodes and its end arrived out of order.")
 
     def test_batching_under_concurrency(self) -> None:
-        with (
-            scratch_rig(self.make_provider) as harness,
-            harness.ledger() as ledger,
-            ThreadPoolExecutor(_THREADS) as pool,
-        ):
+        with scratch_harness(self.make_provider) as harness, harness.ledger() as ledger:
             alone = harness.run(ledger)
             ledger.flush()
             usual = len(self._items_with(alone[0]))
-            runs = list(pool.map(lambda _: harness.run(ledger), range(_THREADS * _RUNS_EACH)))
+            with ThreadPoolExecutor(_THREADS) as pool:
+                runs = list(pool.map(lambda _: harness.run(ledger), range(_THREADS * _RUNS_EACH)))
         items = self._items()
-        counts = {sum(word in item for item in items) for words in [alone, *runs] for word in words}
+        counts = {sum(marker in item for item in items) for markers in [alone, *runs] for marker in markers}
         _require(usual and counts == {usual}, "Records were lost or repeated when they came in batches.")
 
     def test_bounded_retries(self) -> None:
-        patience = self.make_provider().descriptor.delivery.timeout_seconds
-        with scratch_rig(self.make_provider) as harness:
-            with self.outage(), harness.ledger() as ledger:
-                harness.run(ledger)
-                ledger.flush()
-                assert ledger._channels is not None
-                ledger._channels.current.flush_providers(patience + 5)
-            _require(
-                not any("did not answer in time" in problem for problem in harness.problems()),
-                "A call did not end while the backend was down. Raise, and leave the retries to the dispatcher.",
-            )
+        timeout = self.make_provider().descriptor.delivery.timeout_seconds
+        with scratch_harness(self.make_provider) as harness, self.outage(), harness.ledger() as ledger:
+            harness.run(ledger)
+            ledger.flush()
+            workers = harness.flush_provider(ledger, timeout + 5)
+        _require(
+            not any(worker.has_timed_out for worker in workers),
+            "A call did not end while the backend was down. Raise, and leave the retries to the dispatcher.",
+        )
 
     def test_flush_on_shutdown(self) -> None:
-        with scratch_rig(self.make_provider) as harness, harness.ledger(flush=False) as ledger:
-            words = harness.run(ledger, 3)
-        self._require_all(words, "was recorded just before the ledger closed")
+        with scratch_harness(self.make_provider) as harness, harness.ledger(flush=False) as ledger:
+            markers = harness.run(ledger, 3)
+        self._require_all(markers, "was recorded just before the ledger closed")
 
     def test_outage(self) -> None:
-        with scratch_rig(self.make_provider) as harness:
+        with scratch_harness(self.make_provider) as harness:
             with self.outage(), harness.ledger() as ledger:
                 during = harness.run(ledger)
-            _require(harness.problems(), "The backend was down, and the provider did not raise.")
+            _require(harness.errors(), "The backend was down, and the provider did not raise.")
             with harness.ledger() as ledger:
                 after = harness.run(ledger)
         self._require_all(after, "was recorded after an outage")
@@ -109,12 +98,12 @@ class ProviderConformance:
     def _items(self) -> list[str]:
         return list(map(str, self.received()))
 
-    def _items_with(self, word: str) -> list[str]:
-        return [item for item in self._items() if word in item]
+    def _items_with(self, marker: str) -> list[str]:
+        return [item for item in self._items() if marker in item]
 
-    def _require_all(self, words: Sequence[str], when: str) -> None:
-        for word in words:
-            _require(self._items_with(word), f"{word} {when}, and never arrived.")
+    def _require_all(self, markers: Sequence[str], when: str) -> None:
+        for marker in markers:
+            _require(self._items_with(marker), f"{marker} {when}, and never arrived.")
 
 
 def _require(condition: object, message: str) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,15 +14,16 @@ from pipeledger.config.settings import Options
 from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.ledger import Ledger
 from pipeledger.providers import ObservabilityProvider
+from pipeledger.providers.worker import Worker
 from pipeledger.store import tables
 from pipeledger.store.database import Store
 
-_PATIENCE_SECONDS = 10.0
+_FLUSH_SECONDS = 10.0
 _factories: dict[str, Callable[[], ObservabilityProvider]] = {}
 
 
 def under_test(key: str) -> ObservabilityProvider:
-    """The scratch config names this function as its provider's type."""
+    """Make the provider under test. The scratch config names this function as its provider's type."""
     return _factories[key]()
 
 
@@ -39,45 +40,49 @@ class Harness:
 
     @contextmanager
     def ledger(self, *, flush: bool = True) -> Iterator[Ledger]:
-        """Each is like a new process. It keeps clear of the user's own home folder."""
+        """Open the ledger as a new process would, without touching the user's own home folder."""
         opened = Ledger.__new__(Ledger)
         opened._channels = ReloadingChannel(self._options)
         with opened:
             yield opened
-            # Closing gives up after two silent seconds, and a busy test machine can be that slow.
+            # Closing gives up after two seconds with no response, and a busy test machine can be that slow.
             opened._channels.current.drain()
             if flush:
-                opened._channels.current.flush_providers(_PATIENCE_SECONDS)
+                opened._channels.current.flush_providers(_FLUSH_SECONDS)
 
     def run(self, ledger: Ledger, nodes: int = 1, error: str | None = None, text: str = "") -> list[str]:
-        """Record a run. Return a word for each node, which is in its name, its log line and its metric."""
-        words = [f"node{uuid4().hex[:12]}" for _ in range(nodes)]
+        """Record a run. Return a unique marker for each node, which is in its name, its log line and its metric."""
+        markers = [f"node{uuid4().hex[:12]}" for _ in range(nodes)]
         with suppress(_PlannedError), ledger.run("conformance") as run:
-            for word in words:
-                with run.node(word) as node:
-                    node.log(f"{word} {text}")
-                    node.metric(word, 1)
+            for marker in markers:
+                with run.node(marker) as node:
+                    node.log(f"{marker} {text}")
+                    node.metric(marker, 1)
             if error:
                 raise _PlannedError(error)
-        return words
+        return markers
+
+    def flush_provider(self, ledger: Ledger, timeout: float) -> list[Worker]:
+        """Wait for the provider to catch up or fail, and return the ledger's workers."""
+        assert ledger._channels is not None
+        channel = ledger._channels.current
+        channel.flush_providers(timeout)
+        return channel._dispatcher.workers() if channel._dispatcher else []
 
     def run_ids(self) -> dict[str, str]:
-        """Return each node's run, by the node's word."""
+        """Return each node's run, by the node's marker."""
         return dict(self._select(tables.nodes.c.node_name, tables.nodes.c.run_id))
 
-    def problems(self) -> list[str]:
+    def errors(self) -> list[str]:
         return [message for (message,) in self._select(tables.own_errors.c.error_message)]
 
     def _select(self, *columns: Any) -> list[Any]:
-        store = Store(self._url, access="existing")
-        try:
+        with closing(Store(self._url, access="existing")) as store:
             return store.read(lambda connection: list(map(tuple, connection.execute(select(*columns)))))
-        finally:
-            store.close()
 
 
 @contextmanager
-def scratch_rig(factory: Callable[[], ObservabilityProvider]) -> Iterator[Harness]:
+def scratch_harness(factory: Callable[[], ObservabilityProvider]) -> Iterator[Harness]:
     _factories[key := uuid4().hex] = factory
     try:
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:

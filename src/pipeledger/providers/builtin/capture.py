@@ -17,5 +17,5 @@ class CaptureProvider(UniformProvider):
     async def start(self, context: ProviderContext) -> None:
         self._name = context.name
 
-    def take(self, record: Record) -> None:
+    def emit(self, record: Record) -> None:
         captured(self._name).append(record)

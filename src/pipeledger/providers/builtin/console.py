@@ -13,7 +13,7 @@ class JsonConsoleProvider(UniformProvider):
     def __init__(self, stream: Literal["stdout", "stderr"] = "stdout") -> None:
         self._stream = stream
 
-    def take(self, record: Record) -> None:
+    def emit(self, record: Record) -> None:
         # Looked up each time, since the program may have redirected it.
         stream = getattr(sys, self._stream)
         stream.write(f"{record.to_json()}\n")

@@ -26,7 +26,7 @@ class RotatingFileProvider(UniformProvider):
     async def start(self, context: ProviderContext) -> None:
         self._path = context.folder / self._path.expanduser()
 
-    def take(self, record: Record) -> None:
+    def emit(self, record: Record) -> None:
         self._lines.append(record.to_json())
 
     async def flush(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def append_lines(path: Path, lines: Sequence[str], max_bytes: int | None = None, backups: int = 0) -> None:
-    """Return once the lines are on disk. A file that would pass `max_bytes` is first renamed to PATH.1."""
+    """Append lines and sync them to disk. A file that would pass `max_bytes` is first renamed to PATH.1."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with _locked(path):
         size = path.stat().st_size if path.exists() else 0

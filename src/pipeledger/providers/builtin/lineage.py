@@ -8,7 +8,7 @@ from openlineage.client.transport import get_default_factory
 
 from pipeledger.openlineage.emission import events_of
 from pipeledger.providers import Capability, Delivery, Descriptor, EventRecord, ObservabilityProvider, ProviderContext
-from pipeledger.providers.builtin.endpoints import Endpoint, WebAddress
+from pipeledger.providers.builtin.endpoints import Endpoint, HttpUrl
 from pipeledger.providers.records import fact_of
 
 
@@ -19,20 +19,20 @@ class OpenLineageProvider(ObservabilityProvider):
 
     def __init__(
         self,
-        url: WebAddress | None = None,
+        url: HttpUrl | None = None,
         endpoint: str = "api/v1/lineage",
         api_key: str | None = None,
         namespace: str | None = None,
         ca_file: Path | None = None,
         transport: dict[str, Any] | None = None,
     ) -> None:
-        """`transport` is the config of any of openlineage-python's transports, in place of `url`."""
+        """Send to `url`, or else through `transport`: the config of any of openlineage-python's transports."""
         if (url is None) == (transport is None):
             raise ValueError('it needs either "url" or "transport", and not both.')
         self._url = f"{url.rstrip('/')}/{endpoint.lstrip('/')}" if url else None
-        self._headers = {"Content-Type": "application/json"} | (
-            {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        )
+        self._headers = {"Content-Type": "application/json"}
+        if api_key:
+            self._headers["Authorization"] = f"Bearer {api_key}"
         self._namespace, self._ca_file, self._transport_config = namespace, ca_file, transport
 
     async def start(self, context: ProviderContext) -> None:

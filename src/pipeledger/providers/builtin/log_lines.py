@@ -1,4 +1,4 @@
-"""A record as a line for people."""
+"""Formats a record as a human-readable log line."""
 
 import json
 
@@ -16,17 +16,17 @@ def level_of(record: Record) -> LogLevel:
     return "error" if is_end and getattr(record, "status", None) == "FAILURE" else "info"
 
 
-def sentence(record: Record) -> str:
+def log_line(record: Record) -> str:
     subject = record.run.pipeline
     if attempt := record.attempt:
         mapped = "" if attempt.map_key is None else f"[{attempt.map_key}]"
         subject += f".{attempt.node}{mapped}" + (f" (attempt {attempt.number})" if attempt.number > 1 else "")
-    text = f"{'Correction: ' if record.supersedes else ''}{subject}{_predicate(record)}"
-    # A user's text must not pass for a line of its own.
+    text = f"{'Correction: ' if record.supersedes else ''}{subject}{_what_happened(record)}"
+    # A user's text must not be able to forge a log line.
     return " ".join(text.splitlines())
 
 
-def _predicate(record: Record) -> str:
+def _what_happened(record: Record) -> str:
     match record:
         case LogRecord():
             return f": {record.message}" + "".join(f" {key}={json.dumps(value)}" for key, value in record.fields)

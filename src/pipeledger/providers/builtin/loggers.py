@@ -3,7 +3,7 @@
 import logging
 
 from pipeledger.providers import Delivery, Descriptor, Record
-from pipeledger.providers.builtin.log_lines import level_of, sentence
+from pipeledger.providers.builtin.log_lines import level_of, log_line
 from pipeledger.providers.builtin.uniform import EVERYTHING, UniformProvider
 
 
@@ -13,8 +13,7 @@ class LoggingProvider(UniformProvider):
     def __init__(self, logger: str = "pipeledger.records") -> None:
         self._logger = logging.getLogger(logger)
 
-    def take(self, record: Record) -> None:
+    def emit(self, record: Record) -> None:
         level = logging.getLevelNamesMapping()[level_of(record).upper()]
-        self._logger.log(
-            level, "%s [run %s]", sentence(record), record.run.run_id, extra={"pipeledger": record.to_dict()}
-        )
+        extra = {"pipeledger": record.to_dict()}
+        self._logger.log(level, "%s [run %s]", log_line(record), record.run.run_id, extra=extra)

@@ -8,25 +8,15 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
 
-from pipeledger.providers import (
-    Capability,
-    Delivery,
-    Descriptor,
-    EventRecord,
-    LogRecord,
-    MetricRecord,
-    ObservabilityProvider,
-    ProviderContext,
-    Record,
-    RecordRejectedError,
-)
+from pipeledger.providers import Capability, Delivery, Descriptor, ProviderContext, Record, RecordRejectedError
 from pipeledger.providers.builtin import otlp
-from pipeledger.providers.builtin.endpoints import Endpoint, WebAddress
+from pipeledger.providers.builtin.endpoints import Endpoint, HttpUrl
+from pipeledger.providers.builtin.uniform import UniformProvider
 from pipeledger.recorder.recorder import logger
 
 _REQUESTS = {"traces": otlp.traces_request, "metrics": otlp.metrics_request, "logs": otlp.logs_request}
 _DELIVERY = Delivery(batch_size=200, offline_buffering=True)
-_REMEMBERED = 10 * _DELIVERY.batch_size
+_MAX_SENT_IDS = 10 * _DELIVERY.batch_size
 
 _Signals = Annotated[
     Sequence[Literal["traces", "metrics", "logs"]],
@@ -35,16 +25,16 @@ _Signals = Annotated[
 ]
 
 
-class OpenTelemetryProvider(ObservabilityProvider):
+class OpenTelemetryProvider(UniformProvider):
     descriptor = Descriptor(Capability.TRACES | Capability.METRICS | Capability.LOGS | Capability.BATCHING, _DELIVERY)
 
     def __init__(
         self,
-        endpoint: WebAddress,
+        endpoint: HttpUrl,
         headers: dict[str, str] | None = None,
         signals: _Signals = ("traces", "metrics", "logs"),
         resource: dict[str, str] | None = None,
-        link: WebAddress | None = None,
+        link: HttpUrl | None = None,
         compression: Literal["none", "gzip"] = "none",
         ca_file: Path | None = None,
     ) -> None:
@@ -59,7 +49,7 @@ class OpenTelemetryProvider(ObservabilityProvider):
             self._headers["Content-Encoding"] = "gzip"
         self._attributes, self._link, self._ca_file = resource or {}, link, ca_file
         self._records: list[Record] = []
-        #: When one signal fails, the batch comes again, and the others must not repeat it.
+        #: Record ids by signal. When one signal fails, the batch is retried, and the others must not repeat it.
         self._sent: dict[str, dict[str, None]] = {signal: {} for signal in signals}
 
     async def start(self, context: ProviderContext) -> None:
@@ -71,24 +61,18 @@ class OpenTelemetryProvider(ObservabilityProvider):
         self._resource = otlp.resource_of(defaults | self._attributes)
         self._endpoint = Endpoint(self._headers, self._ca_file and context.folder / self._ca_file.expanduser())
 
-    async def emit_event(self, record: EventRecord) -> str | None:
+    def emit(self, record: Record) -> str | None:
         self._records.append(record)
         run = record.run
         return self._link and self._link.replace("{trace_id}", run.trace_id).replace("{run_id}", run.run_id)
 
-    async def emit_log(self, record: LogRecord) -> None:
-        self._records.append(record)
-
-    async def emit_metric(self, record: MetricRecord) -> None:
-        self._records.append(record)
-
     async def flush(self) -> None:
         records, self._records = self._records, []
-        # A record that one signal refuses may still be welcome as another.
+        # A record that one signal rejects may still be accepted by another.
         errors = []
         for signal in self._urls:
             try:
-                self._send(signal, [one for one in records if one.record_id not in self._sent[signal]])
+                self._send(signal, [record for record in records if record.record_id not in self._sent[signal]])
             except RecordRejectedError as error:
                 errors.append(error)
         if errors:
@@ -96,9 +80,9 @@ class OpenTelemetryProvider(ObservabilityProvider):
 
     def _send(self, signal: Any, records: Sequence[Record]) -> None:
         if body := _REQUESTS[signal](records, self._resource):
-            answer = self._endpoint.post(self._urls[signal], gzip.compress(body, 3) if self._is_compressed else body)
-            remembered = [*self._sent[signal], *(record.record_id for record in records)]
-            self._sent[signal] = dict.fromkeys(remembered[-_REMEMBERED:])
+            response = self._endpoint.post(self._urls[signal], gzip.compress(body, 3) if self._is_compressed else body)
+            sent_ids = [*self._sent[signal], *(record.record_id for record in records)]
+            self._sent[signal] = dict.fromkeys(sent_ids[-_MAX_SENT_IDS:])
             # The protocol forbids sending these again, and does not say which they were.
-            if otlp.rejected_in(signal, answer):
+            if otlp.rejected_in(signal, response):
                 logger.warning("pipeledger: the OTLP endpoint refused part of a batch of %s.", signal)

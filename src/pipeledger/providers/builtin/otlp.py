@@ -5,7 +5,7 @@ Spans are made after the fact, with ids and times that are already fixed, so no 
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -19,10 +19,10 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2 as trace
 
 from pipeledger.model.events import Failure, Scalar
+from pipeledger.model.times import EPOCH
 from pipeledger.providers import AttemptFinishedRecord, LogRecord, MetricRecord, Record, RunFinishedRecord
-from pipeledger.providers.builtin.log_lines import level_of, sentence
+from pipeledger.providers.builtin.log_lines import level_of, log_line
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SCOPE = InstrumentationScope(name="pipeledger")
 _SAMPLED = 1
 _SEVERITIES = {
@@ -41,13 +41,13 @@ def resource_of(attributes: Mapping[str, Scalar]) -> Resource:
 
 def traces_request(records: Sequence[Record], resource: Resource) -> bytes | None:
     # A span cannot be changed once it is sent. Its correction goes out as a log record.
-    spans = [_span(one) for one in records if isinstance(one, _Ended) and not one.supersedes]
+    spans = [_span(record) for record in records if isinstance(record, _Ended) and not record.supersedes]
     scoped = trace.ResourceSpans(resource=resource, scope_spans=[trace.ScopeSpans(scope=_SCOPE, spans=spans)])
     return trace_service.ExportTraceServiceRequest(resource_spans=[scoped]).SerializeToString() if spans else None
 
 
 def logs_request(records: Sequence[Record], resource: Resource) -> bytes | None:
-    lines = [_log(one) for one in records if not isinstance(one, MetricRecord)]
+    lines = [_log(record) for record in records if not isinstance(record, MetricRecord)]
     scoped = logs.ResourceLogs(resource=resource, scope_logs=[logs.ScopeLogs(scope=_SCOPE, log_records=lines)])
     return logs_service.ExportLogsServiceRequest(resource_logs=[scoped]).SerializeToString() if lines else None
 
@@ -64,8 +64,8 @@ def metrics_request(records: Sequence[Record], resource: Resource) -> bytes | No
     return request.SerializeToString() if gauges else None
 
 
-def rejected_in(signal: str, answer: bytes) -> int:
-    """Return how many items a successful answer says were refused."""
+def rejected_in(signal: str, body: bytes) -> int:
+    """Return how many items a successful response reports as rejected."""
     kind, count = {
         "traces": (trace_service.ExportTraceServiceResponse, "rejected_spans"),
         "logs": (logs_service.ExportLogsServiceResponse, "rejected_log_records"),
@@ -73,7 +73,7 @@ def rejected_in(signal: str, answer: bytes) -> int:
     }[signal]
     response: Any = kind()
     try:
-        response.ParseFromString(answer)
+        response.ParseFromString(body)
     except DecodeError:
         return 0
     return int(getattr(response.partial_success, count))
@@ -116,7 +116,7 @@ def _log(record: Record) -> logs.LogRecord:
         observed_time_unix_nano=_nanoseconds(record.recorded_at),
         severity_number=_SEVERITIES[level_of(record)],
         severity_text=level_of(record).upper(),
-        body=AnyValue(string_value=record.message if isinstance(record, LogRecord) else sentence(record)),
+        body=AnyValue(string_value=record.message if isinstance(record, LogRecord) else log_line(record)),
         attributes=_attributes(attributes),
         flags=_SAMPLED,
         **_context(record),
@@ -141,10 +141,10 @@ def _point(record: Record, value: float) -> metrics.NumberDataPoint:
         "pipeledger.node": record.attempt.node if record.attempt else None,
         "pipeledger.status": getattr(record, "status", None),
     }
-    rest = {name: one for name, one in _identity(record).items() if name not in series}
-    reading: dict[str, Any] = {"time_unix_nano": _nanoseconds(record.at), "as_double": float(value)}
-    exemplar = metrics.Exemplar(filtered_attributes=_attributes(rest), **reading, **_context(record))
-    return metrics.NumberDataPoint(attributes=_attributes(series), exemplars=[exemplar], **reading)
+    rest = {name: label for name, label in _identity(record).items() if name not in series}
+    sample: dict[str, Any] = {"time_unix_nano": _nanoseconds(record.at), "as_double": float(value)}
+    exemplar = metrics.Exemplar(filtered_attributes=_attributes(rest), **sample, **_context(record))
+    return metrics.NumberDataPoint(attributes=_attributes(series), exemplars=[exemplar], **sample)
 
 
 def _context(record: Record) -> dict[str, Any]:
@@ -170,10 +170,10 @@ def _outcome(record: _Ended) -> dict[str, Scalar]:
     names = ["status", "native_status", "rows_processed", "url"]
     if isinstance(record, RunFinishedRecord):
         names += ["run_type", "owner", "layer", "nodes_total", "nodes_failed", "nodes_skipped"]
-    own = record.metrics if isinstance(record, AttemptFinishedRecord) else ()
-    return {f"pipeledger.{name}": getattr(record, name) for name in names} | {
-        f"pipeledger.metric.{name}": value for name, value in own
-    }
+    attributes = {f"pipeledger.{name}": getattr(record, name) for name in names}
+    if isinstance(record, AttemptFinishedRecord):
+        attributes |= {f"pipeledger.metric.{name}": value for name, value in record.metrics}
+    return attributes
 
 
 def _exception(failure: Failure) -> dict[str, Scalar]:
@@ -199,4 +199,4 @@ def _value(value: str | float) -> AnyValue:
 
 
 def _nanoseconds(moment: datetime) -> int:
-    return min(max(0, (moment - _EPOCH) // timedelta(microseconds=1) * 1_000), 2**64 - 1)
+    return min(max(0, (moment - EPOCH) // timedelta(microseconds=1) * 1_000), 2**64 - 1)

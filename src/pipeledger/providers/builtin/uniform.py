@@ -11,13 +11,14 @@ EVERYTHING = (
 
 class UniformProvider(ObservabilityProvider):
     @abstractmethod
-    def take(self, record: Record) -> None: ...
+    def emit(self, record: Record) -> str | None:
+        """Send or buffer a record. Return a link to its run in the backend, or None."""
 
-    async def emit_event(self, record: EventRecord) -> None:
-        self.take(record)
+    async def emit_event(self, record: EventRecord) -> str | None:
+        return self.emit(record)
 
     async def emit_log(self, record: LogRecord) -> None:
-        self.take(record)
+        self.emit(record)
 
     async def emit_metric(self, record: MetricRecord) -> None:
-        self.take(record)
+        self.emit(record)
