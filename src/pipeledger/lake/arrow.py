@@ -1,4 +1,4 @@
-"""The tables as Arrow, which both engines take and give."""
+"""Converts rows to and from Arrow, which both engines read and write."""
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
@@ -11,7 +11,7 @@ from pipeledger.model.times import as_utc
 from pipeledger.store.rows import Row
 from pipeledger.store.types import Timestamp
 
-# The first that matches counts: a BigInteger is also an Integer.
+# The first match wins: a BigInteger is also an Integer.
 _TYPES = (
     (Timestamp, pa.timestamp("us", "UTC")),
     (BigInteger, pa.int64()),
@@ -24,7 +24,7 @@ _TYPES = (
 
 
 def schema_of(table: Table, names: Collection[str] | None = None) -> Any:
-    """Every column may be NULL, so that an older pipeledger can still write to a newer one's tables."""
+    """Return a table's Arrow schema. All columns are nullable, so an older pipeledger can write to newer tables."""
     return pa.schema(
         (str(column.name), next(kind for ours, kind in _TYPES if isinstance(column.type, ours)))
         for column in table.columns

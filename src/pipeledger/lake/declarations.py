@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Table
 
-from pipeledger.lake.engine import Engine, among, rows_of
+from pipeledger.lake.engine import Engine, rows_of, sql_in
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import Pipeline, pipeline_from
 from pipeledger.store.projects import Project, ProjectId, project_from, project_key
@@ -12,7 +12,7 @@ from pipeledger.store.rows import Row
 
 
 def rows_by_pipeline(engine: Engine, table: Table, keys: Collection[str] | None = None) -> dict[str, Row]:
-    condition = "1 = 1" if keys is None else among("pipeline_key", keys)
+    condition = "1 = 1" if keys is None else sql_in("pipeline_key", keys)
     return {row["pipeline_key"]: row for row in rows_of(engine, table, condition)}
 
 

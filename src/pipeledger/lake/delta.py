@@ -1,13 +1,14 @@
-"""A lake through delta-rs.
+"""Reads and writes a lake with delta-rs.
 
-Every commit is made only on the version that was read. Left to itself, delta-rs would put it on top of
+Every commit is made only on the version that was read. By default, delta-rs would put it on top of
 another writer's, and two merges could then both insert one key.
 """
 
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from sqlalchemy import Table
 
 from pipeledger.lake.arrow import from_arrow, schema_of, to_arrow
-from pipeledger.lake.engine import Action, among, same_key, with_tables
+from pipeledger.lake.engine import Action, same_key, sql_in, with_tables
 from pipeledger.model.errors import StoreUnavailableError
 from pipeledger.model.redaction import Redactor
 from pipeledger.model.urls import store_label
@@ -25,8 +26,8 @@ from pipeledger.store.rows import Row
 from pipeledger.store.sync.days import copied_tables
 
 _Result = TypeVar("_Result")
-_ON_THE_VERSION_READ = CommitProperties(max_commit_retries=0)
-_PATIENCE_SECONDS = 300
+_NO_COMMIT_RETRIES = CommitProperties(max_commit_retries=0)
+_RETRY_SECONDS = 300
 # A merge rewrites each file that it touches, and a writer holds a whole file in memory.
 _FILE_BYTES = 16 * 1024 * 1024
 _WRITER = WriterProperties(max_row_group_size=10_000, compression="SNAPPY")
@@ -39,35 +40,33 @@ class ConflictError(StoreUnavailableError):
 
 
 def retrying(work: Callable[[], _Result]) -> _Result:
-    give_up_at, longest_pause = time.monotonic() + _PATIENCE_SECONDS, 0.02
+    give_up_at, max_pause = time.monotonic() + _RETRY_SECONDS, 0.02
     while True:
         try:
             return work()
         except ConflictError:
             if time.monotonic() > give_up_at:
                 raise
-        time.sleep(random.uniform(0, longest_pause))
-        longest_pause = min(longest_pause * 2, 1)
+        time.sleep(random.uniform(0, max_pause))
+        max_pause = min(max_pause * 2, 1)
 
 
 class DeltaLake:
-    """Each call reads the newest version of its tables, and is tried again after a conflict."""
+    """The delta-rs engine. Each call reads the newest version of its tables, and is retried after a conflict."""
 
     def __init__(self, path: str, storage_options: Mapping[str, str] | None = None) -> None:
         self.label = f"delta://{store_label(path)}"
         self._path = path
         self._options = dict(storage_options or {})
         self._opened: dict[str, DeltaTable] = {}
-        #: These keep to the version that was read, and our own commits.
+        #: These tables stay at the version that was read, plus our own commits.
         self._pinned: set[str] = set()
 
-    def rewrite(self, written: Iterable[Table], work: Callable[[], None]) -> None:
-        pinned = list(written)
-
+    def rewrite(self, written: Sequence[Table], work: Callable[[], None]) -> None:
         def attempt() -> None:
-            for table in pinned:
+            for table in written:
                 self._open(table)
-            self._pinned = {table.name for table in pinned}
+            self._pinned = {table.name for table in written}
             try:
                 work()
             finally:
@@ -76,11 +75,11 @@ class DeltaLake:
         retrying(attempt)
 
     def exists(self) -> bool:
-        with self._as_our_error():
+        with self._translating_errors():
             return self._load(tables.runs) is not None
 
     def create(self) -> None:
-        """Add the tables and columns that are missing. The runs come last, so a lake that exists is whole."""
+        """Add the tables and columns that are missing. The runs come last, so an existing lake is complete."""
         for table in sorted(copied_tables(), key=lambda table: table is tables.runs):
             self._open(table)
 
@@ -88,15 +87,13 @@ class DeltaLake:
         return self._open(table).version()
 
     def read(self, table: Table) -> list[Row]:
-        with self._as_our_error():
-            found = QueryBuilder().register("whole", self._open(table)).execute("SELECT * FROM whole")
-            return from_arrow(pa.table(found.read_all()))
+        return self.query(f"SELECT * FROM {{{table.name}}}")
 
     def query(self, sql: str) -> list[Row]:
         return [row for batch in self.batches(sql) for row in batch]
 
     def batches(self, sql: str) -> Iterator[list[Row]]:
-        with self._as_our_error():
+        with self._translating_errors():
             yield from map(from_arrow, self._execute(sql))
 
     def utc_date(self, moment: str) -> str:
@@ -122,23 +119,23 @@ class DeltaLake:
             self._commit(attempt)
 
     def replace(self, table: Table, condition: str | None, read: Callable[[], Any]) -> None:
-        """In one commit, put Arrow data in place of the rows that meet a condition."""
+        """Replace the rows that meet a condition with Arrow data, in one commit."""
         self._commit(lambda: self._write(self._open(table), read(), "overwrite", condition))
 
     def compact(self, table: Table) -> None:
-        """Join small files once there are many. If another writer is busy, that can wait."""
-        with suppress(ConflictError), self._as_our_error():
+        """Compact small files once there are many. If another writer is busy, that can wait."""
+        with suppress(ConflictError), self._translating_errors():
             target = self._open(table)
             if len(target.file_uris()) < _SMALL_FILES:
                 return
             sizes = pa.table(target.get_add_actions())["size_bytes"].to_pylist()
             if sum(size < _FILE_BYTES / 2 for size in sizes) >= _SMALL_FILES:
                 target.optimize.compact(
-                    max_concurrent_tasks=1, writer_properties=_WRITER, commit_properties=_ON_THE_VERSION_READ
+                    max_concurrent_tasks=1, writer_properties=_WRITER, commit_properties=_NO_COMMIT_RETRIES
                 )
 
     def _commit(self, attempt: Callable[[], None]) -> None:
-        guarded = self._as_our_error()(attempt)
+        guarded = self._translating_errors()(attempt)
         guarded() if self._pinned else retrying(guarded)
 
     def _write(self, target: DeltaTable, data: Any, mode: Any, condition: str | None = None) -> None:
@@ -150,35 +147,34 @@ class DeltaLake:
             predicate=condition,
             schema_mode="merge" if has_newer_columns else None,
             writer_properties=_WRITER,
-            commit_properties=_ON_THE_VERSION_READ,
+            commit_properties=_NO_COMMIT_RETRIES,
         )
 
     def _has_any(self, table: Table, rows: Sequence[Row]) -> bool:
-        """Look in the version that is already open, on which the commit will be made."""
+        """Return whether any of these rows may exist, in the open version on which the commit will be made."""
         first = next(iter(table.primary_key)).name
         if not isinstance(rows[0][first], str):
             return True
-        condition = among(f"`{first}`", (row[first] for row in rows))
+        condition = sql_in(f"`{first}`", (row[first] for row in rows))
         query = QueryBuilder().register("kept", self._opened[table.name])
         return bool(query.execute(f"SELECT 1 FROM kept WHERE {condition} LIMIT 1").read_all().num_rows)
 
     def _execute(self, sql: str) -> Any:
-        builder, names = QueryBuilder(), set()
+        builder = QueryBuilder()
 
+        @cache
         def register(table: Table) -> str:
             name = table.name.lower()
-            if name not in names:
-                names.add(name)
-                builder.register(name, self._open(table))
+            builder.register(name, self._open(table))
             return name
 
         statement = with_tables(sql, register)
         return pa.RecordBatchReader.from_stream(builder.execute(statement))
 
     def _open(self, table: Table) -> DeltaTable:
-        with self._as_our_error():
+        with self._translating_errors():
             if table.name not in self._opened:
-                self._opened[table.name] = retrying(self._as_our_error()(lambda: self._complete(table)))
+                self._opened[table.name] = retrying(self._translating_errors()(lambda: self._create_or_migrate(table)))
             elif table.name not in self._pinned:
                 self._opened[table.name].update_incremental()
             return self._opened[table.name]
@@ -191,7 +187,7 @@ class DeltaLake:
             return DeltaTable(uri, storage_options=self._options)
         return None
 
-    def _complete(self, table: Table) -> DeltaTable:
+    def _create_or_migrate(self, table: Table) -> DeltaTable:
         schema = Schema.from_arrow(schema_of(table))
         found = self._load(table) or DeltaTable.create(
             f"{self._path}/{table.name}",
@@ -199,15 +195,15 @@ class DeltaLake:
             mode="ignore",
             configuration=_CONFIGURATION,
             storage_options=self._options,
-            commit_properties=_ON_THE_VERSION_READ,
+            commit_properties=_NO_COMMIT_RETRIES,
         )
         present = {field.name for field in found.schema().fields}
         if missing := [field for field in schema.fields if field.name not in present]:
-            found.alter.add_columns(missing, commit_properties=_ON_THE_VERSION_READ)
+            found.alter.add_columns(missing, commit_properties=_NO_COMMIT_RETRIES)
         return found
 
     @contextmanager
-    def _as_our_error(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except CommitFailedError:
@@ -219,7 +215,7 @@ class DeltaLake:
 
 def _merge(target: DeltaTable, table: Table, action: Action, data: Any) -> None:
     merger = target.merge(
-        data, same_key(table), "given", "kept", writer_properties=_WRITER, commit_properties=_ON_THE_VERSION_READ
+        data, same_key(table), "given", "kept", writer_properties=_WRITER, commit_properties=_NO_COMMIT_RETRIES
     )
     values = {f"`{name}`": f"given.`{name}`" for name in data.schema.names}
     merger = merger.when_matched_delete() if action == "delete" else merger.when_matched_update(values)

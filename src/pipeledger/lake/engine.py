@@ -1,13 +1,13 @@
-"""What the work on a lake needs of delta-rs or Spark.
+"""The interface that the delta-rs and Spark engines share, and helpers that build their SQL.
 
-Both run the same SQL, in which a table's name stands in braces. A query's rows come to this process, so
+Both run the same SQL, in which a table's name is written in braces. A query's rows are loaded into memory, so
 queries ask for totals. Work on the facts themselves stays in the engine, as a merge.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from sqlalchemy import Table
 
@@ -28,9 +28,9 @@ class Engine(Protocol):
     def query(self, sql: str) -> list[Row]: ...
 
     def merge(self, table: Table, action: Action, source: str | Sequence[Row]) -> None:
-        """Match by primary key. The source is a query or rows, and may leave out other columns."""
+        """Merge into a table by primary key. The source is a query or rows, and may leave out other columns."""
 
-    def rewrite(self, written: Iterable[Table], work: Callable[[], None]) -> None:
+    def rewrite(self, written: Sequence[Table], work: Callable[[], None]) -> None:
         """Run work that reads and then writes. Run it again if another writer changes those tables first."""
 
     def utc_date(self, moment: str) -> str:
@@ -52,7 +52,7 @@ def literal(value: datetime | date | str | float | None) -> str:
     return "CAST(NULL AS DOUBLE)" if value is None else f"CAST('{value!r}' AS DOUBLE)"
 
 
-def among(column: str, values: Iterable[str]) -> str:
+def sql_in(column: str, values: Iterable[str]) -> str:
     listed = ", ".join(map(literal, sorted(set(values))))
     return f"{column} IN ({listed})" if listed else "1 = 0"
 
@@ -66,6 +66,15 @@ def rows_of(engine: Engine, table: Table, condition: str = "1 = 1") -> list[Row]
     """Return whole rows, of a table that holds no facts or under a condition that leaves few."""
     listed = ", ".join(f"`{column.name}`" for column in table.columns)
     return engine.query(f"SELECT {listed} FROM {{{table.name}}} WHERE {condition}")
+
+
+def write_changes(engine: Engine, table: Table, rows: Mapping[Any, Row], stored: Mapping[Any, Row]) -> list[Row]:
+    """Replace the `stored` rows with `rows`, both by key. Return the rows that were written or deleted."""
+    changed = [row for key, row in rows.items() if row != stored.get(key)]
+    deleted = [row for key, row in stored.items() if key not in rows]
+    engine.merge(table, "upsert", changed)
+    engine.merge(table, "delete", deleted)
+    return changed + deleted
 
 
 def delta_name(path: str, table: Table) -> str:

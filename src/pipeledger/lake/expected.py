@@ -46,21 +46,21 @@ def days(engine: Engine, pipelines: Mapping[str, Pipeline], since: date) -> dict
 
 
 def _as_two_runs(total: Row, own_charges: Sequence[Charge]) -> list[BilledRun]:
-    """A day is priced as if its runs were two: those with a bill of their own, and the others."""
+    """Collapse a day's runs into two for pricing: those with a bill of their own, and the others."""
     whole, part = ("total_duration_ms", "unbilled_ms") if total["total_duration_ms"] else ("runs", "unbilled_runs")
     unbilled = total[part] or 0
     billed = [BilledRun(total[whole] - unbilled, None, own_charges)] if own_charges else []
     return billed + ([BilledRun(unbilled, total["unbilled_estimate"])] if total["unbilled_runs"] else [])
 
 
-def lifetimes(engine: Engine, pipelines: Mapping[str, Pipeline]) -> dict[str, Row]:
-    """Return the columns of health that do not move with the date, for the pipelines that have run."""
+def lifetime_totals(engine: Engine, pipelines: Mapping[str, Pipeline]) -> dict[str, Row]:
+    """Return the columns of health that do not depend on the date, for the pipelines that have run."""
     kept = {row["pipeline_key"]: row for row in queries.run_totals(engine, pipelines)}
     archived = rows_by_pipeline(engine, tables.archived_totals, pipelines)
     latest_ids = queries.latest_run_ids(engine, pipelines)
     rows = {}
     for key, pipeline in pipelines.items():
-        total = added_up(kept.get(key, {}), archived.get(key, {}))
+        total = sum_totals(kept.get(key, {}), archived.get(key, {}))
         if last_run_at := latest(total["last_success_at"], total["last_failure_at"]):
             rows[key] = pipeline_columns(pipeline.id) | {
                 "owner": pipeline.owner,
@@ -76,17 +76,17 @@ def lifetimes(engine: Engine, pipelines: Mapping[str, Pipeline]) -> dict[str, Ro
     return rows
 
 
-def added_up(*totals: Row) -> Row:
-    counts = {name: sum(one.get(name) or 0 for one in totals) for name in ("successes", "failures")}
+def sum_totals(*totals: Row) -> Row:
+    counts = {name: sum(total.get(name) or 0 for total in totals) for name in ("successes", "failures")}
     times = ("last_success_at", "last_failure_at", "latest_period_end")
-    return counts | {name: latest(*(one.get(name) for one in totals)) for name in times}
+    return counts | {name: latest(*(total.get(name) for total in totals)) for name in times}
 
 
 def verdicts(
     engine: Engine, pipelines: Mapping[str, Pipeline], stored: Mapping[str, Row], judged_at: Mapping[str, datetime]
 ) -> dict[str, Row]:
-    """Only a ticker can read a probe or a watermark, so those verdicts stay as they are stored."""
-    subjects = {key: subject_of(one) for key, one in pipelines.items()}
+    """Return the SLA status rows. Only a tick can read a probe or a watermark, so those verdicts stay as stored."""
+    subjects = {key: subject_of(pipeline) for key, pipeline in pipelines.items()}
     slas = {key: sla for key, subject in subjects.items() if (sla := subject.sla)}
     rows = {key: stored[key] for key, sla in slas.items() if sla.anchor != RUN_COMPLETION and key in stored}
     slas = {key: sla for key, sla in slas.items() if sla.anchor == RUN_COMPLETION}
@@ -101,9 +101,8 @@ def verdicts(
     timelines = {key: [Refresh(at)] for key, at in last.items()}
     counts_from = {key: subjects[key].sla_seen_at or judged_at[key] for key in slas}
     if by_deadline := [key for key in last if slas[key].due_by]:
-        since = start_of(
-            min(min(islice(deadlines_before(slas[key], last[key]), DEADLINES_BACK[-1])) for key in by_deadline).date()
-        )
+        oldest = min(min(islice(deadlines_before(slas[key], last[key]), DEADLINES_BACK[-1])) for key in by_deadline)
+        since = start_of(oldest.date())
         earlier = queries.last_refreshes(engine, by_deadline, since)
         recent: dict[str, list[Refresh]] = defaultdict(list)
         for row in queries.refreshes_after(engine, by_deadline, since):

@@ -1,4 +1,4 @@
-"""meta_derived_applied_runs on a lake, where a claim outlives its commit and so carries a token."""
+"""The guard table (meta_derived_applied_runs) on a lake, where a claim outlives its commit and so carries a token."""
 
 from datetime import datetime, timedelta
 from uuid import uuid4
@@ -12,15 +12,12 @@ _DERIVED = " UNION ALL ".join(f"SELECT {literal(name)} AS derived_table" for nam
 
 
 def claim(engine: Engine, runs: str, now: datetime, lifetime: timedelta = CLAIM_LIFETIME) -> str:
-    """Claim what is unapplied of the runs that meet a condition, but for live claims. Return the token."""
+    """Claim the unapplied runs that meet the condition `runs`, except those with a live claim. Return the token."""
     token = str(uuid4())
     is_free = f"status <> 'CLAIMED' OR claimed_at <= {literal(now - lifetime)}"
-    engine.merge(
-        tables.guard,
-        "upsert",
-        f"""SELECT run_id, derived_table, {literal(token)} AS claim_token, 'CLAIMED' AS status,
-            {literal(now)} AS claimed_at FROM ({_unapplied(runs)}) u WHERE {is_free}""",
-    )
+    claims = f"""SELECT run_id, derived_table, {literal(token)} AS claim_token, 'CLAIMED' AS status,
+        {literal(now)} AS claimed_at FROM ({_unapplied(runs)}) u WHERE {is_free}"""
+    engine.merge(tables.guard, "upsert", claims)
     return token
 
 
@@ -31,12 +28,9 @@ def settle(engine: Engine, token: str, now: datetime, error: str | None = None) 
         if error
         else f"'APPLIED' AS status, {literal(now)} AS applied_at, nullif(status, status) AS error_message"
     )
-    engine.merge(
-        tables.guard,
-        "update",
-        f"""SELECT run_id, derived_table, {outcome} FROM {{meta_derived_applied_runs}}
-            WHERE claim_token = {literal(token)} AND status = 'CLAIMED'""",
-    )
+    settled = f"""SELECT run_id, derived_table, {outcome} FROM {{meta_derived_applied_runs}}
+        WHERE claim_token = {literal(token)} AND status = 'CLAIMED'"""
+    engine.merge(tables.guard, "update", settled)
 
 
 def unapplied(engine: Engine, runs: str) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Where a lake is. Each table is the folder of its name under that path."""
+"""Parses a lake's location. Each table is a folder under that path, named after the table."""
 
 from pathlib import Path
 
@@ -13,9 +13,9 @@ def is_lake(url: str) -> bool:
 
 
 def lake_path(text: str, *, is_local: bool = True) -> str:
-    """Read delta://PATH, or a bare PATH, which may be a URL such as s3://bucket/ledger.
+    """Parse delta://PATH, or a bare PATH, which may be a URL such as s3://bucket/ledger.
 
-    A relative path is made absolute only where it is this machine's.
+    A relative path is made absolute only if `is_local`, which means that it is on this machine.
     """
     path = text[len(_PREFIX) :] if is_lake(text) else text
     if not path.strip("/"):

@@ -1,4 +1,4 @@
-"""Opens a lake with the engine that is asked for, or says how to install it."""
+"""Opens a lake with the engine that is asked for, or raises an error that names the extra to install."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -1,9 +1,9 @@
-"""The questions that the derived tables put to a lake's facts. The engine answers each with totals."""
+"""The aggregate queries over a lake's facts from which the derived tables are computed."""
 
 from collections.abc import Collection
 from datetime import date, datetime
 
-from pipeledger.lake.engine import Engine, among, literal
+from pipeledger.lake.engine import Engine, literal, sql_in
 from pipeledger.model.times import start_of
 from pipeledger.store.rows import Row
 
@@ -18,7 +18,7 @@ _IS_OF_NEWEST_PERIOD = """(period_end IS NULL OR (
 
 
 def day_totals(engine: Engine, keys: Collection[str], since: date) -> list[Row]:
-    """Total each pipeline's days. The `unbilled_` figures are of the runs that no bill names."""
+    """Total each pipeline's days. The `unbilled_` totals cover the runs that have no bill of their own."""
     return engine.query(f"""
         SELECT pipeline_key, ended_on, count(*) AS runs,
             count(CASE WHEN status = 'SUCCESS' THEN 1 END) AS successes,
@@ -41,21 +41,21 @@ def day_charges(engine: Engine, keys: Collection[str], since: date) -> list[Row]
         GROUP BY r.pipeline_key, r.ended_on, c.source
         UNION ALL
         SELECT pipeline_key, `date` AS ended_on, source, sum(amount_usd) AS amount, false AS names_a_run
-        FROM {{meta_costs}} WHERE run_id IS NULL AND {among("pipeline_key", keys)}
+        FROM {{meta_costs}} WHERE run_id IS NULL AND {sql_in("pipeline_key", keys)}
         GROUP BY pipeline_key, `date`, source
     """)
 
 
 def run_totals(engine: Engine, keys: Collection[str], before: datetime | None = None) -> list[Row]:
     """Total each pipeline's runs that are not yet in its archived totals."""
-    in_time = f"ended_at < {literal(before)}" if before else "1 = 1"
+    in_range = f"ended_at < {literal(before)}" if before else "1 = 1"
     return engine.query(f"""
         SELECT pipeline_key, count(CASE WHEN status = 'SUCCESS' THEN 1 END) AS successes,
             count(CASE WHEN status = 'FAILURE' THEN 1 END) AS failures,
             max(CASE WHEN status = 'SUCCESS' THEN ended_at END) AS last_success_at,
             max(CASE WHEN status = 'FAILURE' THEN ended_at END) AS last_failure_at,
             max(success_period) AS latest_period_end
-        FROM ({_runs(keys)}) r WHERE {in_time} GROUP BY pipeline_key
+        FROM ({_runs(keys)}) r WHERE {in_range} GROUP BY pipeline_key
     """)
 
 
@@ -72,16 +72,16 @@ def latest_run_ids(engine: Engine, keys: Collection[str]) -> dict[str, str]:
 
 
 def last_refreshes(engine: Engine, keys: Collection[str], until: datetime | None = None) -> dict[str, datetime]:
-    in_time = f"ended_at <= {literal(until)}" if until else "1 = 1"
+    in_range = f"ended_at <= {literal(until)}" if until else "1 = 1"
     rows = engine.query(f"""
         SELECT pipeline_key, max(ended_at) AS ended_at FROM ({_refreshes(keys)}) f
-        WHERE {in_time} GROUP BY pipeline_key
+        WHERE {in_range} GROUP BY pipeline_key
     """)
     return {row["pipeline_key"]: row["ended_at"] for row in rows}
 
 
 def refreshes_after(engine: Engine, keys: Collection[str], since: datetime) -> list[Row]:
-    """Return the times alone, in order. Whether a deadline was met hangs on those before it."""
+    """Return the refresh times after `since`, in order. Whether a deadline was met depends on earlier ones."""
     return engine.query(f"""
         SELECT pipeline_key, ended_at, is_rerun FROM ({_refreshes(keys)}) f
         WHERE ended_at > {literal(since)} ORDER BY ended_at, is_rerun
@@ -93,7 +93,7 @@ def _dated_runs(engine: Engine, keys: Collection[str], since: date) -> str:
         SELECT run_id, pipeline_key, {engine.utc_date("run_end_at")} AS ended_on, status, rows_processed,
             duration_ms, estimated_cost_usd
         FROM {{meta_pipeline_runs}}
-        WHERE {among("pipeline_key", keys)} AND run_end_at >= {literal(start_of(since))}
+        WHERE {sql_in("pipeline_key", keys)} AND run_end_at >= {literal(start_of(since))}
     """
 
 
@@ -103,16 +103,16 @@ def _runs(keys: Collection[str]) -> str:
             r.run_end_at AS ended_at, r.period_end, a.latest_period_end AS archived_period,
             CASE WHEN r.status = 'SUCCESS' THEN r.period_end END AS success_period
         FROM {{meta_pipeline_runs}} r LEFT JOIN {{meta_archived_totals}} a ON a.pipeline_key = r.pipeline_key
-        WHERE {among("r.pipeline_key", keys)} AND r.run_end_at >= coalesce(a.folded_until, r.run_end_at)
+        WHERE {sql_in("r.pipeline_key", keys)} AND r.run_end_at >= coalesce(a.folded_until, r.run_end_at)
     """
 
 
 def _sla_nodes(keys: Collection[str]) -> str:
-    """The successes of each `sla_node`. A mapped one has succeeded when none of its instances failed."""
+    """Select the successes of each `sla_node`. A mapped one has succeeded when none of its instances failed."""
     named = f"""
         SELECT n.pipeline_key, n.run_id, n.map_key, n.status, n.run_end_at
         FROM {{meta_node_runs}} n JOIN {{meta_pipelines}} p ON p.sla_node_key = n.node_key
-        WHERE {among("n.pipeline_key", keys)}
+        WHERE {sql_in("n.pipeline_key", keys)}
     """
     return f"""
         SELECT n.pipeline_key, n.run_id, n.map_key, n.run_end_at FROM ({named}) n
@@ -129,12 +129,12 @@ def _sla_nodes(keys: Collection[str]) -> str:
 
 
 def _refreshes(keys: Collection[str]) -> str:
-    """The rule of store/history.py, with windows in place of the subqueries that these engines lack."""
-    is_whole = "p.sla_node_key IS NULL AND r.status = 'SUCCESS' AND r.nodes_failed = 0"
+    """Select refreshes as store/slas/pipeline_refreshes.py does, with windows for subqueries that the engines lack."""
+    is_full_success = "p.sla_node_key IS NULL AND r.status = 'SUCCESS' AND r.nodes_failed = 0"
     candidates = f"""
         SELECT r.pipeline_key, r.run_id, r.native_key, r.ended_at, r.period_end, r.success_period,
-            r.archived_period, CASE WHEN {is_whole} THEN r.ended_at END AS done_at,
-            {is_whole} AND r.backfill_lag_seconds <= coalesce(p.sla_window_seconds, 0) AS may_refresh
+            r.archived_period, CASE WHEN {is_full_success} THEN r.ended_at END AS done_at,
+            {is_full_success} AND r.backfill_lag_seconds <= coalesce(p.sla_window_seconds, 0) AS may_refresh
         FROM ({_runs(keys)}) r JOIN {{meta_pipelines}} p ON p.pipeline_key = r.pipeline_key
         UNION ALL
         SELECT n.pipeline_key, n.run_id, coalesce(r.native_key, f.native_key) AS native_key,

@@ -1,8 +1,8 @@
 """Records events in a lake.
 
 The rows that they touch are copied to a scratch database in memory, where the SQL stores' own code merges
-them. Delta has no transaction across tables, so that is done again until nothing is left to write: that
-also takes in what another writer has added meanwhile, and finishes the work of one that was killed.
+them. Delta has no transaction across tables, so the merge repeats until nothing is left to write. That
+also picks up what another writer has added meanwhile, and finishes the work of one that was killed.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.lake import guard, summaries
 from pipeledger.lake.delta import DeltaLake
-from pipeledger.lake.engine import among, rows_of
+from pipeledger.lake.engine import rows_of, sql_in, write_changes
 from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import AttemptReported, PipelineDeclared, RunFinished, RunStarted
@@ -32,12 +32,12 @@ _DECLARATIONS = (tables.projects, tables.config_versions, tables.pipelines)
 # In the order of writing: whoever sees a run sees its attempts.
 _FACTS = (tables.notes, tables.nodes, tables.failures, tables.runs, tables.active_runs)
 _DERIVED = (tables.guard, tables.daily_stats, tables.health, tables.sla_status)
-_MOST_PASSES = 10
+_MAX_PASSES = 10
 
 
 @dataclass(frozen=True)
 class Declared:
-    """What the writer's own ledger knows of its configs, and of its orchestrators' code."""
+    """The configs, and the pipelines declared in orchestrator code, from the writer's own ledger."""
 
     configs: Mapping[projects.ProjectId, ProjectConfig]
     pipelines: Sequence[PipelineDeclared]
@@ -47,18 +47,16 @@ def record(lake: DeltaLake, facts: Sequence[Fact], declared: Declared, now: date
     run_ids = {fact.run.id for fact in facts}
     keys = {fact.run.pipeline.key for fact in facts}
     # A correction may move a run out of a day, and after a kill nothing would say which day that was.
-    is_known = lake.query(
-        f"SELECT 1 AS found FROM {{meta_pipeline_runs}} WHERE {among('native_key', _native_keys(facts))} LIMIT 1"
-    )
+    is_known = lake.query(f"SELECT 1 AS found FROM {{meta_pipeline_runs}} WHERE {_same_native_run(facts)} LIMIT 1")
     ends = [fact.ended_at.date() for fact in facts if isinstance(fact, RunFinished)]
     since = date(1970, 1, 1) if is_known else min(ends, default=now.date())
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         written: list[tuple[Table, Row]] = []
         lake.rewrite([*_DECLARATIONS, *_FACTS], partial(_merge, lake, facts, declared, now, written))
         keys |= {row["pipeline_key"] for table, row in written if table is tables.pipelines}
         if not written:
             break
-    token = guard.claim(lake, among("run_id", run_ids), now)
+    token = guard.claim(lake, sql_in("run_id", run_ids), now)
     try:
         summaries.recompute(lake, keys, now, since)
     except Exception as error:
@@ -70,8 +68,8 @@ def record(lake: DeltaLake, facts: Sequence[Fact], declared: Declared, now: date
         lake.compact(table)
 
 
-def _native_keys(facts: Collection[Fact]) -> set[str]:
-    return {fact.run.native_key for fact in facts}
+def _same_native_run(facts: Collection[Fact]) -> str:
+    return sql_in("native_key", (fact.run.native_key for fact in facts))
 
 
 def _merge(
@@ -79,34 +77,29 @@ def _merge(
 ) -> None:
     before = {table: rows_of(lake, table) for table in (*_DECLARATIONS, tables.horizons)}
     for table in (tables.runs, tables.active_runs):
-        before[table] = rows_of(lake, table, among("native_key", _native_keys(facts)))
-    run_ids = among("run_id", {*(fact.run.id for fact in facts), *(run["run_id"] for run in before[tables.runs])})
+        before[table] = rows_of(lake, table, _same_native_run(facts))
+    run_ids = sql_in("run_id", {*(fact.run.id for fact in facts), *(run["run_id"] for run in before[tables.runs])})
     node_ids = {fact.node_id for fact in facts if isinstance(fact, AttemptReported)}
     for table in (tables.nodes, tables.failures):
-        before[table] = rows_of(lake, table, f"{run_ids} OR {among('node_id', node_ids)}")
+        before[table] = rows_of(lake, table, f"{run_ids} OR {sql_in('node_id', node_ids)}")
     node_ids |= {node["node_id"] for node in before[tables.nodes]}
-    before[tables.notes] = rows_of(lake, tables.notes, among("node_id", node_ids))
+    before[tables.notes] = rows_of(lake, tables.notes, sql_in("node_id", node_ids))
 
     with _scratch(before) as scratch:
         for project_id, config in declared.configs.items():
             if projects.config_state(scratch, project_id, config) == "new":
                 projects.save_config(scratch, project_id, config, now)
-                apply_pipeline_rules(
-                    scratch, project_id, projects.load_projects(scratch, [project_id])[project_id], now
-                )
+                project = projects.load_projects(scratch, [project_id])[project_id]
+                apply_pipeline_rules(scratch, project_id, project, now)
         write_facts(scratch, [*declared.pipelines, *facts], now, is_repair=True)
         after = {table: fetch(scratch, select(table)) for table in (*_DECLARATIONS, *_FACTS, tables.dataset_metrics)}
 
     [metric_key] = tables.dataset_metrics.primary_key
-    metric_ids = among(metric_key.name, (row[metric_key.name] for row in after[tables.dataset_metrics]))
+    metric_ids = sql_in(metric_key.name, (row[metric_key.name] for row in after[tables.dataset_metrics]))
     before[tables.dataset_metrics] = rows_of(lake, tables.dataset_metrics, metric_ids)
     for table, rows in after.items():
-        stored, wanted = ({key_of(table, row): row for row in some} for some in (before[table], rows))
-        changed = [row for key, row in wanted.items() if row != stored.get(key)]
-        gone = [row for key, row in stored.items() if key not in wanted]
-        lake.merge(table, "upsert", changed)
-        lake.merge(table, "delete", gone)
-        written += [(table, row) for row in (*changed, *gone)]
+        wanted, stored = ({key_of(table, row): row for row in side} for side in (rows, before[table]))
+        written += [(table, row) for row in write_changes(lake, table, wanted, stored)]
 
 
 @contextmanager
@@ -115,8 +108,8 @@ def _scratch(rows: Mapping[Table, Sequence[Row]]) -> Iterator[Connection]:
     try:
         with engine.begin() as connection:
             tables.metadata.create_all(connection, checkfirst=False)
-            for table, own in rows.items():
-                insert(connection, table, own)
+            for table, table_rows in rows.items():
+                insert(connection, table, table_rows)
             yield connection
     finally:
         engine.dispose()

@@ -17,11 +17,11 @@ from pipeledger.summaries.retention import ABANDONED, horizons_of
 
 
 def clean_up(engine: Engine, now: datetime, *, dry_run: bool) -> dict[str, int]:
-    """Return how many rows of each table were deleted, or would be."""
+    """Delete expired rows. Return how many of each table were deleted, or would be."""
     counts: Counter[str] = Counter()
     keys: dict[ProjectId, list[str]] = {}
-    for key, one in load_pipelines(engine).items():
-        keys.setdefault(one.id.scope, []).append(key)
+    for key, pipeline in load_pipelines(engine).items():
+        keys.setdefault(pipeline.id.scope, []).append(key)
     for project_id, project in load_projects(engine, keys).items():
         horizons = horizons_of(project, project.config.retention, now.date())
         expired = _expired(project_id, horizons, now)
@@ -37,7 +37,7 @@ def _within(project: ProjectId, alias: str = "t") -> str:
 
 
 def _expired(project: ProjectId, horizons: Mapping[str, date], now: datetime) -> dict[Table, str]:
-    """Return the query for the keys of each table's expired rows, in the order in which they can go."""
+    """Return the query for the keys of each table's expired rows, in the order in which they can be deleted."""
 
     def keys_of(table: Table, condition: str, joined: str = "") -> str:
         listed = ", ".join(f"t.`{column.name}`" for column in table.primary_key)
@@ -100,41 +100,32 @@ def _delete(
 
 
 def _archive(engine: Engine, keys: Collection[str], horizons: Mapping[str, date]) -> None:
-    """The totals and the time up to which they reach are one row, so no run is ever folded twice."""
+    """Add expiring runs to the archived totals. Totals and cutoff are one row, so no run is counted twice."""
     folded_until = start_of(horizons["runs"]) if "runs" in horizons else None
 
-    def fold() -> None:
+    def archive() -> None:
         stored = rows_by_pipeline(engine, tables.archived_totals, keys)
         refreshes = queries.last_refreshes(engine, keys, start_of(horizons["nodes"]))
         old = queries.run_totals(engine, keys, folded_until) if folded_until else []
         totals = {row["pipeline_key"]: row for row in old}
-        rows = [
-            expected.added_up(before, totals.get(key, {}))
-            | {
-                "pipeline_key": key,
-                "last_refresh_at": latest(before.get("last_refresh_at"), refreshes.get(key)),
-                "folded_until": latest(before.get("folded_until"), folded_until),
-            }
-            for key in {*totals, *refreshes}
-            for before in [stored.get(key, {})]
-        ]
+        rows = []
+        for key in {*totals, *refreshes}:
+            before = stored.get(key, {})
+            row = expected.sum_totals(before, totals.get(key, {})) | {"pipeline_key": key}
+            row["last_refresh_at"] = latest(before.get("last_refresh_at"), refreshes.get(key))
+            row["folded_until"] = latest(before.get("folded_until"), folded_until)
+            rows.append(row)
         engine.merge(tables.archived_totals, "upsert", rows)
 
-    engine.rewrite([tables.archived_totals], fold)
+    engine.rewrite([tables.archived_totals], archive)
 
 
 def _erase_private_copies(engine: Engine, project: ProjectId, before: datetime) -> None:
     erased = "nullif(t.failure_json, t.failure_json) AS failure_json"
-    engine.merge(
-        tables.notes,
-        "update",
-        f"""SELECT t.note_id, {erased} FROM {{meta_node_notes}} t
-            JOIN {{meta_pipelines}} p ON p.pipeline_key = t.pipeline_key
-            WHERE {_within(project, "p")} AND t.reported_at < {literal(before)} AND t.failure_json IS NOT NULL""",
-    )
-    engine.merge(
-        tables.runs,
-        "update",
-        f"""SELECT t.run_id, {erased} FROM {{meta_pipeline_runs}} t
-            WHERE {_within(project)} AND t.run_end_at < {literal(before)} AND t.failure_json IS NOT NULL""",
-    )
+    notes = f"""SELECT t.note_id, {erased} FROM {{meta_node_notes}} t
+        JOIN {{meta_pipelines}} p ON p.pipeline_key = t.pipeline_key
+        WHERE {_within(project, "p")} AND t.reported_at < {literal(before)} AND t.failure_json IS NOT NULL"""
+    engine.merge(tables.notes, "update", notes)
+    runs = f"""SELECT t.run_id, {erased} FROM {{meta_pipeline_runs}} t
+        WHERE {_within(project)} AND t.run_end_at < {literal(before)} AND t.failure_json IS NOT NULL"""
+    engine.merge(tables.runs, "update", runs)

@@ -1,6 +1,6 @@
-"""A lake through Spark, on a session of any kind. Nothing here depends on the session's time zone."""
+"""Reads and writes a lake with Spark, on a session of any kind. Nothing here depends on the session's time zone."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -20,7 +20,7 @@ from pipeledger.store.rows import Row
 
 class SparkLake:
     def __init__(self, session: Any, path: str, file_format: str = "delta") -> None:
-        """Only Delta can be merged into. Tables in another format can still be verified."""
+        """Use the tables under `path`. Only Delta can be merged into, but other formats can still be verified."""
         self.label = f"delta://{store_label(path)}"
         self._session, self._path, self._format = session, path, file_format
 
@@ -37,8 +37,8 @@ class SparkLake:
     def utc_date(self, moment: str) -> str:
         return f"date_add(DATE '1970-01-01', CAST(floor(unix_seconds({moment}) / 86400) AS INT))"
 
-    def rewrite(self, written: Iterable[Table], work: Callable[[], None]) -> None:
-        """Spark cannot commit on a given version. Delta's own check for conflicts covers each merge."""
+    def rewrite(self, written: Sequence[Table], work: Callable[[], None]) -> None:
+        """Run the work once. Spark cannot commit on a given version, so Delta's conflict check covers each merge."""
         work()
 
     def merge(self, table: Table, action: Action, source: str | Sequence[Row]) -> None:
@@ -53,17 +53,15 @@ class SparkLake:
             clauses = f"WHEN MATCHED THEN {'DELETE' if action == 'delete' else update}"
             clauses += f" WHEN NOT MATCHED THEN {insert}" if action == "upsert" else ""
             with self._view_of(frame) as given:
-                target = delta_name(self._path, table)
-                self._session.sql(
-                    f"MERGE INTO {target} AS kept USING {given} AS given ON {same_key(table)} {clauses}"
-                ).collect()
+                merge = f"MERGE INTO {delta_name(self._path, table)} AS kept USING {given} AS given"
+                self._session.sql(f"{merge} ON {same_key(table)} {clauses}").collect()
 
     def _read(self, table: Table) -> Any:
         return self._session.read.format(self._format).load(f"{self._path}/{table.name}")
 
     @contextmanager
     def _frame(self, source: Any) -> Iterator[Any]:
-        with self._as_our_error(), ExitStack() as views:
+        with self._translating_errors(), ExitStack() as views:
             if not isinstance(source, str):
                 yield self._session.createDataFrame(source)
                 return
@@ -79,7 +77,7 @@ class SparkLake:
             self._session.catalog.dropTempView(name)
 
     @contextmanager
-    def _as_our_error(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except PySparkException as error:

@@ -1,17 +1,14 @@
-"""Recomputes a lake's derived tables: to mend them, or only to compare.
+"""Recomputes a lake's derived tables: to repair them, or only to verify them.
 
-Nothing is ever added on, so work that is repeated or cut short cannot count a run twice.
+No total is ever incremented, so work that is repeated or cut short cannot count a run twice.
 """
 
 from collections.abc import Collection, Mapping
 from datetime import date, datetime, timedelta
-from typing import Any
-
-from sqlalchemy import Table
 
 from pipeledger.lake import expected, guard
 from pipeledger.lake.declarations import load_pipelines, load_projects, rows_by_pipeline
-from pipeledger.lake.engine import Engine, among, literal, rows_of
+from pipeledger.lake.engine import Engine, literal, rows_of, sql_in, write_changes
 from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, start_of
 from pipeledger.monitoring.recompute import compare, difference_in, is_open
@@ -30,7 +27,7 @@ BATCH = 200
 def rebuild(
     engine: Engine, keys: Collection[str], now: datetime, since: date, claim_lifetime: timedelta = CLAIM_LIFETIME
 ) -> RebuildResult:
-    runs = f"{among('pipeline_key', keys)} AND run_end_at >= {literal(start_of(since))}"
+    runs = f"{sql_in('pipeline_key', keys)} AND run_end_at >= {literal(start_of(since))}"
     token = guard.claim(engine, runs, now, claim_lifetime)
     _reprice(engine, keys, runs)
     recompute(engine, keys, now, since)
@@ -44,23 +41,23 @@ def recompute(engine: Engine, keys: Collection[str], now: datetime, since: date)
         pipelines = load_pipelines(engine, keys)
         projects = _projects_of(engine, pipelines)
         rows, stored = expected.days(engine, pipelines, since), _stored_days(engine, keys, since)
-        rows, stored = ({day: one[day] for day in one if is_open(day, projects)} for one in (rows, stored))
-        _write(engine, tables.daily_stats, rows, stored)
+        rows, stored = ({day: side[day] for day in side if is_open(day, projects)} for side in (rows, stored))
+        write_changes(engine, tables.daily_stats, rows, stored)
 
     def write_health() -> None:
         days = days_by_pipeline(_stored_days(engine, keys, now.date() - timedelta(days=29)))
         rows = {
             key: row | windows(days.get(key, []), now.date()) | {"updated_at": now}
-            for key, row in expected.lifetimes(engine, load_pipelines(engine, keys)).items()
+            for key, row in expected.lifetime_totals(engine, load_pipelines(engine, keys)).items()
         }
-        _write(engine, tables.health, rows, rows_by_pipeline(engine, tables.health, keys))
+        write_changes(engine, tables.health, rows, rows_by_pipeline(engine, tables.health, keys))
 
     def write_verdicts() -> None:
         pipelines = load_pipelines(engine, keys)
         stored = rows_by_pipeline(engine, tables.sla_status, keys)
         rows = expected.verdicts(engine, pipelines, stored, dict.fromkeys(keys, now))
         blank = dict.fromkeys(tables.sla_status.c.keys())
-        _write(engine, tables.sla_status, {key: blank | row for key, row in rows.items()}, stored)
+        write_changes(engine, tables.sla_status, {key: blank | row for key, row in rows.items()}, stored)
 
     engine.rewrite([tables.daily_stats], write_days)
     engine.rewrite([tables.health], write_health)
@@ -68,17 +65,17 @@ def recompute(engine: Engine, keys: Collection[str], now: datetime, since: date)
 
 
 def verify(engine: Engine, keys: Collection[str], now: datetime) -> list[Difference]:
-    """Figures that move with the clock are compared as of the time at which their row was written."""
+    """Compare the derived tables with the facts. Time-dependent values are taken as of when their row was written."""
     pipelines = load_pipelines(engine, keys)
     projects = _projects_of(engine, pipelines)
     stored_days = _stored_days(engine, keys, EPOCH.date())
     days = {day: row for day, row in expected.days(engine, pipelines, EPOCH.date()).items() if is_open(day, projects)}
     days |= {day: row for day, row in stored_days.items() if not is_open(day, projects)}
 
-    stored_health, health = (rows_by_pipeline(engine, tables.health, keys), expected.lifetimes(engine, pipelines))
-    own_days = days_by_pipeline(days)
+    stored_health, health = (rows_by_pipeline(engine, tables.health, keys), expected.lifetime_totals(engine, pipelines))
+    pipeline_days = days_by_pipeline(days)
     for key, row in health.items():
-        row |= windows(own_days.get(key, []), stored_health.get(key, {}).get("window_date", now.date()))
+        row |= windows(pipeline_days.get(key, []), stored_health.get(key, {}).get("window_date", now.date()))
 
     stored_slas = rows_by_pipeline(engine, tables.sla_status, keys)
     judged_at = {key: stored_slas.get(key, {}).get("updated_at", now) for key in keys}
@@ -90,7 +87,7 @@ def verify(engine: Engine, keys: Collection[str], now: datetime) -> list[Differe
     ]
     for table, stored, rows in ((tables.health, stored_health, health), (tables.sla_status, stored_slas, slas)):
         found += [difference_in(table, pipelines[key], None, *rest) for key, *rest in compare(stored, rows)]
-    for row in guard.unapplied(engine, among("pipeline_key", keys)):
+    for row in guard.unapplied(engine, sql_in("pipeline_key", keys)):
         which = row["run_id"] + (f" and {row['runs'] - 1} more" if row["runs"] > 1 else "")
         pipeline = pipelines[row["pipeline_key"]]
         found.append(difference_in(tables.guard, pipeline, which, row["derived_table"], row["status"], "APPLIED"))
@@ -101,28 +98,20 @@ def _reprice(engine: Engine, keys: Collection[str], runs: str) -> None:
     by_rate: dict[float | None, list[str]] = {}
     for key, project in _projects_of(engine, load_pipelines(engine, keys)).items():
         by_rate.setdefault(project.config.cost_per_compute_hour, []).append(key)
-    for rate, own in by_rate.items():
+    for rate, rate_keys in by_rate.items():
         cost = f"round(CAST(duration_ms AS DOUBLE) / 3600000 * {literal(rate)}, 8)"
         # Engines round a half in different ways, which is no change of rate.
         differs = f"abs(coalesce({cost}, -1) - coalesce(estimated_cost_usd, -1)) > 0.00000002"
-        engine.merge(
-            tables.runs,
-            "update",
-            f"""SELECT run_id, {cost} AS estimated_cost_usd FROM {{meta_pipeline_runs}}
-                WHERE {runs} AND {among("pipeline_key", own)} AND {differs}""",
-        )
+        repriced = f"""SELECT run_id, {cost} AS estimated_cost_usd FROM {{meta_pipeline_runs}}
+            WHERE {runs} AND {sql_in("pipeline_key", rate_keys)} AND {differs}"""
+        engine.merge(tables.runs, "update", repriced)
 
 
 def _projects_of(engine: Engine, pipelines: Mapping[str, Pipeline]) -> dict[str, Project]:
-    projects = load_projects(engine, {one.id.scope for one in pipelines.values()})
-    return {key: projects[one.id.scope] for key, one in pipelines.items()}
+    projects = load_projects(engine, {pipeline.id.scope for pipeline in pipelines.values()})
+    return {key: projects[pipeline.id.scope] for key, pipeline in pipelines.items()}
 
 
 def _stored_days(engine: Engine, keys: Collection[str], since: date) -> dict[Day, Row]:
-    rows = rows_of(engine, tables.daily_stats, f"{among('pipeline_key', keys)} AND `date` >= {literal(since)}")
+    rows = rows_of(engine, tables.daily_stats, f"{sql_in('pipeline_key', keys)} AND `date` >= {literal(since)}")
     return {(row["pipeline_key"], row["date"]): row for row in rows}
-
-
-def _write(engine: Engine, table: Table, rows: Mapping[Any, Row], stored: Mapping[Any, Row]) -> None:
-    engine.merge(table, "upsert", [row for key, row in rows.items() if row != stored.get(key)])
-    engine.merge(table, "delete", [row for key, row in stored.items() if key not in rows])

@@ -69,11 +69,11 @@ class LakeTarget:
         return written
 
     def prune(self, table: Table, days: Collection[date], absent: Callable[[list[Row]], list[Row]]) -> None:
-        """A day that was replaced whole has nothing left over."""
+        """Do nothing: a day that was replaced whole has no leftover rows."""
 
 
 def _on_days(table: Table, days: Sequence[date]) -> str | None:
-    """Return ranges, by which delta-rs can pass over the files of other days."""
+    """Return the condition for these days as date ranges, which let delta-rs skip the files of other days."""
     column = dating_column(table)
     if column is None:
         return None
@@ -82,22 +82,21 @@ def _on_days(table: Table, days: Sequence[date]) -> str | None:
     def bound(day: date) -> str:
         return literal(day if isinstance(column.type, Date) else start_of(day))
 
-    stretches: list[list[date]] = []
+    ranges: list[list[date]] = []
     for day in days:
-        if stretches and (day - stretches[-1][1]).days == 1:
-            stretches[-1][1] = day
+        if ranges and (day - ranges[-1][1]).days == 1:
+            ranges[-1][1] = day
         else:
-            stretches.append([day, day])
-    return _any_of(
-        [
-            f"{name} >= {bound(first)}" + (f" AND {name} < {bound(last + timedelta(1))}" if last < date.max else "")
-            for first, last in stretches
-        ]
-    )
+            ranges.append([day, day])
+    conditions = [
+        f"{name} >= {bound(first)}" + (f" AND {name} < {bound(last + timedelta(1))}" if last < date.max else "")
+        for first, last in ranges
+    ]
+    return _any_of(conditions)
 
 
 def _any_of(conditions: Sequence[str]) -> str:
-    """Join them as a balanced tree, since a long chain overflows the parser's stack."""
+    """Join conditions with OR as a balanced tree, since a long chain overflows the parser's stack."""
     if len(conditions) == 1:
         return f"({conditions[0]})"
     half = len(conditions) // 2
