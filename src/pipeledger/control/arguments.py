@@ -1,4 +1,4 @@
-"""Turns a caller's arguments into a checked request, or into one error that names each fault."""
+"""Validates a caller's arguments into a request, or raises one error that lists every problem."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -20,8 +20,8 @@ _ECHOED = {*etl_steps.c.keys(), "SourceIdentifier", "WatermarkValue", "Active"} 
 }  # fmt: skip
 
 
-def plain_key(key: object) -> str:
-    """TaskID, task-id and task_id are one key."""
+def normalize_key(key: object) -> str:
+    """Normalize a key, so that TaskID, task-id and task_id are the same."""
     return re.sub(r"[\s_-]", "", str(key)).lower().replace("organiz", "organis")
 
 
@@ -37,13 +37,13 @@ class Checker:
         place_of: Callable[[Any], str] | None = None,
         other_keys: tuple[str, ...] = (),
     ) -> _Request:
-        """`place_of` gives the file and line of a key. `other_keys` are what else a typo may have meant."""
-        fields = {plain_key(name): name for name in model.model_fields}
+        """Build the request. `place_of` gives a key's file and line. `other_keys` are more suggestions for a typo."""
+        fields = {normalize_key(name): name for name in model.model_fields}
         is_echo = issubclass(model, Step) and "TaskName" in arguments
         keys: dict[str, Any] = {}
         problems = []
         for key, value in arguments.items():
-            name = fields.get(plain_key(key))
+            name = fields.get(normalize_key(key))
             if is_echo and key in _ECHOED:
                 continue
             if name is None:

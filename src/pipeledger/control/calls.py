@@ -23,7 +23,7 @@ class Call:
 
 
 def _setup(session: Session, request: requests.Request) -> None:
-    """Every registration puts the tables, views and stages in place first."""
+    """Do nothing: every registration creates the tables, views and stages first."""
 
 
 def _calls(kind: Any, *calls: tuple[Any, type[requests.Request], str]) -> dict[str, Call]:
@@ -31,7 +31,7 @@ def _calls(kind: Any, *calls: tuple[Any, type[requests.Request], str]) -> dict[s
 
 
 SETUP = Call(_setup, requests.Request, "registration", "Create the tables, views and stages. Safe to repeat.")
-#: Its request is a Catalog.
+#: Its request is a ControlCatalog.
 REGISTER = Call(register_catalog, requests.Request, "registration", "Register all that a file lists, or none.")
 
 CALLS = {
@@ -72,9 +72,9 @@ def path_of(name: str) -> str:
 
 
 def as_json(answer: Row) -> str:
-    """Spell times as watermarks are spelled, so that a caller can put either in its query."""
+    """Serialize a response. Times are formatted like watermarks, so that a caller can put either in its query."""
 
-    def spell(value: date) -> str | None:
+    def format_date(value: date) -> str | None:
         return as_text(value) if isinstance(value, datetime) else value.isoformat()
 
-    return json.dumps(answer, default=spell, indent=2)
+    return json.dumps(answer, default=format_date, indent=2)

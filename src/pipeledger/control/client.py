@@ -1,4 +1,4 @@
-"""Checks a call and sends it to the store: a database, or a pipeledger server."""
+"""Validates a call and sends it to the store: a database, or a pipeledger server."""
 
 import getpass
 import json
@@ -12,7 +12,7 @@ from pipeledger.config.loading import load_settings
 from pipeledger.config.settings import Options
 from pipeledger.control.arguments import Checker
 from pipeledger.control.calls import CALLS, REGISTER, Call, path_of
-from pipeledger.control.catalog import Catalog, read_catalog
+from pipeledger.control.catalog import ControlCatalog, read_catalog
 from pipeledger.control.database import Database
 from pipeledger.delivery.backends.http import HttpBackend
 from pipeledger.model.errors import ConfigError
@@ -45,20 +45,20 @@ class Client:
     def _send(self, name: str, call: Call, request: Any) -> Row:
         if isinstance(self._store, Database):
             return self._store.run(call, request, _user())
-        body = request.as_json() if isinstance(request, Catalog) else request.model_dump(mode="json")
+        body = request.as_json() if isinstance(request, ControlCatalog) else request.model_dump(mode="json")
         self._store.push_config()
         try:
-            answer: Row = _with_times(self._store.post(path_of(name), json.dumps(body).encode()))
+            response: Row = _parse_times(self._store.post(path_of(name), json.dumps(body).encode()))
         except ValueError as error:
             raise ConfigError(str(error)) from None
-        return answer
+        return response
 
 
-def _with_times(value: Any, key: str = "") -> Any:
+def _parse_times(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _with_times(inner, name) for name, inner in value.items()}
+        return {name: _parse_times(inner, name) for name, inner in value.items()}
     if isinstance(value, list):
-        return [_with_times(inner) for inner in value]
+        return [_parse_times(inner) for inner in value]
     if value and key == "ProcessingDate":
         return date.fromisoformat(value)
     return datetime.fromisoformat(value) if value and key in _TIMES else value

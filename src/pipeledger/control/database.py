@@ -24,7 +24,7 @@ from pipeledger.store.slas.watermarks import process_key
 
 class Database:
     def __init__(self, settings: Settings, store: Store | None = None) -> None:
-        """`store` shares another's connections."""
+        """Use the store in `settings`. Pass `store` to share its connections."""
         self._settings = settings
         self._recorder = Recorder(settings)
         self._backend = SqlBackend(settings, "existing", self._recorder.describe, store=store)
@@ -50,7 +50,7 @@ class Database:
         self._backend.close()
 
     def _create_tables(self, access: Access) -> None:
-        """Only a registration may. For any other call, a missing store means a wrong URL."""
+        """Create the tables. Only a registration may: for any other call, a missing store means a wrong URL."""
         if not self._has_tables or access == "migrate":
             with closing(Store(self._settings.store_url, self._settings.file.schema, access)) as store:
                 store.open()

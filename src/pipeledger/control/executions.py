@@ -1,4 +1,4 @@
-"""Queues an execution's steps, and says which are left."""
+"""Queues an execution's steps, and lists the pending ones."""
 
 from datetime import date
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import false, func, select
 
 from pipeledger.control import requests
-from pipeledger.control.lookups import by_key, find_process, find_tasks, label
+from pipeledger.control.lookups import by_key, find_process, find_tasks, process_label
 from pipeledger.control.parameters import as_text, historic_date, value_of
 from pipeledger.control.periods import full_file_name, period_of
 from pipeledger.control.runs import settle
@@ -32,23 +32,11 @@ from pipeledger.store.views.control import (
 NOTHING_TO_DO = "NULL"
 STEP_ORDER = (STEP.WorkFlowID, STEP.SequenceID, STEP.TaskID)
 _IS_DUE = (STEP.Status != "DONE") & IS_WANTED & (STEP.IsSuperseded == false())
-_SHOWN = (*(str(column.name) for column in STEP_COLUMNS), "SourceIdentifier")
-_SNAPSHOT = [
-    "ProcessKey",
-    "ProjectCode",
-    "ProcessLoad",
-    "TaskKey",
-    "WorkFlowID",
-    "TaskID",
-    "SequenceID",
-    "SequenceCode",
-    "TaskName",
-    "TaskMandatory",
-    "SourceSystemCode",
-    "SourceType",
-    "InFilePath",
-    "OutFilePath",
-]
+_PUBLIC = (*(str(column.name) for column in STEP_COLUMNS), "SourceIdentifier")
+_COPIED_FROM_TASK = (
+    "ProcessKey", "ProjectCode", "ProcessLoad", "TaskKey", "WorkFlowID", "TaskID", "SequenceID", "SequenceCode",
+    "TaskName", "TaskMandatory", "SourceSystemCode", "SourceType", "InFilePath", "OutFilePath",
+)  # fmt: skip
 
 
 def generate_execution_steps(session: Session, request: requests.Execution) -> Row:
@@ -67,12 +55,12 @@ def get_pending_tasks(session: Session, request: requests.GetPendingTasks) -> Ro
     # A task may have been switched off by plain SQL.
     settle(session, execution)
     if request.task_id is None:
-        rows = presented(session, process, load_steps(session, execution, _IS_DUE, *matching(request)))
+        rows = public_rows(session, process, load_steps(session, execution, _IS_DUE, *task_filters(request)))
     else:
         tasks = find_tasks(session, process, request.task_id, request.workflow_id)
         task = _only_one(tasks, request.sequence_id)
         step = step_of(session, execution, task, request.sequence_id)
-        rows = presented(session, process, [step]) if step and step["is_due"] else [idle_row(execution, task)]
+        rows = public_rows(session, process, [step]) if step and step["is_due"] else [idle_row(execution, task)]
     return {"count": len(rows), "value": rows} | ({"firstRow": rows[0]} if rows else {})
 
 
@@ -80,7 +68,7 @@ def stored_execution(session: Session, process: Row, execution_id: str, day: dat
     execution = by_key(session, control_executions.c.execution_key, _execution_key(process, execution_id))
     if execution and day and day != execution["processing_date"]:
         raise ConfigError(
-            f'Execution "{execution_id}" of {label(process)} is for {execution["processing_date"]}, '
+            f'Execution "{execution_id}" of {process_label(process)} is for {execution["processing_date"]}, '
             f"not {day}. Leave the date out, or use a new execution id for each date."
         )
     return execution
@@ -90,7 +78,7 @@ def find_execution(session: Session, process: Row, execution_id: str, day: date 
     if execution := stored_execution(session, process, execution_id, day):
         return execution
     raise ConfigError(
-        f'There is no execution "{execution_id}" of {label(process)}. Check the id, or generate its steps.'
+        f'There is no execution "{execution_id}" of {process_label(process)}. Check the id, or generate its steps.'
     )
 
 
@@ -104,7 +92,7 @@ def open_execution(session: Session, process: Row, request: requests.Execution) 
     return execution
 
 
-def matching(request: requests.SomeTasks) -> list[Any]:
+def task_filters(request: requests.TaskFilter) -> list[Any]:
     wanted = (request.workflow_id, request.sequence_id, request.task_id)
     return [column == value for column, value in zip(STEP_ORDER, wanted, strict=True) if value is not None]
 
@@ -121,21 +109,21 @@ def step_of(session: Session, execution: Row, task: Row, sequence_id: int | None
     # The task may have moved to another stage since it was queued.
     if sequence_id not in (None, task["SequenceID"], *(step["SequenceID"] for step in steps)):
         raise ConfigError(
-            f'Task {task["TaskID"]} ("{task["TaskName"]}") of {label(task)} is in sequence '
+            f'Task {task["TaskID"]} ("{task["TaskName"]}") of {process_label(task)} is in sequence '
             f"{task['SequenceID']}, not {sequence_id}."
         )
     return steps[0] if steps else None
 
 
-def presented(session: Session, process: Row, steps: list[Row]) -> list[Row]:
-    """Return steps as callers see them."""
+def public_rows(session: Session, process: Row, steps: list[Row]) -> list[Row]:
+    """Return the public columns of steps, each with its watermark."""
     parameters = _parameters(session, process["ProcessKey"])
-    return [{name: step[name] for name in _SHOWN} | {"WatermarkValue": _watermark(parameters, step)} for step in steps]
+    return [{name: step[name] for name in _PUBLIC} | {"WatermarkValue": _watermark(parameters, step)} for step in steps]
 
 
 def idle_row(execution: Row, task: Row) -> Row:
-    """Every key is there, since an expression in Data Factory fails on one that is missing."""
-    row: Row = dict.fromkeys([*_SHOWN, "WatermarkValue"])
+    """Return the row for a task with nothing to do. It has every key, since Data Factory fails on a missing one."""
+    row: Row = dict.fromkeys([*_PUBLIC, "WatermarkValue"])
     row |= {name: task[name] for name in ("ProjectCode", "ProcessLoad", "WorkFlowID", "TaskID", "SequenceID")}
     return row | {
         "ProcessingDate": execution["processing_date"],
@@ -150,7 +138,7 @@ def _only_one(tasks: list[Row], sequence_id: int | None) -> Row:
     if len(candidates) > 1:
         workflows = " and ".join(str(task["WorkFlowID"]) for task in candidates)
         raise ConfigError(
-            f"Task {tasks[0]['TaskID']} of {label(tasks[0])} is in workflows {workflows}. Give workflow_id."
+            f"Task {tasks[0]['TaskID']} of {process_label(tasks[0])} is in workflows {workflows}. Give workflow_id."
         )
     return candidates[0]
 
@@ -183,19 +171,15 @@ def _create(session: Session, process: Row, request: requests.Execution) -> Row:
 
 def _queue(session: Session, execution: Row) -> int:
     key, day = execution["process_key"], execution["processing_date"]
-    active = select(etl_tasks, SEQUENCE.SequenceCode).select_from(with_switches(etl_tasks))
-    tasks = session.rows(
-        active.where(TASK.ProcessKey == key, IS_ACTIVE).order_by(TASK.WorkFlowID, TASK.SequenceID, TASK.TaskID)
-    )
+    active = select(etl_tasks, SEQUENCE.SequenceCode).select_from(with_switches(etl_tasks)).where(IS_ACTIVE)
+    tasks = session.rows(active.where(TASK.ProcessKey == key).order_by(TASK.WorkFlowID, TASK.SequenceID, TASK.TaskID))
     done: set[str] = set()
     for frequency in {task["LoadFrequency"] for task in tasks}:
         query = select(STEP.TaskKey).join_from(etl_tasks, etl_steps, STEP.TaskKey == TASK.TaskKey)
         query = query.where(TASK.ProcessKey == key, TASK.LoadFrequency == frequency, STEP.Status == "DONE")
         in_period = STEP.ProcessingDate.between(*period_of(day, frequency))
-        done.update(session.connection.execute(query.where(STEP.ProcessKey == key, in_period)).scalars())
-    last = session.connection.execute(
-        select(func.max(STEP.Attempts)).where(STEP.ProcessKey == key, STEP.ProcessingDate == day)
-    ).scalar()
+        done.update(session.scalars(query.where(STEP.ProcessKey == key, in_period)))
+    [last] = session.scalars(select(func.max(STEP.Attempts)).where(STEP.ProcessKey == key, STEP.ProcessingDate == day))
     attempt, parameters = 0 if last is None else last + 1, _parameters(session, key)
     steps = [
         _new_step(session, execution, task, attempt, parameters.get(task["SourceSystemCode"], {}))
@@ -211,7 +195,7 @@ def _queue(session: Session, execution: Row) -> int:
 def _new_step(session: Session, execution: Row, task: Row, attempt: int, parameter: Row) -> Row:
     day, frequency = execution["processing_date"], task["LoadFrequency"]
     blank: Row = dict.fromkeys(etl_steps.c.keys())
-    return (blank | session.audit() | {name: task[name] for name in _SNAPSHOT}) | {
+    return (blank | session.audit() | {name: task[name] for name in _COPIED_FROM_TASK}) | {
         "StepKey": _step_key(execution, task),
         "ExecutionKey": execution["execution_key"],
         "ExecutionID": execution["execution_id"],

@@ -1,4 +1,4 @@
-"""Finds what a caller names, or says what is registered instead."""
+"""Looks up what a caller names, or raises an error that lists what is registered."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,22 +14,22 @@ from pipeledger.store.slas.watermarks import parameter_key, process_key
 from pipeledger.store.tables import control as tables
 from pipeledger.store.views.control import ORGANISATION, PARAMETER, PROCESS, PROJECT, TASK
 
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 
 
-def organisation_key(code: str) -> str:
+def etl_organisation_key(code: str) -> str:
     return stable_id("organisation", code)
 
 
-def project_key(code: str) -> str:
+def etl_project_key(code: str) -> str:
     return stable_id("project", code)
 
 
-def task_key(process: str, workflow_id: int, task_id: int) -> str:
+def etl_task_key(process: str, workflow_id: int, task_id: int) -> str:
     return stable_id("task", process, workflow_id, task_id)
 
 
-def label(row: Row) -> str:
+def process_label(row: Row) -> str:
     return f'process "{row["ProcessLoad"]}" of project "{row["ProjectCode"]}"'
 
 
@@ -38,13 +38,13 @@ def by_key(session: Session, column: Any, key: object) -> Row | None:
 
 
 def find_organisation(session: Session, code: str) -> Row:
-    if row := by_key(session, ORGANISATION.OrganisationKey, organisation_key(code)):
+    if row := by_key(session, ORGANISATION.OrganisationKey, etl_organisation_key(code)):
         return row
     raise _unknown(session, f'organisation "{code}"', code, select(ORGANISATION.OrganisationCode))
 
 
 def find_project(session: Session, code: str) -> Row:
-    if row := by_key(session, PROJECT.ProjectKey, project_key(code)):
+    if row := by_key(session, PROJECT.ProjectKey, etl_project_key(code)):
         return row
     raise _unknown(session, f'project "{code}"', code, select(PROJECT.ProjectCode))
 
@@ -53,46 +53,49 @@ def find_process(session: Session, named: requests.Process) -> Row:
     if row := by_key(session, PROCESS.ProcessKey, process_key(named.project_code, named.process_load)):
         return row
     what = f'process "{named.process_load}" in project "{named.project_code}"'
-    if project := by_key(session, PROJECT.ProjectKey, project_key(named.project_code)):
+    if project := by_key(session, PROJECT.ProjectKey, etl_project_key(named.project_code)):
         known = select(PROCESS.ProcessLoad).where(PROCESS.ProjectKey == project["ProjectKey"])
         raise _unknown(session, what, named.process_load, known)
     raise _unknown(session, f"{what}, and no such project", named.project_code, select(PROJECT.ProjectCode))
 
 
+def stored_parameter(session: Session, process: str, name: str) -> Row | None:
+    return by_key(session, PARAMETER.ParameterKey, parameter_key(process, name))
+
+
 def find_parameter(session: Session, process: Row, name: str) -> Row:
-    if row := by_key(session, PARAMETER.ParameterKey, parameter_key(process["ProcessKey"], name)):
+    if row := stored_parameter(session, process["ProcessKey"], name):
         return row
     known = select(PARAMETER.ParameterName).where(PARAMETER.ProcessKey == process["ProcessKey"])
-    raise _unknown(session, f'parameter "{name}" in {label(process)}', name, known)
+    raise _unknown(session, f'parameter "{name}" in {process_label(process)}', name, known)
 
 
 def find_tasks(session: Session, process: Row, task_id: int, workflow_id: int | None) -> list[Row]:
-    """Without a workflow, an id can name a task in each."""
+    """Return the tasks with this id, or raise. Without `workflow_id`, there may be one in each workflow."""
     of_process = select(tables.etl_tasks).where(TASK.ProcessKey == process["ProcessKey"])
     if workflow_id is None:
         found = session.rows(of_process.where(TASK.TaskID == task_id).order_by(TASK.WorkFlowID))
     else:
-        key = task_key(process["ProcessKey"], workflow_id, task_id)
+        key = etl_task_key(process["ProcessKey"], workflow_id, task_id)
         found = session.rows(select(tables.etl_tasks).where(TASK.TaskKey == key))
     if found:
         return found
     # The same id in another workflow is the likeliest meaning.
-    tasks = sorted(
-        session.rows(of_process), key=lambda one: (one["TaskID"] != task_id, one["WorkFlowID"], one["TaskID"])
-    )
-    known = (f"task {one['TaskID']} in workflow {one['WorkFlowID']}" for one in tasks)
+    tasks = session.rows(of_process)
+    tasks.sort(key=lambda task: (task["TaskID"] != task_id, task["WorkFlowID"], task["TaskID"]))
+    known = (f"task {task['TaskID']} in workflow {task['WorkFlowID']}" for task in tasks)
     where = "" if workflow_id is None else f"workflow {workflow_id} of "
-    raise ConfigError(f"There is no task {task_id} in {where}{label(process)}.{registered(known)}")
+    raise ConfigError(f"There is no task {task_id} in {where}{process_label(process)}.{registered_hint(known)}")
 
 
-def registered(known: Iterable[str]) -> str:
+def registered_hint(known: Iterable[str]) -> str:
     names = list(known)
     if not names:
         return " Register it first."
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return f" Registered: {', '.join(names[:_MOST_LISTED])}{more}."
+    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+    return f" Registered: {', '.join(names[:_MAX_LISTED])}{more}."
 
 
 def _unknown(session: Session, what: str, name: str, names: Any) -> ConfigError:
-    known = sorted(session.connection.execute(names).scalars())
-    return ConfigError(f"There is no {what}.{did_you_mean(name, known) or registered(known)}")
+    known = sorted(session.scalars(names))
+    return ConfigError(f"There is no {what}.{did_you_mean(name, known) or registered_hint(known)}")

@@ -17,7 +17,7 @@ _Time = datetime | str | None
 
 
 class ETLMonitor:
-    """Says what is left of a load, and records what was done. It never starts a job.
+    """Lists the pending tasks of a load, and records what was done. It never starts a job.
 
     Each call is one transaction. Since calls decide whether work runs, they raise: `ConfigError` for a
     wrong argument, and `StoreUnavailableError` when the store cannot be reached.
@@ -35,7 +35,7 @@ class ETLMonitor:
         self.close()
 
     def close(self) -> None:
-        """Free the connections."""
+        """Close the connections."""
         self._client.close()
 
     def setup(self) -> None:
@@ -69,7 +69,7 @@ class ETLMonitor:
         load_frequency: str | None = None,
         is_active: bool = True,
     ) -> None:
-        """Add or change a process. Its frequency is D, W, M, Y or A (ad hoc), and at first D."""
+        """Add or change a process. Its frequency is D, W, M, Y or A (ad hoc), and defaults to D."""
         self._client.call("register_process", _arguments(locals()))
 
     def register_task(
@@ -168,8 +168,8 @@ class ETLMonitor:
 
         The block always runs, so do the work under `if task.active:`.
         """
-        named = _arguments(locals())
-        return running(self._client, named, named.pop("log_message"))
+        arguments = _arguments(locals())
+        return running(self._client, arguments, arguments.pop("log_message"))
 
     def start_task(
         self,
@@ -270,7 +270,7 @@ class ETLMonitor:
         sequence_id: int | None = None,
         processing_date: _Date = None,
     ) -> None:
-        """Take a skip back."""
+        """Undo a skip."""
         self._client.call("unskip_task", _arguments(locals()))
 
     def status_reset(
@@ -302,5 +302,5 @@ class ETLMonitor:
 
 
 def _arguments(scope: dict[str, Any]) -> dict[str, Any]:
-    """A method's parameters are its call's arguments, under the same names."""
+    """Turn a method's `locals()` into its call's arguments, which have the same names as its parameters."""
     return {name: value for name, value in scope.items() if name != "self"}

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from pipeledger.control import requests, values
 from pipeledger.control.dates import read_time
-from pipeledger.control.lookups import by_key, find_parameter, find_process, label
+from pipeledger.control.lookups import find_parameter, find_process, process_label, stored_parameter
 from pipeledger.control.session import Session
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.times import start_of
@@ -17,38 +17,38 @@ from pipeledger.store.slas.watermarks import fresh_as_of, parameter_key
 from pipeledger.store.tables.control import etl_parameters
 from pipeledger.store.views.control import PARAMETER
 
-Value = datetime | int | bool
+ParameterValue = datetime | int | bool
 
 _SYSDT = "SYSDT"
 _DELTA_TYPES = ("DELTA_DATE", "DELTA_ID")
 _COLUMN_OF_TYPE = {"DELTA_DATE": "ValueDateTime", "DELTA_ID": "ValueINT", "FLAG": "ValueBIT"}
 _ARGUMENTS = {"ValueDateTime": "value_datetime", "ValueINT": "value_int", "ValueBIT": "value_bit"}
-_READERS: dict[str, Callable[[Any], Value]] = {
+_PARSERS: dict[str, Callable[[Any], ParameterValue]] = {
     "ValueDateTime": read_time,
     "ValueINT": values.whole_number,
     "ValueBIT": values.yes_or_no,
 }
 
 
-def value_of(parameter: Row) -> Value | None:
-    return next((parameter[column] for column in _READERS if parameter[column] is not None), None)
+def value_of(parameter: Row) -> ParameterValue | None:
+    return next((parameter[column] for column in _PARSERS if parameter[column] is not None), None)
 
 
-def as_text(value: Value | None) -> str | None:
-    """Spell a value as v_watermarks does."""
+def as_text(value: ParameterValue | None) -> str | None:
+    """Format a value as v_watermarks does."""
     if isinstance(value, datetime):
         return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
     return None if value is None else str(value).lower()
 
 
-def from_text(text: str | None) -> Value | None:
+def from_text(text: str | None) -> ParameterValue | None:
     if text is None or text in ("true", "false"):
         return None if text is None else text == "true"
     return datetime.fromisoformat(text) if text.endswith("Z") else int(text)
 
 
 def historic_date(session: Session, process: str) -> date | None:
-    row = by_key(session, PARAMETER.ParameterKey, parameter_key(process, _SYSDT))
+    row = stored_parameter(session, process, _SYSDT)
     return row["ValueDateTime"].date() if row and row["ValueDateTime"] else None
 
 
@@ -57,15 +57,15 @@ def current_date(session: Session, process: str) -> date:
 
 
 def parameter_of(session: Session, step: Row) -> Row | None:
-    """Return the parameter that a step's source system names, if there is such a one."""
+    """Return the parameter that a step's source system names, if it exists."""
     name = step["SourceSystemCode"]
-    return by_key(session, PARAMETER.ParameterKey, parameter_key(step["ProcessKey"], name)) if name else None
+    return stored_parameter(session, step["ProcessKey"], name) if name else None
 
 
 def register_parameter(session: Session, request: requests.RegisterParameter) -> None:
     process = find_process(session, request)
-    seed = _first_value(request)
-    stored = by_key(session, PARAMETER.ParameterKey, parameter_key(process["ProcessKey"], request.name))
+    seed = _initial_value(request)
+    stored = stored_parameter(session, process["ProcessKey"], request.name)
     parameter = stored or _create(session, process, request.name, request.type)
     if parameter["ParameterType"] != request.type and value_of(parameter) is not None:
         raise ConfigError(
@@ -83,13 +83,13 @@ def register_parameter(session: Session, request: requests.RegisterParameter) ->
 
 
 def get_active_watermark(session: Session, request: requests.Parameter) -> Row:
-    return _answer(find_parameter(session, find_process(session, request), request.name))
+    return _response(find_parameter(session, find_process(session, request), request.name))
 
 
 def advance_watermark(session: Session, request: requests.AdvanceWatermark) -> Row:
     parameter = find_parameter(session, find_process(session, request), request.name)
-    _set(session, parameter, _typed(parameter, request.value), "by advance_watermark")
-    return _answer(parameter)
+    _set(session, parameter, _parse_value(parameter, request.value), "by advance_watermark")
+    return _response(parameter)
 
 
 def set_processing_mode(session: Session, request: requests.SetProcessingMode) -> Row:
@@ -98,7 +98,7 @@ def set_processing_mode(session: Session, request: requests.SetProcessingMode) -
         problem = "needs a date: the one to process" if request.mode == "historic" else "takes no date"
         raise ConfigError(f'Mode "{request.mode}" {problem}.')
     key, cause = process["ProcessKey"], f"by {request.mode} mode"
-    sysdt = by_key(session, PARAMETER.ParameterKey, parameter_key(key, _SYSDT))
+    sysdt = stored_parameter(session, key, _SYSDT)
     if request.date:
         _set(session, sysdt or _create(session, process, _SYSDT, "SYSTEM"), start_of(request.date), cause)
     elif request.mode == "bulk":
@@ -110,20 +110,20 @@ def set_processing_mode(session: Session, request: requests.SetProcessingMode) -
     return {"Mode": request.mode, "ProcessingDate": current_date(session, key)}
 
 
-def follow_step(session: Session, step: Row, asked: str | None, *, is_historic: bool) -> None:
+def advance_step_watermark(session: Session, step: Row, requested: str | None, *, is_historic: bool) -> None:
     """Move the watermark of a step that has just ended DONE."""
     parameter = parameter_of(session, step)
     kind = parameter and parameter["ParameterType"]
-    if asked is not None and kind not in _DELTA_TYPES:
+    if requested is not None and kind not in _DELTA_TYPES:
         raise ConfigError(
             f'Task "{step["TaskName"]}" has no watermark to move. Give it the source_system_code of a '
-            f"DELTA_DATE or DELTA_ID of {label(step)}."
+            f"DELTA_DATE or DELTA_ID of {process_label(step)}."
         )
-    if parameter is None or (asked is None and kind != "DELTA_DATE"):
+    if parameter is None or (requested is None and kind != "DELTA_DATE"):
         return
     # A task whose start was never reported cannot have read its source before it was queued.
     started_at = step["StartTime"] or min(step["QueuedOn"], step["EndTime"])
-    target: Any = started_at if asked is None else _typed(parameter, asked)
+    target: Any = started_at if requested is None else _parse_value(parameter, requested)
     current: Any = value_of(parameter)
     was_set_meanwhile = parameter["Revision"] != (step["WatermarkRevision"] or 0)
     if is_historic or was_set_meanwhile or historic_date(session, step["ProcessKey"]):
@@ -135,20 +135,16 @@ def follow_step(session: Session, step: Row, asked: str | None, *, is_historic: 
 def _create(session: Session, process: Row, name: str, kind: str) -> Row:
     row: Row = dict.fromkeys(etl_parameters.c.keys()) | session.audit("Created") | session.audit()
     row |= {name: process[name] for name in ("ProcessKey", "ProjectCode", "ProcessLoad")}
-    row |= {
-        "ParameterKey": parameter_key(process["ProcessKey"], name),
-        "ParameterName": name,
-        "ParameterType": kind,
-        "Revision": 0,
-    }
+    key = parameter_key(process["ProcessKey"], name)
+    row |= {"ParameterKey": key, "ParameterName": name, "ParameterType": kind, "Revision": 0}
     insert(session.connection, etl_parameters, [row])
     return row
 
 
-def _set(session: Session, parameter: Row, value: Value | None, cause: str, step: Row | None = None) -> None:
+def _set(session: Session, parameter: Row, value: ParameterValue | None, cause: str, step: Row | None = None) -> None:
     before = value_of(parameter)
     column = {bool: "ValueBIT", int: "ValueINT"}.get(type(value), "ValueDateTime")
-    changes: Row = dict.fromkeys(_READERS) | {column: value}
+    changes: Row = dict.fromkeys(_PARSERS) | {column: value}
     changes["Revision"] = parameter["Revision"] + (step is None)
     is_move = value is not None and value != before and parameter["ParameterType"] in _DELTA_TYPES
     fresh = fresh_as_of(value, session.now) if is_move else None
@@ -166,16 +162,16 @@ def _set(session: Session, parameter: Row, value: Value | None, cause: str, step
         )
 
 
-def _typed(parameter: Row, text: str) -> Value:
+def _parse_value(parameter: Row, text: str) -> ParameterValue:
     kind = parameter["ParameterType"]
-    in_use = next((column for column in _READERS if parameter[column] is not None), "ValueDateTime")
+    in_use = next((column for column in _PARSERS if parameter[column] is not None), "ValueDateTime")
     try:
-        return _READERS[_COLUMN_OF_TYPE.get(kind, in_use)](text)
+        return _PARSERS[_COLUMN_OF_TYPE.get(kind, in_use)](text)
     except ValueError as error:
         raise ConfigError(f'Parameter "{parameter["ParameterName"]}" is a {kind}, and {error}') from None
 
 
-def _first_value(request: requests.RegisterParameter) -> Value | None:
+def _initial_value(request: requests.RegisterParameter) -> ParameterValue | None:
     if request.name == _SYSDT and request.type != "SYSTEM":
         raise ConfigError(f'"{_SYSDT}" holds the date of historic mode, so its type must be SYSTEM.')
     given = [argument for argument in _ARGUMENTS.values() if getattr(request, argument) is not None]
@@ -186,7 +182,7 @@ def _first_value(request: requests.RegisterParameter) -> Value | None:
     return getattr(request, given[0]) if given else None
 
 
-def _answer(parameter: Row) -> Row:
+def _response(parameter: Row) -> Row:
     value = value_of(parameter)
-    shown = {name: parameter[name] for name in ("ParameterName", "ParameterType")}
-    return shown | {"Value": value, "ActiveValue": as_text(value)}
+    columns = {name: parameter[name] for name in ("ParameterName", "ParameterType")}
+    return columns | {"Value": value, "ActiveValue": as_text(value)}

@@ -2,17 +2,7 @@
 
 from sqlalchemy import Table, select
 
-from pipeledger.control import requests
-from pipeledger.control.lookups import (
-    by_key,
-    find_organisation,
-    find_process,
-    find_project,
-    organisation_key,
-    project_key,
-    registered,
-    task_key,
-)
+from pipeledger.control import lookups, requests
 from pipeledger.control.runs import declare
 from pipeledger.control.session import Session
 from pipeledger.model.errors import ConfigError
@@ -21,7 +11,7 @@ from pipeledger.store.slas.watermarks import parameter_key, process_key
 from pipeledger.store.tables import control as tables
 from pipeledger.store.views.control import PROJECT, SEQUENCE
 
-_FIRST_OWN_STAGE = 10
+_FIRST_CUSTOM_STAGE = 10
 _STAGES = (
     ("LOAD_GO", "Start the load"),
     ("LOAD_DB_CONFIG", "Load configuration from a database"),
@@ -34,7 +24,7 @@ _STAGES = (
 
 
 def add_stages(session: Session) -> None:
-    known = set(session.connection.execute(select(SEQUENCE.SequenceID)).scalars())
+    known = set(session.scalars(select(SEQUENCE.SequenceID)))
     for number, (code, name) in enumerate(_STAGES):
         if number not in known:
             stage = {"SequenceID": number, "SequenceCode": code, "SequenceName": name}
@@ -43,7 +33,7 @@ def add_stages(session: Session) -> None:
 
 def register_organisation(session: Session, request: requests.RegisterOrganisation) -> None:
     row = {
-        "OrganisationKey": organisation_key(request.code),
+        "OrganisationKey": lookups.etl_organisation_key(request.code),
         "OrganisationCode": request.code,
         "OrganisationName": request.name,
         "OrganisationDescription": request.description,
@@ -53,15 +43,15 @@ def register_organisation(session: Session, request: requests.RegisterOrganisati
 
 
 def register_project(session: Session, request: requests.RegisterProject) -> None:
-    organisation = find_organisation(session, request.organisation_code)
-    stored = by_key(session, PROJECT.ProjectKey, project_key(request.code))
+    organisation = lookups.find_organisation(session, request.organisation_code)
+    stored = lookups.by_key(session, PROJECT.ProjectKey, lookups.etl_project_key(request.code))
     if stored and stored["OrganisationKey"] != organisation["OrganisationKey"]:
         raise ConfigError(
             f'Project "{request.code}" belongs to organisation "{stored["OrganisationCode"]}". Project codes '
             f'are unique across organisations, so choose another for "{request.organisation_code}".'
         )
     row = {
-        "ProjectKey": project_key(request.code),
+        "ProjectKey": lookups.etl_project_key(request.code),
         "ProjectCode": request.code,
         "OrganisationKey": organisation["OrganisationKey"],
         "OrganisationCode": request.organisation_code,
@@ -73,8 +63,10 @@ def register_project(session: Session, request: requests.RegisterProject) -> Non
 
 
 def register_sequence(session: Session, request: requests.RegisterSequence) -> None:
-    if request.id < _FIRST_OWN_STAGE:
-        raise ConfigError(f"Sequence id {request.id} is kept for the built-in stages. Use {_FIRST_OWN_STAGE} or more.")
+    if request.id < _FIRST_CUSTOM_STAGE:
+        raise ConfigError(
+            f"Sequence id {request.id} is kept for the built-in stages. Use {_FIRST_CUSTOM_STAGE} or more."
+        )
     row = {
         "SequenceID": request.id,
         "SequenceCode": request.code,
@@ -90,7 +82,7 @@ def register_process(session: Session, request: requests.RegisterProcess) -> Non
     key = process_key(request.project_code, request.process_load)
     row = {
         "ProcessKey": key,
-        "ProjectKey": find_project(session, request.project_code)["ProjectKey"],
+        "ProjectKey": lookups.find_project(session, request.project_code)["ProjectKey"],
         "ProjectCode": request.project_code,
         "ProcessLoad": request.process_load,
         "ProcessName": request.name,
@@ -103,16 +95,16 @@ def register_process(session: Session, request: requests.RegisterProcess) -> Non
 
 
 def register_task(session: Session, request: requests.RegisterTask) -> None:
-    process = find_process(session, request)
+    process = lookups.find_process(session, request)
     key, source = process["ProcessKey"], request.source_system_code
-    if not by_key(session, SEQUENCE.SequenceID, request.sequence_id):
+    if not lookups.by_key(session, SEQUENCE.SequenceID, request.sequence_id):
         stages = session.rows(select(tables.etl_sequences).order_by(SEQUENCE.SequenceID))
         known = (f"{stage['SequenceID']} ({stage['SequenceCode']})" for stage in stages)
-        raise ConfigError(f"There is no sequence {request.sequence_id}.{registered(known)}")
+        raise ConfigError(f"There is no sequence {request.sequence_id}.{lookups.registered_hint(known)}")
     if request.workflow_id == 0 and (request.task_id, request.sequence_id) != (0, 0):
         raise ConfigError(f'Workflow 0 is initiation: task 0 in sequence 0. Put "{request.task_name}" in workflow 1.')
     row = {
-        "TaskKey": task_key(key, request.workflow_id, request.task_id),
+        "TaskKey": lookups.etl_task_key(key, request.workflow_id, request.task_id),
         "ProcessKey": key,
         "ProjectCode": request.project_code,
         "ProcessLoad": request.process_load,
@@ -137,10 +129,10 @@ def register_task(session: Session, request: requests.RegisterTask) -> None:
 
 
 def _upsert(session: Session, table: Table, row: Row, **defaults: object) -> Row:
-    """None keeps what is stored, and empty text clears it."""
+    """Insert or update a row, and return it. None keeps a stored value, and empty text clears it."""
     [key] = table.primary_key
     given = {name: None if value == "" else value for name, value in row.items() if value is not None}
-    stored = by_key(session, key, row[key.name])
+    stored = lookups.by_key(session, key, row[key.name])
     if stored is None:
         stored = dict.fromkeys(table.c.keys()) | defaults | given | session.audit("Created") | session.audit()
         insert(session.connection, table, [stored])

@@ -1,4 +1,4 @@
-"""The arguments of each call. Python, the command line, HTTP and YAML are all checked here."""
+"""The arguments of each call. Python, the command line, HTTP and YAML are all validated here."""
 
 from collections.abc import Callable
 from datetime import date, datetime
@@ -10,17 +10,17 @@ from pipeledger.control import values
 from pipeledger.control.dates import read_date, read_time
 from pipeledger.control.periods import FREQUENCIES
 
-PARAMETER_TYPES = ("DELTA_DATE", "DELTA_ID", "FLAG", "SYSTEM")
+_PARAMETER_TYPES = ("DELTA_DATE", "DELTA_ID", "FLAG", "SYSTEM")
 _MODES = ("bulk", "historic", "live")
-_LONGEST_TRACE = 100_000
+_MAX_TRACE_LENGTH = 100_000
 
 
 def _unless_blank(check: Callable[[Any], Any]) -> BeforeValidator:
-    """Data Factory and shells pass what is unset as empty text."""
+    """Treat blank text as None, since Data Factory and shells pass an unset value as empty text."""
     return BeforeValidator(lambda value: None if isinstance(value, str) and not value.strip() else check(value))
 
 
-def _prose(value: object, info: ValidationInfo) -> str:
+def _redacted_text(value: object, info: ValidationInfo) -> str:
     assert info.context is not None
     return str(info.context["redactor"].name(values.bounded_text(value)))
 
@@ -32,28 +32,29 @@ def _message(value: object, info: ValidationInfo) -> str:
 
 def _trace(value: object, info: ValidationInfo) -> str:
     assert info.context is not None
-    return str(info.context["preparer"].text(values.any_text(value), _LONGEST_TRACE))
+    return str(info.context["preparer"].text(values.any_text(value), _MAX_TRACE_LENGTH))
 
 
-def _untyped(value: object) -> str:
-    """Only the store knows a parameter's type, so its value travels as text."""
-    text = value.isoformat() if isinstance(value, date) else str(value)
-    return values.code(text)
+def _as_text(value: object) -> str:
+    """Convert a parameter's value to text, since only the store knows its type."""
+    return values.code(value.isoformat() if isinstance(value, date) else str(value))
 
 
 Code = Annotated[str, BeforeValidator(values.code)]
-Exact = Annotated[str | None, BeforeValidator(values.exact_text)]
-Prose = Annotated[str | None, BeforeValidator(_prose)]
+ExactText = Annotated[str | None, BeforeValidator(values.exact_text)]
+RedactedText = Annotated[str | None, BeforeValidator(_redacted_text)]
 Message = Annotated[str | None, BeforeValidator(_message)]
-Number = Annotated[int, BeforeValidator(values.identifier)]
-AnyNumber = Annotated[int | None, _unless_blank(values.identifier)]
-Switch = Annotated[bool, BeforeValidator(values.yes_or_no)]
-Day = Annotated[date | None, _unless_blank(read_date)]
-Moment = Annotated[datetime | None, _unless_blank(values.timestamp)]
+Id = Annotated[int, BeforeValidator(values.identifier)]
+OptionalId = Annotated[int | None, _unless_blank(values.identifier)]
+Boolean = Annotated[bool, BeforeValidator(values.yes_or_no)]
+OptionalDate = Annotated[date | None, _unless_blank(read_date)]
+OptionalTime = Annotated[datetime | None, _unless_blank(values.timestamp)]
 Frequency = Annotated[str | None, _unless_blank(values.one_of(FREQUENCIES))]
+ParameterType = Annotated[str, BeforeValidator(values.one_of({name: name for name in _PARAMETER_TYPES}))]
+ProcessingMode = Annotated[str, BeforeValidator(values.one_of({name: name for name in _MODES}))]
 
 
-def _about(text: str, default: Any = None) -> Any:
+def _optional(text: str, default: Any = None) -> Any:
     return Field(default, description=text)
 
 
@@ -62,9 +63,9 @@ class Request(BaseModel):
 
 
 class _Entry(Request):
-    name: Prose = _about("A name for people.")
-    description: Prose = _about("What it is for.")
-    is_active: Switch = _about("False switches off every task that belongs to it.", True)
+    name: RedactedText = _optional("A name for people.")
+    description: RedactedText = _optional("What it is for.")
+    is_active: Boolean = _optional("False switches off every task that belongs to it.", True)
 
 
 class Process(Request):
@@ -82,32 +83,32 @@ class RegisterProject(_Entry):
 
 
 class RegisterSequence(_Entry):
-    id: Number = Field(description="10 or more.")
+    id: Id = Field(description="10 or more.")
     code: Code = Field(description="The stage's code.")
-    sort_order: AnyNumber = _about("For reports. Default: the id.")
+    sort_order: OptionalId = _optional("For reports. Default: the id.")
 
 
 class RegisterProcess(_Entry, Process):
-    owner: Prose = _about("Who gets its alerts.")
-    load_frequency: Frequency = _about("D, W, M, Y or A (ad hoc). Default: D.")
+    owner: RedactedText = _optional("Who gets its alerts.")
+    load_frequency: Frequency = _optional("D, W, M, Y or A (ad hoc). Default: D.")
 
 
 class RegisterTask(Process):
-    task_id: Number = Field(description="Unique within its workflow.")
-    workflow_id: Number = Field(description="0 is initiation, 1 the main pass, 2 and up later passes.")
-    sequence_id: Number = Field(description="The stage. Tasks of one stage may run in parallel.")
+    task_id: Id = Field(description="Unique within its workflow.")
+    workflow_id: Id = Field(description="0 is initiation, 1 the main pass, 2 and up later passes.")
+    sequence_id: Id = Field(description="The stage. Tasks of one stage may run in parallel.")
     task_name: Code = Field(description="Its name, which is also its node's name in the ledger.")
-    description: Prose = _about("What it does.")
-    source_type: Exact = _about("What runs it, such as ADF_PIPELINE.")
-    source_identifier: Exact = _about("Which notebook, pipeline or script runs it.")
-    source_system_code: Exact = _about("The name of its watermark.")
-    task_mandatory: Switch = _about("Whether its failure fails the execution.", True)
-    load_frequency: Frequency = _about("D, W, M, Y or A (ad hoc). Default: the process's.")
-    file_name_mask: Exact = _about("The file's name, before its date.")
-    file_extension: Exact = _about("Such as csv.")
-    in_file_path: Exact = _about("The folder that it reads.")
-    out_file_path: Exact = _about("The folder that it writes.")
-    is_active: Switch = _about("False switches it off until it is registered again.", True)
+    description: RedactedText = _optional("What it does.")
+    source_type: ExactText = _optional("What runs it, such as ADF_PIPELINE.")
+    source_identifier: ExactText = _optional("Which notebook, pipeline or script runs it.")
+    source_system_code: ExactText = _optional("The name of its watermark.")
+    task_mandatory: Boolean = _optional("Whether its failure fails the execution.", True)
+    load_frequency: Frequency = _optional("D, W, M, Y or A (ad hoc). Default: the process's.")
+    file_name_mask: ExactText = _optional("The file's name, before its date.")
+    file_extension: ExactText = _optional("Such as csv.")
+    in_file_path: ExactText = _optional("The folder that it reads.")
+    out_file_path: ExactText = _optional("The folder that it writes.")
+    is_active: Boolean = _optional("False switches it off until it is registered again.", True)
 
 
 class Parameter(Process):
@@ -115,41 +116,37 @@ class Parameter(Process):
 
 
 class RegisterParameter(Parameter):
-    type: Annotated[str, BeforeValidator(values.one_of({one: one for one in PARAMETER_TYPES}))] = Field(
-        description="DELTA_DATE, DELTA_ID, FLAG or SYSTEM."
-    )
-    description: Prose = _about("What it is for.")
-    value_int: Annotated[int | None, _unless_blank(values.whole_number)] = _about("A DELTA_ID's first value.")
-    value_datetime: Annotated[datetime | None, _unless_blank(read_time)] = _about("A DELTA_DATE's first value.")
-    value_bit: Annotated[bool | None, _unless_blank(values.yes_or_no)] = _about("A FLAG's first value.")
+    type: ParameterType = Field(description="DELTA_DATE, DELTA_ID, FLAG or SYSTEM.")
+    description: RedactedText = _optional("What it is for.")
+    value_int: Annotated[int | None, _unless_blank(values.whole_number)] = _optional("A DELTA_ID's first value.")
+    value_datetime: Annotated[datetime | None, _unless_blank(read_time)] = _optional("A DELTA_DATE's first value.")
+    value_bit: Annotated[bool | None, _unless_blank(values.yes_or_no)] = _optional("A FLAG's first value.")
 
 
 class AdvanceWatermark(Parameter):
-    value: Annotated[str, BeforeValidator(_untyped)] = Field(description="A time, an id, or true or false.")
+    value: Annotated[str, BeforeValidator(_as_text)] = Field(description="A time, an id, or true or false.")
 
 
 class SetProcessingMode(Process):
-    mode: Annotated[str, BeforeValidator(values.one_of({one: one for one in _MODES}))] = Field(
-        description="bulk, historic or live."
-    )
-    date: Day = _about("The date to process, in historic mode.")
+    mode: ProcessingMode = Field(description="bulk, historic or live.")
+    date: OptionalDate = _optional("The date to process, in historic mode.")
 
 
 class ProcessDay(Process):
-    processing_date: Day = _about("Default: the execution's date, else SYSDT, else today in UTC.")
+    processing_date: OptionalDate = _optional("Default: the execution's date, else SYSDT, else today in UTC.")
 
 
 class GetStatus(ProcessDay):
-    execution_id: Annotated[str | None, _unless_blank(values.code)] = _about("Only this execution.")
+    execution_id: Annotated[str | None, _unless_blank(values.code)] = _optional("Only this execution.")
 
 
-class SomeTasks(Request):
-    task_id: AnyNumber = _about("Only this task.")
-    workflow_id: AnyNumber = _about("Only this workflow.")
-    sequence_id: AnyNumber = _about("Only this stage.")
+class TaskFilter(Request):
+    task_id: OptionalId = _optional("Only this task.")
+    workflow_id: OptionalId = _optional("Only this workflow.")
+    sequence_id: OptionalId = _optional("Only this stage.")
 
 
-class StatusReset(SomeTasks, GetStatus):
+class StatusReset(TaskFilter, GetStatus):
     pass
 
 
@@ -157,34 +154,34 @@ class Execution(ProcessDay):
     execution_id: Code = Field(description="Any text that is new for each try, such as the caller's run id.")
 
 
-class GetPendingTasks(SomeTasks, Execution):
+class GetPendingTasks(TaskFilter, Execution):
     pass
 
 
 class Step(Execution):
-    task_id: Number = Field(description="The task.")
-    workflow_id: Number = Field(description="The task's workflow.")
-    sequence_id: AnyNumber = _about("The task's stage. If given, it is checked.")
+    task_id: Id = Field(description="The task.")
+    workflow_id: Id = Field(description="The task's workflow.")
+    sequence_id: OptionalId = _optional("The task's stage. If given, it is checked.")
 
 
 class StartTask(Step):
-    source_type: Exact = _about("What runs it, such as ADF_PIPELINE.")
-    source_run_id: Exact = _about("The run's id in that system.")
-    timestamp: Moment = _about("When it happened, in ISO 8601. Default: now.")
+    source_type: ExactText = _optional("What runs it, such as ADF_PIPELINE.")
+    source_run_id: ExactText = _optional("The run's id in that system.")
+    timestamp: OptionalTime = _optional("When it happened, in ISO 8601. Default: now.")
 
 
 class FinishTask(StartTask):
-    log_message: Message = _about("What happened.")
-    log_code: Message = _about("A code of your own for it.")
-    started_at: Moment = _about("When the task started. Default: what start-task was told.")
+    log_message: Message = _optional("What happened.")
+    log_code: Message = _optional("A code of your own for it.")
+    started_at: OptionalTime = _optional("When the task started. Default: what start-task was told.")
 
 
 class EndTask(FinishTask):
-    watermark: Annotated[str | None, _unless_blank(_untyped)] = _about(
+    watermark: Annotated[str | None, _unless_blank(_as_text)] = _optional(
         "Where the task's watermark moves to, in place of its start time."
     )
 
 
 class FailTask(FinishTask):
-    error_type: Message = _about("The kind of error, such as its exception's class.")
-    stack_trace: Annotated[str | None, BeforeValidator(_trace)] = _about("For the run's page.")
+    error_type: Message = _optional("The kind of error, such as its exception's class.")
+    stack_trace: Annotated[str | None, BeforeValidator(_trace)] = _optional("For the run's page.")

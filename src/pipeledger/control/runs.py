@@ -1,6 +1,6 @@
-"""Executions as runs in the ledger.
+"""Records executions as runs in the ledger.
 
-An execution is one run, unless work in it is done again after its verdict. That is its next run.
+An execution is one run, unless work in it is redone after that run has its final status. That starts its next run.
 """
 
 from datetime import datetime, timedelta
@@ -16,6 +16,7 @@ from pipeledger.model.events import (
     Failure,
     Outcome,
     PipelineDeclared,
+    Presence,
     RunFinished,
     RunStarted,
     RunStatus,
@@ -35,8 +36,8 @@ _EXECUTION = control_executions.c
 
 def pipeline_keys(preparer: Preparer, project_code: str, process_load: str) -> list[str]:
     """Return the process's key in the ledger, unless the config ignores it."""
-    probe = RunStarted(RunKey(PipelineId(process_load, project_code), "control", ""), utc_now())
-    return [pipeline.key for event in preparer.prepare([probe]) if (pipeline := pipeline_of(event))]
+    sample = RunStarted(RunKey(PipelineId(process_load, project_code), "control", ""), utc_now())
+    return [pipeline.key for event in preparer.prepare([sample]) if (pipeline := pipeline_of(event))]
 
 
 def is_running(step: Row) -> bool:
@@ -44,31 +45,28 @@ def is_running(step: Row) -> bool:
 
 
 def declare(session: Session, process: Row) -> None:
-    session.events.append(
-        PipelineDeclared(
-            PipelineId(process["ProcessLoad"], process["ProjectCode"]),
-            "control",
-            session.now,
-            Declaration(owner=process["ProcessOwner"], description=process["ProcessDescription"]),
-            presence="active" if process["IsActive"] else "paused",
-        )
-    )
+    pipeline = PipelineId(process["ProcessLoad"], process["ProjectCode"])
+    declaration = Declaration(owner=process["ProcessOwner"], description=process["ProcessDescription"])
+    presence: Presence = "active" if process["IsActive"] else "paused"
+    session.events.append(PipelineDeclared(pipeline, "control", session.now, declaration, presence=presence))
 
 
 def join_run(session: Session, execution: Row, step: Row, started_at: datetime) -> int:
     """Return the number of the run that a step takes part in. Call it before the step changes."""
-    verdict, number = execution["run_status"], execution["run_number"]
+    status, number = execution["run_status"], execution["run_number"]
     # A step that merely ends after its neighbour failed still belongs to the run that failed.
-    if verdict and not is_running(step) and (verdict == "SUCCESS" or step["RunNumber"] == number):
+    if status and not is_running(step) and (status == "SUCCESS" or step["RunNumber"] == number):
         _update(session, execution, run_number=number + 1, run_status=None, run_start_at=None, run_end_at=None)
     _update(session, execution, run_start_at=min(execution["run_start_at"] or started_at, started_at))
     if execution["run_status"] is None:
-        session.events.append(RunStarted(_key(execution), execution["run_start_at"], *_kind(execution)))
+        session.events.append(
+            RunStarted(_run_key(execution), execution["run_start_at"], *_run_type_and_period(execution))
+        )
     return int(execution["run_number"])
 
 
 def record_step(session: Session, execution: Row, step: Row, failure: Failure | None) -> None:
-    """Record the attempt that has just ended, and the run if that gives it a verdict."""
+    """Record the attempt that has just ended, and the run if that decides its status."""
     ended_at = step["EndTime"]
     outcome = Outcome("FAILURE" if failure else "SUCCESS", step["Status"], step["StartTime"], ended_at)
     _update(session, execution, run_end_at=max(execution["run_end_at"] or ended_at, ended_at))
@@ -77,24 +75,24 @@ def record_step(session: Session, execution: Row, step: Row, failure: Failure | 
 
 
 def settle(session: Session, execution: Row, *, is_changed: bool = False) -> None:
-    """Record the current run if it has a verdict that the ledger lacks."""
+    """Record the current run if it has a final status that the ledger lacks."""
     was_open = execution["run_status"] is None
-    verdict = _verdict(session, execution) if was_open or is_changed else None
-    if verdict is None:
+    status = _final_status(session, execution) if was_open or is_changed else None
+    if status is None:
         return
-    # Never the present: closing an old execution must not pass for fresh data.
+    # Never the current time: closing an old execution must not look like fresh data.
     ended_at = execution["run_end_at"] or execution["run_start_at"] or execution["created_at"]
-    _update(session, execution, run_status=verdict)
+    _update(session, execution, run_status=status)
     if was_open:
         _report_unfinished(session, execution)
-        _forget_abandoned_runs(session, execution)
+        _delete_abandoned_runs(session, execution)
     process = by_key(session, PROCESS.ProcessKey, execution["process_key"]) or {}
-    run_type, period_end = _kind(execution)
+    run_type, period_end = _run_type_and_period(execution)
     session.events.append(
         RunFinished(
-            _key(execution),
-            verdict,
-            "COMPLETE" if verdict == "SUCCESS" else "FAILED",
+            _run_key(execution),
+            status,
+            "COMPLETE" if status == "SUCCESS" else "FAILED",
             execution["run_start_at"],
             ended_at,
             reported_at=execution["updated_at"],
@@ -106,24 +104,21 @@ def settle(session: Session, execution: Row, *, is_changed: bool = False) -> Non
 
 
 def settle_switched_off(session: Session) -> None:
-    """Switching off an execution's last pending task completes it."""
+    """Complete the executions whose last pending task has been switched off."""
     dropped = select(STEP.ExecutionKey).select_from(STEPS).where(STEP.Status.in_([*QUEUED, "FAIL"]), ~IS_WANTED)
     waiting = select(control_executions).where(_EXECUTION.run_status.is_(None))
     for execution in session.rows(waiting.where(_EXECUTION.execution_key.in_(dropped))):
         settle(session, execution)
 
 
-def _verdict(session: Session, execution: Row) -> RunStatus | None:
+def _final_status(session: Session, execution: Row) -> RunStatus | None:
     failed = and_(STEP.Status == "FAIL", STEP.TaskMandatory == true())
     in_this_run = and_(STEP.RunNumber == execution["run_number"], STEP.EndTime.is_not(None))
     awaits_retry = and_(failed, IS_WANTED, STEP.IsSuperseded == false())
     is_retrying = and_(STEP.Status == "FAIL", STEP.EndTime.is_(None), IS_WANTED)
-    query = select(
-        func.count(), count_of(and_(failed, in_this_run)), count_of(or_(IS_PENDING, awaits_retry, is_retrying))
-    )
-    total, failures, waiting = session.connection.execute(
-        query.select_from(STEPS).where(STEP.ExecutionKey == execution["execution_key"])
-    ).one()
+    counts = func.count(), count_of(and_(failed, in_this_run)), count_of(or_(IS_PENDING, awaits_retry, is_retrying))
+    query = select(*counts).select_from(STEPS).where(STEP.ExecutionKey == execution["execution_key"])
+    total, failures, waiting = session.connection.execute(query).one()
     if failures:
         return "FAILURE"
     return "SUCCESS" if total and not waiting else None
@@ -143,10 +138,10 @@ def _report(session: Session, execution: Row, attempts: list[tuple[Row, int, Out
     if not attempts:
         return
     names = select(STEP.TaskName).where(STEP.ExecutionKey == execution["execution_key"])
-    shared = set(session.connection.execute(names.group_by(STEP.TaskName).having(func.count() > 1)).scalars())
+    shared = set(session.scalars(names.group_by(STEP.TaskName).having(func.count() > 1)))
     session.events.extend(
         AttemptReported(
-            _key(execution),
+            _run_key(execution),
             step["TaskName"],
             attempt,
             "orchestrator",
@@ -159,32 +154,28 @@ def _report(session: Session, execution: Row, attempts: list[tuple[Row, int, Out
     )
 
 
-def _forget_abandoned_runs(session: Session, execution: Row) -> None:
-    """A killed caller never reports. If it is alive after all, its next step shows it as running again."""
+def _delete_abandoned_runs(session: Session, execution: Row) -> None:
+    """Delete older active runs, since a killed caller never reports. A live one's next step adds its run again."""
     active = tables.active_runs.c
     keys = pipeline_keys(session.preparer, execution["project_code"], execution["process_load"])
-    session.connection.execute(
-        tables.active_runs.delete().where(
-            active.pipeline_key.in_(keys),
-            active.orchestrator == "control",
-            active.run_start_at < (execution["run_start_at"] or execution["created_at"]),
-        )
-    )
+    is_older = active.run_start_at < (execution["run_start_at"] or execution["created_at"])
+    abandoned = and_(active.pipeline_key.in_(keys), active.orchestrator == "control", is_older)
+    session.connection.execute(tables.active_runs.delete().where(abandoned))
 
 
-def _key(execution: Row) -> RunKey:
+def _run_key(execution: Row) -> RunKey:
     pipeline = PipelineId(execution["process_load"], execution["project_code"])
     # The source is fixed, since callers with different configs share one execution.
     return RunKey(pipeline, "control", execution["execution_id"], execution["run_number"], "control")
 
 
-def _kind(execution: Row) -> tuple[RunType, datetime]:
+def _run_type_and_period(execution: Row) -> tuple[RunType, datetime]:
     period_end = start_of(execution["processing_date"] + timedelta(days=1))
     return "backfill" if execution["is_historic"] else "triggered", period_end
 
 
 def _update(session: Session, execution: Row, **changes: Any) -> None:
-    # The ledger believes the later of two reports, so this time rises whatever the callers' clocks say.
+    # The later of two reports wins in the ledger, so this time must increase whatever the callers' clocks say.
     changes["updated_at"] = max(session.now, execution["updated_at"] + timedelta(microseconds=1))
     where = _EXECUTION.execution_key == execution["execution_key"]
     session.connection.execute(control_executions.update().where(where).values(changes))

@@ -1,4 +1,4 @@
-"""One call's transaction: who is calling, and what it has to say in the log and to the ledger."""
+"""One call's transaction: the caller, and the log rows and ledger events that commit with it."""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -29,6 +29,9 @@ class Session:
     def first(self, query: Any) -> Row | None:
         return next(iter(self.rows(query)), None)
 
+    def scalars(self, query: Any) -> list[Any]:
+        return list(self.connection.execute(query).scalars())
+
     def audit(self, event: str = "LastUpdated") -> Row:
         return {f"{event}On": self.now, f"{event}By": self.user}
 
@@ -45,7 +48,7 @@ class Session:
         self.log(step, step["ProcessingDate"], step["TaskName"], operation, message, **about)
 
     def log(self, owner: Row, day: date, activity: str, operation: str, message: str, **more: Any) -> None:
-        """`owner` is any row of the process."""
+        """Add a log row. `owner` is any row that names the process."""
         row: Row = dict.fromkeys(etl_logs.c.keys()) | {
             "LogKey": str(uuid4()),
             "ProcessingDate": day,

@@ -36,35 +36,35 @@ class Task:
 
 
 @contextmanager
-def running(client: Client, named: Mapping[str, Any], log_message: str | None) -> Iterator[Task]:
+def running(client: Client, arguments: Mapping[str, Any], log_message: str | None) -> Iterator[Task]:
     started_at = utc_now()
-    task = Task(client.call("start_task", {**named, "timestamp": started_at}), started_at, log_message)
+    task = Task(client.call("start_task", {**arguments, "timestamp": started_at}), started_at, log_message)
     if not task.active:
         yield task
         return
-    # The start goes with the end too, since the step may still hold that of a try that was killed.
-    named = {**named, "started_at": started_at}
+    # Send the start time with the end too, since the step may still hold the start of a try that was killed.
+    arguments = {**arguments, "started_at": started_at}
     try:
         yield task
     except BaseException as error:
         if isinstance(error, SystemExit) and not error.code:
-            _end(client, named, task)
+            _end(client, arguments, task)
         else:
-            _fail(client, named, task, error)
+            _fail(client, arguments, task, error)
         raise
-    _end(client, named, task)
+    _end(client, arguments, task)
 
 
-def _end(client: Client, named: Mapping[str, Any], task: Task) -> None:
+def _end(client: Client, arguments: Mapping[str, Any], task: Task) -> None:
     outcome = {"timestamp": utc_now(), "log_message": task.log_message, "watermark": task._next_watermark}
-    task.status = client.call("end_task", {**named, **outcome})["Status"]
+    task.status = client.call("end_task", {**arguments, **outcome})["Status"]
 
 
-def _fail(client: Client, named: Mapping[str, Any], task: Task, error: BaseException) -> None:
+def _fail(client: Client, arguments: Mapping[str, Any], task: Task, error: BaseException) -> None:
     failure = failure_from_exception(error)
     outcome = {"error_type": failure.error_type, "log_message": failure.message, "stack_trace": failure.stack_trace}
     try:
-        task.status = client.call("fail_task", {**named, **outcome, "timestamp": utc_now()})["Status"]
+        task.status = client.call("fail_task", {**arguments, **outcome, "timestamp": utc_now()})["Status"]
     except PipeledgerError as problem:
         # The caller's own exception matters more.
         error.add_note(f"pipeledger could not record this failure. {problem}")

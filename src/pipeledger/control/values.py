@@ -1,4 +1,4 @@
-"""Checks of single arguments. Each raises ValueError with words that follow the argument's name."""
+"""Validators for single arguments. Each raises ValueError with a message that follows the argument's name."""
 
 import os
 import re
@@ -15,21 +15,21 @@ from pipeledger.model.times import format_time, utc_now
 
 #: How far another host's clock may be from ours.
 CLOCK_SKEW = timedelta(minutes=5)
-_LONGEST_TEXT = 10_000
+_MAX_TEXT_LENGTH = 10_000
 _EARLIEST_TIMESTAMP = datetime(2000, 1, 1, tzinfo=UTC)
 _YES, _NO = ("true", "yes", "y", "on", "1"), ("false", "no", "n", "off", "0")
 
 
 def any_text(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | UUID | os.PathLike):
-        raise ValueError(f"must be text, not {_kind(value)}.")
+        raise ValueError(f"must be text, not {_type_name(value)}.")
     return str(value)
 
 
 def bounded_text(value: object) -> str:
     text = any_text(value)
-    if len(text) > _LONGEST_TEXT:
-        raise ValueError(f"is longer than the limit of {_LONGEST_TEXT:,} characters.")
+    if len(text) > _MAX_TEXT_LENGTH:
+        raise ValueError(f"is longer than the limit of {_MAX_TEXT_LENGTH:,} characters.")
     return text
 
 
@@ -50,14 +50,14 @@ def code(value: object) -> str:
     return text
 
 
-def whole_number(value: object, least: int = -(2**63), most: int = 2**63 - 1) -> int:
+def whole_number(value: object, minimum: int = -(2**63), maximum: int = 2**63 - 1) -> int:
     # Drivers and data frames give ids as Decimal, float or NumPy's own integers.
     text = str(value).strip() if isinstance(value, str | Number) else ""
     if not re.fullmatch(r"[+-]?[0-9]{1,30}(\.0{1,2}|\.0{4,30})?", text):
         raise ValueError(f'"{str(value)[:100]}" is not a whole number. Write it with digits alone.')
     number = int(Decimal(text))
-    if not least <= number <= most:
-        raise ValueError(f"{number} is out of range. Use {least} to {most}.")
+    if not minimum <= number <= maximum:
+        raise ValueError(f"{number} is out of range. Use {minimum} to {maximum}.")
     return number
 
 
@@ -73,21 +73,21 @@ def yes_or_no(value: object) -> bool:
 
 
 def one_of(choices: Mapping[str, str]) -> Callable[[object], str]:
-    """Take a choice by its code or by its name, in any letter case."""
-    by_spelling = {_plain(spelling): choice for choice, name in choices.items() for spelling in (choice, name)}
+    """Return a validator that accepts a choice by its code or by its name, in any letter case."""
+    by_spelling = {_normalize(spelling): choice for choice, name in choices.items() for spelling in (choice, name)}
     listed = ", ".join(choice if choice == name else f"{choice} ({name})" for choice, name in choices.items())
 
     def choose(value: object) -> str:
         text = any_text(value)[:100]
-        if _plain(text) not in by_spelling:
+        if _normalize(text) not in by_spelling:
             raise ValueError(f'"{text}" is unknown.{did_you_mean(text, choices.values())} Use one of: {listed}.')
-        return by_spelling[_plain(text)]
+        return by_spelling[_normalize(text)]
 
     return choose
 
 
 def timestamp(value: object) -> datetime:
-    """A start in the future would move a watermark past rows that were never loaded."""
+    """Parse a time that is not in the future. A future start would move a watermark past unloaded rows."""
     moment = read_time(value)
     if moment > utc_now() + CLOCK_SKEW:
         raise ValueError(f"{format_time(moment)} is in the future. A time with no zone is taken as UTC.")
@@ -96,9 +96,9 @@ def timestamp(value: object) -> datetime:
     return moment
 
 
-def _plain(word: str) -> str:
+def _normalize(word: str) -> str:
     return re.sub(r"[\s_-]", "", word).lower()
 
 
-def _kind(value: object) -> str:
+def _type_name(value: object) -> str:
     return {"dict": "a mapping", "list": "a list"}.get(name := type(value).__name__, name)
