@@ -1,10 +1,10 @@
-"""Puts settings together. A flag beats the environment, which beats the file."""
+"""Loads the settings. A flag overrides the environment, which overrides the file."""
 
 import os
 from dataclasses import fields, replace
 from pathlib import Path
 
-from pipeledger.config.files import read_text
+from pipeledger.config.files import read_bytes
 from pipeledger.config.settings import ConfigFile, Options, Settings
 from pipeledger.config.snapshot import load_snapshot, save_snapshot
 from pipeledger.config.urls import normalize_store_url, store_id
@@ -21,7 +21,7 @@ def is_disabled() -> bool:
 
 
 def with_environment(options: Options, fallback: Options | None = None) -> Options:
-    """Fill what the options leave open from PIPELEDGER_* variables, then from the fallback."""
+    """Fill the unset options from PIPELEDGER_* variables, then from the fallback."""
     return Options(
         **{
             field.name: getattr(options, field.name)
@@ -43,7 +43,7 @@ def config_path(options: Options) -> Path:
 
 
 def load_settings(options: Options, *, remember: bool = True) -> Settings:
-    """Never raise for a bad config: fall back on the last valid one, and say so in `problem`.
+    """Load the settings. A bad config does not raise: the last valid one is used, and `problem` says why.
 
     `remember` keeps a valid config as the snapshot. Reports turn it off, since they create nothing.
     """
@@ -89,14 +89,14 @@ def _read(path: Path, options: Options, target: Path, remember: bool) -> tuple[C
     from pipeledger.config.reader import read_config  # pydantic and PyYAML stay off a hook's usual path
 
     try:
-        text = read_text(path)
+        raw = read_bytes(path)
         file = read_config(path, options.env)
     except ConfigError as error:
         if snapshot is None:
             return ConfigFile(), str(error), False
         return snapshot.file, str(error), bool(options.url) or not snapshot.lost_url
     if remember:
-        save_snapshot(target, path, file, text)
+        save_snapshot(target, path, file, raw)
     return file, None, True
 
 

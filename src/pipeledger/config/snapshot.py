@@ -1,4 +1,4 @@
-"""The last valid config, kept as JSON: quick for a hook to read, and there when the file breaks.
+"""The last valid config, kept as JSON: quick for a hook to read, and a fallback when the file is invalid.
 
 A URL written into the file may hold a secret, so the snapshot keeps only its first letters, its
 length and a digest. With those it is found again in the file, even one that is no longer valid YAML.
@@ -7,13 +7,15 @@ length and a digest. With those it is found again in the file, even one that is 
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeledger.config.files import included_files, read_text
+from pipeledger.common.text import decode_text
+from pipeledger.config.files import included_files, read_bytes
 from pipeledger.config.settings import ConfigFile
 from pipeledger.config.variables import is_one_variable
 from pipeledger.model import codec
@@ -21,7 +23,7 @@ from pipeledger.model.errors import ConfigError
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents.routing import Route
 
-#: Raise it when the reader would make something else of the same file.
+#: Increase it when the same file would be parsed differently.
 _FORMAT = 2
 
 
@@ -34,21 +36,21 @@ class Snapshot:
     lost_url: bool
 
 
-def save_snapshot(target: Path, config: Path, file: ConfigFile, text_before_reading: str) -> None:
+def save_snapshot(target: Path, config: Path, file: ConfigFile, bytes_before_parsing: bytes) -> None:
     with suppress(OSError):  # a read-only home only costs speed
-        texts = _texts(config, file.include)
-        if texts[0] != text_before_reading:
+        sources = _read_sources(config, file.include)
+        if sources[config] != bytes_before_parsing:
             return
         content = asdict(replace(file, declared=None, tokens=(), providers=())) | {
             "declared": codec.encode(file.declared),
-            "url": file.url and _seal(file.url),
-            "routes": [asdict(route) | {"to": [_seal(url) for url in route.to]} for route in file.routes],
-            "connections": [(name, _seal(url)) for name, url in file.connections],
-            "heartbeat_url": file.heartbeat_url and _seal(file.heartbeat_url),
+            "url": file.url and _mask_url(file.url),
+            "routes": [asdict(route) | {"to": [_mask_url(url) for url in route.to]} for route in file.routes],
+            "connections": [(name, _mask_url(url)) for name, url in file.connections],
+            "heartbeat_url": file.heartbeat_url and _mask_url(file.heartbeat_url),
         }
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_suffix(f".{os.urandom(6).hex()}.tmp")
-        draft.write_text(json.dumps({"fingerprint": _fingerprint(texts, file.variables), "file": content}))
+        draft.write_text(json.dumps({"fingerprint": _fingerprint(sources, file.variables), "file": content}))
         draft.replace(target)
 
 
@@ -61,14 +63,14 @@ def load_snapshot(target: Path, config: Path) -> Snapshot | None:
 
 
 def _restore(content: dict[str, Any], fingerprint: str, config: Path) -> Snapshot:
-    texts = _texts(config, content["include"])
-    text = "\n".join(texts)
-    url = content["url"] and _unseal(content["url"], text)
+    sources = _read_sources(config, content["include"])
+    find = partial(_find_url, sources)
+    url = content["url"] and find(content["url"])
     lost_url = bool(content["url"] and not url)
-    routes = [route | {"to": [_unseal(sealed, text) for sealed in route["to"]]} for route in content["routes"]]
+    routes = [route | {"to": list(map(find, route["to"]))} for route in content["routes"]]
     lost_route = any(None in route["to"] for route in routes)
-    connections = [(name, _unseal(sealed, text)) for name, sealed in content["connections"]]
-    heartbeat_url = content["heartbeat_url"] and _unseal(content["heartbeat_url"], text)
+    connections = [(name, find(stored)) for name, stored in content["connections"]]
+    heartbeat_url = content["heartbeat_url"] and find(content["heartbeat_url"])
     lost_other = not all(url for _, url in connections) or bool(content["heartbeat_url"] and not heartbeat_url)
     file = replace(
         ConfigFile(**_with_tuples(content)),
@@ -79,7 +81,7 @@ def _restore(content: dict[str, Any], fingerprint: str, config: Path) -> Snapsho
         # With one route missing, its owners would never be told. Incidents wait for all of them instead.
         routes=() if lost_route else tuple(Route(**_with_tuples(route)) for route in routes),
     )
-    is_current = fingerprint == _fingerprint(texts, file.variables) and not (lost_url or lost_route or lost_other)
+    is_current = fingerprint == _fingerprint(sources, file.variables) and not (lost_url or lost_route or lost_other)
     return Snapshot(file, is_current, lost_url)
 
 
@@ -87,31 +89,44 @@ def _with_tuples(content: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in content.items()}
 
 
-def _texts(config: Path, include: Sequence[str]) -> list[str]:
-    texts = []
+def _read_sources(config: Path, include: Sequence[str]) -> dict[Path, bytes]:
+    sources = {}
     for path in [config, *included_files(config, include)]:
         try:
-            texts.append(read_text(path))
+            sources[path] = read_bytes(path)
         except ConfigError as error:
-            texts.append(str(error))
-    return texts
+            sources[path] = os.fsencode(str(error))
+    return sources
 
 
-def _fingerprint(texts: Sequence[str], variables: Sequence[str]) -> str:
-    return stable_id(_FORMAT, *texts, *(os.environ.get(name) for name in variables))
+def _fingerprint(sources: dict[Path, bytes], variables: Sequence[str]) -> str:
+    return stable_id(_FORMAT, *map(_escaped, sources.values()), *(os.environ.get(name) for name in variables))
 
 
-def _seal(url: str) -> str | dict[str, Any]:
+def _escaped(raw: bytes) -> str:
+    """Return a lossless view of a file, which spares a hook the cost of detecting its encoding."""
+    return raw.decode(errors="backslashreplace")
+
+
+def _mask_url(url: str) -> str | dict[str, Any]:
     if is_one_variable(url) or re.fullmatch(r"sqlite:///[^?]*", url):
         return url
     return {"start": url[:3], "length": len(url), "digest": stable_id(url)}
 
 
-def _unseal(sealed: str | dict[str, Any], text: str) -> str | None:
-    if isinstance(sealed, str):
-        return sealed
-    for match in re.finditer(re.escape(sealed["start"]), text):
-        candidate = text[match.start() : match.start() + sealed["length"]]
-        if stable_id(candidate) == sealed["digest"]:
-            return candidate
+def _find_url(sources: dict[Path, bytes], masked: str | dict[str, Any]) -> str | None:
+    if isinstance(masked, str):
+        return masked
+    for text in _texts(sources):
+        for match in re.finditer(re.escape(masked["start"]), text):
+            candidate = text[match.start() : match.start() + masked["length"]]
+            if stable_id(candidate) == masked["digest"]:
+                return candidate
     return None
+
+
+def _texts(sources: dict[Path, bytes]) -> Iterator[str]:
+    yield from map(_escaped, sources.values())
+    for path, raw in sources.items():  # reached only for a URL that is not saved as UTF-8
+        with suppress(ConfigError):
+            yield decode_text(raw, path)

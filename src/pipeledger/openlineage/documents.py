@@ -1,6 +1,5 @@
 """Streams the events out of files: JSON Lines, one object or an array, plain or gzipped, of any size."""
 
-import codecs
 import gzip
 import json
 import re
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from pipeledger.common.text import decode_stream
 from pipeledger.model.errors import ConfigError
 
 EVENT_LIMIT = 16 * 1024 * 1024
@@ -17,15 +17,16 @@ DEPTH_LIMIT = 200
 
 _CHUNK = 1024 * 1024
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
-# Between events stand the brackets and commas of an array, line ends, and marks of files that were joined.
-_BETWEEN = re.compile(r"[\s,\[\]\ufeff\x1e\x1a\x00]*")
+# What may separate events: an array's brackets and commas, line ends, and the BOMs of concatenated files.
+_SEPARATORS = re.compile(r"[\s,\[\]\ufeff\x1e\x1a\x00]*")
 _NEXT_EVENT = re.compile(r"\n(?=\{)")
+_OPEN_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*\\?\Z', re.DOTALL)
 _DECODER = json.JSONDecoder(strict=False)
 
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Stands where an event could not be read."""
+    """A placeholder for an event that could not be read."""
 
     reason: str
 
@@ -73,20 +74,7 @@ def _decoded(stream: IO[bytes]) -> Iterator[str]:
     buffered: Any = stream
     if buffered.peek(2)[:2] == b"\x1f\x8b":
         buffered = gzip.GzipFile(fileobj=buffered)
-    head = buffered.peek(4)[:4]
-    encoding = json.detect_encoding(head) if len(head) == 4 else "utf-8"
-    decoder = codecs.getincrementaldecoder(encoding)("pipeledger_windows")
-    while chunk := buffered.read1(_CHUNK):
-        yield decoder.decode(chunk)
-    yield decoder.decode(b"", final=True)
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("pipeledger_windows", _as_windows_text)
+    yield from decode_stream(iter(lambda: buffered.read1(_CHUNK), b""), head=buffered.peek(4)[:4])
 
 
 class _Reader:
@@ -95,18 +83,18 @@ class _Reader:
         self._chunks = chunks
         self._text = ""
         self._position = 0
-        self._damage: Exception | None = None
+        self._read_error: Exception | None = None
 
     def values(self) -> Iterator[tuple[int, Any]]:
         while self._skip_to_value():
             line = self.line
             yield line, self._value()
-        if self._damage:
-            raise self._damage
+        if self._read_error:
+            raise self._read_error
 
     def _skip_to_value(self) -> bool:
         while True:
-            gap = _BETWEEN.match(self._text, self._position)
+            gap = _SEPARATORS.match(self._text, self._position)
             self._move(gap.end() if gap else self._position)
             if self._position < len(self._text):
                 return True
@@ -118,8 +106,8 @@ class _Reader:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
-                # Only an error in the last line can come from a value that has not all been read.
-                is_cut = self._text.find("\n", error.pos) == -1 or error.msg.startswith("Unterminated")
+                # Only an error in the last line, or in a string that is still open, may go away with more input.
+                is_cut = self._text.find("\n", error.pos) == -1 or _OPEN_STRING.match(self._text, error.pos)
                 if is_cut and len(self._text) - self._position > EVENT_LIMIT:
                     return self._skip("over the limit of 16 MiB for one event.")
                 if not (is_cut and self._read_more()):
@@ -148,7 +136,7 @@ class _Reader:
         self._position = position
 
     def _read_more(self) -> bool:
-        """Keep the current line's start, and read at least as much again as is held."""
+        """At least double the unparsed text, keeping the current line's start. Return False at the end."""
         keep_from = max(self._text.rfind("\n", 0, self._position) + 1, self._position - 64)
         parts, wanted = [self._text[keep_from:]], max(len(self._text) - self._position, 1)
         try:
@@ -156,6 +144,6 @@ class _Reader:
                 parts.append(chunk)
                 wanted -= len(chunk)
         except (OSError, EOFError, zlib.error, UnicodeError) as error:
-            self._damage = error  # what came before it is still good
+            self._read_error = error  # what came before it is still good
         self._text, self._position = "".join(parts), self._position - keep_from
         return any(parts[1:])

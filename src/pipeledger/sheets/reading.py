@@ -11,16 +11,16 @@ from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
-from pipeledger.config.files import decode_text
+from pipeledger.common.text import decode_text
 from pipeledger.model.errors import ConfigError, missing_extra
 from pipeledger.model.redaction import storable
 
 _SIZE_LIMIT = 100 * 1024 * 1024
 _UNPACKED_LIMIT = 5 * _SIZE_LIMIT
-_ROWS_ABOVE_THE_HEADINGS = 50
+_MAX_TITLE_ROWS = 50
 _SEPARATORS = ",;\t|"
 _INVISIBLE = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
-# How a spreadsheet is told that a cell is text.
+# A spreadsheet's escapes for a text cell: ="007" and '=x.
 _MARKED_AS_TEXT = re.compile(r"""="(.*)"|'([=+@-].*)""", re.DOTALL)
 
 _Rows = Iterator[tuple[int, Sequence[object]]]
@@ -31,7 +31,7 @@ class Layout:
     #: For each field, the headings that mean it, the best first.
     headings: Mapping[str, Sequence[str]]
     is_enough: Callable[[set[str]], bool]
-    #: What is needed, for a message.
+    #: The required headings, for an error message.
     needs: str
 
 
@@ -39,7 +39,7 @@ class Layout:
 class Line:
     #: file:line
     place: str
-    #: By field, without the empty ones.
+    #: The non-empty cells, by field.
     cells: dict[str, object]
 
     def text(self, field: str) -> str | None:
@@ -57,8 +57,8 @@ class Table:
 
 def read_table(path: Path, layout: Layout) -> Table:
     raw, seen = _read(path), []
-    for separator, label, rows in _sheets(raw, path) if raw.startswith(b"PK\x03\x04") else _splittings(raw, path):
-        for _, cells in islice(rows, _ROWS_ABOVE_THE_HEADINGS):
+    for separator, label, rows in _sheets(raw, path) if raw.startswith(b"PK\x03\x04") else _csv_candidates(raw, path):
+        for _, cells in islice(rows, _MAX_TITLE_ROWS):
             seen.append([str(cell) for cell in map(_clean, cells) if cell is not None])
             if layout.is_enough(set(positions := _positions(cells, layout, label))):
                 return Table(set(positions), list(_lines(rows, cells, positions, label, separator)), separator)
@@ -82,7 +82,7 @@ def _read(path: Path) -> bytes:
     return raw
 
 
-def _splittings(raw: bytes, path: Path) -> Iterator[tuple[str | None, str, _Rows]]:
+def _csv_candidates(raw: bytes, path: Path) -> Iterator[tuple[str | None, str, _Rows]]:
     text = decode_text(raw, path)
     return ((separator, str(path), _split(text, separator, path)) for separator in _SEPARATORS)
 
@@ -117,12 +117,12 @@ def _sheets(raw: bytes, path: Path) -> list[tuple[str | None, str, _Rows]]:
 
 
 def _positions(cells: Sequence[object], layout: Layout, label: str) -> dict[str, int]:
-    spelled = [_spelling(cell) for cell in cells]
+    keys = [_heading_key(cell) for cell in cells]
     positions = {}
     for field, headings in layout.headings.items():
-        if heading := next((one for one in headings if one in spelled), None):
-            positions[field] = spelled.index(heading)
-    repeated = [cells[index] for index in positions.values() if spelled.count(spelled[index]) > 1]
+        if heading := next((one for one in headings if one in keys), None):
+            positions[field] = keys.index(heading)
+    repeated = [cells[index] for index in positions.values() if keys.count(keys[index]) > 1]
     if repeated and layout.is_enough(set(positions)):
         raise ConfigError(f'{label}: two columns are called "{repeated[0]}". Remove or rename one.')
     return positions
@@ -140,7 +140,9 @@ def _lines(
         found = {
             field: cells[index] for field, index in positions.items() if index < len(cells) and cells[index] is not None
         }
-        is_heading = all(_spelling(cell) == _spelling(headings[positions[field]]) for field, cell in found.items())
+        is_heading = all(
+            _heading_key(cell) == _heading_key(headings[positions[field]]) for field, cell in found.items()
+        )
         if not (is_heading or str(cells[0]).startswith("# ")):
             yield Line(f"{label}:{number}", found)
 
@@ -153,5 +155,5 @@ def _clean(cell: object) -> object:
     return (marked[1] or marked[2] if marked else text) or None
 
 
-def _spelling(heading: object) -> str:
+def _heading_key(heading: object) -> str:
     return re.sub(r"[\W_]", "", str(heading or "").lower())

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from pipeledger import ConfigError
@@ -69,6 +72,27 @@ def test_worker_needs_no_alert_secret_and_the_snapshot_holds_none(write_config, 
     first, again = load_settings(Options()), load_settings(Options())
     assert (first.problem, again.file.routes) == (None, first.file.routes)
     assert "made-up-token" not in next((home / "cache").iterdir()).read_text()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_broken_file_falls_back_on_the_snapshot_with_its_secret_url(write_config, encoding):
+    text = "alerts: {routes: [{to: 'https://hooks.example.com/café'}]}\n"
+    path = write_config("{}")
+    path.write_bytes(text.encode(encoding))
+    load_settings(Options())
+    path.write_bytes(f"{text}[".encode(encoding))
+    settings = load_settings(Options())
+    assert "not valid YAML" in settings.problem
+    assert settings.file.routes[0].to == ("https://hooks.example.com/café",)
+
+
+def test_current_snapshot_is_read_without_any_parser(write_config):
+    write_config("project: café\ncalendars: {c: {closed: 2026/12/24}}\nalerts: {heartbeat_url: 'https://example.com'}")
+    assert load_settings(Options()).file.declared.calendars[0].closed == ("2026-12-24",)
+    program = "import sys, pipeledger.config.loading as m; print(m.load_settings(m.Options()).problem, *sys.modules)"
+    words = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert words[0] == "None"
+    assert not {"charset_normalizer", "pendulum", "pydantic", "yaml"} & set(words)
 
 
 def test_includes_add_entries_and_name_their_own_lines(write_config, home):
