@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pipeledger.common.dates import parse_datetime
 from pipeledger.config.settings import Options
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.errors import ConfigError
@@ -31,7 +32,6 @@ _STORE_OPTIONS = {
     "config": ("FILE", "The config file. Default: PIPELEDGER_CONFIG, else pipeledger.yaml in PIPELEDGER_HOME."),
     "env": ("NAME", "The environment. Default: PIPELEDGER_ENV."),
 }
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]+(\d\d?)(:.*))?")
 
 
 def with_store_options(command: Callable[..., None], *, is_group: bool = False) -> Callable[..., None]:
@@ -72,15 +72,18 @@ def read_duration(text: str, flag: str) -> timedelta:
 
 
 def read_time(text: str, flag: str, *, ahead: bool = False) -> datetime:
-    """Read an ISO date or time, in UTC unless it says otherwise, or a distance from now.
+    """Read a date or time, in UTC unless it says otherwise, or a distance from now.
 
-    `-2h` and `2h ago` lie behind, `+2h` and `in 2h` ahead, and a bare `2h` where `ahead` says.
+    `-2h` and `2h ago` are in the past, and `+2h` and `in 2h` in the future. `ahead` decides for a bare `2h`.
     """
     spelled = text.strip().lower()
     if spelled == "now":
         return utc_now()
-    if (moment := _read_moment(spelled)) is not None:
-        return moment
+    with suppress(ValueError, OverflowError):
+        # Any one character may separate an ISO date from its time.
+        moment = as_utc(parse_datetime(re.sub(r"^(\d{8}|\d{4}-\d\d-\d\d)\D(?=\d)", r"\1t", spelled)))
+        if 1 < moment.year < 9000:  # the first and last years leave no room for date arithmetic
+            return moment
     distance = re.sub(r"^(?:[+-]|in )| ago$", "", spelled)
     is_ahead = spelled.startswith(("+", "in ")) or (ahead and distance == spelled)
     try:
@@ -90,14 +93,3 @@ def read_time(text: str, flag: str, *, ahead: bool = False) -> datetime:
             f'{flag} "{text[:100]}" is not a time. Write 2026-08-01, "2026-08-01 09:00" (UTC), '
             "2026-08-01T09:00+02:00, or a distance from now such as -7d or +2h."
         ) from None
-
-
-def _read_moment(spelled: str) -> datetime | None:
-    iso = re.sub(r" ?utc$", "", spelled).upper()
-    if parts := _YEAR_FIRST.fullmatch(iso):
-        iso = f"{parts[1]}-{parts[2]:0>2}-{parts[3]:0>2}" + (f"T{parts[4]:0>2}{parts[5]}" if parts[4] else "")
-    with suppress(ValueError, OverflowError):
-        moment = as_utc(datetime.fromisoformat(iso))
-        # The first and last years leave no room for date arithmetic.
-        return moment if 1 < moment.year < 9000 else None
-    return None

@@ -1,10 +1,12 @@
-"""Checks of single config values. Each raises ValueError with words that follow the key's name."""
+"""Validators of single config values. Each raises ValueError with a message that follows the key's name."""
 
 import re
 from collections.abc import Callable
-from datetime import date, timedelta
+from contextlib import suppress
+from datetime import time, timedelta
 from typing import Any
 
+from pipeledger.common.dates import parse_datetime
 from pipeledger.config.variables import variables_in
 from pipeledger.model.declarations import NONE, parse_due_by
 from pipeledger.model.durations import parse_duration
@@ -16,7 +18,7 @@ from pipeledger.rules.slas.deadlines import check_cron
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 # A tick waits for its probes, and Dagster ends a sensor after a minute.
-_LONGEST_PROBE = timedelta(seconds=45)
+_MAX_PROBE_TIMEOUT = timedelta(seconds=45)
 
 
 def duration(text: str) -> str:
@@ -80,7 +82,7 @@ def deadline(text: str) -> str:
 
 
 def weekdays(items: list[str]) -> list[str]:
-    """Take names such as mon and Friday, and ranges such as mon-fri, in a list or separated by commas."""
+    """Parse names such as mon and Friday, and ranges such as mon-fri, in a list or separated by commas."""
     days: set[int] = set()
     for part in filter(str.strip, ",".join(items).split(",")):
         first, *rest = map(_weekday, re.split("[-\u2013]", part, maxsplit=1))
@@ -96,12 +98,9 @@ def holiday_code(text: str) -> str:
 
 
 def iso_date(text: str) -> str:
-    parts = re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ]00:00(?::00)?)?", text)
-    try:
-        if parts:
-            return date(*map(int, parts.groups())).isoformat()
-    except ValueError:
-        pass
+    with suppress(ValueError):
+        if re.match(r"\d{4}[-/.]\d", text) and (moment := parse_datetime(text)).time() == time.min:
+            return moment.date().isoformat()
     raise ValueError(f'"{text[:100]}" is not a date with the year first. Write it like 2026-12-24.')
 
 
@@ -112,7 +111,7 @@ def table_name(text: str) -> str:
 
 
 def probe_timeout(text: str) -> str:
-    if parse_duration(text) > _LONGEST_PROBE:
+    if parse_duration(text) > _MAX_PROBE_TIMEOUT:
         raise ValueError(f'"{text}" is too long, since the tick waits for it. Use 45s at most.')
     return text
 
