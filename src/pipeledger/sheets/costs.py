@@ -50,8 +50,15 @@ class _Target:
     run_id: str | None
 
 
+@dataclass(frozen=True)
+class _Run:
+    target: _Target
+    native_key: str
+    execution: int
+
+
 def read_bill(table: Table, source: str, decimal: str | None, date_order: str | None) -> Bill:
-    """Raise ConfigError if its amounts or dates could be read in two ways."""
+    """Prepare a table for import. Raise ConfigError if its amounts or dates are ambiguous."""
     by_day = [line for line in table.lines if "run" not in line.cells]
     return Bill(
         table, source, Amounts(table.lines, "amount", table.separator, decimal), Dates(by_day, "date", date_order)
@@ -59,7 +66,7 @@ def read_bill(table: Table, source: str, decimal: str | None, date_order: str | 
 
 
 def import_costs(connection: Connection, bill: Bill, within: Selection, now: datetime) -> Imported:
-    """Lines for one run or day add up, and their sum replaces what this source said of it before."""
+    """Store the sum of the lines for each run or day, replacing this source's earlier amount for it."""
     result, pipelines = Imported(), Pipelines(connection, within)
     runs = _runs(connection, filter(None, (line.text("run") for line in bill.table.lines)), within)
     charged: dict[_Target, list[tuple[Line, float]]] = defaultdict(list)
@@ -101,39 +108,31 @@ def _is_a_total(line: Line) -> bool:
     return len(words) == 1 and words[0] in ("total", "totals", "subtotal", "grand total", "sum")
 
 
-def _runs(connection: Connection, ids: Iterable[str], within: Selection) -> dict[str, list[Row]]:
+def _runs(connection: Connection, ids: Iterable[str], within: Selection) -> dict[str, list[_Run]]:
     """Return runs by our id and by their orchestrator's, in lower case."""
-    names = (
-        "run_id",
-        "native_run_id",
-        "native_key",
-        "execution",
-        "run_end_at",
-        "project",
-        "environment",
-        "pipeline_name",
-    )
-    query = select(*(_RUN[name] for name in names)).where(*within.conditions(tables.runs))
+    pipeline = _RUN.project, _RUN.environment, _RUN.pipeline_name
+    run = _RUN.run_id, _RUN.native_run_id, _RUN.native_key, _RUN.execution, _RUN.run_end_at
+    query = select(*pipeline, *run).where(*within.conditions(tables.runs))
     spellings = {spelling for one in ids for spelling in (one, one.lower())}
     found = defaultdict(list)
     for column in (_RUN.run_id, _RUN.native_run_id):
         for row in fetch_in(connection, query, column, spellings):
-            found[row[column.name].lower()].append(row)
+            target = _Target(pipeline_in(row), row["run_end_at"].date(), row["run_id"])
+            found[row[column.name].lower()].append(_Run(target, row["native_key"], row["execution"]))
     return found
 
 
-def _run_of(line: Line, runs: dict[str, list[Row]], pipelines: Pipelines) -> _Target:
+def _run_of(line: Line, runs: dict[str, list[_Run]], pipelines: Pipelines) -> _Target:
     typed = line.text("run") or ""
     found = runs.get(typed.lower(), [])
-    if len({row["native_key"] for row in found}) > 1 and "pipeline" in line.cells:
-        found = [row for row in found if pipeline_in(row) == pipelines.of(line)]
+    if len({run.native_key for run in found}) > 1 and "pipeline" in line.cells:
+        found = [run for run in found if run.target.pipeline == pipelines.of(line)]
     if not found:
         raise ValueError(f'there is no run "{typed[:200]}".')
-    if len({row["native_key"] for row in found}) > 1:
+    if len({run.native_key for run in found}) > 1:
         raise ValueError(f'several pipelines have a run "{typed[:200]}". Add a pipeline column.')
     # A cleared run has several executions. The first stays the first, so a later import replaces this amount.
-    run = min(found, key=lambda row: row["execution"])
-    return _Target(pipeline_in(run), run["run_end_at"].date(), run["run_id"])
+    return min(found, key=lambda run: run.execution).target
 
 
 def _without_runs(connection: Connection, targets: list[_Target]) -> list[_Target]:
