@@ -52,13 +52,13 @@ class Value:
                 value = value.mapping[step]
         return value.place
 
-    def under(self, overlay: "Value") -> "Value":
-        """Lay another value over this one. Mappings merge; anything else is replaced."""
+    def merged_with(self, overlay: "Value") -> "Value":
+        """Apply an overlay to this value. Mappings merge; anything else is replaced."""
         if not (isinstance(self.content, dict) and isinstance(overlay.content, dict)):
             return overlay
         merged = dict(self.content)
         for key, value in overlay.content.items():
-            merged[key] = merged[key].under(value) if key in merged else value
+            merged[key] = merged[key].merged_with(value) if key in merged else value
         return replace(self, content=merged)
 
 

@@ -20,7 +20,7 @@ from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.redaction import Redactor
 from pipeledger.rules.slas.resolution import deadline_problem
 
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 _EXPECTED = {
     "string_type": "must be a single value, not a list or a mapping.",
     "string_too_short": "is empty. Give it a value, or remove it.",
@@ -39,7 +39,7 @@ _EXPECTED = {
 
 
 def read_config(path: Path, env: str | None) -> ConfigFile:
-    """Raise ConfigError with one line for each problem."""
+    """Read and validate a config file. Raise ConfigError with one line for each problem."""
     if path.is_file() and not path.stat().st_size:
         # An editor or a failed export leaves such a file, and applying it would end every SLA.
         raise ConfigError(f"{path}: the file is empty. Delete it, or write {{}} in it to declare nothing.")
@@ -54,7 +54,7 @@ def read_config(path: Path, env: str | None) -> ConfigFile:
         parser.check(root, document)
     providers = providers_in(document, parser.problems)
     if parser.problems:
-        raise ConfigError(Redactor().name("\n".join(parser.problems[:_MOST_PROBLEMS])))
+        raise ConfigError(Redactor().name("\n".join(parser.problems[:_MAX_PROBLEMS])))
     return config_file(root, providers, parser.variables, parser.warnings)
 
 
@@ -76,8 +76,8 @@ def _with_environment(document: Value, env: str | None) -> Value:
         hint = did_you_mean(env, environments.mapping) or f" It has: {', '.join(environments.mapping)}."
         raise ConfigError(f'{environments.place}: there is no environment "{env}".{hint}')
     named = Value({"system": Value({"environment": Value(env, document.place)}, document.place)}, document.place)
-    document = document.under(named)
-    return document if overlay is None or overlay.content is None else document.under(overlay)
+    document = document.merged_with(named)
+    return document if overlay is None or overlay.content is None else document.merged_with(overlay)
 
 
 def _environment_named_by(document: Value) -> object:
@@ -119,11 +119,11 @@ class _Parser:
                 merged[key] = replace(present, content=present.items + value.items)
         return replace(main, content=merged)
 
-    def plain(self, value: Value, section: type[schema.Section] | None, is_late: bool = False) -> Any:
+    def plain(self, value: Value, section: type[schema.Section] | None, is_deferred: bool = False) -> Any:
         """Return plain data for pydantic, without the keys that are unknown, ignored or left empty."""
         if isinstance(value.content, list):
-            return [self.plain(item, section, is_late) for item in value.content]
-        if isinstance(value.content, str) and not is_late:
+            return [self.plain(item, section, is_deferred) for item in value.content]
+        if isinstance(value.content, str) and not is_deferred:
             return self._expand(value.content, value.place)
         if not isinstance(value.content, dict) or section is None:
             return value.content
@@ -135,7 +135,7 @@ class _Parser:
                 if get_origin(known[key]) is dict and isinstance(child.content, dict):
                     content[key] = self._named_sections(child, inner)
                 elif child.content is not None:
-                    content[key] = self.plain(child, inner, key in section.late)
+                    content[key] = self.plain(child, inner, key in section.deferred)
             elif key in section.ignored:
                 self.warnings.append(f'{child.place}: "{key}" {section.ignored[key]}, and is ignored.')
             elif not key.startswith("x-"):  # x- keys are there to hold YAML anchors

@@ -35,7 +35,7 @@ class Section(BaseModel):
     #: Keys that are skipped with a warning, and why.
     ignored: ClassVar[dict[str, str]] = {}
     #: Keys that may hold secrets: their variables are expanded only when the value is used.
-    late: ClassVar[tuple[str, ...]] = ()
+    deferred: ClassVar[tuple[str, ...]] = ()
 
 
 class RetentionDays(Section):
@@ -50,7 +50,7 @@ class RetentionDays(Section):
 
 class System(Section):
     ignored = {"connection": _ODIBI, "path": _ODIBI}
-    late = ("url",)
+    deferred = ("url",)
 
     url: Name | None = None
     db_schema: Annotated[str, AfterValidator(values.schema_name)] | None = Field(None, alias="schema")
@@ -65,7 +65,7 @@ class System(Section):
 
 
 class Connection(Section):
-    late = ("url",)
+    deferred = ("url",)
 
     url: Annotated[str, AfterValidator(values.database_url)]
 
@@ -126,7 +126,7 @@ class Entry(Section):
         return name
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _has_required_keys(self) -> Self:
         if (self.name is None) == (self.match is None):
             raise ValueError(f'entry needs either "{self.noun}: NAME" or "match:", and not both.')
         if self.freshness_anchor == TABLE_MAX_TIMESTAMP and self.probe is None:
@@ -173,7 +173,7 @@ class RouteMatch(Section):
 
 
 class Route(Section):
-    late = ("to",)
+    deferred = ("to",)
 
     match: RouteMatch = RouteMatch()
     to: Annotated[Many[Annotated[str, AfterValidator(values.destination)]], Field(min_length=1)]
@@ -181,14 +181,14 @@ class Route(Section):
     remind_every: Duration | None = None
 
     @model_validator(mode="after")
-    def _owners_get_email(self) -> Self:
+    def _email_owner_has_mailto(self) -> Self:
         if self.email_owner and any(scheme_of(url) not in ("", "mailto", "mailtos") for url in self.to):
             raise ValueError('entry with "email_owner" needs a mailto:// or mailtos:// URL in "to".')
         return self
 
 
 class Alerts(Section):
-    late = ("heartbeat_url",)
+    deferred = ("heartbeat_url",)
 
     routes: Many[Route] = []
     heartbeat_url: Annotated[str, AfterValidator(values.web_address)] | None = None
@@ -198,7 +198,7 @@ class Alerts(Section):
 
 
 class Token(Section):
-    late = ("token",)
+    deferred = ("token",)
 
     name: Name
     token: Name
@@ -213,7 +213,7 @@ class Server(Section):
 
 class Root(Section):
     ignored = {"engine": _ODIBI, "nodes": _ODIBI, "story": _ODIBI}
-    late = ("providers",)
+    deferred = ("providers",)
 
     project: Name | None = None
     include: Many[Name] = []

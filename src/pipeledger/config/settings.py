@@ -1,4 +1,4 @@
-"""What a process needs to know, once flags, environment and file are put together."""
+"""The settings of a process, merged from flags, the environment and the config file."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,7 +54,7 @@ class ConfigFile:
     #: The snapshot drops the tokens and the providers, so only `read_config` gives them.
     tokens: tuple[Token, ...] = field(default=(), compare=False)
     providers: "tuple[ProviderEntry, ...]" = field(default=(), compare=False)
-    #: Empty if there are no providers, and another when one is edited.
+    #: Changes when a provider is edited. Empty if there are none.
     providers_digest: str = ""
     is_audited: bool = False
     include: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Checks a store URL, and gives it one spelling."""
+"""Validates and normalizes store URLs."""
 
 import re
 from pathlib import Path

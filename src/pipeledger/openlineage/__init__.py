@@ -1,1 +1,1 @@
-"""OpenLineage events and SQL text, translated into the model."""
+"""Reads and writes OpenLineage events, and derives lineage from SQL."""

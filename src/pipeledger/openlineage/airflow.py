@@ -17,7 +17,7 @@ _IGNORE_TAG = "pipeledger:ignore"
 
 
 def airflow_context(run: Mapping[str, Any], job: Mapping[str, Any]) -> AirflowContext | None:
-    """Take an event's run facets and job facets."""
+    """Return what an event's run and job facets say about Airflow, or None if Airflow did not send it."""
     job_type = text(job, "jobType", "jobType") if text(job, "jobType", "integration") == "AIRFLOW" else None
     of_task, of_dag = mapping(run, "airflow"), mapping(run, "airflowDagRun")
     is_task = job_type == "TASK" or bool(of_task) or "airflow_version" in run
@@ -48,5 +48,5 @@ def is_ignored(run: Mapping[str, Any]) -> bool:
 
 
 def _is_terminal(task: Any) -> bool | None:
-    below = at(task, "downstream_task_ids")
-    return not below if isinstance(below, list) else None
+    downstream = at(task, "downstream_task_ids")
+    return not downstream if isinstance(downstream, list) else None

@@ -1,7 +1,7 @@
-"""Our facts as OpenLineage run events.
+"""Converts facts to OpenLineage run events.
 
-The standard has no word for a skip, a retry or a partition, so those travel in facets of our own. Other
-consumers pass them over, and a ledger that ingests them gets the same runs.
+The standard has no field for a skip, a retry or a partition, so those go in custom facets. Other
+consumers ignore them, and a ledger that ingests them gets the same runs.
 """
 
 from collections import defaultdict
@@ -45,8 +45,8 @@ def events_of(fact: RunStarted | AttemptReported | RunFinished, namespace: str) 
     run = fact.run
     job: Json = {"namespace": namespace, "name": run.pipeline.name}
     if isinstance(fact, AttemptReported):
-        return _of_attempt(fact, job)
-    own = _key(run) | {"runType": fact.run_type, "url": fact.url}
+        return _attempt_events(fact, job)
+    own = _run_fields(run) | {"runType": fact.run_type, "url": fact.url}
     facets = {}
     if period_end := _time(fact.period_end):
         facets["nominalTime"] = _facet("NominalTimeRun", nominalStartTime=period_end, nominalEndTime=period_end)
@@ -54,21 +54,26 @@ def events_of(fact: RunStarted | AttemptReported | RunFinished, namespace: str) 
         return [_event("START", fact.started_at, run.id, job, facets, own)]
     if fact.owner:
         job["facets"] = {"ownership": _facet("OwnershipJob", owners=[{"name": one} for one in fact.owner.split(", ")])}
-    own |= _ending(fact.status, fact.native_status, fact.started_at, fact.ended_at, fact.reported_at, fact.failure)
+    own |= _end_fields(fact.status, fact.native_status, fact.started_at, fact.ended_at, fact.reported_at, fact.failure)
     own |= {"terminalNodes": fact.terminal_nodes and list(fact.terminal_nodes), "layer": fact.layer}
     return [
         _event(_state(fact.status, fact.native_status), fact.ended_at, run.id, job, facets | _error(fact.failure), own)
     ]
 
 
-def _of_attempt(fact: AttemptReported, pipeline: Json) -> list[Json]:
+def _attempt_events(fact: AttemptReported, pipeline: Json) -> list[Json]:
     outcome, detail = fact.outcome, fact.detail
     assert outcome is not None
     job = pipeline | {"name": f"{pipeline['name']}.{fact.node_name}"}
     facets = {"parent": _facet("ParentRun", run={"runId": fact.run.id}, job=pipeline)}
-    own = _key(fact.run) | {"node": fact.node_name, "attempt": fact.attempt, "mapKey": fact.map_key, "url": outcome.url}
+    own = _run_fields(fact.run) | {
+        "node": fact.node_name,
+        "attempt": fact.attempt,
+        "mapKey": fact.map_key,
+        "url": outcome.url,
+    }
     events = [_event("START", outcome.started_at, fact.node_id, job, facets, own)] if outcome.started_at else []
-    own |= _ending(
+    own |= _end_fields(
         outcome.status, outcome.native_status, outcome.started_at, outcome.ended_at, fact.reported_at, fact.failure
     )
     own |= {"metrics": dict(detail.metrics), "waitsFor": list(detail.waits_for), "triggers": list(detail.triggers)}
@@ -94,12 +99,12 @@ def _state(status: str, native_status: str) -> str:
     return "COMPLETE" if status != "FAILURE" else "ABORT" if native_status == CANCELLED else "FAIL"
 
 
-def _key(run: RunKey) -> Json:
+def _run_fields(run: RunKey) -> Json:
     native = {"nativeRunId": run.native_run_id, "execution": run.execution}
     return native | {"pipeline": run.pipeline.name, "orchestrator": run.orchestrator, "source": run.source}
 
 
-def _ending(
+def _end_fields(
     status: str,
     native_status: str,
     started_at: datetime | None,
@@ -114,8 +119,8 @@ def _ending(
 def _error(failure: Failure | None) -> Json:
     if failure is None:
         return {}
-    said = {"message": failure.message or failure.error_type, "stackTrace": failure.stack_trace}
-    return {"errorMessage": _facet("ErrorMessageRun", programmingLanguage="python", **said)}
+    fields = {"message": failure.message or failure.error_type, "stackTrace": failure.stack_trace}
+    return {"errorMessage": _facet("ErrorMessageRun", programmingLanguage="python", **fields)}
 
 
 def _output(output: Output, aliases: Iterable[Alias]) -> Json:
@@ -167,8 +172,8 @@ def _name(dataset: DatasetId) -> Json:
 
 def _facet(kind: str, /, **values: Any) -> Json:
     base = f"{_SPEC}/facets/{_VERSIONS[kind]}/{kind}Facet.json#/$defs" if kind in _VERSIONS else _CORE
-    said = {name: value for name, value in values.items() if value is not None}
-    return {"_producer": _PRODUCER, "_schemaURL": f"{base}/{kind}Facet"} | said
+    fields = {name: value for name, value in values.items() if value is not None}
+    return {"_producer": _PRODUCER, "_schemaURL": f"{base}/{kind}Facet"} | fields
 
 
 def _time(moment: datetime | None) -> str | None:

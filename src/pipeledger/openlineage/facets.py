@@ -1,4 +1,4 @@
-"""The inputs and outputs of an OpenLineage event, with their facets, as a Detail."""
+"""Converts an OpenLineage event's inputs and outputs, with their facets, to a Detail."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
@@ -10,12 +10,12 @@ from pipeledger.model.ids import DatasetId
 from pipeledger.openlineage.emission import OWN_FACET
 from pipeledger.openlineage.fields import at, choice, count, items, mapping, moment, text
 
-_DEEPEST_FIELD = 20
+_MAX_FIELD_DEPTH = 20
 
 
 def detail_from(inputs: Sequence[Any], outputs: Sequence[Any]) -> Detail:
-    """Raise ValueError, naming the field, for a dataset with no name."""
-    read = [_named(one, f"inputs[{index}]") for index, one in enumerate(inputs)]
+    """Convert an event's datasets. Raise ValueError, naming the field, for one with no name."""
+    read = [_required_name(one, f"inputs[{index}]") for index, one in enumerate(inputs)]
     written = [output_from(one, f"outputs[{index}]") for index, one in enumerate(outputs)]
     aliases = [alias for one in (*inputs, *outputs) for alias in aliases_of(one)]
     return combine([Detail(tuple(read), tuple(written), aliases=tuple(aliases))])
@@ -28,7 +28,7 @@ def output_from(dataset: Any, field: str) -> Output:
     own = mapping(facets, OWN_FACET)
     is_drop = (text(facets, "lifecycleStateChange", "lifecycleStateChange") or "").upper() == "DROP"
     return Output(
-        _named(dataset, field),
+        _required_name(dataset, field),
         count(statistics, "rowCount"),
         count(statistics, "size"),
         columns or None,
@@ -57,7 +57,7 @@ def _name(dataset: Any) -> DatasetId | None:
     return dataset_named(text(dataset, "namespace") or "", name) if name else None
 
 
-def _named(dataset: Any, field: str) -> DatasetId:
+def _required_name(dataset: Any, field: str) -> DatasetId:
     if (name := _name(dataset)) is None:
         raise ValueError(f"{field}.name is missing. A dataset needs a namespace and a name.")
     return name
@@ -67,7 +67,7 @@ def _columns(fields: Iterable[Any], prefix: str = "") -> Iterator[tuple[str, str
     for field in fields:
         if name := text(field, "name"):
             yield prefix + name, text(field, "type") or ""
-            if prefix.count(".") < _DEEPEST_FIELD:
+            if prefix.count(".") < _MAX_FIELD_DEPTH:
                 yield from _columns(items(field, "fields"), f"{prefix}{name}.")
 
 

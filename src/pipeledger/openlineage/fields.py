@@ -1,4 +1,4 @@
-"""Reads JSON that anybody may have written. A facet of the wrong shape is passed over, and spoils no event."""
+"""Typed access to untrusted JSON. A value of the wrong type counts as missing, so a bad facet rejects no event."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -44,7 +44,7 @@ def count(value: Any, *path: str) -> int | None:
 
 
 def moment(value: Any, *path: str) -> datetime | None:
-    """A time with no zone is taken as UTC."""
+    """Return an ISO 8601 time, as the spec requires, in UTC. A time with no zone is taken as UTC."""
     found = at(value, *path)
     with suppress(ValueError, OverflowError):
         parsed = found if isinstance(found, datetime) else datetime.fromisoformat(str(found).strip().upper())

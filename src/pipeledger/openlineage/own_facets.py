@@ -24,7 +24,7 @@ _LARGEST_NUMBER = 1_000_000
 
 
 def facts_from(report: LineageReported, facet: Mapping[str, Any]) -> list[Event] | None:
-    """Return None if the facet does not say which run this is."""
+    """Rebuild the facts that an event was emitted from. Return None if the facet identifies no run."""
     pipeline, native_run_id = text(facet, "pipeline"), text(facet, "nativeRunId")
     orchestrator = choice(facet, "orchestrator", get_args(Orchestrator))
     if not (pipeline and native_run_id and orchestrator):

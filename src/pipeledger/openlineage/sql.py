@@ -18,12 +18,12 @@ from pipeledger.model.events import ALL_COLUMNS, ColumnEdge, Detail, Output
 from pipeledger.model.ids import DatasetId
 
 ColumnsOf = Callable[[DatasetId], Sequence[str] | None]
-#: A table's column, or None where the trail is lost.
+#: A table's column, or None if it cannot be traced.
 _Source = tuple[DatasetId, str] | None
 
 _DIALECTS = {"mssql": "tsql", "postgresql": "postgres", "mariadb": "mysql"}
 _WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Drop)
-_SHAPING_CLAUSES = ("where", "joins", "having", "qualify", "group")
+_INDIRECT_CLAUSES = ("where", "joins", "having", "qualify", "group")
 
 # Its warnings quote the SQL, which may hold a secret.
 logging.getLogger("sqlglot").addFilter(lambda record: "unsupported syntax" not in record.getMessage())
@@ -39,7 +39,7 @@ def detail_from_sql(
     rows: int | None = None,
     columns_of: ColumnsOf = lambda dataset: None,
 ) -> Detail:
-    """`rows` is the count of the last statement. SQL that cannot be parsed gives nothing."""
+    """Return what the SQL reads and writes, or nothing if it cannot be parsed. `rows` is for the last statement."""
     dialect = _DIALECTS.get(dialect or "", dialect)
     reader = _Reader(namespace, dialect if Dialect.get(dialect or "") else None, database, schema, columns_of)
     try:
@@ -82,7 +82,7 @@ class _Reader:
             output = replace(
                 output, column_edges=tuple(dict.fromkeys(self._column_edges(statement, query, output.dataset, read)))
             )
-        # What a DELETE counts is not what the table was given.
+        # A DELETE's row count is not a count of rows written.
         is_counted = rows is not None and rows >= 0 and not isinstance(statement, exp.Delete)
         return Detail(inputs, (replace(output, rows=rows if is_counted else None),))
 
@@ -112,14 +112,14 @@ class _Reader:
             for source in self._selected(scope, index):
                 yield ColumnEdge(name, "direct", *source) if source else ColumnEdge(name, "untraced")
         for inner in scope.traverse():
-            for clause in (one for key in _SHAPING_CLAUSES for one in _listed(inner.expression.args.get(key))):
+            for clause in (one for key in _INDIRECT_CLAUSES for one in _listed(inner.expression.args.get(key))):
                 sources = (
                     source for column in find_all_in_scope(clause, exp.Column) for source in self._origin(inner, column)
                 )
                 yield from (ColumnEdge(ALL_COLUMNS, "indirect", *source) for source in sources if source)
 
     def _resolved(self, statement: exp.Expr, query: exp.Query, read: Sequence[exp.Table]) -> Scope | None:
-        """Tie each column to its table, as far as the SQL and the known columns allow."""
+        """Resolve each column to its table, as far as the SQL and the known columns allow."""
         whole, known = query.copy(), {}
         if outer := statement.args.get("with_") or statement.args.get("with"):
             for cte in outer.expressions:
@@ -129,13 +129,13 @@ class _Reader:
             if dataset := datasets.get((table.catalog, table.db, table.name)):
                 # One flat list of names lets tables of any depth share a schema.
                 alias = table.args.get("alias") or exp.TableAlias(this=table.this.copy())
-                stand_in = exp.Table(this=exp.to_identifier(f"pipeledger_{number}"), alias=alias)
-                stand_in.meta["dataset"] = dataset
+                placeholder = exp.Table(this=exp.to_identifier(f"pipeledger_{number}"), alias=alias)
+                placeholder.meta["dataset"] = dataset
                 for part in ("joins", "pivots", "laterals"):
-                    stand_in.set(part, table.args.get(part))
-                table.replace(stand_in)
+                    placeholder.set(part, table.args.get(part))
+                table.replace(placeholder)
                 if columns := self.columns_of(dataset):
-                    known[stand_in.name] = {exp.to_identifier(name).sql(self.dialect): "unknown" for name in columns}
+                    known[placeholder.name] = {exp.to_identifier(name).sql(self.dialect): "unknown" for name in columns}
         try:
             return build_scope(
                 qualify(

@@ -1,4 +1,4 @@
-"""An OpenLineage run, job or dataset event, of any version of the spec, as events of ours."""
+"""Translates OpenLineage run, job and dataset events, of any version of the spec, into pipeledger's events."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,7 +27,7 @@ from pipeledger.openlineage.own_facets import facts_from
 
 
 def translate(event: Any) -> list[Event]:
-    """Raise ValueError, with the field and the fix, for what is not an OpenLineage event."""
+    """Translate one event. Raise ValueError, with the field and the fix, if it is not valid."""
     if not isinstance(event, Mapping):
         raise ValueError("not an OpenLineage event. Each must be a JSON object.")
     if (time := moment(event, "eventTime")) is None:
@@ -100,7 +100,7 @@ def _failure(facet: Mapping[str, Any]) -> Failure | None:
 
 
 def _error_type(message: str, trace: str | None, language: str | None) -> str:
-    """Python names the class in the last line of a trace, and the JVM in the first."""
+    """Find the exception's class, which Python puts in the last line of a trace and the JVM in the first."""
     lines = (trace or "").strip().splitlines()
     for line in (*(reversed(lines) if (language or "").lower() == "python" else lines), message):
         name = line[:300].partition(":")[0].rpartition(".")[2]

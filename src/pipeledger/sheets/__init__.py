@@ -1,1 +1,1 @@
-"""Imports from CSV files and workbooks, as people really save them."""
+"""Imports costs and business context from CSV files and Excel workbooks."""

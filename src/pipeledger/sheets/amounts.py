@@ -1,4 +1,4 @@
-"""Amounts of money as they are written in any country. Where a column could be read two ways, it is refused."""
+"""Reads a column of dollar amounts, with a decimal point or comma. An ambiguous column is refused."""
 
 import math
 import re
@@ -16,10 +16,10 @@ _LARGEST = 1e12
 class Amounts:
     def __init__(self, lines: Iterable[Line], field: str, separator: str | None, decimal: str | None) -> None:
         self._field = field
-        self._decimal = decimal or self._only_reading(list(lines), separator)
+        self._decimal = decimal or self._infer_decimal_mark(list(lines), separator)
 
     def read(self, line: Line) -> float:
-        """Raise ValueError with a sentence about the cell."""
+        """Return the line's amount, or raise ValueError with a message about the cell."""
         value = line.cells.get(self._field)
         amount = (
             value
@@ -34,7 +34,7 @@ class Amounts:
             )
         return float(amount)
 
-    def _only_reading(self, lines: list[Line], separator: str | None) -> str:
+    def _infer_decimal_mark(self, lines: list[Line], separator: str | None) -> str:
         texts = [(line, text) for line in lines if isinstance(text := line.cells.get(self._field), str)]
         readings = [(line, text, _number(text, "."), _number(text, ",")) for line, text in texts]
         points = [one for one in readings if one[3] is None and one[2] is not None]
@@ -47,7 +47,7 @@ class Amounts:
         if points or commas:
             return "." if points else ","
         for line, text, with_point, with_comma in readings:
-            # Where commas part the columns, a point is the decimal mark.
+            # Where commas separate the columns, a point is the decimal mark.
             if with_point != with_comma and ("," in text or separator == ";"):
                 raise ConfigError(
                     f'{line.place}: "{text}" could be {with_point:g} or {with_comma:g}. Say which mark is '
@@ -58,7 +58,7 @@ class Amounts:
 
 def _number(text: str, decimal: str) -> float | None:
     bare = _GROUPING.sub("", _DOLLARS.sub("", text)).replace("\u2212", "-")
-    if bare in ("-", "\u2013"):  # how accounts show nothing
+    if bare in ("-", "\u2013"):  # zero, in accounting format
         return 0.0
     if negative := re.fullmatch(r"\((.*)\)|(.*)-", bare):
         bare = f"-{negative[1] or negative[2]}"

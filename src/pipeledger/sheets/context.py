@@ -1,4 +1,4 @@
-"""Imports what pipelines mean to the business."""
+"""Imports each pipeline's business context: criticality, owner, process and notes."""
 
 from collections.abc import Callable
 
@@ -25,7 +25,7 @@ LAYOUT = Layout(
 
 
 def import_context(connection: Connection, table: Table, within: Selection, redact: Callable[[str], str]) -> Imported:
-    """An empty cell clears its field. A column that the file lacks is left as it is."""
+    """Store the table's context. An empty cell clears its field, and a missing column leaves it unchanged."""
     result, pipelines = Imported(), Pipelines(connection, within)
     entries: dict[PipelineId, dict[str, str | None]] = {}
     places: dict[PipelineId, str] = {}

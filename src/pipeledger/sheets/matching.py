@@ -52,7 +52,7 @@ class Pipelines:
             self._by_name[_folded(pipeline.name)].append(pipeline)
 
     def of(self, line: Line) -> PipelineId:
-        """Letter case counts only where it tells two apart. Raise ValueError with a sentence about the line."""
+        """Return the line's pipeline, or raise ValueError. Letter case matters only to break a tie."""
         if (name := line.text("pipeline")) is None:
             raise ValueError("the pipeline is empty.")
         found = [

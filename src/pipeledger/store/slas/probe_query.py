@@ -1,4 +1,4 @@
-"""Reads the newest timestamp of a table in somebody else's database."""
+"""Reads the newest timestamp of a table in an external database."""
 
 import re
 from datetime import UTC, date, datetime, time
@@ -22,7 +22,7 @@ _LARGEST_SECONDS = 1e11
 
 
 def read_newest(url: str, probe: Probe, zone: str) -> datetime | None:
-    """Return None for an empty table. `zone` is that of a value which has none."""
+    """Return the column's greatest time, or None for an empty table. `zone` applies to a value without one."""
     parsed = make_url(url)
     driver = _DRIVERS.get(parsed.drivername, parsed.drivername)
     if driver == "postgresql":
@@ -31,16 +31,16 @@ def read_newest(url: str, probe: Probe, zone: str) -> datetime | None:
     if driver == "sqlite" and "uri" not in parsed.query:  # a wrong path must not create a file
         parsed = parsed.set(database=f"file:{parsed.database}").update_query_dict({"mode": "ro", "uri": "true"})
     with create_engine(parsed, poolclass=NullPool, future=True).connect() as connection:
-        if connection.dialect.name == "postgresql":  # the query should not go on costing after we have given up
+        if connection.dialect.name == "postgresql":  # the server should stop the query when the probe times out
             connection.exec_driver_sql(f"SET LOCAL statement_timeout = {probe.timeout_seconds * 1_000}")
-        newest: Any = select(func.max(column(_name(connection, probe.column)))).select_from(
-            table(_name(connection, probe.table))
+        newest: Any = select(func.max(column(_identifier(connection, probe.column)))).select_from(
+            table(_identifier(connection, probe.table))
         )
         return _as_time(connection.execute(newest).scalar(), zone)
 
 
-def _name(connection: Connection, text: str) -> Any:
-    """Spell a dotted name as it would be typed in SQL: a plain part folds its case, and any other is quoted."""
+def _identifier(connection: Connection, text: str) -> Any:
+    """Render a dotted name as it would be typed in SQL: a plain part folds its case, and any other is quoted."""
     preparer: Any = connection.dialect.identifier_preparer
     parts = []
     for exact, bare in _PART.findall(text):
@@ -54,7 +54,7 @@ def _as_time(value: object, zone: str) -> datetime | None:
         return None
     if isinstance(value, int | float) and value > 1e9:
         return datetime.fromtimestamp(value if value < _LARGEST_SECONDS else value / 1_000, UTC)
-    try:
+    try:  # ISO text only: in any other format, the greatest text is not the newest time
         moment = value if isinstance(value, date) else datetime.fromisoformat(str(value).strip())
     except ValueError:
         raise ValueError("its greatest value is not a time. Name a timestamp or date column.") from None
