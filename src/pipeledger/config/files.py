@@ -29,10 +29,7 @@ def read_bytes(path: Path) -> bytes:
 
 def included_files(config: Path, patterns: Iterable[str]) -> list[Path]:
     """Resolve `include` patterns, which are relative to the config file."""
-    names = [
-        name
-        for pattern in patterns
-        # Path.glob refuses absolute patterns.
-        for name in sorted(glob.glob(pattern, root_dir=config.parent, recursive=True))  # noqa: PTH207
-    ]
+    # Path.glob refuses absolute patterns.
+    matches = (glob.glob(pattern, root_dir=config.parent, recursive=True) for pattern in patterns)  # noqa: PTH207
+    names = [name for found in matches for name in sorted(found)]
     return [path for path in dict.fromkeys(config.parent / name for name in names) if path != config]

@@ -52,9 +52,8 @@ def load_settings(options: Options, *, remember: bool = True) -> Settings:
     has_file = bool(options.config) or os.path.lexists(path)
     config_id = stable_id(path, options.env)[:13]
     holding = home / "spool" / f"unconfigured-{config_id}"
-    settings = Settings(
-        home, path if has_file else None, ConfigFile(), Scope(), None, holding, holding, env=options.env
-    )
+    file_path = path if has_file else None
+    settings = Settings(home, file_path, ConfigFile(), Scope(), None, holding, holding, env=options.env)
     if has_file:
         file, problem, usable = _read(path, options, home / "cache" / f"config-{config_id}.json", remember)
         settings = replace(settings, file=file, problem=problem)

@@ -36,15 +36,7 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise ConfigError(f"{path}: no such file or folder.")
-        inside = (
-            sorted(
-                one
-                for one in path.rglob("*")
-                if one.is_file() and one.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
-            )
-            if path.is_dir()
-            else [path]
-        )
+        inside = sorted(filter(_is_event_file, path.rglob("*"))) if path.is_dir() else [path]
         if not inside:
             raise ConfigError(f"{path}: holds no file that ends in {', '.join(_SUFFIXES)}, with or without .gz.")
         found += inside
@@ -68,6 +60,10 @@ def is_too_deep(value: Any) -> bool:
         if not (level := [child for children in inner for child in children if isinstance(child, dict | list)]):
             return False
     return True
+
+
+def _is_event_file(path: Path) -> bool:
+    return path.is_file() and path.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
 
 
 def _decoded(stream: IO[bytes]) -> Iterator[str]:

@@ -56,9 +56,8 @@ def events_of(fact: RunStarted | AttemptReported | RunFinished, namespace: str) 
         job["facets"] = {"ownership": _facet("OwnershipJob", owners=[{"name": one} for one in fact.owner.split(", ")])}
     own |= _end_fields(fact.status, fact.native_status, fact.started_at, fact.ended_at, fact.reported_at, fact.failure)
     own |= {"terminalNodes": fact.terminal_nodes and list(fact.terminal_nodes), "layer": fact.layer}
-    return [
-        _event(_state(fact.status, fact.native_status), fact.ended_at, run.id, job, facets | _error(fact.failure), own)
-    ]
+    state = _state(fact.status, fact.native_status)
+    return [_event(state, fact.ended_at, run.id, job, facets | _error(fact.failure), own)]
 
 
 def _attempt_events(fact: AttemptReported, pipeline: Json) -> list[Json]:
@@ -126,9 +125,8 @@ def _error(failure: Failure | None) -> Json:
 def _output(output: Output, aliases: Iterable[Alias]) -> Json:
     facets = _symlinks(output.dataset, aliases)
     if output.columns:
-        facets["schema"] = _facet(
-            "SchemaDataset", fields=[{"name": name, "type": kind} for name, kind in output.columns]
-        )
+        fields = [{"name": name, "type": kind} for name, kind in output.columns]
+        facets["schema"] = _facet("SchemaDataset", fields=fields)
     if output.column_edges:
         facets["columnLineage"] = _column_lineage(output.column_edges)
     if output.kind == "drop":
@@ -138,9 +136,8 @@ def _output(output: Output, aliases: Iterable[Alias]) -> Json:
     sources = None if output.inputs is None else list(map(_name, output.inputs))
     written = {OWN_FACET: _facet("OutputDataset", inputs=sources, **own, **times)}
     if output.rows is not None or output.byte_count is not None:
-        written["outputStatistics"] = _facet(
-            "OutputStatisticsOutputDataset", rowCount=output.rows, size=output.byte_count
-        )
+        statistics = _facet("OutputStatisticsOutputDataset", rowCount=output.rows, size=output.byte_count)
+        written["outputStatistics"] = statistics
     return _name(output.dataset) | {"facets": facets, "outputFacets": written}
 
 
@@ -151,18 +148,15 @@ def _column_lineage(edges: Iterable[ColumnEdge]) -> Json:
         if edge.upstream is None:
             fields[edge.column]["untraced"] = True
         else:
-            source = _name(edge.upstream) | {
-                "field": edge.upstream_column,
-                "transformations": [{"type": edge.kind.upper()}],
-            }
+            transformations = [{"type": edge.kind.upper()}]
+            source = _name(edge.upstream) | {"field": edge.upstream_column, "transformations": transformations}
             (whole if edge.column == ALL_COLUMNS else fields[edge.column]["inputFields"]).append(source)
     return _facet("ColumnLineageDataset", fields=dict(fields), dataset=whole)
 
 
 def _symlinks(dataset: DatasetId, aliases: Iterable[Alias]) -> Json:
-    links = [
-        _name(one.other) | {"type": "TABLE" if one.is_catalog else "ALIAS"} for one in aliases if one.dataset == dataset
-    ]
+    own = [one for one in aliases if one.dataset == dataset]
+    links = [_name(one.other) | {"type": "TABLE" if one.is_catalog else "ALIAS"} for one in own]
     return {"symlinks": _facet("SymlinksDataset", identifiers=links)} if links else {}
 
 

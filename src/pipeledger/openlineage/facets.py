@@ -73,10 +73,8 @@ def _columns(fields: Iterable[Any], prefix: str = "") -> Iterator[tuple[str, str
 
 def _column_edges(facet: Mapping[str, Any]) -> Iterator[ColumnEdge]:
     for column, lineage in mapping(facet, "fields").items():
-        edges = [
-            edge for source in items(lineage, "inputFields") for edge in _edges(str(column), source, _kinds(source))
-        ]
-        yield from edges
+        for source in items(lineage, "inputFields"):
+            yield from _edges(str(column), source, _kinds(source))
         if at(lineage, "untraced"):
             yield ColumnEdge(str(column), "untraced")
     for source in items(facet, "dataset"):

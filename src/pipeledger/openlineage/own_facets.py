@@ -33,11 +33,8 @@ def facts_from(report: LineageReported, facet: Mapping[str, Any]) -> list[Event]
         PipelineId(pipeline), orchestrator, native_run_id, _number(facet, "execution"), text(facet, "source") or UNSET
     )
     status, native_status = choice(facet, "status", get_args(NodeStatus)), text(facet, "nativeStatus") or ""
-    started_at, reported_at, url = (
-        moment(facet, "startedAt"),
-        moment(facet, "reportedAt") or report.at,
-        text(facet, "url"),
-    )
+    started_at, reported_at = moment(facet, "startedAt"), moment(facet, "reportedAt") or report.at
+    url = text(facet, "url")
     failure = report.failure and failure_from_text(
         text(facet, "errorType") or "Error", report.failure.message, report.failure.stack_trace
     )

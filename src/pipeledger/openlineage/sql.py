@@ -43,9 +43,8 @@ def detail_from_sql(
     dialect = _DIALECTS.get(dialect or "", dialect)
     reader = _Reader(namespace, dialect if Dialect.get(dialect or "") else None, database, schema, columns_of)
     try:
-        statements = [
-            normalize_identifiers(one, dialect=reader.dialect) for one in sqlglot.parse(sql, read=reader.dialect) if one
-        ]
+        parsed = sqlglot.parse(sql, read=reader.dialect)
+        statements = [normalize_identifiers(one, dialect=reader.dialect) for one in parsed if one]
     except (SqlglotError, RecursionError):
         return Detail()
     return combine(reader.detail(one, rows if one is statements[-1] else None) for one in statements)
@@ -64,11 +63,8 @@ class _Reader:
         if not isinstance(statement, exp.Query) and target is None:
             return Detail()
         own_names = {cte.alias_or_name for cte in statement.find_all(exp.CTE)}
-        read = [
-            one
-            for one in statement.find_all(exp.Table)
-            if one is not target and one.name and (one.db or one.name not in own_names)
-        ]
+        tables = [one for one in statement.find_all(exp.Table) if one is not target and one.name]
+        read = [one for one in tables if one.db or one.name not in own_names]
         inputs = tuple(sorted({self._dataset(one) for one in read if not one.find_ancestor(exp.Reference)}))
         if target is None:
             return Detail(inputs)
@@ -79,9 +75,8 @@ class _Reader:
         if isinstance(statement, exp.Create) and not isinstance(query, exp.Query):
             return Detail()  # an empty table is no fresh data
         if isinstance(statement, exp.Insert | exp.Create) and isinstance(query, exp.Query):
-            output = replace(
-                output, column_edges=tuple(dict.fromkeys(self._column_edges(statement, query, output.dataset, read)))
-            )
+            edges = self._column_edges(statement, query, output.dataset, read)
+            output = replace(output, column_edges=tuple(dict.fromkeys(edges)))
         # A DELETE's row count is not a count of rows written.
         is_counted = rows is not None and rows >= 0 and not isinstance(statement, exp.Delete)
         return Detail(inputs, (replace(output, rows=rows if is_counted else None),))
@@ -97,9 +92,8 @@ class _Reader:
     def _column_edges(
         self, statement: exp.Expr, query: exp.Query, target: DatasetId, read: Sequence[exp.Table]
     ) -> Iterator[ColumnEdge]:
-        names: Sequence[str] | None = (
-            [one.name for one in statement.this.expressions] if isinstance(statement.this, exp.Schema) else None
-        )
+        listed = statement.this.expressions if isinstance(statement.this, exp.Schema) else None
+        names: Sequence[str] | None = None if listed is None else [one.name for one in listed]
         if names is None and isinstance(statement, exp.Insert):
             names = self.columns_of(target) or ()
         scope = self._resolved(statement, query, read)
@@ -113,9 +107,8 @@ class _Reader:
                 yield ColumnEdge(name, "direct", *source) if source else ColumnEdge(name, "untraced")
         for inner in scope.traverse():
             for clause in (one for key in _INDIRECT_CLAUSES for one in _listed(inner.expression.args.get(key))):
-                sources = (
-                    source for column in find_all_in_scope(clause, exp.Column) for source in self._origin(inner, column)
-                )
+                columns = find_all_in_scope(clause, exp.Column)
+                sources = (source for column in columns for source in self._origin(inner, column))
                 yield from (ColumnEdge(ALL_COLUMNS, "indirect", *source) for source in sources if source)
 
     def _resolved(self, statement: exp.Expr, query: exp.Query, read: Sequence[exp.Table]) -> Scope | None:
@@ -137,33 +130,23 @@ class _Reader:
                 if columns := self.columns_of(dataset):
                     known[placeholder.name] = {exp.to_identifier(name).sql(self.dialect): "unknown" for name in columns}
         try:
-            return build_scope(
-                qualify(
-                    whole,
-                    dialect=self.dialect,
-                    schema=dict(known),
-                    validate_qualify_columns=False,
-                    quote_identifiers=False,
-                )
+            qualified = qualify(
+                whole, dialect=self.dialect, schema=dict(known), validate_qualify_columns=False, quote_identifiers=False
             )
+            return build_scope(qualified)
         except (SqlglotError, RecursionError):
             return None
 
     def _selected(self, scope: Scope, index: int, depth: int = 0) -> Iterator[_Source]:
         """Yield the sources of a query's nth column."""
-        query = scope.expression
+        selects = scope.expression.selects if isinstance(scope.expression, exp.Select) else []
         if parts := scope.set_operation_scopes:
             for part in parts:
                 yield from self._selected(part, index, depth)
-        elif (
-            not isinstance(query, exp.Select)
-            or index >= len(query.selects)
-            or query.selects[index].is_star
-            or depth > 50
-        ):
+        elif index >= len(selects) or selects[index].is_star or depth > 50:
             yield None
         else:
-            select = query.selects[index]
+            select = selects[index]
             for column in find_all_in_scope(select, exp.Column):
                 yield from self._origin(scope, column, depth + 1)
             for inner in scope.subquery_scopes:
@@ -177,23 +160,19 @@ class _Reader:
         source = outer.sources[column.table] if outer else None
         if not column.table and len(scope.selected_sources) == 1 and not scope.is_subquery:
             [(_, source)] = scope.selected_sources.values()
+        query = source.expression if isinstance(source, Scope) else None
+        names = query.named_selects if isinstance(query, exp.Query) else []
         if isinstance(source, exp.Table) and "dataset" in source.meta:
             yield source.meta["dataset"], column.name
-        elif (
-            isinstance(source, Scope)
-            and isinstance(source.expression, exp.Query)
-            and column.name in source.expression.named_selects
-        ):
-            yield from self._selected(source, source.expression.named_selects.index(column.name), depth)
+        elif isinstance(source, Scope) and column.name in names:
+            yield from self._selected(source, names.index(column.name), depth)
         else:
             yield None
 
 
 def _target(statement: exp.Expr) -> exp.Table | None:
-    if not isinstance(statement, _WRITES) or str(statement.args.get("kind") or "TABLE").upper() not in (
-        "TABLE",
-        "VIEW",
-    ):
+    kind = str(statement.args.get("kind") or "TABLE").upper()
+    if not isinstance(statement, _WRITES) or kind not in ("TABLE", "VIEW"):
         return None
     table = statement.this or next(iter(statement.args.get("tables") or ()), None)
     table = table.this if isinstance(table, exp.Schema) else table

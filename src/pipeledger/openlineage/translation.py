@@ -82,9 +82,7 @@ def _run_event(event: Mapping[str, Any], job_name: str, time: datetime, detail: 
 
 def _run_id(holder: Any) -> str | None:
     run_id = at(holder, "run", "runId")
-    return (
-        str(run_id).strip().lower() or None if run_id is not None and not isinstance(run_id, Mapping | list) else None
-    )
+    return None if isinstance(run_id, Mapping | list | None) else str(run_id).strip().lower() or None
 
 
 def _ancestor(facet: Mapping[str, Any], own_id: str) -> Ancestor | None:

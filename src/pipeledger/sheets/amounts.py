@@ -21,13 +21,9 @@ class Amounts:
     def read(self, line: Line) -> float:
         """Return the line's amount, or raise ValueError with a message about the cell."""
         value = line.cells.get(self._field)
-        amount = (
-            value
-            if isinstance(value, int | float) and not isinstance(value, bool)
-            else _number(str(value), self._decimal)
-        )
         if value is None:
             raise ValueError("the amount is empty.")
+        amount = value if type(value) is int or type(value) is float else _number(str(value), self._decimal)
         if amount is None or not math.isfinite(amount) or abs(amount) > _LARGEST:
             raise ValueError(
                 f'"{str(value)[:40]}" is not an amount in US dollars. Write it like 1234{self._decimal}50.'

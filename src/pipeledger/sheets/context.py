@@ -42,14 +42,10 @@ def import_context(connection: Connection, table: Table, within: Selection, reda
         else:
             places.setdefault(pipeline, line.place)
     written = write_context(connection, entries, "imported")
-    for left, reason in (
-        (
-            written.typed_by_hand,
-            "its row in dim_pipeline_context was typed by hand, and is kept. Delete that to import.",
-        ),
-        (written.too_long, "its name is longer than dim_pipeline_context allows."),
-    ):
-        result.skipped += [Skipped(places[pipeline], reason) for pipeline in left]
+    typed_by_hand = "its row in dim_pipeline_context was typed by hand, and is kept. Delete that to import."
+    too_long = "its name is longer than dim_pipeline_context allows."
+    result.skipped += [Skipped(places[pipeline], typed_by_hand) for pipeline in written.typed_by_hand]
+    result.skipped += [Skipped(places[pipeline], too_long) for pipeline in written.too_long]
     result.matched = len(table.lines) - len(result.skipped)
     result.changed = len(written.changed)
     return result

@@ -60,9 +60,8 @@ class _Run:
 def read_bill(table: Table, source: str, decimal: str | None, date_order: str | None) -> Bill:
     """Prepare a table for import. Raise ConfigError if its amounts or dates are ambiguous."""
     by_day = [line for line in table.lines if "run" not in line.cells]
-    return Bill(
-        table, source, Amounts(table.lines, "amount", table.separator, decimal), Dates(by_day, "date", date_order)
-    )
+    amounts = Amounts(table.lines, "amount", table.separator, decimal)
+    return Bill(table, source, amounts, Dates(by_day, "date", date_order))
 
 
 def import_costs(connection: Connection, bill: Bill, within: Selection, now: datetime) -> Imported:
@@ -77,11 +76,10 @@ def import_costs(connection: Connection, bill: Bill, within: Selection, now: dat
             if (line.text("currency") or "USD").upper() not in ("USD", "$"):
                 raise ValueError(f"the currency is {line.text('currency')}. Convert it to USD.")
             amount = bill.amounts.read(line)
-            target = (
-                _run_of(line, runs, pipelines)
-                if "run" in line.cells
-                else _Target(pipelines.of(line), bill.dates.read(line), None)
-            )
+            if "run" in line.cells:
+                target = _run_of(line, runs, pipelines)
+            else:
+                target = _Target(pipelines.of(line), bill.dates.read(line), None)
             charged[target].append((line, amount))
         except ValueError as error:
             result.skipped.append(Skipped(line.place, str(error)))
@@ -141,11 +139,8 @@ def _without_runs(connection: Connection, targets: list[_Target]) -> list[_Targe
     projects = load_projects(connection, [one.pipeline.scope for one in targets])
     dates = [one.day for one in targets]
     days = load_days_between(connection, {one.pipeline.key for one in targets}, min(dates), max(dates))
-    return [
-        one
-        for one in targets
-        if (one.pipeline.key, one.day) not in days or one.day < projects[one.pipeline.scope].kept_from("runs").date()
-    ]
+    kept_from = {one.pipeline: projects[one.pipeline.scope].kept_from("runs").date() for one in targets}
+    return [one for one in targets if (one.pipeline.key, one.day) not in days or one.day < kept_from[one.pipeline]]
 
 
 def _row(target: _Target, source: str, amounts: list[float]) -> Row:

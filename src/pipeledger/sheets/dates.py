@@ -33,10 +33,8 @@ class Dates:
         return found
 
     def _infer_order(self, lines: Iterable[Line]) -> str:
-        readings = [
-            (line, _date(line.cells.get(self._field), "dmy"), _date(line.cells.get(self._field), "mdy"))
-            for line in lines
-        ]
+        cells = [(line, line.cells.get(self._field)) for line in lines]
+        readings = [(line, _date(cell, "dmy"), _date(cell, "mdy")) for line, cell in cells]
         day_first = [line for line, by_day, by_month in readings if by_day and not by_month]
         month_first = [line for line, by_day, by_month in readings if by_month and not by_day]
         if day_first and month_first:

@@ -137,9 +137,8 @@ def _lines(
             raise ConfigError(
                 f'{label}:{number}: more cells than headings. Put a value that holds "{separator}" in quotes.'
             )
-        found = {
-            field: cells[index] for field, index in positions.items() if index < len(cells) and cells[index] is not None
-        }
+        filled = {index: cell for index, cell in enumerate(cells) if cell is not None}
+        found = {field: filled[index] for field, index in positions.items() if index in filled}
         is_heading = all(
             _heading_key(cell) == _heading_key(headings[positions[field]]) for field, cell in found.items()
         )
