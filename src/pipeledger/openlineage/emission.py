@@ -1,7 +1,7 @@
-"""Our facts as OpenLineage run events.
+"""Converts facts to OpenLineage run events.
 
-The standard has no word for a skip, a retry or a partition, so those travel in facets of our own. Other
-consumers pass them over, and a ledger that ingests them gets the same runs.
+The standard has no field for a skip, a retry or a partition, so those go in custom facets. Other
+consumers ignore them, and a ledger that ingests them gets the same runs.
 """
 
 from collections import defaultdict
@@ -45,8 +45,8 @@ def events_of(fact: RunStarted | AttemptReported | RunFinished, namespace: str) 
     run = fact.run
     job: Json = {"namespace": namespace, "name": run.pipeline.name}
     if isinstance(fact, AttemptReported):
-        return _of_attempt(fact, job)
-    own = _key(run) | {"runType": fact.run_type, "url": fact.url}
+        return _attempt_events(fact, job)
+    own = _run_fields(run) | {"runType": fact.run_type, "url": fact.url}
     facets = {}
     if period_end := _time(fact.period_end):
         facets["nominalTime"] = _facet("NominalTimeRun", nominalStartTime=period_end, nominalEndTime=period_end)
@@ -54,21 +54,25 @@ def events_of(fact: RunStarted | AttemptReported | RunFinished, namespace: str) 
         return [_event("START", fact.started_at, run.id, job, facets, own)]
     if fact.owner:
         job["facets"] = {"ownership": _facet("OwnershipJob", owners=[{"name": one} for one in fact.owner.split(", ")])}
-    own |= _ending(fact.status, fact.native_status, fact.started_at, fact.ended_at, fact.reported_at, fact.failure)
+    own |= _end_fields(fact.status, fact.native_status, fact.started_at, fact.ended_at, fact.reported_at, fact.failure)
     own |= {"terminalNodes": fact.terminal_nodes and list(fact.terminal_nodes), "layer": fact.layer}
-    return [
-        _event(_state(fact.status, fact.native_status), fact.ended_at, run.id, job, facets | _error(fact.failure), own)
-    ]
+    state = _state(fact.status, fact.native_status)
+    return [_event(state, fact.ended_at, run.id, job, facets | _error(fact.failure), own)]
 
 
-def _of_attempt(fact: AttemptReported, pipeline: Json) -> list[Json]:
+def _attempt_events(fact: AttemptReported, pipeline: Json) -> list[Json]:
     outcome, detail = fact.outcome, fact.detail
     assert outcome is not None
     job = pipeline | {"name": f"{pipeline['name']}.{fact.node_name}"}
     facets = {"parent": _facet("ParentRun", run={"runId": fact.run.id}, job=pipeline)}
-    own = _key(fact.run) | {"node": fact.node_name, "attempt": fact.attempt, "mapKey": fact.map_key, "url": outcome.url}
+    own = _run_fields(fact.run) | {
+        "node": fact.node_name,
+        "attempt": fact.attempt,
+        "mapKey": fact.map_key,
+        "url": outcome.url,
+    }
     events = [_event("START", outcome.started_at, fact.node_id, job, facets, own)] if outcome.started_at else []
-    own |= _ending(
+    own |= _end_fields(
         outcome.status, outcome.native_status, outcome.started_at, outcome.ended_at, fact.reported_at, fact.failure
     )
     own |= {"metrics": dict(detail.metrics), "waitsFor": list(detail.waits_for), "triggers": list(detail.triggers)}
@@ -94,12 +98,12 @@ def _state(status: str, native_status: str) -> str:
     return "COMPLETE" if status != "FAILURE" else "ABORT" if native_status == CANCELLED else "FAIL"
 
 
-def _key(run: RunKey) -> Json:
+def _run_fields(run: RunKey) -> Json:
     native = {"nativeRunId": run.native_run_id, "execution": run.execution}
     return native | {"pipeline": run.pipeline.name, "orchestrator": run.orchestrator, "source": run.source}
 
 
-def _ending(
+def _end_fields(
     status: str,
     native_status: str,
     started_at: datetime | None,
@@ -114,16 +118,15 @@ def _ending(
 def _error(failure: Failure | None) -> Json:
     if failure is None:
         return {}
-    said = {"message": failure.message or failure.error_type, "stackTrace": failure.stack_trace}
-    return {"errorMessage": _facet("ErrorMessageRun", programmingLanguage="python", **said)}
+    fields = {"message": failure.message or failure.error_type, "stackTrace": failure.stack_trace}
+    return {"errorMessage": _facet("ErrorMessageRun", programmingLanguage="python", **fields)}
 
 
 def _output(output: Output, aliases: Iterable[Alias]) -> Json:
     facets = _symlinks(output.dataset, aliases)
     if output.columns:
-        facets["schema"] = _facet(
-            "SchemaDataset", fields=[{"name": name, "type": kind} for name, kind in output.columns]
-        )
+        fields = [{"name": name, "type": kind} for name, kind in output.columns]
+        facets["schema"] = _facet("SchemaDataset", fields=fields)
     if output.column_edges:
         facets["columnLineage"] = _column_lineage(output.column_edges)
     if output.kind == "drop":
@@ -133,9 +136,8 @@ def _output(output: Output, aliases: Iterable[Alias]) -> Json:
     sources = None if output.inputs is None else list(map(_name, output.inputs))
     written = {OWN_FACET: _facet("OutputDataset", inputs=sources, **own, **times)}
     if output.rows is not None or output.byte_count is not None:
-        written["outputStatistics"] = _facet(
-            "OutputStatisticsOutputDataset", rowCount=output.rows, size=output.byte_count
-        )
+        statistics = _facet("OutputStatisticsOutputDataset", rowCount=output.rows, size=output.byte_count)
+        written["outputStatistics"] = statistics
     return _name(output.dataset) | {"facets": facets, "outputFacets": written}
 
 
@@ -146,18 +148,15 @@ def _column_lineage(edges: Iterable[ColumnEdge]) -> Json:
         if edge.upstream is None:
             fields[edge.column]["untraced"] = True
         else:
-            source = _name(edge.upstream) | {
-                "field": edge.upstream_column,
-                "transformations": [{"type": edge.kind.upper()}],
-            }
+            transformations = [{"type": edge.kind.upper()}]
+            source = _name(edge.upstream) | {"field": edge.upstream_column, "transformations": transformations}
             (whole if edge.column == ALL_COLUMNS else fields[edge.column]["inputFields"]).append(source)
     return _facet("ColumnLineageDataset", fields=dict(fields), dataset=whole)
 
 
 def _symlinks(dataset: DatasetId, aliases: Iterable[Alias]) -> Json:
-    links = [
-        _name(one.other) | {"type": "TABLE" if one.is_catalog else "ALIAS"} for one in aliases if one.dataset == dataset
-    ]
+    own = [one for one in aliases if one.dataset == dataset]
+    links = [_name(one.other) | {"type": "TABLE" if one.is_catalog else "ALIAS"} for one in own]
     return {"symlinks": _facet("SymlinksDataset", identifiers=links)} if links else {}
 
 
@@ -167,8 +166,8 @@ def _name(dataset: DatasetId) -> Json:
 
 def _facet(kind: str, /, **values: Any) -> Json:
     base = f"{_SPEC}/facets/{_VERSIONS[kind]}/{kind}Facet.json#/$defs" if kind in _VERSIONS else _CORE
-    said = {name: value for name, value in values.items() if value is not None}
-    return {"_producer": _PRODUCER, "_schemaURL": f"{base}/{kind}Facet"} | said
+    fields = {name: value for name, value in values.items() if value is not None}
+    return {"_producer": _PRODUCER, "_schemaURL": f"{base}/{kind}Facet"} | fields
 
 
 def _time(moment: datetime | None) -> str | None:

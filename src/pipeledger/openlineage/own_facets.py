@@ -24,7 +24,7 @@ _LARGEST_NUMBER = 1_000_000
 
 
 def facts_from(report: LineageReported, facet: Mapping[str, Any]) -> list[Event] | None:
-    """Return None if the facet does not say which run this is."""
+    """Rebuild the facts that an event was emitted from. Return None if the facet identifies no run."""
     pipeline, native_run_id = text(facet, "pipeline"), text(facet, "nativeRunId")
     orchestrator = choice(facet, "orchestrator", get_args(Orchestrator))
     if not (pipeline and native_run_id and orchestrator):
@@ -33,11 +33,8 @@ def facts_from(report: LineageReported, facet: Mapping[str, Any]) -> list[Event]
         PipelineId(pipeline), orchestrator, native_run_id, _number(facet, "execution"), text(facet, "source") or UNSET
     )
     status, native_status = choice(facet, "status", get_args(NodeStatus)), text(facet, "nativeStatus") or ""
-    started_at, reported_at, url = (
-        moment(facet, "startedAt"),
-        moment(facet, "reportedAt") or report.at,
-        text(facet, "url"),
-    )
+    started_at, reported_at = moment(facet, "startedAt"), moment(facet, "reportedAt") or report.at
+    url = text(facet, "url")
     failure = report.failure and failure_from_text(
         text(facet, "errorType") or "Error", report.failure.message, report.failure.stack_trace
     )

@@ -1,4 +1,4 @@
-"""An OpenLineage run, job or dataset event, of any version of the spec, as events of ours."""
+"""Translates OpenLineage run, job and dataset events, of any version of the spec, into pipeledger's events."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,7 +27,7 @@ from pipeledger.openlineage.own_facets import facts_from
 
 
 def translate(event: Any) -> list[Event]:
-    """Raise ValueError, with the field and the fix, for what is not an OpenLineage event."""
+    """Translate one event. Raise ValueError, with the field and the fix, if it is not valid."""
     if not isinstance(event, Mapping):
         raise ValueError("not an OpenLineage event. Each must be a JSON object.")
     if (time := moment(event, "eventTime")) is None:
@@ -82,9 +82,7 @@ def _run_event(event: Mapping[str, Any], job_name: str, time: datetime, detail: 
 
 def _run_id(holder: Any) -> str | None:
     run_id = at(holder, "run", "runId")
-    return (
-        str(run_id).strip().lower() or None if run_id is not None and not isinstance(run_id, Mapping | list) else None
-    )
+    return None if isinstance(run_id, Mapping | list | None) else str(run_id).strip().lower() or None
 
 
 def _ancestor(facet: Mapping[str, Any], own_id: str) -> Ancestor | None:
@@ -100,7 +98,7 @@ def _failure(facet: Mapping[str, Any]) -> Failure | None:
 
 
 def _error_type(message: str, trace: str | None, language: str | None) -> str:
-    """Python names the class in the last line of a trace, and the JVM in the first."""
+    """Find the exception's class, which Python puts in the last line of a trace and the JVM in the first."""
     lines = (trace or "").strip().splitlines()
     for line in (*(reversed(lines) if (language or "").lower() == "python" else lines), message):
         name = line[:300].partition(":")[0].rpartition(".")[2]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 
+from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import PipelineId, stable_id
@@ -17,7 +18,7 @@ from pipeledger.sheets.reading import Layout, Line, Table
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import load_pipelines, pipeline_columns
 from pipeledger.store.projects import load_projects
-from pipeledger.store.records import read_records_in, select_for
+from pipeledger.store.records import read_tuples_in
 from pipeledger.store.rows import Row, fetch_by, save
 from pipeledger.summaries.daily import load_days_between, update_days
 
@@ -52,26 +53,20 @@ class _Target:
 
 @dataclass(frozen=True)
 class _Run:
-    run_id: str
-    native_run_id: str
+    target: _Target
     native_key: str
     execution: int
-    run_end_at: datetime
-    pipeline_name: str
-    project: str
-    environment: str
 
 
 def read_bill(table: Table, source: str, decimal: str | None, date_order: str | None) -> Bill:
-    """Raise ConfigError if its amounts or dates could be read in two ways."""
+    """Prepare a table for import. Raise ConfigError if its amounts or dates are ambiguous."""
     by_day = [line for line in table.lines if "run" not in line.cells]
-    return Bill(
-        table, source, Amounts(table.lines, "amount", table.separator, decimal), Dates(by_day, "date", date_order)
-    )
+    amounts = Amounts(table.lines, "amount", table.separator, decimal)
+    return Bill(table, source, amounts, Dates(by_day, "date", date_order))
 
 
 def import_costs(connection: Connection, bill: Bill, within: Selection, now: datetime) -> Imported:
-    """Lines for one run or day add up, and their sum replaces what this source said of it before."""
+    """Store the sum of the lines for each run or day, replacing this source's earlier amount for it."""
     result, pipelines = Imported(), Pipelines(connection, within)
     runs = _runs(connection, filter(None, (line.text("run") for line in bill.table.lines)), within)
     charged: dict[_Target, list[tuple[Line, float]]] = defaultdict(list)
@@ -82,11 +77,10 @@ def import_costs(connection: Connection, bill: Bill, within: Selection, now: dat
             if (line.text("currency") or "USD").upper() not in ("USD", "$"):
                 raise ValueError(f"the currency is {line.text('currency')}. Convert it to USD.")
             amount = bill.amounts.read(line)
-            target = (
-                _run_of(line, runs, pipelines)
-                if "run" in line.cells
-                else _Target(pipelines.of(line), bill.dates.read(line), None)
-            )
+            if "run" in line.cells:
+                target = _run_of(line, runs, pipelines)
+            else:
+                target = _Target(pipelines.of(line), bill.dates.read(line), None)
             charged[target].append((line, amount))
         except ValueError as error:
             result.skipped.append(Skipped(line.place, str(error)))
@@ -115,12 +109,16 @@ def _is_a_total(line: Line) -> bool:
 
 def _runs(connection: Connection, ids: Iterable[str], within: Selection) -> dict[str, list[_Run]]:
     """Return runs by our id and by their orchestrator's, in lower case."""
-    query = select_for(_Run, tables.runs).where(*within.conditions(tables.runs))
+    pipeline = _RUN.pipeline_name, _RUN.project, _RUN.environment
+    run = _RUN.run_id, _RUN.native_run_id, _RUN.native_key, _RUN.execution, _RUN.run_end_at
+    query = select(*run, *pipeline).where(*within.conditions(tables.runs))
     spellings = {spelling for one in ids for spelling in (one, one.lower())}
     found = defaultdict(list)
     for column in (_RUN.run_id, _RUN.native_run_id):
-        for run in read_records_in(connection, _Run, query, column, spellings):
-            found[getattr(run, column.name).lower()].append(run)
+        rows = read_tuples_in(connection, query, column, spellings)
+        for run_id, native_id, native_key, execution, ended_at, *names in rows:
+            target = _Target(PipelineId(*names), ended_at.date(), run_id)
+            found[(run_id if column is _RUN.run_id else native_id).lower()].append(_Run(target, native_key, execution))
     return found
 
 
@@ -128,16 +126,13 @@ def _run_of(line: Line, runs: dict[str, list[_Run]], pipelines: Pipelines) -> _T
     typed = line.text("run") or ""
     found = runs.get(typed.lower(), [])
     if len({run.native_key for run in found}) > 1 and "pipeline" in line.cells:
-        found = [
-            run for run in found if PipelineId(run.pipeline_name, run.project, run.environment) == pipelines.of(line)
-        ]
+        found = [run for run in found if run.target.pipeline == pipelines.of(line)]
     if not found:
         raise ValueError(f'there is no run "{typed[:200]}".')
     if len({run.native_key for run in found}) > 1:
         raise ValueError(f'several pipelines have a run "{typed[:200]}". Add a pipeline column.')
     # A cleared run has several executions. The first stays the first, so a later import replaces this amount.
-    run = min(found, key=lambda one: one.execution)
-    return _Target(PipelineId(run.pipeline_name, run.project, run.environment), run.run_end_at.date(), run.run_id)
+    return min(found, key=lambda run: run.execution).target
 
 
 def _without_runs(connection: Connection, targets: list[_Target]) -> list[_Target]:
@@ -146,11 +141,8 @@ def _without_runs(connection: Connection, targets: list[_Target]) -> list[_Targe
     projects = load_projects(connection, [one.pipeline.scope for one in targets])
     dates = [one.day for one in targets]
     days = load_days_between(connection, {one.pipeline.key for one in targets}, min(dates), max(dates))
-    return [
-        one
-        for one in targets
-        if (one.pipeline.key, one.day) not in days or one.day < projects[one.pipeline.scope].kept_from("runs").date()
-    ]
+    kept_from = {one.pipeline: projects[one.pipeline.scope].kept_from("runs").date() for one in targets}
+    return [one for one in targets if (one.pipeline.key, one.day) not in days or one.day < kept_from[one.pipeline]]
 
 
 def _row(target: _Target, source: str, amounts: list[float]) -> Row:
