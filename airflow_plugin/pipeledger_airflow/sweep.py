@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 
+from pipeledger.common.dates import parse_datetime
 from pipeledger.delivery.channel import Channel
 from pipeledger.model.times import as_utc, utc_now
 from pipeledger_airflow import queries
@@ -119,7 +120,7 @@ class Sweep:
         if wanted is None or self._cursor.imported_down_to == 0:
             return
         try:
-            since = as_utc(datetime.fromisoformat(wanted))
+            since = as_utc(parse_datetime(wanted))
         except ValueError:
             problem = f'[pipeledger] import_since "{wanted}" is not a date. Write it like 2026-01-31.'
             channel.recorder.warn("airflow_import", problem)

@@ -25,7 +25,7 @@ def normalize_key(key: object) -> str:
     return re.sub(r"[\s_-]", "", str(key)).lower().replace("organiz", "organis")
 
 
-class Checker:
+class RequestValidator:
     def __init__(self, settings: Settings) -> None:
         self._redactor = Redactor(settings.file.redact)
         self._context = {"redactor": self._redactor, "preparer": Preparer(settings.scope, self._redactor)}

@@ -18,7 +18,7 @@ class Call:
     run: Callable[[Session, Any], Row | None]
     model: type[requests.Request]
     #: A registration may create the store, and takes every lock. A change locks one process.
-    kind: Literal["registration", "change", "question"]
+    kind: Literal["registration", "change", "read"]
     summary: str
 
 
@@ -59,7 +59,7 @@ CALLS = {
         (parameters.set_processing_mode, requests.SetProcessingMode, "Switch to bulk, historic or live loading."),
     ),
     **_calls(
-        "question",
+        "read",
         (transitions.task_status, requests.Step, "Give one task's status."),
         (status.get_status, requests.GetStatus, "Give the steps and rollup of a date or an execution."),
         (parameters.get_active_watermark, requests.Parameter, "Give the value of a watermark or flag."),

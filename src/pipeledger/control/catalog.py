@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeledger.config.document import Value, read_document
 from pipeledger.control import parameters, registry, requests
-from pipeledger.control.arguments import Checker, normalize_key
+from pipeledger.control.arguments import RequestValidator, normalize_key
 from pipeledger.control.session import Session
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.store.rows import Row
@@ -63,14 +63,14 @@ class ControlCatalog:
         return {kind: [entry.request.model_dump(mode="json") for entry in self.of_kind(kind)] for kind in _KINDS}
 
 
-def read_catalog(path: Path, checker: Checker) -> ControlCatalog:
+def read_catalog(path: Path, checker: RequestValidator) -> ControlCatalog:
     if not path.exists():
         raise ConfigError(f"{path}: no such file. Check the path.")
     document = read_document(path)
     return _CatalogParser(checker, document.place_of).catalog(_unwrap(document))
 
 
-def catalog_in(content: Mapping[str, Any], checker: Checker) -> ControlCatalog:
+def parse_catalog(content: Mapping[str, Any], checker: RequestValidator) -> ControlCatalog:
     def place_of(path: _Path) -> str:
         return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:] or "The body"
 
@@ -88,7 +88,7 @@ def register_catalog(session: Session, catalog: ControlCatalog) -> Row:
 
 
 class _CatalogParser:
-    def __init__(self, checker: Checker, place_of: Callable[[_Path], str]) -> None:
+    def __init__(self, checker: RequestValidator, place_of: Callable[[_Path], str]) -> None:
         self._checker = checker
         self._place_of = place_of
         self._entries: dict[tuple[object, ...], CatalogEntry] = {}

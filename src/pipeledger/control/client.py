@@ -10,7 +10,7 @@ from typing import Any
 
 from pipeledger.config.loading import load_settings
 from pipeledger.config.settings import Options
-from pipeledger.control.arguments import Checker
+from pipeledger.control.arguments import RequestValidator
 from pipeledger.control.calls import CALLS, REGISTER, Call, path_of
 from pipeledger.control.catalog import ControlCatalog, read_catalog
 from pipeledger.control.database import Database
@@ -29,7 +29,7 @@ class Client:
         is_server = scheme_of(settings.store_url) in ("http", "https")
         if settings.problem:
             logger.warning("pipeledger: Using the last valid config. %s", settings.problem)
-        self._checker = Checker(settings)
+        self._checker = RequestValidator(settings)
         self._store = HttpBackend(settings, Recorder(settings).describe) if is_server else Database(settings)
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Row:

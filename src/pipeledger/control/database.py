@@ -36,7 +36,7 @@ class Database:
             self._create_tables("migrate" if call is SETUP else "create")
             return self._backend.transact(work, None)
         try:
-            if call.kind == "question":
+            if call.kind == "read":
                 return self._backend.store.read(work)[0]
             process = (request.project_code, request.process_load)
             keys = [process_key(*process), *pipeline_keys(self._recorder.preparer, *process)]

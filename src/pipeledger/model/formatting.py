@@ -13,13 +13,13 @@ def minute(moment: datetime | None) -> str | None:
     return f"{moment:%Y-%m-%d %H:%M}" if moment else None
 
 
-def ago(moment: datetime | None, now: datetime) -> str | None:
+def ago(moment: datetime | None, now: datetime, past: str = "ago") -> str | None:
     if moment is None:
         return None
     distance = abs(now - moment)
     if distance >= timedelta(minutes=1):
         distance -= timedelta(seconds=distance.seconds % 60)
-    return f"{format_duration(distance)} ago" if moment <= now else f"in {format_duration(distance)}"
+    return f"{format_duration(distance)} {past}" if moment <= now else f"in {format_duration(distance)}"
 
 
 def elapsed(milliseconds: float | None) -> str | None:

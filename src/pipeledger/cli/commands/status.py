@@ -122,8 +122,7 @@ def _headline(noun: str, states: Sequence[str]) -> str:
 def _sla_cells(sla: SlaSummary | None, now: datetime) -> tuple[str | None, str | None]:
     if sla is None:
         return None, None
-    due = ago(sla.due_at, now)
-    return sla.promise, due.replace("ago", "late") if due and sla.state == "BREACHED" else due
+    return sla.promise, ago(sla.due_at, now, "late" if sla.state == "BREACHED" else "ago")
 
 
 def _reason(pipeline: PipelineStatus, now: datetime) -> str:

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from pipeledger.control import ETLMonitor
-from pipeledger.control.arguments import Checker
+from pipeledger.control.arguments import RequestValidator
 from pipeledger.control.calls import CALLS, REGISTER, Call, as_json, path_of
-from pipeledger.control.catalog import catalog_in
+from pipeledger.control.catalog import parse_catalog
 from pipeledger.control.database import Database
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.web.request_context import Context, RequestContext
@@ -37,9 +37,9 @@ async def _arguments(request: Request) -> dict[str, Any]:
 Arguments = Annotated[dict[str, Any], Depends(_arguments)]
 
 
-def _run_call(context: RequestContext, call: Call, check: Callable[[Checker], Any]) -> Response:
+def _run_call(context: RequestContext, call: Call, check: Callable[[RequestValidator], Any]) -> Response:
     try:
-        request = check(Checker(context.settings))
+        request = check(RequestValidator(context.settings))
     except ConfigError as error:
         raise HTTPException(422, str(error)) from None
     result = Database(context.settings, context.store).run(call, request, _USER)
@@ -53,7 +53,7 @@ def _add_route(name: str, call: Call) -> None:
     body = {"content": {"application/json": {"schema": call.model.model_json_schema()}}}
     path = path_of(name)
     router.post(path, name=name, description=call.summary, openapi_extra={"requestBody": body})(route)
-    if call.kind == "question":
+    if call.kind == "read":
         router.get(path, include_in_schema=False)(route)
 
 
@@ -64,7 +64,7 @@ for _name, _call in CALLS.items():
 @router.post(path_of("register"))
 def register(context: Context, content: Arguments) -> Response:
     """Register all that the body lists, in the shape of the YAML file, or on an error none of it."""
-    return _run_call(context, REGISTER, lambda checker: catalog_in(content, checker))
+    return _run_call(context, REGISTER, lambda checker: parse_catalog(content, checker))
 
 
 @router.post(path_of("generate_execution_id"))
