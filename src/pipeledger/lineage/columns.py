@@ -1,7 +1,7 @@
 """Walks the current edges between columns. Names match in any letter case, since tools differ in that."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from sqlalchemy import select, true
@@ -11,7 +11,7 @@ from pipeledger.lineage.graph import Direction, Edge
 from pipeledger.model.events import ALL_COLUMNS
 from pipeledger.model.results import LineageColumn
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch_in
+from pipeledger.store.records import read_records_in, select_for
 
 #: A dataset's key, and a column's name in lower case.
 Place = tuple[str, str]
@@ -36,6 +36,26 @@ class ColumnWalk:
     untraced: set[Place]
 
 
+@dataclass(frozen=True)
+class _ColumnEdge:
+    """A row of meta_column_edges, as seen from the start of a walk."""
+
+    edge_id: str
+    kind: str
+    near_key: str
+    near_column: str
+    #: None if the column's source could not be traced.
+    far_key: str | None
+    far_namespace: str
+    far_name: str
+    far_column: str
+    far_owner: str | None
+    far_state: str | None
+    pipeline_key: str | None
+    pipeline_name: str | None
+    node_name: str | None
+
+
 def walk_columns(
     connection: Connection,
     start: Place,
@@ -46,31 +66,34 @@ def walk_columns(
     may_see: Callable[[str], bool] = lambda key: True,
 ) -> ColumnWalk:
     near, far = ("downstream", "upstream")[:: 1 if direction == "upstream" else -1]
+    ends = {f"near_{part}": _EDGE[f"{near}_{part}"] for part in ("key", "column")}
+    ends |= {f"far_{part}": _EDGE[f"{far}_{part}"] for part in ("key", "namespace", "name", "column")}
     query = (
-        select(tables.column_edges, _DATASET.owner, _DATASET.state)
-        .outerjoin_from(tables.column_edges, tables.datasets, _DATASET.dataset_key == _EDGE[f"{far}_key"])
+        select_for(_ColumnEdge, tables.column_edges, far_owner=_DATASET.owner, far_state=_DATASET.state, **ends)
+        .outerjoin_from(tables.column_edges, tables.datasets, _DATASET.dataset_key == ends["far_key"])
         .where(_EDGE.is_current == true(), *([] if indirect else [_EDGE.kind != "indirect"]))
     )
-    loaded: dict[str, dict[str, list[Row]]] = {}
+    loaded: dict[str, dict[str, list[_ColumnEdge]]] = {}
     reached: dict[Place, LineageColumn] = {}
     result = ColumnWalk([], [], set())
     frontier, level = [start], 0
     while frontier and level != depth:
         level, unread = level + 1, {key for key, _ in frontier} - loaded.keys()
         loaded |= {key: defaultdict(list) for key in unread}
-        for row in fetch_in(connection, query, _EDGE[f"{near}_key"], unread):
-            loaded[row[f"{near}_key"]][row[f"{near}_column"].lower()].append(row)
+        for row in read_records_in(connection, _ColumnEdge, query, ends["near_key"], unread):
+            loaded[row.near_key][row.near_column.lower()].append(row)
         found = []
-        for place, row in ((one, edge) for one in frontier for edge in _edges_at(loaded[one[0]], one[1])):
-            key, column = row[f"{far}_key"], row[f"{far}_column"]
-            if key is None:
+        for place, row in ((place, row) for place in frontier for row in _edges_at(loaded[place[0]], place[1])):
+            if row.far_key is None:
                 result.untraced.add(place)
-            elif may_see(key) and row["state"] != "retired":
-                edge = Edge(*(row[name] for name in Edge.__dataclass_fields__))
-                result.steps.append(ColumnStep(place, other := (key, column.lower()), row["kind"], edge))
+            elif may_see(row.far_key) and row.far_state != "retired":
+                keys = (row.far_key, row.near_key) if direction == "upstream" else (row.near_key, row.far_key)
+                edge = Edge(*keys, row.pipeline_key, row.pipeline_name, row.node_name)
+                other = row.far_key, row.far_column.lower()
+                result.steps.append(ColumnStep(place, other, row.kind, edge))
                 if other not in reached:
-                    names = row[f"{far}_namespace"], row[f"{far}_name"], column
-                    reached[other] = LineageColumn(*names, level, key, row["owner"], row["kind"])
+                    names = row.far_namespace, row.far_name, row.far_column
+                    reached[other] = LineageColumn(*names, level, row.far_key, row.far_owner, row.kind)
                     found.append(other)
         frontier = [place for place in found if place != start]
     result.columns.extend(sorted(reached.values(), key=lambda one: (one.depth, one.name, one.column, one.namespace)))
@@ -86,7 +109,6 @@ def columns_of(connection: Connection, key: str) -> list[str]:
     return sorted(names.values())
 
 
-def _edges_at(by_column: dict[str, list[Row]], column: str) -> Iterator[Row]:
+def _edges_at(by_column: dict[str, list[_ColumnEdge]], column: str) -> list[_ColumnEdge]:
     columns = list(by_column) if column == ALL_COLUMNS else [column, ALL_COLUMNS]
-    rows = (row for name in columns for row in by_column.get(name, ()))
-    return iter(sorted(rows, key=lambda row: (row["kind"], row["edge_id"])))
+    return sorted((row for name in columns for row in by_column.get(name, ())), key=lambda row: (row.kind, row.edge_id))

@@ -4,13 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import select, true
+from sqlalchemy import true
 from sqlalchemy.engine import Connection
 
-from pipeledger.common.batching import chunks
 from pipeledger.model.results import LineageDataset
 from pipeledger.store import tables
-from pipeledger.store.rows import narrowed
+from pipeledger.store.records import read_tuples_in, select_for
 
 Direction = Literal["upstream", "downstream"]
 
@@ -47,28 +46,22 @@ def walk(
 ) -> Walk:
     near, far = (_EDGE.downstream_key, _EDGE.upstream_key)[:: 1 if direction == "upstream" else -1]
     query = (
-        select(
-            *(_EDGE[name] for name in Edge.__dataclass_fields__),
-            _DATASET.namespace,
-            _DATASET.dataset_name,
-            _DATASET.owner,
-        )
+        select_for(Edge, tables.edges)
+        .add_columns(_DATASET.namespace, _DATASET.dataset_name, _DATASET.owner)
         .join_from(tables.edges, tables.datasets, _DATASET.dataset_key == far)
         .where(_EDGE.is_current == true(), _DATASET.state != "retired")
     )
-    among = narrowed(query, near)
     reached: dict[str, LineageDataset] = {}
     edges = []
     frontier, level = list(keys), 0
     while frontier and level != depth:
         level, found = level + 1, []
-        for chunk in chunks(frontier):
-            for *ends, namespace, name, owner in connection.execute(among, {"wanted": chunk}).all():
-                edge = Edge(*ends)
-                if may_see(key := edge.upstream_key if direction == "upstream" else edge.downstream_key):
-                    edges.append(edge)
-                    if key not in reached:
-                        reached[key] = LineageDataset(namespace, name, level, key, owner)
-                        found.append(key)
+        for *ends, namespace, name, owner in read_tuples_in(connection, query, near, frontier):
+            edge = Edge(*ends)
+            if may_see(key := edge.upstream_key if direction == "upstream" else edge.downstream_key):
+                edges.append(edge)
+                if key not in reached:
+                    reached[key] = LineageDataset(namespace, name, level, key, owner)
+                    found.append(key)
         frontier = [key for key in found if key not in keys]
     return Walk(sorted(reached.values(), key=lambda one: (one.depth, one.name, one.namespace)), edges)

@@ -10,9 +10,9 @@ from pipeledger.model.errors import ConfigError, UnknownNameError, did_you_mean
 from pipeledger.model.ids import DatasetId
 from pipeledger.rules.dataset_identity import closest, tails_for
 from pipeledger.store import tables
-from pipeledger.store.datasets.names import look_up, name_in, tail_key
+from pipeledger.store.datasets.names import look_up, tail_key
 from pipeledger.store.projects import load_dataset_rules
-from pipeledger.store.rows import fetch_in
+from pipeledger.store.records import read_records_in
 
 _NAME = tables.dataset_names.c
 _MOST_CANDIDATES = 20
@@ -28,11 +28,8 @@ class DatasetMatch:
 
 def find_dataset(connection: Connection, typed: str, environment: str | None) -> DatasetMatch:
     """Take a URI, a name or a unique dotted suffix of any of a dataset's names. None is every environment."""
-    environments = (
-        [environment]
-        if environment
-        else connection.execute(select(tables.datasets.c.environment).distinct()).scalars().all()
-    )
+    every_environment = select(tables.datasets.c.environment).distinct()
+    environments = [environment] if environment else connection.execute(every_environment).scalars().all()
     found = {(where, one) for where in environments for one in _candidates(connection, typed.strip(), where)}
     if len(found) == 1:
         return found.pop()[1]
@@ -53,8 +50,8 @@ def find_dataset(connection: Connection, typed: str, environment: str | None) ->
 
 def _candidates(connection: Connection, typed: str, environment: str) -> set[DatasetMatch]:
     tails = [tail_key(environment, tail) for tail in tails_for(typed)]
-    rows = fetch_in(connection, select(tables.dataset_names), _NAME.tail_key, tails)
-    names = closest(typed, map(name_in, rows))
+    query = select(_NAME.namespace, _NAME.dataset_name)
+    names = closest(typed, read_records_in(connection, DatasetId, query, _NAME.tail_key, tails))
     if not names:  # a dated path that has not been written yet
         claimants = load_dataset_rules(connection, environment).claimants(parse_dataset(typed))
         return {

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.store.rows import fetch_in
+from pipeledger.store.rows import execute_in
 
 _Record = TypeVar("_Record")
 
@@ -41,7 +41,7 @@ def read_records_in(
 
 def read_tuples_in(connection: Connection, query: Any, column: Any, values: Iterable[Any]) -> list[tuple[Any, ...]]:
     """Run a query for the rows whose column is among the values, however many those are."""
-    return [tuple(row.values()) for row in fetch_in(connection, query, column, values)]
+    return [tuple(row) for result in execute_in(connection, query, column, values) for row in result.all()]
 
 
 def contains(column: Any, text: str) -> Any:

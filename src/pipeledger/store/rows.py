@@ -1,6 +1,6 @@
 """Reads and writes in sets. The caller holds the locks, so plain deletes and inserts are safe."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -14,11 +14,7 @@ _BULK = 50
 
 
 def fetch(connection: Connection, query: Any, **parameters: Any) -> list[Row]:
-    result = connection.execute(query, parameters)
-    if not (rows := result.all()):
-        return []
-    names = list(map(str, result.keys()))
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    return _as_dicts(connection.execute(query, parameters))
 
 
 @cache
@@ -28,11 +24,24 @@ def whole(table: Table) -> Any:
 
 
 def fetch_in(connection: Connection, query: Any, column: Any, values: Iterable[Any], **parameters: Any) -> list[Row]:
-    rows = []
+    return [row for result in execute_in(connection, query, column, values, **parameters) for row in _as_dicts(result)]
+
+
+def execute_in(
+    connection: Connection, query: Any, column: Any, values: Iterable[Any], **parameters: Any
+) -> Iterator[Any]:
+    """Run a query for the rows whose column is among the values, and yield a result for each chunk of them."""
     for chunk in chunks(values):
-        statement = narrowed(query, column, len(chunk) == 1)
-        rows += fetch(connection, statement, wanted=chunk[0] if len(chunk) == 1 else chunk, **parameters)
-    return rows
+        is_one = len(chunk) == 1
+        wanted = chunk[0] if is_one else chunk
+        yield connection.execute(narrowed(query, column, is_one), {"wanted": wanted, **parameters})
+
+
+def _as_dicts(result: Any) -> list[Row]:
+    if not (rows := result.all()):
+        return []
+    names = list(map(str, result.keys()))
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 @lru_cache(maxsize=256)
