@@ -64,9 +64,8 @@ def _store(settings: Settings) -> Iterator[Check]:
             if path and not (_is_writable(path) and _is_writable(path.parent)):
                 yield Check("store", "FAIL", f"{path} cannot be written by this user.")
             elif store.revision() is None:
-                yield Check(
-                    "store", "WARN", f"There is no ledger at {store.label} yet. The first recorded run creates it."
-                )
+                message = f"There is no ledger at {store.label} yet. The first recorded run creates it."
+                yield Check("store", "WARN", message)
             else:
                 found = store.read(lambda connection: list(_contents(connection, settings)))
                 yield Check("store", "OK", f"{store.label} answers, and its tables are up to date.")
@@ -137,11 +136,8 @@ def _plugins() -> Iterator[Check]:
     elif airflow and "pipeledger" not in metadata.entry_points(group="airflow.plugins").names:
         yield Check("airflow", "FAIL", "The plugin's entry point is missing. Install pipeledger with pip.")
     elif airflow:
-        yield Check(
-            "airflow",
-            "OK",
-            f"Airflow {airflow} loads the plugin. Settings in its [pipeledger] section are not checked here.",
-        )
+        message = f"Airflow {airflow} loads the plugin. Settings in its [pipeledger] section are not checked here."
+        yield Check("airflow", "OK", message)
     if dagster:
         yield Check("dagster", "OK", f"Dagster {dagster} is installed. pipeledger_definitions() records its runs.")
     if not (airflow or dagster):

@@ -47,6 +47,7 @@ def _post(recorder: Recorder, orchestrator: str) -> bool:
     if load_driver(settings.store_url) is None:
         return False
     source = stable_id("source", scope.project, scope.environment, scope.source_of(orchestrator))
+    inbox = inbox_key(scope.project_id)
     while files := recorder.spool.files()[:_BATCH_FILES]:
         taken, content = [], b""
         for path in files:
@@ -57,9 +58,7 @@ def _post(recorder: Recorder, orchestrator: str) -> bool:
         # Only a damaged file holds anything else, and the full way sets that aside.
         if not content.isascii() or b"\0" in content:
             return False
-        if content and not insert_batch(
-            settings.store_url, settings.file.schema, inbox_key(scope.project_id), source, content.decode()
-        ):
+        if content and not insert_batch(settings.store_url, settings.file.schema, inbox, source, content.decode()):
             return False
         recorder.spool.remove(taken)
     return not recorder.spool.dropped()

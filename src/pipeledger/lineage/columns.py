@@ -83,7 +83,7 @@ def walk_columns(
         for row in read_records_in(connection, _ColumnEdge, query, ends["near_key"], unread):
             loaded[row.near_key][row.near_column.lower()].append(row)
         found = []
-        for place, row in ((place, row) for place in frontier for row in _edges_at(loaded[place[0]], place[1])):
+        for place, row in ((at, edge) for at in frontier for edge in _edges_at(loaded[at[0]], at[1])):
             if row.far_key is None:
                 result.untraced.add(place)
             elif may_see(row.far_key) and row.far_state != "retired":

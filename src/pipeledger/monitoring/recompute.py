@@ -49,9 +49,8 @@ def rebuild(
     health.update_health(connection, keys, pipelines, [], keys, now)
     update_slas(connection, follow_declarations(connection, keys, now), now)
     invalidate_history(connection, keys, max(since, EPOCH.date()))
-    return RebuildResult(
-        len(runs), guard.mark_recomputed(connection, [run.run_id for run in runs], claim_lifetime, now)
-    )
+    live_claims = guard.mark_recomputed(connection, [run.run_id for run in runs], claim_lifetime, now)
+    return RebuildResult(len(runs), live_claims)
 
 
 def verify(connection: Connection, keys: Collection[str], now: datetime) -> list[Difference]:
@@ -118,9 +117,8 @@ def _reprice(connection: Connection, runs: list[RunFigures], projects: Mapping[s
     rates = {key: project.config.cost_per_compute_hour for key, project in projects.items()}
     priced = [replace(run, estimated_cost=estimate_cost(run.duration_ms, rates[run.pipeline_key])) for run in runs]
     changed = (run for run, before in zip(priced, runs, strict=True) if run != before)
-    update(
-        connection, tables.runs, [{"run_id": run.run_id, "estimated_cost_usd": run.estimated_cost} for run in changed]
-    )
+    rows = [{"run_id": run.run_id, "estimated_cost_usd": run.estimated_cost} for run in changed]
+    update(connection, tables.runs, rows)
     return priced
 
 

@@ -56,9 +56,8 @@ class AlertFilter:
 def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: AlertFilter) -> list[AlertRecord]:
     """Return the open ones first, and among equals the newest."""
     alert = _ALERTS.c
-    query = select_for(AlertRecord, _ALERTS, delivery=alert.routing, delivery_error=null()).where(
-        *within.conditions(_ALERTS, "subject_key")
-    )
+    query = select_for(AlertRecord, _ALERTS, delivery=alert.routing, delivery_error=null())
+    query = query.where(*within.conditions(_ALERTS, "subject_key"))
     if wanted.is_open is not None:
         query = query.where(alert.resolved_at.is_(None) if wanted.is_open else alert.resolved_at.is_not(None))
     if wanted.kind:
@@ -71,9 +70,8 @@ def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: 
         query = query.where(alert.alert_id.in_(wanted.alert_ids))
     if wanted.search:
         query = query.where(or_(*(contains(column, wanted.search) for column in (alert.subject, alert.owner))))
-    ordered = query.order_by(
-        case((alert.resolved_at.is_(None), 0), else_=1), alert.opened_at.desc(), alert.subject, alert.alert_id
-    )
+    open_first = case((alert.resolved_at.is_(None), 0), else_=1)
+    ordered = query.order_by(open_first, alert.opened_at.desc(), alert.subject, alert.alert_id)
     alerts = _with_deliveries(connection, read_records(connection, AlertRecord, ordered, part))
     return list(map(_without_others, alerts)) if within.is_limited else alerts
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
+from pipeledger.store.records import count_rows
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,6 @@ def read_contents(connection: Connection, allowed: Selection, within: Selection)
     is_open = (tables.alerts.c.resolved_at.is_(None), *within.conditions(tables.alerts, "subject_key"))
     return Contents(
         sorted((project, environment) for project, environment in connection.execute(scopes.distinct())),
-        connection.execute(select(func.count()).select_from(tables.alerts).where(*is_open)).scalar_one(),
+        count_rows(connection, tables.alerts, *is_open),
         not allowed.is_limited and connection.execute(select(tables.etl_processes).limit(1)).first() is not None,
     )

@@ -83,14 +83,12 @@ def dataset_statuses(
     query = query.where(*within.across_projects().conditions(tables.datasets, "dataset_key"))
     if keys is not None:
         query = query.where(is_among(dataset.dataset_key, keys))
-    standings = []
+    statuses = []
     for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):
         kind, owner, label, anomaly_at = rest
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
-        standings.append(
-            DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at)
-        )
-    return sorted(standings, key=lambda one: (_RANKS[one.state], one.dataset_name, one.dataset_key))
+        statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
+    return sorted(statuses, key=lambda one: (_RANKS[one.state], one.dataset_name, one.dataset_key))
 
 
 def list_loads(connection: Connection, key: str, part: Slice) -> list[Load]:
@@ -129,15 +127,12 @@ def schema_history(connection: Connection, key: str) -> list[SchemaVersion]:
 def datasets_of_pipeline(connection: Connection, key: str) -> tuple[set[str], set[str]]:
     """Return the keys of what it reads and of what it writes."""
     edge, write, health = tables.edges.c, tables.dataset_metrics.c, tables.health.c
-    edges = connection.execute(
-        select(edge.upstream_key, edge.downstream_key).where(edge.pipeline_key == key, edge.is_current == true())
-    ).all()
+    own = select(edge.upstream_key, edge.downstream_key).where(edge.pipeline_key == key, edge.is_current == true())
+    edges = connection.execute(own).all()
     last_run = select(health.latest_run_id).where(health.pipeline_key == key).scalar_subquery()
-    written = {
-        *connection.execute(select(write.dataset_key).where(write.run_id == last_run)).scalars(),
-        *(one[1] for one in edges),
-    }
-    return {one[0] for one in edges} - written, written
+    written = set(connection.execute(select(write.dataset_key).where(write.run_id == last_run)).scalars())
+    written.update(downstream for _, downstream in edges)
+    return {upstream for upstream, _ in edges} - written, written
 
 
 def _state(sla_state: str | None, updated_at: datetime | None, anomaly_at: datetime | None, now: datetime) -> str:

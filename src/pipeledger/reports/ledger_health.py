@@ -14,6 +14,7 @@ from pipeledger.recorder.spool import Spool
 from pipeledger.reports.selection import Selection
 from pipeledger.store import heartbeats, projects, tables
 from pipeledger.store.mutes import EVERYTHING, load_mutes
+from pipeledger.store.records import count_rows
 from pipeledger.store.slas.subjects import BOTH
 
 #: Ticks further apart than this have stopped.
@@ -101,28 +102,18 @@ def _mute_notes(connection: Connection, now: datetime) -> Iterator[Notice]:
 def _alert_notes(connection: Connection, within: Selection, now: datetime) -> Iterator[Notice]:
     alert, delivery = tables.alerts.c, tables.deliveries.c
     ours = within.conditions(tables.alerts, "subject_key")
-    unrouted = (
-        select(func.count())
-        .select_from(tables.alerts)
-        .where(alert.routing == "unrouted", alert.resolved_at.is_(None), *ours)
-    )
-    if count := connection.execute(unrouted).scalar_one():
+    is_open = alert.resolved_at.is_(None)
+    if count := count_rows(connection, tables.alerts, alert.routing == "unrouted", is_open, *ours):
         yield Notice(
             "alerts",
             f"Nobody has been told of {counted(count, 'unrouted alert')}. "
             "Add a route under alerts.routes, in the config of the process that ticks.",
         )
-    shadowed = (
-        select(func.count())
-        .select_from(tables.alerts)
-        .where(alert.routing == "shadow", alert.resolved_at.is_(None), *ours)
-    )
-    if count := connection.execute(shadowed).scalar_one():
+    if count := count_rows(connection, tables.alerts, alert.routing == "shadow", is_open, *ours):
         yield Notice("alerts", f"alerts.shadow is on, so nobody has been told of {counted(count, 'open alert')}.")
-    is_stuck = (delivery.status == "pending") & (
-        delivery.last_error.is_not(None) | (delivery.next_attempt_at < now - _SENDING)
-    )
-    was_given_up = (delivery.status == "abandoned") & alert.resolved_at.is_(None)
+    is_delayed = delivery.last_error.is_not(None) | (delivery.next_attempt_at < now - _SENDING)
+    is_stuck = (delivery.status == "pending") & is_delayed
+    was_given_up = (delivery.status == "abandoned") & is_open
     undelivered = (
         select(delivery.destination, func.count(), func.max(delivery.last_error))
         .join_from(tables.deliveries, tables.alerts, alert.alert_id == delivery.alert_id)
@@ -140,7 +131,7 @@ def _error_notes(connection: Connection, within: Selection, now: datetime) -> It
     recent = [error.timestamp >= now - _RECENT, *within.conditions(tables.own_errors)]
     newest = select(error.timestamp, error.component, error.error_message).where(*recent)
     if row := connection.execute(newest.order_by(error.timestamp.desc()).limit(1)).first():
-        count = connection.execute(select(func.count()).select_from(tables.own_errors).where(*recent)).scalar_one()
+        count = count_rows(connection, tables.own_errors, *recent)
         yield Notice(
             "errors",
             f"pipeledger itself had {counted(count, 'error')} in the last day (see meta_observability_errors). "

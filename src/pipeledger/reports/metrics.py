@@ -10,6 +10,7 @@ from pipeledger.reports.pipelines import state_by_clock
 from pipeledger.reports.selection import Selection
 from pipeledger.rules.incidents.routing import ALERT_KINDS
 from pipeledger.store import heartbeats, tables
+from pipeledger.store.records import count_rows
 from pipeledger.store.slas.subjects import BOTH
 
 
@@ -42,42 +43,29 @@ class Metrics:
 def read_metrics(connection: Connection, within: Selection, now: datetime) -> Metrics:
     health, alert = tables.health.c, tables.alerts.c
     totals = (
-        select(
-            health.project,
-            health.environment,
-            health.pipeline_name,
-            health.total_successes,
-            health.total_failures,
-            health.last_success_at,
-        )
+        select(health.project, health.environment, health.pipeline_name)
+        .add_columns(health.total_successes, health.total_failures, health.last_success_at)
         .join_from(tables.health, tables.pipelines, tables.pipelines.c.pipeline_key == health.pipeline_key)
         .where(tables.pipelines.c.state != "retired", *within.conditions(tables.health))
     )
     slas = []
     for kind in BOTH:
         status = kind.status.c
-        names = (
-            status.project,
-            status.environment,
-            literal(kind.type),
-            status.get("namespace", literal("")),
-            status[f"{kind.type}_name"],
-        )
-        rows = connection.execute(
-            select(*names, status.state, status.due_at).where(*within.conditions(kind.status, kind.key))
-        )
+        namespace = status.get("namespace", literal(""))
+        names = status.project, status.environment, literal(kind.type), namespace, status[f"{kind.type}_name"]
+        query = select(*names, status.state, status.due_at).where(*within.conditions(kind.status, kind.key))
+        rows = connection.execute(query)
         slas += [SlaMetrics(tuple(row[:5]), state_by_clock(row.state, row.due_at, now), row.due_at) for row in rows]
     by_kind = (
         select(alert.kind, func.count())
         .where(alert.resolved_at.is_(None), *within.conditions(tables.alerts))
         .group_by(alert.kind)
     )
-    pending = select(func.count()).select_from(tables.deliveries).where(tables.deliveries.c.status == "pending")
     tick = heartbeats.last_tick(connection)
     return Metrics(
         [PipelineMetrics(tuple(row[:3]), *row[3:]) for row in connection.execute(totals)],
         slas,
         dict.fromkeys(ALERT_KINDS, 0) | {row[0]: row[1] for row in connection.execute(by_kind)},
-        connection.execute(pending).scalar_one(),
+        count_rows(connection, tables.deliveries, tables.deliveries.c.status == "pending"),
         tick.at if tick else None,
     )

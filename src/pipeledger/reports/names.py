@@ -1,6 +1,7 @@
 """Finds the pipeline or dataset that somebody named."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TypeVar
 
 from sqlalchemy import select
@@ -35,12 +36,9 @@ def find_subject(
         return find_dataset(connection, rest, within.environment)
     found: list[PipelineId | DatasetMatch] = []
     errors = []
-    for find in (
-        lambda: find_pipeline(connection, name, within),
-        lambda: find_dataset(connection, name, within.environment),
-    ):
+    for find in (partial(find_pipeline, within=within), partial(find_dataset, environment=within.environment)):
         try:
-            found.append(find())
+            found.append(find(connection, name))
         except ConfigError as error:
             errors.append(error)
     found = [one for one in found if one.name == name] or found

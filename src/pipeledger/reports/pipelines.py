@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.events import CANCELLED
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
-from pipeledger.store.records import read_records
+from pipeledger.store.records import count_rows, read_records
 from pipeledger.store.slas.subjects import DATASETS, PIPELINES
 from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
 from pipeledger.store.views.parts import CRITICALITY, LAST_RUN_AT, OWNER, with_context, with_latest_run
@@ -103,8 +103,7 @@ def pipeline_statuses(connection: Connection, within: Selection, now: datetime) 
 
 def count_dataset_slas(connection: Connection, within: Selection) -> int:
     table = tables.dataset_freshness
-    query = select(func.count()).select_from(table).where(*within.conditions(table, "dataset_key"))
-    return connection.execute(query).scalar_one()
+    return count_rows(connection, table, *within.conditions(table, "dataset_key"))
 
 
 def dataset_slas(connection: Connection, within: Selection, now: datetime, *, skip_met: bool) -> list[DatasetSla]:
@@ -116,10 +115,8 @@ def dataset_slas(connection: Connection, within: Selection, now: datetime, *, sk
     statuses = []
     for *columns, namespace, name, owner in connection.execute(query):
         sla = _sla_summary(verdict := StoredVerdict(*columns), now)
-        state = "OK" if sla.state == "MET" else sla.state
-        statuses.append(
-            DatasetSla(verdict.key, verdict.project, verdict.environment, namespace, name, owner, state, sla)
-        )
+        identity = verdict.key, verdict.project, verdict.environment, namespace, name
+        statuses.append(DatasetSla(*identity, owner, "OK" if sla.state == "MET" else sla.state, sla))
     return sorted(statuses, key=lambda one: (*_urgency(one.state, None, one.sla), one.dataset_name))
 
 

@@ -7,13 +7,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
 from pipeledger.reports.ledger_health import Notice, config_notes, spool_notes, store_notes
-from pipeledger.reports.pipelines import (
-    DatasetSla,
-    PipelineStatus,
-    count_dataset_slas,
-    dataset_slas,
-    pipeline_statuses,
-)
+from pipeledger.reports.pipelines import DatasetSla, PipelineStatus, count_dataset_slas, dataset_slas, pipeline_statuses
 from pipeledger.reports.selection import Selection
 from pipeledger.store import heartbeats
 
@@ -32,16 +26,10 @@ def read_status(
     connection: Connection, settings: Settings, within: Selection, now: datetime, *, skip_met: bool = False
 ) -> Status:
     """With `skip_met`, datasets whose SLA is met are left out. There may be many thousands."""
-    pipelines, datasets = (
-        pipeline_statuses(connection, within, now),
-        dataset_slas(connection, within, now, skip_met=skip_met),
-    )
-    notes = store_notes(
-        connection,
-        within,
-        now,
-        has_slas=any(one.sla for one in pipelines) or count_dataset_slas(connection, within) > 0,
-    )
+    pipelines = pipeline_statuses(connection, within, now)
+    datasets = dataset_slas(connection, within, now, skip_met=skip_met)
+    has_slas = any(pipeline.sla for pipeline in pipelines) or count_dataset_slas(connection, within) > 0
+    notes = store_notes(connection, within, now, has_slas=has_slas)
     notes += spool_notes(settings) + config_notes(connection, settings)
     tick = heartbeats.last_tick(connection)
     return Status(now, tick.at if tick else None, pipelines, datasets, notes)

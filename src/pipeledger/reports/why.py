@@ -73,10 +73,8 @@ def explain(connection: Connection, key: str, now: datetime) -> Explanation:
 def explain_within(connection: Connection, within: Selection, key: str, now: datetime) -> Explanation | None:
     """Return None if the answer would name something outside the selection."""
     found = explain(connection, key, now)
-    is_visible = all(
-        (within.has_dataset if one.type == "dataset" else within.has_pipeline)(one.key) for one in found.path
-    )
-    return found if is_visible else None
+    visible = ((within.has_dataset if step.type == "dataset" else within.has_pipeline)(step.key) for step in found.path)
+    return found if all(visible) else None
 
 
 def _is_overdue(cause: Cause, now: datetime) -> bool:
@@ -94,13 +92,8 @@ def _first(late: Cause | None, anomalous: Cause | None) -> Cause | None:
     anomaly, failed_at = anomalous.path[0].anomaly, late.path[0].broken_since
     if not (anomaly and failed_at and anomaly.at <= failed_at):
         return late
-    return Cause(
-        anomalous.keys + late.keys[1:],
-        anomalous.path + late.path[1:],
-        anomalous.fault,
-        f"{anomalous.text} {late.text}",
-        True,
-    )
+    keys, path = anomalous.keys + late.keys[1:], anomalous.path + late.path[1:]
+    return Cause(keys, path, anomalous.fault, f"{anomalous.text} {late.text}", is_broken=True)
 
 
 def _owner(diagnosis: Diagnosis, key: str) -> str | None:

@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Literal, TypeVar
 
 from sqlalchemy import column, event, exc, inspect, select, table
@@ -68,7 +69,7 @@ class Store:
         if is_behind and self._access != "migrate":
             raise StoreUnavailableError(f"The store {self.label} has older tables. Run: pipeledger db upgrade")
         if revision is None or is_behind:
-            self._transact(self._begin_migration, self._migrate, deadline=None)
+            self._transact(partial(self._dialect.begin_migration, schema=self._schema), self._migrate, deadline=None)
         self._is_checked = True
 
     def revision(self) -> str | None:
@@ -87,9 +88,6 @@ class Store:
         versions = table(VERSION_TABLE, column("version_num"), schema=self._schema)
         revision: str | None = connection.execute(select(versions.c.version_num)).scalar()
         return revision
-
-    def _begin_migration(self, connection: Connection) -> None:
-        self._dialect.begin_migration(connection, self._schema)
 
     def _migrate(self, connection: Connection) -> None:
         # Alembic is slow to import, and a caller who waits must not take that time for a silent store.

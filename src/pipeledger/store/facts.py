@@ -108,9 +108,8 @@ def _of(kind: type[_Kind], events: Iterable[Event]) -> list[_Kind]:
 
 def _scopes(events: Sequence[Event]) -> set[ProjectId]:
     scoped = [one for one in events if isinstance(one, OwnError | PipelinesListed | DatasetReported)]
-    return {(one.project, one.environment) for one in scoped} | {
-        pipeline.scope for event in events if (pipeline := pipeline_of(event))
-    }
+    of_pipelines = {pipeline.scope for event in events if (pipeline := pipeline_of(event))}
+    return {(one.project, one.environment) for one in scoped} | of_pipelines
 
 
 def _pipelines(events: Iterable[Event]) -> set[PipelineId]:

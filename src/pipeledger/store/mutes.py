@@ -1,6 +1,6 @@
 """meta_mutes: times in which the alerts of some subjects are held back."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
 from uuid import uuid4
@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
+from pipeledger.store.records import read_records, select_for
 from pipeledger.store.rows import delete_in, fetch, insert, save
 from pipeledger.store.slas.subjects import BOTH
 from pipeledger.store.slas.terms import invalidate_history
@@ -41,17 +42,16 @@ class Mute:
 
 def load_mutes(connection: Connection, since: datetime) -> list[Mute]:
     """Return the mutes that end after this time, in the order of their starts."""
-    query = select(*(_TABLE.c[field.name] for field in fields(Mute))).where(_TABLE.c.ends_at > since)
-    return [Mute(**row) for row in fetch(connection, query.order_by(_TABLE.c.starts_at))]
+    query = select_for(Mute, _TABLE).where(_TABLE.c.ends_at > since).order_by(_TABLE.c.starts_at)
+    return read_records(connection, Mute, query)
 
 
 def add_mute(connection: Connection, mute: Mute, now: datetime) -> None:
     insert(connection, _TABLE, [asdict(mute) | {"mute_id": str(uuid4()), "created_at": now}])
     if mute.is_excused and mute.starts_at < now:
-        terms = fetch(connection, select(tables.sla_terms))
-        keys = {
-            term["subject_key"] for term in terms if mute.covers(term["subject"], term["project"], term["environment"])
-        }
+        term = tables.sla_terms.c
+        terms = connection.execute(select(term.subject_key, term.subject, term.project, term.environment))
+        keys = {key for key, *subject in terms if mute.covers(*subject)}
         invalidate_history(connection, keys, mute.starts_at.date())
 
 

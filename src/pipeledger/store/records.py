@@ -44,6 +44,10 @@ def read_tuples_in(connection: Connection, query: Any, column: Any, values: Iter
     return [tuple(row) for result in execute_in(connection, query, column, values) for row in result.all()]
 
 
+def count_rows(connection: Connection, table: Any, *conditions: Any) -> int:
+    return connection.execute(select(func.count()).select_from(table).where(*conditions)).scalar_one()
+
+
 def contains(column: Any, text: str) -> Any:
     """Match part of a column in any letter case, with % and _ as themselves."""
     return func.lower(column).contains(text.lower(), autoescape=True)

@@ -19,6 +19,7 @@ from pipeledger.store import tables
 from pipeledger.store.database import Store
 from pipeledger.store.datasets.current_edges import EDGE_TABLES
 from pipeledger.store.projects import Project, ProjectId, all_projects, load_projects, project_key
+from pipeledger.store.records import count_rows
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, save
 from pipeledger.store.slas.pipeline_refreshes import last_refreshes, last_runs
 
@@ -90,10 +91,7 @@ def _expired(project: ProjectId, horizons: dict[str, date], now: datetime) -> di
 
 
 def _count(expired: dict[Any, Any], connection: Connection) -> dict[str, int]:
-    return {
-        table.name: connection.execute(select(func.count()).select_from(table).where(condition)).scalar_one()
-        for table, condition in expired.items()
-    }
+    return {table.name: count_rows(connection, table, condition) for table, condition in expired.items()}
 
 
 def _pipelines_of(project: ProjectId) -> Any:
@@ -177,10 +175,8 @@ def _erase_private_copies(project: ProjectId, horizons: dict[str, date], connect
         events = tables.openlineage_runs
         connection.execute(events.delete().where(_within(events, project), events.c.last_at < moment))
     if "metrics" in horizons:
-        checks = tables.volume_checks
-        connection.execute(
-            checks.delete().where(_within(checks, project), checks.c.observed_at < start_of(horizons["metrics"]))
-        )
+        checks, moment = tables.volume_checks, start_of(horizons["metrics"])
+        connection.execute(checks.delete().where(_within(checks, project), checks.c.observed_at < moment))
     if "nodes" in horizons:
         moment = start_of(horizons["nodes"])
         is_orphan = ~exists().where(tables.nodes.c.node_id == notes.c.node_id)

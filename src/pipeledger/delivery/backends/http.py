@@ -100,9 +100,8 @@ class HttpBackend:
 
     def _call(self, name: str, question: object, kind: type[_Answer]) -> _Answer:
         try:
-            answer = self.post(
-                f"{WORKER_PATH}/{name}", _adapter(cast(Any, type(question))).dump_json(question), "application/json"
-            )
+            body = _adapter(cast(Any, type(question))).dump_json(question)
+            answer = self.post(f"{WORKER_PATH}/{name}", body)
             checked: _Answer = _adapter(cast(Any, kind)).validate_python(answer)
         except ValueError as error:
             raise self._unavailable(f"it and this process do not understand each other. {error}") from None

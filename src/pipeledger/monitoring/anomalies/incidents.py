@@ -41,17 +41,10 @@ def alert_on(connection: Connection, reviews: Sequence[ReviewedRange], now: date
     node, node_ids = tables.nodes.c, {load.node_id for _, load, _ in news if load.node_id}
     urls = dict(read_tuples_in(connection, select(node.node_id, node.url), node.node_id, node_ids))
     downstream = {key: _downstream(connection, key) for key in {dataset.dataset_key for dataset, _, _ in news}}
-    findings = {
-        anomaly.anomaly_id: _finding(
-            dataset,
-            load,
-            anomaly,
-            pipelines.get(load.pipeline_key or ""),
-            urls.get(load.node_id),
-            downstream[dataset.dataset_key],
-        )
-        for dataset, load, anomaly in news
-    }
+    findings = {}
+    for dataset, load, anomaly in news:
+        pipeline, url = pipelines.get(load.pipeline_key or ""), urls.get(load.node_id)
+        findings[anomaly.anomaly_id] = _finding(dataset, load, anomaly, pipeline, url, downstream[dataset.dataset_key])
     return open_one_offs(connection, findings, now)
 
 

@@ -1,7 +1,7 @@
 """Works through the queue of writes on the tick. The judging is done outside any lock."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -56,7 +56,7 @@ def judge_writes(store: Store, now: datetime | None = None, seconds: float = BUD
                 reviews.append(_judge(store.read(partial(_read, span)), moment))
                 if is_late := time.monotonic() > stop_at:
                     break
-            opened += store.write(_saving(reviews, moment), [tables.anomalies.name])
+            opened += store.write(partial(_save, reviews, moment), [tables.anomalies.name])
             if is_late:
                 return opened
         is_history = True
@@ -92,13 +92,10 @@ def _judge(loaded: _Loaded, now: datetime) -> ReviewedRange:
     return ReviewedRange(span, loaded.dataset, start, judgements, left)
 
 
-def _saving(reviews: Sequence[ReviewedRange], now: datetime) -> Callable[[Connection], int]:
-    def save(connection: Connection) -> int:
-        # Another ticker may have judged the same writes meanwhile, with more of them in sight.
-        taken = anomaly_queue.take(connection, [review.span for review in reviews])
-        ours = [review for review in reviews if review.span in taken]
-        anomaly_queue.queue_ranges(connection, [span for review in ours for span in review.left])
-        save_findings(connection, ours)
-        return alert_on(connection, ours, now)
-
-    return save
+def _save(reviews: Sequence[ReviewedRange], now: datetime, connection: Connection) -> int:
+    # Another ticker may have judged the same writes meanwhile, and seen more of them.
+    taken = anomaly_queue.take(connection, [review.span for review in reviews])
+    ours = [review for review in reviews if review.span in taken]
+    anomaly_queue.queue_ranges(connection, [span for review in ours for span in review.left])
+    save_findings(connection, ours)
+    return alert_on(connection, ours, now)

@@ -56,10 +56,7 @@ def time_of_newest(
 ) -> datetime | None:
     query = select(_METRIC.observed_at).where(_METRIC.dataset_key == dataset_key, _METRIC.kind != "drop")
     bounded = query if before is None else query.where(_METRIC.observed_at < before)
-    newest: datetime | None = connection.execute(
-        bounded.order_by(_METRIC.observed_at.desc()).offset(skipping).limit(1)
-    ).scalar()
-    return newest
+    return connection.execute(bounded.order_by(_METRIC.observed_at.desc()).offset(skipping).limit(1)).scalar()
 
 
 def read_schemas(connection: Connection, writes: Iterable[Write]) -> dict[str, Columns]:

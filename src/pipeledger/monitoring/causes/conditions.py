@@ -72,9 +72,8 @@ def _with_runs(condition: Condition, run: FinishedRun | None, active: ActiveRun 
     if run:
         times = run.run_start_at or run.run_end_at, run.run_end_at
         latest = LatestRun(run.status, run.native_status, *times, run.nodes_failed, run.error_summary, run.url)
-        has_failed = (run.status == "FAILURE" or run.nodes_failed) and run.run_end_at > (
-            condition.refreshed_at or EARLIEST
-        )
+        is_failure = run.status == "FAILURE" or run.nodes_failed
+        has_failed = is_failure and run.run_end_at > (condition.refreshed_at or EARLIEST)
         condition = replace(condition, latest=latest, failed_runs=(times,) if has_failed else ())
         # A run that a later one has outlived was most likely killed before it could say so.
         if active and active.run_start_at < latest.started_at:

@@ -70,9 +70,8 @@ class Diagnosis:
     def anomaly_above(self, key: str) -> Cause | None:
         """Return the first anomaly at or above a subject that no later write has put right."""
         self._examine([key])
-        for dataset_key, anomaly in load_latest_anomalies(
-            self._connection, {key, *self.graph.ancestors([key])}
-        ).items():
+        anomalies = load_latest_anomalies(self._connection, {key, *self.graph.ancestors([key])})
+        for dataset_key, anomaly in anomalies.items():
             self.conditions[dataset_key] = replace(self.conditions[dataset_key], anomaly=anomaly)
         if (keys := self._causes.path_to_anomaly(key)) is None:
             return None

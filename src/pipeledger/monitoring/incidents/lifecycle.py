@@ -134,9 +134,10 @@ class _Groups:
         self._now = now
         self._by_cause: dict[str, tuple[str, str | None]] = {}
         self._openings: dict[tuple[str, str], list[datetime]] = defaultdict(list)
-        names = "alert_id kind subject_key opened_at resolved_at group_id cause_key cause_ended_at settle_seconds"
+        identity = _ALERT.alert_id, _ALERT.kind, _ALERT.subject_key, _ALERT.group_id, _ALERT.cause_key
+        times = _ALERT.opened_at, _ALERT.resolved_at, _ALERT.cause_ended_at, _ALERT.settle_seconds
         recent = or_(_ALERT.resolved_at.is_(None), _ALERT.resolved_at > now - flapping.WINDOW)
-        query = select(*(_ALERT[name] for name in names.split())).where(recent, _ALERT.kind.in_(_GROUPED_KINDS))
+        query = select(*identity, *times).where(recent, _ALERT.kind.in_(_GROUPED_KINDS))
         for row in fetch(connection, query.order_by(_ALERT.opened_at)):
             if now - flapping.WINDOW < row["opened_at"] <= now:
                 self._openings[row["kind"], row["subject_key"]].append(row["opened_at"])

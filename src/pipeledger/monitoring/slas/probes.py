@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -63,10 +64,8 @@ def run_probes(store: Store, connections: Mapping[str, str], project: ProjectId,
 def _usable(connections: Mapping[str, str]) -> dict[str, str]:
     urls = {}
     for name, text in connections.items():
-        try:
+        with suppress(ConfigError):  # another ticker may have the variable
             urls[name] = expand(text, "A connection")
-        except ConfigError:
-            continue  # another ticker may have the variable
     return urls
 
 
@@ -74,12 +73,9 @@ def _find_due(urls: Mapping[str, str], project: ProjectId, now: datetime, connec
     keys: list[str] = []
     for kind in BOTH:
         status = kind.status.c
-        ours = (
-            status.freshness_anchor == TABLE_MAX_TIMESTAMP,
-            status.project == project[0],
-            status.environment == project[1],
-        )
-        keys += connection.execute(select(status[kind.key]).where(*ours)).scalars()
+        probed = select(status[kind.key]).where(status.freshness_anchor == TABLE_MAX_TIMESTAMP)
+        ours = probed.where(status.project == project[0], status.environment == project[1])
+        keys += connection.execute(ours).scalars()
     subjects = load_subjects(connection, keys)
     last_probes = load_last_probes(connection, filter(None, map(anchor_key, subjects.values())))
     due: dict[str, _Due] = {}
@@ -89,9 +85,8 @@ def _find_due(urls: Mapping[str, str], project: ProjectId, now: datetime, connec
             every, last = timedelta(seconds=sla.probe.every_seconds), last_probes.get(key)
             if needs_probing(evaluation.verdict.state, last, every, now):
                 sharing = (*(due[key].subject_keys if key in due else ()), evaluation.subject.key)
-                due[key] = _Due(
-                    sla.probe, urls[sla.probe.connection], sla.probe.timezone or sla.timezone, sharing, last
-                )
+                zone = sla.probe.timezone or sla.timezone
+                due[key] = _Due(sla.probe, urls[sla.probe.connection], zone, sharing, last)
     by_wait = sorted(due.items(), key=lambda item: item[1].last.started_at.timestamp() if item[1].last else 0)
     return dict(by_wait[:_PROBES_FOR_A_TICK])
 
@@ -100,9 +95,8 @@ def _claim(due: Mapping[str, _Due], now: datetime, connection: Connection) -> di
     """Take those that no other ticker has started meanwhile."""
     current = load_last_probes(connection, due)
     ours = {key: one for key, one in due.items() if current.get(key) == one.last}
-    save_last_probes(
-        connection, {key: replace(one.last or LastProbe(now), started_at=now) for key, one in ours.items()}
-    )
+    started = {key: replace(probe.last or LastProbe(now), started_at=now) for key, probe in ours.items()}
+    save_last_probes(connection, started)
     return ours
 
 

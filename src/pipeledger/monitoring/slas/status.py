@@ -9,13 +9,7 @@ from pipeledger.model.results import SlaStatus
 from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.store.slas.subjects import Subject, load_subjects, subjects_with_sla
 from pipeledger.store.slas.terms import follow_terms
-from pipeledger.store.slas.verdicts import (
-    Evaluation,
-    age_verdicts,
-    delete_verdicts,
-    load_verdicts,
-    save_verdicts,
-)
+from pipeledger.store.slas.verdicts import Evaluation, age_verdicts, delete_verdicts, load_verdicts, save_verdicts
 
 
 def judge_from_facts(connection: Connection, now: datetime, until: datetime | None) -> list[SlaStatus]:
@@ -54,15 +48,8 @@ def judge_all(connection: Connection, now: datetime) -> dict[str, Evaluation]:
 
 
 def _status(evaluation: Evaluation, now: datetime) -> SlaStatus:
-    subject, sla = evaluation.subject, evaluation.subject.sla
+    subject, sla, verdict = evaluation.subject, evaluation.subject.sla, evaluation.verdict
     assert sla is not None
     identity = subject.name, subject.type, subject.project, subject.environment, subject.owner
-    verdict = (
-        evaluation.verdict.state,
-        evaluation.verdict.due_at,
-        evaluation.hours_overdue(now),
-        evaluation.refreshed_at,
-    )
-    return SlaStatus(
-        *identity, sla.freshness_sla, *verdict, sla.due_by, sla.label, subject.namespace, evaluation.problem
-    )
+    state = verdict.state, verdict.due_at, evaluation.hours_overdue(now), evaluation.refreshed_at
+    return SlaStatus(*identity, sla.freshness_sla, *state, sla.due_by, sla.label, subject.namespace, evaluation.problem)

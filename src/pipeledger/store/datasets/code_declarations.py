@@ -37,9 +37,8 @@ def save_declarations(
     """Keep the newest of each, with its aliases. Return those that now say something else."""
     locations = {*map(_location_key, declared), *map(_location_key, listed)}
     listings = _save_listings(connection, listed, locations)
-    stored = {
-        row["declaration_id"]: row for row in fetch_in(connection, select(_TABLE), _TABLE.c.location_key, locations)
-    }
+    found = fetch_in(connection, select(_TABLE), _TABLE.c.location_key, locations)
+    stored = {row["declaration_id"]: row for row in found}
     rows = dict(stored)
     for row in map(_row, declared):
         rows[row["declaration_id"]] = max(row, rows.get(row["declaration_id"], row), key=_rank)

@@ -96,9 +96,8 @@ def dataset_rows(
             declaration = replace(declaration, freshness_sla=None, due_by=None)
         config = projects[owner, environment].config if owner else ProjectConfig()
         row = declared_columns(declaration, config, before, now)
-        has_vanished = not (row["sla_json"] or entries[shown]) and _has_vanished(
-            connection, key, in_code.get(shown, ())
-        )
+        is_required = row["sla_json"] or entries[shown]
+        has_vanished = not is_required and _has_vanished(connection, key, in_code.get(shown, ()))
         rows[key] = row | {
             "dataset_key": key,
             "environment": environment,
@@ -122,15 +121,12 @@ def _in_code(
     found: dict[DatasetId, list[Row]] = defaultdict(list)
     for row in fetch_in(connection, select(tables.dataset_declarations), _DECLARATION.name_key, shown_by_key):
         found[shown_by_key[row["name_key"]]].append(row)
-    return {
-        shown: [
-            (codec.decode(row["code_json"]), row["missing_since"])
-            for row in sorted(
-                [one for one in rows if not one["missing_since"]] or rows, key=lambda one: one["declaration_id"]
-            )
-        ]
-        for shown, rows in found.items()
-    }
+    declarations = {}
+    for shown, rows in found.items():
+        listed = [row for row in rows if not row["missing_since"]] or rows
+        listed.sort(key=lambda row: row["declaration_id"])
+        declarations[shown] = [(codec.decode(row["code_json"]), row["missing_since"]) for row in listed]
+    return declarations
 
 
 def _matches(rule: DatasetRule, names: Collection[DatasetId], tags: Collection[str]) -> bool:

@@ -67,9 +67,8 @@ def replace_declared_edges(
 ) -> None:
     """Take each declarer's (upstream, downstream) pairs, and when it declared them."""
     table = tables.edges
-    known = look_up(
-        connection, {name.key(environment) for links, _ in declared.values() for link in links for name in link}
-    )
+    names = {name for links, _ in declared.values() for link in links for name in link}
+    known = look_up(connection, {name.key(environment) for name in names})
     nobody = dict.fromkeys(("pipeline_key", "project", "pipeline_name", "node_name"))
     rows = [
         nobody | _seen(environment, node_key, origin, at, at) | _ends(link, environment, known)

@@ -10,7 +10,8 @@ from pipeledger.model.events import Alias
 from pipeledger.model.ids import DatasetId, stable_id
 from pipeledger.rules.dataset_identity import tail_of
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch_by, fetch_in, insert, save
+from pipeledger.store.records import read_tuples_in
+from pipeledger.store.rows import Row, fetch_by, insert, save
 
 #: A name, with its environment first.
 Name = tuple[str, DatasetId]
@@ -35,15 +36,10 @@ class ResolvedDataset:
 
 
 def look_up(connection: Connection, name_keys: Iterable[str]) -> dict[str, ResolvedDataset]:
+    rows = read_tuples_in(connection, _KNOWN, _NAME.name_key, name_keys)
     return {
-        row["name_key"]: ResolvedDataset(
-            row["dataset_key"],
-            name_in(row),
-            row["is_reported"],
-            row["sla_seen_at"] is not None,
-            row["state"] == "retired",
-        )
-        for row in fetch_in(connection, _KNOWN, _NAME.name_key, name_keys)
+        name_key: ResolvedDataset(key, DatasetId(*name), is_reported, sla_seen_at is not None, state == "retired")
+        for name_key, is_reported, key, *name, sla_seen_at, state in rows
     }
 
 

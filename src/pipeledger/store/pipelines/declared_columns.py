@@ -9,18 +9,10 @@ from pipeledger.model.declarations import Calendar, Declaration, ProjectConfig, 
 from pipeledger.model.durations import parse_duration
 from pipeledger.rules.slas.deadlines import usual_interval
 from pipeledger.rules.slas.resolution import sla_of
+from pipeledger.store.pipelines import business_context
 from pipeledger.store.rows import Row
 
-_COPIED = (
-    "owner",
-    "layer",
-    "description",
-    "runbook",
-    "business_criticality",
-    "business_owner",
-    "business_process",
-    "notes",
-)
+_COPIED = ("owner", "layer", "description", "runbook", *business_context.FIELDS)
 
 
 def declared_columns(declaration: Declaration, config: ProjectConfig, before: Row | None, now: datetime) -> Row:

@@ -92,12 +92,7 @@ class ProviderRecords:
         elif end and not has_begun:
             record = end[0]
             started_at = record.started_at or record.ended_at
-            yield (
-                "run_started",
-                RunStarted(run, started_at, record.run_type, record.period_end, record.url),
-                (),
-                False,
-            )
+            yield "run_started", RunStarted(run, started_at, record.run_type, record.period_end, record.url), (), False
         elif attempts and not has_begun:
             first = min(_order(fact)[0] for _, fact, _, _ in attempts if isinstance(fact, AttemptReported))
             yield "run_started", RunStarted(run, first), (("is_inferred", True),), False

@@ -39,9 +39,8 @@ def revise(connection: Connection, reports: Sequence[LineageReported], finished:
     for report in reports:
         entries[stable_id(_run_key(report, report.run_id), report.parent and report.parent.run_id)].append(report)
     wanted = [key for entry_id, own in entries.items() for key in _kin(_row(entry_id, own))]
-    stored = _families(
-        connection, wanted, {_dag_run_key(run.pipeline.scope, run.pipeline.name, run.native_run_id) for run in recorded}
-    )
+    dag_runs = {_dag_run_key(run.pipeline.scope, run.pipeline.name, run.native_run_id) for run in recorded}
+    stored = _families(connection, wanted, dag_runs)
     before = {entry_id: codec.decode(row["reports_json"]) for entry_id, row in stored.items()}
     changed = {
         entry_id: kept
@@ -78,11 +77,8 @@ def _families(connection: Connection, keys: Collection[str], dag_run_keys: Colle
     wanted = {*keys, *(key for row in of_dag_runs for key in _kin(row))}
     while wanted := wanted - asked:
         asked |= wanted
-        ids = {
-            row["entry_id"]
-            for name in _KIN
-            for row in fetch_in(connection, select(_TABLE.c.entry_id), _TABLE.c[name], wanted)
-        }
+        query = select(_TABLE.c.entry_id)
+        ids = {row["entry_id"] for name in _KIN for row in fetch_in(connection, query, _TABLE.c[name], wanted)}
         rows = fetch_in(connection, select(_TABLE), _TABLE.c.entry_id, ids - found.keys())
         found |= {row["entry_id"]: row for row in rows}
         wanted = {key for row in rows for key in _kin(row)}

@@ -48,18 +48,14 @@ def withdraw(connection: Connection, revision: EventDiff, finished: Collection[R
     started = [one.run.id for one in revision.withdrawn if isinstance(one, RunStarted)]
     delete_in(connection, tables.active_runs.c.run_id, started)
     ended = [one.run.id for one in revision.withdrawn if isinstance(one, RunFinished)]
-    runs = {
-        key: row
-        for key, row in fetch_by(connection, tables.runs.c.run_id, ended).items()
-        if reporter_of(row) == "openlineage"
-    }
+    stored = fetch_by(connection, tables.runs.c.run_id, ended)
+    runs = {key: row for key, row in stored.items() if reporter_of(row) == "openlineage"}
     removed = runs.keys() - {record.run.id for record in finished}
     for column in (tables.runs.c.run_id, tables.guard.c.run_id, tables.failures.c.failure_id):
         delete_in(connection, column, removed)
     added = [one for one in revision.added if isinstance(one, AttemptReported)]
-    return Retractions(
-        attempts, runs.keys() - removed, [figures_in(runs[key]) for key in removed], _shrunk(attempts, added)
-    )
+    removed_runs = [figures_in(runs[key]) for key in removed]
+    return Retractions(attempts, runs.keys() - removed, removed_runs, _shrunk(attempts, added))
 
 
 def forget_pipelines(connection: Connection, keys: Iterable[str]) -> None:

@@ -66,15 +66,9 @@ def figures_in(row: Row) -> RunFigures:
     return RunFigures(run_id, key, ended_at.date(), status == "SUCCESS", *amounts)
 
 
-def load_figures(
-    connection: Connection, condition: Any, pipeline_keys: Iterable[str] | None = None
-) -> list[RunFigures]:
+def load_figures(connection: Connection, condition: Any, keys: Iterable[str] | None = None) -> list[RunFigures]:
     query = select(*(_RUN[name] for name in _FIGURES)).where(condition)
-    rows = (
-        fetch(connection, query)
-        if pipeline_keys is None
-        else fetch_in(connection, query, _RUN.pipeline_key, pipeline_keys)
-    )
+    rows = fetch(connection, query) if keys is None else fetch_in(connection, query, _RUN.pipeline_key, keys)
     return list(map(figures_in, rows))
 
 

@@ -82,7 +82,6 @@ def subject_of(pipeline: Pipeline) -> Subject:
 
 
 def _subject_in(subject_type: str, row: Row) -> Subject:
-    is_retired = row["state"] == "retired"
     return Subject(
         row[f"{subject_type}_key"],
         subject_type,
@@ -93,7 +92,7 @@ def _subject_in(subject_type: str, row: Row) -> Subject:
         row["owner"],
         row["business_criticality"],
         row["runbook"],
-        is_retired,
+        row["state"] == "retired",
         row["sla_json"],
         row["sla_seen_at"],
     )

@@ -88,11 +88,8 @@ def save_history(
     history, keys = tables.sla_history, {term.subject_key for term in terms}
     stored = fetch_in(connection, select(history).where(history.c.date >= since), history.c.subject_key, keys)
     save(connection, history, starmap(_day_row, days), {(row["subject_key"], row["date"]): row for row in stored})
-    update(
-        connection,
-        _TABLE,
-        [{name: vars(one)[name] for name in ("term_id", "tally_from", "tallied_at")} for one in terms],
-    )
+    rows = [{"term_id": term.term_id, "tally_from": term.tally_from, "tallied_at": term.tallied_at} for term in terms]
+    update(connection, _TABLE, rows)
 
 
 def invalidate_history(connection: Connection, keys: Iterable[str], day: date) -> None:

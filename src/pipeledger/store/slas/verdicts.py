@@ -12,7 +12,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.durations import parse_duration
 from pipeledger.rules.slas.freshness import BREACHED, UNKNOWN, Verdict
-from pipeledger.store.records import read_records, read_records_in, select_for
+from pipeledger.store.records import count_rows, read_records, read_records_in, select_for
 from pipeledger.store.rows import Row, delete_in, insert, update
 from pipeledger.store.slas.subjects import BOTH, DATASET, Subject, SubjectTables
 from pipeledger.store.views.dialects import as_float
@@ -65,7 +65,7 @@ def select_verdicts(kind: SubjectTables) -> Any:
 
 
 def count_slas(connection: Connection) -> int:
-    return sum(connection.execute(select(func.count()).select_from(kind.status)).scalar_one() for kind in BOTH)
+    return sum(count_rows(connection, kind.status) for kind in BOTH)
 
 
 def save_verdicts(

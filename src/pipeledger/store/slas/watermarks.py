@@ -67,10 +67,10 @@ def watermark_moves(
         earlier.c.FreshAsOf.is_not(None),
     )
     logged: dict[str, list[Row]] = {key: [] for key in keys}
-    for row in fetch_in(connection, opening, _PARAMETER.ParameterKey, keys) + fetch_in(
-        connection, moves.where(_LOG.LogTimeUTC >= since), _LOG.ParameterKey, keys
-    ):
-        logged[row["ParameterKey"]].append(row)
+    recent = moves.where(_LOG.LogTimeUTC >= since)
+    for query, column in ((opening, _PARAMETER.ParameterKey), (recent, _LOG.ParameterKey)):
+        for row in fetch_in(connection, query, column, keys):
+            logged[row["ParameterKey"]].append(row)
     return {
         watermark: _together({row["ParameterKey"]: logged[row["ParameterKey"]] for row in rows})
         for watermark, rows in parameters.items()

@@ -47,9 +47,8 @@ class DatabaseTarget:
 
     def write_days(self, table: Table, days: Sequence[date], rows: Iterable[Row]) -> int:
         try:
-            return sum(
-                self._store.write(partial(_upsert, table, batch), deadline=None) for batch in chunks(rows, BATCH)
-            )
+            batches = chunks(rows, BATCH)
+            return sum(self._store.write(partial(_upsert, table, batch), deadline=None) for batch in batches)
         except (exc.DataError, exc.IntegrityError) as error:
             reason = str(error.orig).strip().partition("\n")[0]
             raise ConfigError(f"{self.label} refused a row of {table.name}: {reason}") from None
@@ -67,13 +66,10 @@ def _upsert(table: Table, rows: Sequence[Row], connection: Connection) -> int:
     for columns in (list(index.columns) for index in table.indexes if index.unique):
         owners = {tuple(row[one.name] for one in columns): key_of(table, row) for row in rows}
         holders = fetch_in(connection, select(table), columns[0], {values[0] for values in owners})
-        delete_same(
-            connection,
-            table,
-            [
-                row
-                for row in holders
-                if owners.get(tuple(row[one.name] for one in columns), key_of(table, row)) != key_of(table, row)
-            ],
-        )
+        displaced = [
+            row
+            for row in holders
+            if owners.get(tuple(row[one.name] for one in columns), key_of(table, row)) != key_of(table, row)
+        ]
+        delete_same(connection, table, displaced)
     return len(save(connection, table, rows, fetch_same(connection, table, list(table.columns), rows)))

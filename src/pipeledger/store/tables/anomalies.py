@@ -5,8 +5,6 @@ from sqlalchemy import BigInteger, Boolean, Index, Table, Text
 from pipeledger.store.tables.columns import key, metadata, optional, required
 from pipeledger.store.types import Id, Timestamp, Word
 
-__all__ = ["anomalies", "unjudged_writes", "volume_checks"]
-
 anomalies = Table(
     "meta_anomalies",
     metadata,

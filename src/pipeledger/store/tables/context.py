@@ -5,8 +5,6 @@ from sqlalchemy import Column, String, Table, Text
 from pipeledger.store.tables.columns import metadata, optional
 from pipeledger.store.types import Id, Word
 
-__all__ = ["pipeline_context"]
-
 #: People insert rows by hand, so the key is the names themselves, at lengths that every engine can index.
 pipeline_context = Table(
     "dim_pipeline_context",

@@ -8,18 +8,6 @@ from sqlalchemy.sql.elements import quoted_name
 from pipeledger.store.tables import columns
 from pipeledger.store.types import Id, Timestamp, Word
 
-__all__ = [
-    "control_executions",
-    "etl_logs",
-    "etl_organisations",
-    "etl_parameters",
-    "etl_processes",
-    "etl_projects",
-    "etl_sequences",
-    "etl_steps",
-    "etl_tasks",
-]
-
 
 def unquoted(name: str) -> str:
     """Leave the name's case to the engine, so that users' unquoted queries find it on PostgreSQL too."""

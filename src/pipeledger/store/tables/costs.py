@@ -5,8 +5,6 @@ from sqlalchemy import Date, Float, Index, Table, Text
 from pipeledger.store.tables.columns import key, metadata, optional, pipeline_identity, required
 from pipeledger.store.types import Id, Timestamp
 
-__all__ = ["costs"]
-
 #: One source's amount for one run, or for one pipeline's day where `run_id` is NULL.
 costs = Table(
     "meta_costs",

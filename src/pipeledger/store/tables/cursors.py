@@ -5,8 +5,6 @@ from sqlalchemy import Table, Text
 from pipeledger.store.tables.columns import key, metadata, required
 from pipeledger.store.types import Id, Timestamp
 
-__all__ = ["readers", "run_names"]
-
 readers = Table(
     "meta_readers",
     metadata,

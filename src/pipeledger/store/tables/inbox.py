@@ -5,8 +5,6 @@ from sqlalchemy import Table, Text
 from pipeledger.store.tables.columns import key, metadata, required
 from pipeledger.store.types import Id, Word
 
-__all__ = ["inbox"]
-
 inbox = Table(
     "meta_inbox",
     metadata,

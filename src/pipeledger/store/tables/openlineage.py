@@ -5,8 +5,6 @@ from sqlalchemy import Index, Table, Text
 from pipeledger.store.tables.columns import key, metadata, optional, required
 from pipeledger.store.types import Id, Timestamp
 
-__all__ = ["openlineage_runs"]
-
 #: One row for each run and parent. Rows that share any of the four keys are one family.
 openlineage_runs = Table(
     "meta_openlineage_runs",

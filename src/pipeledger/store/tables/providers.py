@@ -5,8 +5,6 @@ from sqlalchemy import BigInteger, Boolean, Index, Table, Text
 from pipeledger.store.tables.columns import key, metadata, optional, required
 from pipeledger.store.types import Id, Timestamp, Word
 
-__all__ = ["provider_outbox", "providers", "run_links"]
-
 #: A row for each record and provider, from the commit of its facts until the provider has it.
 provider_outbox = Table(
     "meta_provider_outbox",

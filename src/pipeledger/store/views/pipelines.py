@@ -111,6 +111,7 @@ def current_issues() -> Any:
         .where(failure.c.run_id.in_(select(HEALTH.latest_run_id).correlate(None)))
         .subquery("ranked")
     )
+    source = with_context(with_latest_run(tables.pipelines))
     return (
         select(
             *IDENTITY,
@@ -123,11 +124,7 @@ def current_issues() -> Any:
             case({"High": 1, "Medium": 2}, value=CRITICALITY, else_=3).label("priority_order"),
             RUN.run_id,
         )
-        .select_from(
-            with_context(with_latest_run(tables.pipelines)).outerjoin(
-                ranked, and_(ranked.c.run_id == RUN.run_id, ranked.c.place == 1)
-            )
-        )
+        .select_from(source.outerjoin(ranked, and_(ranked.c.run_id == RUN.run_id, ranked.c.place == 1)))
         .where(IS_LISTED, _HAS_FAILED)
     )
 
@@ -148,6 +145,7 @@ def risk() -> Any:
         (month.c.failures * 20 >= month.c.runs, "MEDIUM"),
         else_="LOW",
     )
+    source = with_context(with_latest_run(tables.pipelines))
     return (
         select(
             *IDENTITY,
@@ -159,11 +157,7 @@ def risk() -> Any:
             as_float(weight * (func.coalesce(rate, 0.0) * 100 + 5 * log10(hours + 1))).label("risk_score"),
             level.label("risk_level"),
         )
-        .select_from(
-            with_context(with_latest_run(tables.pipelines)).outerjoin(
-                month, month.c.pipeline_key == PIPELINE.pipeline_key
-            )
-        )
+        .select_from(source.outerjoin(month, month.c.pipeline_key == PIPELINE.pipeline_key))
         .where(IS_LISTED, HEALTH.pipeline_key.is_not(None))
     )
 
@@ -181,6 +175,7 @@ def cost_summary() -> Any:
     )
     # With a cost in the month, a week with no run cost nothing. A week of unpriced runs is unknown.
     cost_7d = case((and_(month.c.ms_7d.is_(None), month.c.cost_30d.is_not(None)), 0.0), else_=month.c.cost_7d)
+    with_health = tables.pipelines.join(tables.health, HEALTH.pipeline_key == PIPELINE.pipeline_key)
     return (
         select(
             *IDENTITY,
@@ -194,11 +189,7 @@ def cost_summary() -> Any:
             ).label("cost_source"),
             (ratio(cost_7d * 30, month.c.cost_30d * 7) - 1).label("cost_trend"),
         )
-        .select_from(
-            tables.pipelines.join(tables.health, HEALTH.pipeline_key == PIPELINE.pipeline_key).outerjoin(
-                month, month.c.pipeline_key == PIPELINE.pipeline_key
-            )
-        )
+        .select_from(with_health.outerjoin(month, month.c.pipeline_key == PIPELINE.pipeline_key))
         .where(IS_LISTED)
     )
 
