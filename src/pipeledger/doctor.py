@@ -1,4 +1,4 @@
-"""Checks each step of an event's way from a pipeline to an alert, changing nothing."""
+"""Checks each step of an event's path from a pipeline to an alert, changing nothing."""
 
 import os
 from collections.abc import Iterator
@@ -152,6 +152,6 @@ def _version(distribution: str) -> str | None:
 
 
 def _is_writable(path: Path) -> bool:
-    """Tell whether the path can be written or, if it does not exist, created."""
-    nearest = next(one for one in (path, *path.parents) if os.path.lexists(one))
+    """Return whether the path can be written or, if it does not exist, created."""
+    nearest = next(parent for parent in (path, *path.parents) if os.path.lexists(parent))
     return os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from pipeledger.lineage.graph import Direction
 
 
-_Answer = TypeVar("_Answer")
+_Item = TypeVar("_Item")
 _FLUSH_SECONDS = 30.0
 
 
@@ -104,7 +104,7 @@ class Ledger:
         return is_delivered
 
     def close(self) -> None:
-        """Deliver what is waiting, unless the store is silent for two seconds, and free the connections."""
+        """Deliver the spool, unless the store does not answer for two seconds, and close the connections."""
         if self._channels:
             with never_raises("delivery", self._recorder):
                 if self._channels.current.flush(_FLUSH_SECONDS, patience=timeouts.TASK_WAIT_SECONDS):
@@ -126,35 +126,35 @@ class Ledger:
         return backend.freshness(at and as_utc(at))
 
     def ingest(self, events: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> IngestResult:
-        """Store OpenLineage events. The good ones are kept, and the result names the others."""
+        """Store OpenLineage events. The valid ones are kept, and the result lists the rejected ones."""
         if self._channels is None:
             return IngestResult()
         many = [events] if isinstance(events, Mapping) else events
-        return ingest(self._channels.refresh(), ((f"event {number}", one) for number, one in enumerate(many, 1)))
+        return ingest(self._channels.refresh(), ((f"event {number}", event) for number, event in enumerate(many, 1)))
 
     def upstream(self, dataset: str, *, depth: int | None = None) -> list[LineageDataset]:
-        """Return what a dataset is made from, nearest first. One that is part of a cycle finds itself."""
+        """Return the datasets upstream of this one, nearest first. A dataset in a cycle is its own upstream."""
         return self._reach(dataset, "upstream", depth)
 
     def downstream(self, dataset: str, *, depth: int | None = None) -> list[LineageDataset]:
-        """Return what is made from a dataset, nearest first."""
+        """Return the datasets downstream of this one, nearest first."""
         return self._reach(dataset, "downstream", depth)
 
     def column_lineage(
         self, dataset: str, column: str, *, downstream: bool = False, indirect: bool = False, depth: int | None = None
     ) -> list[LineageColumn]:
-        """Return the columns that one is made from, nearest first. `indirect` adds join keys and filters."""
+        """Return a column's source columns, nearest first. `indirect` adds join keys and filters."""
         from pipeledger.lineage.queries import reach_columns
 
-        question = partial(reach_columns, name=dataset, column=column, depth=depth, indirect=indirect)
-        return self._ask(partial(question, direction="downstream" if downstream else "upstream"))
+        query = partial(reach_columns, name=dataset, column=column, depth=depth, indirect=indirect)
+        return self._read_lineage(partial(query, direction="downstream" if downstream else "upstream"))
 
     def _reach(self, dataset: str, direction: "Direction", depth: int | None) -> list[LineageDataset]:
         from pipeledger.lineage.queries import reach  # it imports SQLAlchemy, which a worker over HTTP does without
 
-        return self._ask(partial(reach, name=dataset, direction=direction, depth=depth))
+        return self._read_lineage(partial(reach, name=dataset, direction=direction, depth=depth))
 
-    def _ask(self, question: "Callable[[Connection, str], list[_Answer]]") -> list[_Answer]:
+    def _read_lineage(self, query: "Callable[[Connection, str], list[_Item]]") -> list[_Item]:
         if self._channels is None:
             return []
         channel = self._channels.refresh()
@@ -163,7 +163,7 @@ class Ledger:
         channel.drain()
         channel.backend.push_config()
         environment = channel.recorder.settings.scope.environment
-        return store.read(lambda connection: question(connection, environment))
+        return store.read(lambda connection: query(connection, environment))
 
     def _recorder(self) -> Recorder:
         assert self._channels is not None

@@ -18,7 +18,7 @@ from pipeledger.recorder.recorder import Recorder
 _WAIT_SECONDS = 30.0
 _PROFILE = re.compile(r"""^[ \t]*profile[ \t]*:[ \t]*["']?audit\b""", re.IGNORECASE | re.MULTILINE)
 _accepted: Settings | None = None
-# However many hooks fail while the store is silent, one thread at most waits for it.
+# However many hooks fail while the store hangs, at most one thread waits for it.
 _bypass: BackgroundCall[None] | None = None
 
 
@@ -51,12 +51,12 @@ class Audit:
 
 
 def audit_of(channel: Channel) -> Audit | None:
-    """Return None under the default profile. Raise ConfigError if the audit profile cannot be kept."""
+    """Return the audit recorder, or None without that profile. Raise ConfigError if its guarantee cannot be met."""
     return Audit(channel) if check_profile(channel.recorder.settings) else None
 
 
 def check_profile(settings: Settings) -> bool:
-    """Tell whether the profile is `audit`. Raise ConfigError if it is, and cannot be kept."""
+    """Return whether the profile is `audit`. Raise ConfigError if it is, and its guarantee cannot be met."""
     global _accepted
     if settings.problem and (settings.file.is_audited or _asks_for_audit(settings)):
         raise ConfigError(f'"profile: audit" needs a valid config. {settings.problem}')
@@ -67,7 +67,7 @@ def check_profile(settings: Settings) -> bool:
 
 
 def bypass_spool(recorder: Recorder, events: list[Event], error: Exception, *, wait: bool) -> None:
-    """Take what a hook could not spool straight to the store, with the error that opens an incident."""
+    """Write events that a hook could not spool straight to the store, with an error that opens an incident."""
     global _bypass
     lost = OwnError("audit", f"The spool did not take a record: {recorder.describe(error)}", utc_now())
 
@@ -82,7 +82,7 @@ def bypass_spool(recorder: Recorder, events: list[Event], error: Exception, *, w
 
 
 def _asks_for_audit(settings: Settings) -> bool:
-    """A file that was never valid has no snapshot to say so."""
+    """Search the config's text for the audit profile, since a file that was never valid has no snapshot."""
     with suppress(ConfigError):
         return bool(settings.config_path and _PROFILE.search(read_text(settings.config_path)))
     return False

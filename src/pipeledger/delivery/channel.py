@@ -1,4 +1,4 @@
-"""One process's way to its store: a recorder, a backend, and waits that are always bounded."""
+"""One process's connection to its store: a recorder and a backend, with a timeout on every wait."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -51,7 +51,7 @@ class Channel:
 
     @cached_property
     def _dispatcher(self) -> "Dispatcher | None":
-        """A hook leaves the providers to the courier or the tick, and a worker to its server."""
+        """The provider dispatcher. None in a hook (the courier or the tick has one) and over HTTP (the server has)."""
         has_providers = self.recorder.settings.file.providers_digest and self._access == "migrate"
         if not (has_providers and self.backend.store):
             return None
@@ -71,7 +71,7 @@ class Channel:
             return self.drain(stop_at) and self.backend.drain_inbox(deliver, stop_at)
 
     def deliver_directly(self, events: Iterable[Event]) -> None:
-        """Skip the spool, for input that is already durable. Raise if the store is down."""
+        """Deliver events without spooling them, for input that is already durable. Raise if the store is down."""
         with self._marking_outages():
             for batch in chunks(self.recorder.preparer.prepare(events), BATCH_EVENTS):
                 deliver_or_set_aside(self.recorder, self.backend, batch)
@@ -87,7 +87,7 @@ class Channel:
         return result
 
     def deliver_as_task_ends(self) -> None:
-        """Wait two seconds at most, and not at all while the store is marked down. Never raise."""
+        """Flush the spool for at most two seconds, unless the store is marked down. Never raise."""
         seconds, earlier = timeouts.TASK_WAIT_SECONDS, self._delivery
         is_stuck = earlier and not earlier.wait(0) and time.monotonic() - earlier.started_at > seconds
         if not (is_stuck or self.recorder.spool.is_marked_down() or self.flush(seconds)):
@@ -96,7 +96,7 @@ class Channel:
     def flush(self, timeout: float, patience: float = float("inf")) -> bool:
         """Deliver the spool, and return whether all of it arrived. Never raise.
 
-        The wait ends after `timeout` seconds, or sooner once the store has been silent for `patience`.
+        The wait ends after `timeout` seconds, or sooner if the store has not answered for `patience` seconds.
         """
         if self.recorder.settings.url is None:
             return False
@@ -108,7 +108,7 @@ class Channel:
         return self._wait(delivery, stop_at, patience) and delivery.result()
 
     def flush_providers(self, timeout: float, patience: float = float("inf")) -> None:
-        """Wait for the providers to take what is in their outbox. Never raise."""
+        """Wait for the providers' outbox to be delivered. Never raise."""
         with never_raises("providers", lambda: self.recorder):
             if self.recorder.settings.url and self._dispatcher:
                 self._dispatcher.flush(timeout, patience)

@@ -30,9 +30,9 @@ def commit(
     project: ProjectId,
     describe: Callable[[BaseException], str],
 ) -> _Result:
-    """Commit `work` and its events, under the locks of `keys`.
+    """Commit `work` and its events in one transaction, holding the locks of `keys`.
 
-    If a derived update fails, the facts go in alone, with their runs marked FAILED for the next tick to retry.
+    If a derived update fails, only the facts are committed, with their runs marked FAILED for the next tick to retry.
     """
 
     def transaction(write: Callable[[Connection, Sequence[Event]], None], connection: Connection) -> _Result:

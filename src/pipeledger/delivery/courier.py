@@ -20,7 +20,7 @@ _LAST_DELIVERY_SECONDS = 3.0
 def run_courier(
     channels: ReloadingChannel, sweep: Callable[[Channel], None], sweep_seconds: float, stop: threading.Event
 ) -> None:
-    """Work until `stop` is set or the parent is gone. Each job has a thread, so none can stall another."""
+    """Run the jobs until `stop` is set or the parent exits. Each has a thread, so none can stall another."""
     parent = os.getppid()
     jobs: list[tuple[str, Callable[[Channel], object], float]] = [
         ("delivery", Channel.collect, _DRAIN_SECONDS),
@@ -52,6 +52,6 @@ def _repeat(
                     job(channel)
                     pause = seconds
                 except StoreUnavailableError as error:
-                    # Every job meets the same outage; one warning is enough.
+                    # Every job hits the same outage; one warning is enough.
                     channel.recorder.warn("delivery", error)
         stop.wait(pause)

@@ -1,4 +1,4 @@
-"""How an Airflow's own DAGs stand, for a page inside it."""
+"""The status of an Airflow deployment's own DAGs, for the page in its UI."""
 
 from collections.abc import Collection
 from datetime import datetime

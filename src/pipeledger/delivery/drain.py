@@ -16,16 +16,16 @@ from pipeledger.recorder.recorder import Recorder
 from pipeledger.recorder.spool import Spool
 
 BATCH_EVENTS = 2_000
-_TURN_SECONDS = 1.0
+_LOCK_WAIT_SECONDS = 1.0
 
 
 def drain(recorder: Recorder, backend: Backend, stop_at: float = float("inf")) -> bool:
-    """Deliver what is waiting now, starting no batch after `stop_at`. Return whether that was all."""
+    """Deliver the spooled events, starting no batch after `stop_at`. Return whether all were delivered."""
     spool = recorder.spool
     _adopt_unconfigured(recorder)
     files = spool.files()
     if files:
-        with _taking_turns(spool.folder):
+        with _drain_lock(spool.folder):
             for paths, events in _batches(recorder, files):
                 if time.monotonic() > stop_at:
                     return False
@@ -45,7 +45,7 @@ def deliver_inbox_batches(recorder: Recorder, backend: Backend, batches: Mapping
 
 
 def deliver_or_set_aside(recorder: Recorder, backend: Backend, events: Sequence[Event]) -> None:
-    """Halve a batch that the store refuses, until the event that can never be stored stands alone."""
+    """Deliver a batch. If the store rejects it, bisect it to find the bad event, and set that aside."""
     if not events:
         return
     try:
@@ -58,7 +58,7 @@ def deliver_or_set_aside(recorder: Recorder, backend: Backend, events: Sequence[
             deliver_or_set_aside(recorder, backend, events[:middle])
             deliver_or_set_aside(recorder, backend, events[middle:])
             return
-        # If the store refuses a harmless write too, the fault is not this event's.
+        # If the store rejects a harmless write too, this raises: the event is not at fault.
         reason = recorder.describe(error)
         message = f"An event was set aside in {recorder.spool.set_aside_folder}: {reason}"
         backend.deliver(recorder.preparer.prepare([OwnError("spool", message, utc_now())]))
@@ -106,7 +106,7 @@ def _decode(recorder: Recorder, name: str, content: bytes) -> list[Event]:
 
 
 def _adopt_unconfigured(recorder: Recorder) -> None:
-    """Take in the events that were recorded while no valid config named their project and store."""
+    """Move into the spool the events that were recorded while no valid config named their project and store."""
     holding = Spool(recorder.settings.holding_folder, recorder.settings.file.spool_max_mb)
     for path in holding.files():
         recorder.record(_read(recorder, path))
@@ -114,15 +114,15 @@ def _adopt_unconfigured(recorder: Recorder) -> None:
 
 
 @contextmanager
-def _taking_turns(folder: Path) -> Iterator[None]:
-    """Spare the store many drainers at once. Delivering twice is harmless, so the wait is short."""
+def _drain_lock(folder: Path) -> Iterator[None]:
+    """Lock the spool, so that few processes drain at once. Delivering twice is harmless, so the wait is short."""
     try:
         import fcntl
     except ImportError:  # Windows
         yield
         return
     with (folder / "drain.lock").open("ab") as lock:
-        give_up_at = time.monotonic() + _TURN_SECONDS
+        give_up_at = time.monotonic() + _LOCK_WAIT_SECONDS
         while time.monotonic() < give_up_at:
             # Unlike flock, lockf is not inherited by a forked child.
             with suppress(OSError):

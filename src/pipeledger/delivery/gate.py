@@ -15,10 +15,10 @@ from pipeledger.model.times import as_utc, utc_now
 
 
 def check_gate(channel: Channel, request: GateRequest, timeout: float) -> GateResult:
-    """Deliver the events that are waiting, and judge.
+    """Deliver the waiting events, then judge the dataset's latest write.
 
-    A store that is down, or silent for `timeout` seconds, gives the verdict "unavailable". A name that
-    fits several datasets raises ConfigError.
+    The verdict is "unavailable" if the store is down, or takes over `timeout` seconds. A name that
+    matches several datasets raises ConfigError.
     """
     recorder = channel.recorder
     if recorder.settings.url is None:
@@ -42,7 +42,7 @@ def check_gate(channel: Channel, request: GateRequest, timeout: float) -> GateRe
 
 
 def _as_stored(request: GateRequest, preparer: Preparer) -> GateRequest:
-    """Redact the request as a write is redacted, so that no secret leaves and like meets like."""
+    """Redact the request as a stored write is redacted, so that no secret is sent and the two compare equal."""
     write, named = request.write, parse_dataset(request.dataset)
     output = Output(named, columns=write.columns, partition=write.partition) if write else Output(named)
     (event,) = preparer.prepare([DatasetReported(output, utc_now())])

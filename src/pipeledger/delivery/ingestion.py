@@ -1,4 +1,4 @@
-"""Takes OpenLineage events to the store in batches. Their source is durable, so they skip the spool."""
+"""Delivers OpenLineage events to the store in batches. Their source is durable, so they skip the spool."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,11 +12,11 @@ from pipeledger.openlineage.translation import translate
 _BATCH_EVENTS = 1_000
 # Bounds a batch's memory, however wide its tables are.
 _BATCH_COLUMNS = 100_000
-_MOST_NAMED = 1_000
+_MAX_LISTED_REJECTIONS = 1_000
 
 
 def events_from(value: Any) -> list[Event]:
-    """Raise ValueError with the reason why this is no event."""
+    """Translate one OpenLineage event. Raise ValueError, with the reason, if it is invalid."""
     if isinstance(value, Unreadable):
         raise ValueError(value.reason)
     if is_too_deep(value):
@@ -25,14 +25,14 @@ def events_from(value: Any) -> list[Event]:
 
 
 def ingest(channel: Channel, values: Iterable[tuple[str, Any]]) -> IngestResult:
-    """Take (place, JSON value) pairs. Raise if the store is down."""
+    """Store events, given as (place in the input, JSON value) pairs. Raise if the store is down."""
     result, batch, width = IngestResult(), list[Event](), 0
     for place, value in values:
         try:
             events = events_from(value)
         except ValueError as error:
             result.rejected += 1
-            if result.rejected <= _MOST_NAMED:
+            if result.rejected <= _MAX_LISTED_REJECTIONS:
                 result.rejections.append(Rejection(place, channel.recorder.describe(str(error))))
             continue
         result.accepted += 1

@@ -1,4 +1,4 @@
-"""A channel that follows edits to the config, for processes that live long."""
+"""A channel that reloads the config when it changes, for long-running processes."""
 
 import threading
 from collections.abc import Callable

@@ -12,7 +12,7 @@ import time
 
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 10
-_LONGEST_PAUSE_SECONDS = 60
+_MAX_PAUSE_SECONDS = 60
 
 
 def supervise(scheduler_pid: int, module: str) -> None:
@@ -31,8 +31,8 @@ def supervise(scheduler_pid: int, module: str) -> None:
             time.sleep(_POLL_SECONDS)
         _stop(courier)
         # A courier that cannot even start must not take the scheduler's CPU.
-        lived_long = time.monotonic() - started_at > _LONGEST_PAUSE_SECONDS
-        pause = 1.0 if lived_long else min(pause * 2, _LONGEST_PAUSE_SECONDS)
+        lived_long = time.monotonic() - started_at > _MAX_PAUSE_SECONDS
+        pause = 1.0 if lived_long else min(pause * 2, _MAX_PAUSE_SECONDS)
         restart_at = time.monotonic() + pause
         while is_wanted() and time.monotonic() < restart_at:
             time.sleep(_POLL_SECONDS)

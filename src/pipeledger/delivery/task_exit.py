@@ -1,4 +1,4 @@
-"""How a task with no courier on its host delivers as it ends. A quick delivery imports no SQLAlchemy."""
+"""Delivery at the end of a task with no courier on its host. The inbox path imports no SQLAlchemy."""
 
 from contextlib import closing, suppress
 
@@ -12,7 +12,7 @@ from pipeledger.store.queues.inbox_insert import inbox_key, insert_batch, load_d
 _BATCH_FILES = 50
 _BATCH_BYTES = 1024 * 1024
 
-# However many tasks end while the store is silent, one thread at most waits for it.
+# However many tasks end while the store hangs, at most one thread waits for it.
 _delivery: BackgroundCall[None] | None = None
 
 
@@ -23,7 +23,7 @@ def preload_driver(recorder: Recorder) -> None:
 
 
 def deliver_at_task_exit(recorder: Recorder, orchestrator: str) -> None:
-    """Wait two seconds at most, and not at all beside a courier or while the store is marked down."""
+    """Deliver the spool, waiting at most two seconds. Skip it if a courier runs here or the store is marked down."""
     global _delivery
     spool = recorder.spool
     if recorder.settings.url is None or spool.has_courier() or spool.is_marked_down():
@@ -31,8 +31,8 @@ def deliver_at_task_exit(recorder: Recorder, orchestrator: str) -> None:
 
     @never_raises("delivery", lambda: recorder)
     def deliver() -> None:
-        if not _post(recorder, orchestrator):
-            _deliver_in_full(recorder)
+        if not _send_to_inbox(recorder, orchestrator):
+            _deliver_through_backend(recorder)
 
     if _delivery is None or _delivery.wait(0):
         _delivery = BackgroundCall(deliver, "pipeledger-delivery")
@@ -42,7 +42,7 @@ def deliver_at_task_exit(recorder: Recorder, orchestrator: str) -> None:
     spool.mark_down()
 
 
-def _post(recorder: Recorder, orchestrator: str) -> bool:
+def _send_to_inbox(recorder: Recorder, orchestrator: str) -> bool:
     settings, scope = recorder.settings, recorder.settings.scope
     if load_driver(settings.store_url) is None:
         return False
@@ -55,7 +55,7 @@ def _post(recorder: Recorder, orchestrator: str) -> bool:
                 taken.append(path)
                 with suppress(FileNotFoundError):  # another task on this host has delivered it
                     content += path.read_bytes().rstrip(b"\n") + b"\n"
-        # Only a damaged file holds anything else, and the full way sets that aside.
+        # Only a damaged file holds other bytes, and delivery through the backend sets it aside.
         if not content.isascii() or b"\0" in content:
             return False
         if content and not insert_batch(settings.store_url, settings.file.schema, inbox, source, content.decode()):
@@ -64,7 +64,7 @@ def _post(recorder: Recorder, orchestrator: str) -> bool:
     return not recorder.spool.dropped()
 
 
-def _deliver_in_full(recorder: Recorder) -> None:
+def _deliver_through_backend(recorder: Recorder) -> None:
     from pipeledger.delivery.channel import Channel
 
     # A fleet of idle processes must not hold the store's connections.

@@ -1,4 +1,4 @@
-"""Ticks for a process that has no orchestrator to call them."""
+"""A tick loop, for a process with no orchestrator to schedule its ticks."""
 
 import threading
 import time

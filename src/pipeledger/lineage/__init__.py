@@ -1,1 +1,1 @@
-"""Questions to the lineage graph."""
+"""Queries on the lineage graph."""

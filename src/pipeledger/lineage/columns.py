@@ -96,7 +96,7 @@ def walk_columns(
                     reached[other] = LineageColumn(*names, level, row.far_key, row.far_owner, row.kind)
                     found.append(other)
         frontier = [place for place in found if place != start]
-    result.columns.extend(sorted(reached.values(), key=lambda one: (one.depth, one.name, one.column, one.namespace)))
+    result.columns.extend(sorted(reached.values(), key=lambda hit: (hit.depth, hit.name, hit.column, hit.namespace)))
     return result
 
 

@@ -64,4 +64,4 @@ def walk(
                     reached[key] = LineageDataset(namespace, name, level, key, owner)
                     found.append(key)
         frontier = [key for key in found if key not in keys]
-    return Walk(sorted(reached.values(), key=lambda one: (one.depth, one.name, one.namespace)), edges)
+    return Walk(sorted(reached.values(), key=lambda dataset: (dataset.depth, dataset.name, dataset.namespace)), edges)

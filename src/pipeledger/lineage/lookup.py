@@ -1,4 +1,4 @@
-"""Finds the dataset that somebody named."""
+"""Finds a dataset by the name that a user typed."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ from pipeledger.store.projects import load_dataset_rules
 from pipeledger.store.records import read_records_in
 
 _NAME = tables.dataset_names.c
-_MOST_CANDIDATES = 20
-_MOST_COMPARED = 5_000
+_MAX_CANDIDATES = 20
+_MAX_COMPARED = 5_000
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,20 @@ class DatasetMatch:
 
 
 def find_dataset(connection: Connection, typed: str, environment: str | None) -> DatasetMatch:
-    """Take a URI, a name or a unique dotted suffix of any of a dataset's names. None is every environment."""
+    """Find a dataset by URI, name or unique dotted suffix of any of its names. With no environment, search all."""
     every_environment = select(tables.datasets.c.environment).distinct()
     environments = [environment] if environment else connection.execute(every_environment).scalars().all()
-    found = {(where, one) for where in environments for one in _candidates(connection, typed.strip(), where)}
+    found = {(where, match) for where in environments for match in _candidates(connection, typed.strip(), where)}
     if len(found) == 1:
         return found.pop()[1]
     if found:
         is_spread = len({where for where, _ in found}) > 1
-        labels = sorted(
-            dataset_label(DatasetId(one.namespace, one.name)) + f" (--env {where})" * is_spread for where, one in found
-        )
-        listed = "".join(f"\n  {label}" for label in labels[:_MOST_CANDIDATES])
+        named = ((where, dataset_label(DatasetId(match.namespace, match.name))) for where, match in found)
+        labels = sorted(f"{label} (--env {where})" if is_spread else label for where, label in named)
+        listed = "".join(f"\n  {label}" for label in labels[:_MAX_CANDIDATES])
         raise ConfigError(f'"{typed}" matches {len(found)} datasets. Write one of them in full:{listed}')
-    names = connection.execute(
-        select(_NAME.dataset_name).where(_NAME.environment.in_(environments)).limit(_MOST_COMPARED)
-    )
+    in_scope = select(_NAME.dataset_name).where(_NAME.environment.in_(environments))
+    names = connection.execute(in_scope.limit(_MAX_COMPARED))
     parts = typed.count(".") + 1
     spellings = {spelling for (name,) in names for spelling in (name, ".".join(name.split(".")[-parts:]))}
     raise UnknownNameError(f'There is no dataset called "{typed[:200]}".', did_you_mean(typed, spellings))
@@ -54,8 +52,7 @@ def _candidates(connection: Connection, typed: str, environment: str) -> set[Dat
     names = closest(typed, read_records_in(connection, DatasetId, query, _NAME.tail_key, tails))
     if not names:  # a dated path that has not been written yet
         claimants = load_dataset_rules(connection, environment).claimants(parse_dataset(typed))
-        return {
-            one for claimant in claimants if claimant != typed for one in _candidates(connection, claimant, environment)
-        }
+        others = (claimant for claimant in claimants if claimant != typed)
+        return {match for other in others for match in _candidates(connection, other, environment)}
     known = look_up(connection, [name.key(environment) for name in names])
-    return {DatasetMatch(one.key, one.shown.namespace, one.shown.name) for one in known.values()}
+    return {DatasetMatch(dataset.key, dataset.id.namespace, dataset.id.name) for dataset in known.values()}

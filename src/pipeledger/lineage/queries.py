@@ -1,4 +1,4 @@
-"""Lineage by the names that people type."""
+"""Lineage queries that take the names that users type."""
 
 import json
 
@@ -35,7 +35,7 @@ def reach_columns(
 
 
 def find_column(connection: Connection, dataset: DatasetMatch, typed: str) -> str:
-    """Where nothing is known of a dataset's columns, any name is taken as it is."""
+    """Return a column's name as it is stored. If the dataset has no known schema, any name is accepted."""
     write = tables.dataset_metrics.c
     newest = (
         select(tables.schemas.c.columns_json)
@@ -43,8 +43,8 @@ def find_column(connection: Connection, dataset: DatasetMatch, typed: str) -> st
         .where(write.dataset_key == dataset.key)
         .order_by(write.observed_at.desc())
     )
-    schema = json.loads(connection.execute(newest.limit(1)).scalar() or "[]")
-    known = {name.lower(): name for name in (*(one["name"] for one in schema), *columns_of(connection, dataset.key))}
+    schema = [field["name"] for field in json.loads(connection.execute(newest.limit(1)).scalar() or "[]")]
+    known = {name.lower(): name for name in (*schema, *columns_of(connection, dataset.key))}
     if schema and typed.lower() not in known:
         hint = did_you_mean(typed, known.values()) or f" It has: {', '.join(sorted(known.values())[:30])}."
         raise ConfigError(f'{dataset.name} has no column "{typed[:200]}".{hint}')

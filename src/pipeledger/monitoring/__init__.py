@@ -1,1 +1,1 @@
-"""Applies the rules: SLA tables, incidents, routing and the outbox."""
+"""Judges SLAs and anomalies, finds causes, opens incidents and sends alerts. `tick.py` has the order."""

@@ -8,7 +8,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import start_of
 from pipeledger.monitoring.incidents.transfer import transfer_incidents
-from pipeledger.monitoring.slas.status import follow_declarations, update_slas
+from pipeledger.monitoring.slas.status import apply_declarations, update_slas
 from pipeledger.store import guard
 from pipeledger.store.facts import Changes
 from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
@@ -20,7 +20,7 @@ from pipeledger.summaries.health import update_health
 
 
 def apply_changes(connection: Connection, changes: Changes, now: datetime) -> None:
-    """Add new runs on, exactly once. For a corrected run, recompute what it touches."""
+    """Update the derived tables: add each new run exactly once, and recompute what a corrected run affects."""
     counted = [run for change in changes.runs for run in (change.before, change.after) if run]
     counted += changes.removed_runs
     keys = {*changes.redeclared, *changes.node_ends, *(run.pipeline_key for run in counted)}
@@ -30,8 +30,8 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
 
     datasets = changes.datasets
     transfer_incidents(connection, datasets.moves)
-    subjects = {key: subject_of(one) for key, one in pipelines.items()}
-    subjects |= follow_declarations(connection, changes.redeclared | datasets.redeclared, now)
+    subjects = {key: subject_of(pipeline) for key, pipeline in pipelines.items()}
+    subjects |= apply_declarations(connection, changes.redeclared | datasets.redeclared, now)
     subjects |= load_subjects(connection, datasets.written.keys() - subjects.keys())
     update_slas(connection, subjects, now)
 
@@ -39,7 +39,7 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
     for run in counted:
         first_days[run.pipeline_key] = min(run.day, first_days.get(run.pipeline_key, run.day))
     by_day: dict[date, list[str]] = defaultdict(list)
-    for key in first_days.keys() & {one.key for one in subjects.values() if one.sla_json}:
+    for key in first_days.keys() & {subject.key for subject in subjects.values() if subject.sla_json}:
         by_day[first_days[key]].append(key)
     for day, outdated in by_day.items():
         invalidate_history(connection, outdated, day)
@@ -50,7 +50,7 @@ def _update_summaries(
 ) -> None:
     if not keys:
         return
-    scopes = {one.id.scope for one in pipelines.values()}
+    scopes = {pipeline.id.scope for pipeline in pipelines.values()}
     projects = {**changes.projects, **load_projects(connection, scopes - changes.projects.keys())}
     won = guard.claim(connection, [change.after.run_id for change in changes.runs if not change.before], now)
     added, recount = [], {run.pipeline_key for run in changes.removed_runs}

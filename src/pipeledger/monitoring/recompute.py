@@ -1,4 +1,4 @@
-"""Recomputes the derived tables from the facts: to mend them, or only to compare."""
+"""Recomputes the derived tables from the facts, to repair or to verify them."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping
@@ -13,13 +13,13 @@ from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, start_of
 from pipeledger.monitoring.slas.evaluation import judge_subjects
-from pipeledger.monitoring.slas.status import follow_declarations, update_slas
+from pipeledger.monitoring.slas.status import apply_declarations, update_slas
 from pipeledger.rules.cost import estimate_cost
 from pipeledger.store import guard, tables
 from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
 from pipeledger.store.projects import Project, load_projects
 from pipeledger.store.rows import Row, fetch_by, update
-from pipeledger.store.runs.queries import RunFigures, load_figures
+from pipeledger.store.runs.queries import RunMetrics, load_run_metrics
 from pipeledger.store.slas.subjects import subject_of
 from pipeledger.store.slas.terms import invalidate_history
 from pipeledger.store.slas.verdicts import load_verdicts, status_row
@@ -47,14 +47,14 @@ def rebuild(
     expected, stored_days = _days(connection, runs, pipelines, projects, since)
     write_days(connection, expected, {day: stored_days[day] for day in stored_days if is_open(day, projects)})
     health.update_health(connection, keys, pipelines, [], keys, now)
-    update_slas(connection, follow_declarations(connection, keys, now), now)
+    update_slas(connection, apply_declarations(connection, keys, now), now)
     invalidate_history(connection, keys, max(since, EPOCH.date()))
     live_claims = guard.mark_recomputed(connection, [run.run_id for run in runs], claim_lifetime, now)
     return RebuildResult(len(runs), live_claims)
 
 
 def verify(connection: Connection, keys: Collection[str], now: datetime) -> list[Difference]:
-    """Figures that move with the clock are compared as of the time at which their row was written."""
+    """Compare the derived tables with the facts. Time-dependent values are compared as of their row's last update."""
     pipelines = load_pipelines(connection, keys)
     projects = _projects_of(connection, pipelines)
     runs = _runs_since(connection, keys, date.min)
@@ -63,7 +63,7 @@ def verify(connection: Connection, keys: Collection[str], now: datetime) -> list
     expected_days |= {day: row for day, row in stored_days.items() if not is_open(day, projects)}
 
     stored_health = health.load_health(connection, keys)
-    expected_health = health.lifetime_figures(connection, pipelines, health.count_runs(connection, keys))
+    expected_health = health.lifetime_totals(connection, pipelines, health.count_runs(connection, keys))
     own_days = days_by_pipeline(expected_days)
     for key, row in expected_health.items():
         today = stored_health[key]["window_date"] if key in stored_health else now.date()
@@ -94,26 +94,26 @@ def difference_in(table: Table, of: Pipeline, row: object, column: str, stored: 
 def _expected_verdicts(
     connection: Connection, pipelines: Mapping[str, Pipeline], stored: Mapping[str, Row], now: datetime
 ) -> dict[str, Row]:
-    subjects = {key: subject_of(one) for key, one in pipelines.items() if one.sla_json}
+    subjects = {key: subject_of(pipeline) for key, pipeline in pipelines.items() if pipeline.sla_json}
     verdicts, rows = load_verdicts(connection, subjects), {}
     for key, subject in subjects.items():
         at = stored.get(key, {}).get("updated_at", now)
         row = status_row(judge_subjects(connection, {key: subject}, verdicts, at)[key], at)
-        # A watermark moves between ticks, with no run to bring its verdict along.
+        # A watermark moves between ticks, with no run to update its verdict.
         rows[key] = row if row["freshness_anchor"] == RUN_COMPLETION else {"sla_json": row["sla_json"]}
     return rows
 
 
 def _projects_of(connection: Connection, pipelines: Mapping[str, Pipeline]) -> dict[str, Project]:
-    projects = load_projects(connection, [one.id.scope for one in pipelines.values()])
-    return {key: projects[one.id.scope] for key, one in pipelines.items()}
+    projects = load_projects(connection, [pipeline.id.scope for pipeline in pipelines.values()])
+    return {key: projects[pipeline.id.scope] for key, pipeline in pipelines.items()}
 
 
-def _runs_since(connection: Connection, keys: Collection[str], since: date) -> list[RunFigures]:
-    return load_figures(connection, tables.runs.c.run_end_at >= start_of(since), keys)
+def _runs_since(connection: Connection, keys: Collection[str], since: date) -> list[RunMetrics]:
+    return load_run_metrics(connection, tables.runs.c.run_end_at >= start_of(since), keys)
 
 
-def _reprice(connection: Connection, runs: list[RunFigures], projects: Mapping[str, Project]) -> list[RunFigures]:
+def _reprice(connection: Connection, runs: list[RunMetrics], projects: Mapping[str, Project]) -> list[RunMetrics]:
     rates = {key: project.config.cost_per_compute_hour for key, project in projects.items()}
     priced = [replace(run, estimated_cost=estimate_cost(run.duration_ms, rates[run.pipeline_key])) for run in runs]
     changed = (run for run, before in zip(priced, runs, strict=True) if run != before)
@@ -123,18 +123,18 @@ def _reprice(connection: Connection, runs: list[RunFigures], projects: Mapping[s
 
 
 def is_open(day: Day, projects: Mapping[str, Project]) -> bool:
-    """Tell whether a day still has both its runs and its row."""
+    """Return whether a day still has both its runs and its row."""
     return start_of(day[1]) >= projects[day[0]].kept_from("runs", "daily_stats")
 
 
 def _days(
     connection: Connection,
-    runs: list[RunFigures],
+    runs: list[RunMetrics],
     pipelines: Mapping[str, Pipeline],
     projects: Mapping[str, Project],
     since: date,
 ) -> tuple[dict[Day, Row], dict[Day, Row]]:
-    """Return the open days as the facts make them, and all days as they are stored."""
+    """Return the open days as computed from the facts, and all days as they are stored."""
     expected = recount(connection, runs, pipelines)
     open_days = {day: row for day, row in expected.items() if is_open(day, projects)}
     return open_days, load_days_between(connection, pipelines, since)

@@ -1,4 +1,4 @@
-"""Retires, renames and brings back pipelines, datasets and sources."""
+"""Retires, renames and restores pipelines, datasets and sources."""
 
 from datetime import datetime
 
@@ -8,13 +8,13 @@ from pipeledger.model.events import Alias
 from pipeledger.model.ids import DatasetId, PipelineId
 from pipeledger.monitoring.derived import apply_changes
 from pipeledger.store import tables
-from pipeledger.store.datasets.current_edges import follow_retirements
+from pipeledger.store.datasets.current_edges import apply_retirements
 from pipeledger.store.datasets.declarations import load_dataset
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.datasets.names import add_aliases, add_names
 from pipeledger.store.facts import Changes
 from pipeledger.store.heartbeats import SourceId
-from pipeledger.store.pipelines.declarations import amend, declare
+from pipeledger.store.pipelines.declarations import declare, update_pipeline
 from pipeledger.store.projects import load_projects
 from pipeledger.store.rows import delete_in
 from pipeledger.store.slas.pipeline_refreshes import last_refreshes
@@ -24,30 +24,30 @@ _DATASET = tables.datasets.c
 
 
 def retire_pipeline(connection: Connection, pipeline: PipelineId, successor: PipelineId | None, now: datetime) -> None:
-    """A successor goes on from the last refresh, and stands in wherever the old name is an upstream."""
+    """Retire a pipeline. A successor inherits its last refresh, and replaces it wherever it is an upstream."""
     keys = {pipeline.key}
     if successor:
         declare(connection, [successor], [], [], load_projects(connection, [successor.scope]), now)
         refreshed_at = last_refreshes(connection, [pipeline.key])[pipeline.key]
-        amend(connection, successor.key, {"inherited_refresh_at": refreshed_at}, now)
+        update_pipeline(connection, successor.key, {"inherited_refresh_at": refreshed_at}, now)
         keys.add(successor.key)
-    amend(connection, pipeline.key, {"retired_at": now, "replaced_by_key": successor and successor.key}, now)
-    _follow(connection, keys, now)
+    update_pipeline(connection, pipeline.key, {"retired_at": now, "replaced_by_key": successor and successor.key}, now)
+    _apply_retirement(connection, keys, now)
 
 
 def restore_pipeline(connection: Connection, pipeline: PipelineId, now: datetime) -> None:
-    amend(connection, pipeline.key, {"retired_at": None, "replaced_by_key": None}, now)
-    _follow(connection, {pipeline.key}, now)
+    update_pipeline(connection, pipeline.key, {"retired_at": None, "replaced_by_key": None}, now)
+    _apply_retirement(connection, {pipeline.key}, now)
 
 
 def retire_dataset(connection: Connection, key: str, retired_at: datetime | None, now: datetime) -> None:
-    """None brings it back."""
+    """Retire a dataset, or restore it if `retired_at` is None."""
     connection.execute(tables.datasets.update().where(_DATASET.dataset_key == key).values(retired_at=retired_at))
     _regroup(connection, load_subjects(connection, [key])[key].environment, [key], now)
 
 
 def rename_dataset(connection: Connection, key: str, successor: DatasetId, now: datetime) -> None:
-    """The two become one dataset, shown under the new name, with the history of both."""
+    """Merge a dataset with its successor, under the new name and with the history of both."""
     dataset = load_dataset(connection, key)
     assert dataset is not None
     environment, old = dataset.environment, DatasetId(dataset.namespace, dataset.dataset_name)
@@ -62,8 +62,8 @@ def forget_source(connection: Connection, source: SourceId) -> None:
     delete_in(connection, tables.sources.c.source_key, [source.key])
 
 
-def _follow(connection: Connection, keys: set[str], now: datetime) -> None:
-    follow_retirements(connection, keys)
+def _apply_retirement(connection: Connection, keys: set[str], now: datetime) -> None:
+    apply_retirements(connection, keys)
     apply_changes(connection, Changes(redeclared=frozenset(keys)), now)
 
 

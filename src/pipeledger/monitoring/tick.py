@@ -28,7 +28,7 @@ from pipeledger.monitoring.incidents.early_warning import review_risks
 from pipeledger.monitoring.incidents.failures import review_failures, review_sources
 from pipeledger.monitoring.recompute import rebuild
 from pipeledger.monitoring.slas.history import update_history
-from pipeledger.monitoring.slas.outages import note_tick
+from pipeledger.monitoring.slas.outages import record_tick
 from pipeledger.monitoring.slas.probes import run_probes
 from pipeledger.monitoring.slas.status import judge_all
 from pipeledger.rules.slas.freshness import BREACHED
@@ -59,7 +59,7 @@ def run_tick(
         store.write(partial(queue_messages, routes=routes, own=project, now=now or utc_now()))
     sent = send_outbox(store, routes, now)
     with _isolated("sla_history", report):
-        # History is of what has happened, whatever time the tick was asked to judge.
+        # History stops at the real time, even if the tick was asked to judge a later one.
         store.write(partial(update_history, now=min(result.at, utc_now())))
     if file.heartbeat_url and (failure := send_heartbeat(file.heartbeat_url)):
         report("heartbeat", f"The heartbeat was not sent. {failure.reason}")
@@ -73,7 +73,7 @@ def _judge_and_queue(
     # The clock is read under the lock, so that ticks take effect in the order of their times.
     clock = utc_now()
     now = now or clock
-    is_waiting = note_tick(connection, backlog, clock, now)
+    is_waiting = record_tick(connection, backlog, clock, now)
     slide_windows(connection, now)
     judged = judge_all(connection, now)
     counts = review_sources(connection, now, hold_new=is_waiting)
@@ -103,7 +103,7 @@ def alert_failures(store: Store, settings: Settings) -> SendCounts:
 
 @contextmanager
 def _isolated(component: str, report: ReportError) -> Iterator[None]:
-    """Report a step's error and go on, so that it does not cost every pipeline its alerts."""
+    """Report a step's error and continue, so that one failing step does not block every alert."""
     try:
         yield
     except PipeledgerError:

@@ -1,4 +1,4 @@
-"""What task code can say about its own work."""
+"""`Node` and `current_node()`: how task code reports its inputs, outputs, metrics and logs."""
 
 import math
 import numbers
@@ -17,8 +17,8 @@ from pipeledger.recorder.recorder import logger
 #: The run, node name, attempt and map key of an attempt.
 Location = tuple[RunKey, str, int, str | None]
 
-_LARGEST_COUNT = 2**63 - 1
-_MOST_LOG_LINES = 1_000
+_MAX_COUNT = 2**63 - 1
+_MAX_LOG_LINES = 1_000
 _LEVELS: dict[str, LogLevel] = {level: level for level in get_args(LogLevel)} | {"critical": "error"}
 
 
@@ -33,7 +33,7 @@ class Node:
         self._metrics: dict[str, Scalar] = {}
 
     def input(self, dataset: str) -> None:
-        """Say that this node read a dataset, given by name or URI."""
+        """Record that this node read a dataset, given by name or URI."""
         if named := _dataset(dataset):
             self._inputs[named] = None
 
@@ -46,7 +46,7 @@ class Node:
         byte_count: int | None = None,
         partition: str | None = None,
     ) -> None:
-        """Say that this node wrote a dataset. A second call for the same dataset and partition replaces it."""
+        """Record that this node wrote a dataset. A second call for the same dataset and partition replaces it."""
         if named := _dataset(dataset):
             part = None if partition is None else str(partition)
             self._outputs[named, part] = Output(
@@ -54,15 +54,15 @@ class Node:
             )
 
     def metric(self, name: str, value: float | str | bool | None) -> None:
-        """Keep a number, a text or a flag with this attempt."""
+        """Record a number, a string or a boolean as a metric of this attempt."""
         try:
             self._metrics[str(name)] = _scalar(value)
         except (TypeError, ValueError, OverflowError):
             logger.warning("pipeledger: a metric must be a number, text or flag, not %s.", type(value).__name__)
 
     def log(self, message: str, level: str = "info", **fields: object) -> None:
-        """Keep a line with this attempt, for the providers. Only the first thousand are kept."""
-        if len(self._logs) < _MOST_LOG_LINES:
+        """Record a log line of this attempt, for the providers. Only the first thousand are kept."""
+        if len(self._logs) < _MAX_LOG_LINES:
             values = tuple((name, _field(value)) for name, value in fields.items())
             known = _LEVELS.get(str(level).lower(), "info")
             self._logs.append(LogLine(utc_now(), len(self._logs), known, str(message), values))
@@ -88,7 +88,7 @@ _task_node: Node | None = None
 
 
 def current_node() -> Node:
-    """Return the node that is running. Outside a run, what it is told goes nowhere."""
+    """Return the node that is running. Outside a run, return one that records nothing."""
     return block_node.get() or _task_node or Node()
 
 
@@ -112,7 +112,7 @@ def _count(name: str, value: Any) -> int | None:
     try:
         if value is None or (count := int(value)) == -1:
             return None
-        if 0 <= count <= _LARGEST_COUNT and (isinstance(value, str) or count == value):
+        if 0 <= count <= _MAX_COUNT and (isinstance(value, str) or count == value):
             return count
     except (TypeError, ValueError, OverflowError):
         pass
@@ -143,7 +143,7 @@ def _scalar(value: Any) -> Scalar:
         value = value.item()
     if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, numbers.Integral) and abs(int(value)) <= _LARGEST_COUNT:
+    if isinstance(value, numbers.Integral) and abs(int(value)) <= _MAX_COUNT:
         return int(value)
     if isinstance(value, numbers.Real | Decimal):
         return float(value) if math.isfinite(value) else None

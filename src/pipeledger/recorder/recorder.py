@@ -19,36 +19,36 @@ from pipeledger.recorder.spool import Spool
 logger = logging.getLogger("pipeledger")
 
 _REPEAT_WARNING_SECONDS = 3_600
-_MOST_REMEMBERED = 1_000
+_MAX_REMEMBERED = 1_000
 _warned_at: dict[tuple[Path, str, str], float] = {}
 
 
 class Recorder:
     def __init__(self, settings: Settings, mask: Callable[[str], str] | None = None) -> None:
-        """`mask` hides the values that the orchestrator knows to be secret."""
+        """Record to the configured spool. `mask` hides the values that the orchestrator knows to be secret."""
         self.settings = settings
         self.spool = Spool(settings.spool_folder, settings.file.spool_max_mb)
         self.preparer = Preparer(settings.scope, Redactor(settings.file.redact, mask))
 
     def record(self, events: Iterable[Event], *, sync: bool = True) -> Path | None:
-        """Return the spool file, or None if the config ignores these events."""
+        """Spool the events and return their file, or None if the config ignores them."""
         prepared = self.preparer.prepare(events)
         return self.spool.write(prepared, sync=sync) if prepared else None
 
     def describe(self, problem: BaseException | str) -> str:
-        """Put one of our own failures into words that hold no secret."""
+        """Format one of pipeledger's own errors, with secrets redacted."""
         is_plain = isinstance(problem, str | PipeledgerError)
         text = str(problem) if is_plain else f"{type(problem).__name__}: {problem}"
         return self.preparer.text(hide_password(text, self.settings.url or ""), SUMMARY_LIMIT)
 
     def warn(self, component: str, problem: BaseException | str, run: RunKey | None = None) -> None:
-        """Log one of our own failures and spool it for the store, once an hour for each message."""
+        """Log one of pipeledger's own errors and spool it for the store, once an hour for each message."""
         message = self.describe(problem)
         key = (self.spool.folder, component, message)
         now = time.monotonic()
         if key in _warned_at and now - _warned_at[key] < _REPEAT_WARNING_SECONDS:
             return
-        if len(_warned_at) >= _MOST_REMEMBERED:
+        if len(_warned_at) >= _MAX_REMEMBERED:
             _warned_at.clear()
         _warned_at[key] = now
         logger.warning("pipeledger: %s", message)

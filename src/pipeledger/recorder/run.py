@@ -52,7 +52,7 @@ class Run:
         finally:
             with suppress(ValueError):  # a generator can end the block in another context
                 block_node.reset(token)
-            status, native_status, failure = _verdict(error)
+            status, native_status, failure = _outcome(error)
             ended_at = utc_now()
             report = AttemptReported(
                 self._started.run,
@@ -69,9 +69,9 @@ class Run:
 
 
 def finish(run: Run, error: BaseException | None) -> list[Event]:
-    """Return the whole record of a run, so that one write makes all of it durable."""
+    """Return the run's attempts and its end as events, so that one write makes all of them durable."""
     started, ended_at = run._started, utc_now()
-    status, native_status, failure = _verdict(error)
+    status, native_status, failure = _outcome(error)
     finished = RunFinished(
         started.run,
         status,
@@ -81,13 +81,13 @@ def finish(run: Run, error: BaseException | None) -> list[Event]:
         reported_at=ended_at,
         run_type=started.run_type,
         period_end=started.period_end,
-        terminal_nodes=terminal_by_data((one.node_name, one.detail) for one in run._attempts),
+        terminal_nodes=terminal_by_data((attempt.node_name, attempt.detail) for attempt in run._attempts),
         failure=failure,
     )
     return [*run._attempts, finished]
 
 
-def _verdict(error: BaseException | None) -> tuple[RunStatus, str, Failure | None]:
+def _outcome(error: BaseException | None) -> tuple[RunStatus, str, Failure | None]:
     if error is None or (isinstance(error, SystemExit) and not error.code):
         return "SUCCESS", "success", None
     # Ctrl-C and a cancelled coroutine are BaseExceptions.

@@ -1,4 +1,4 @@
-"""Events on local disk, from before a callback returns until their commit.
+"""The spool: events on local disk, from before a callback returns until their commit.
 
 Each write is a file of its own, renamed into place, so writers need no lock and any process may drain.
 """
@@ -18,7 +18,7 @@ EVENT_LIMIT = 16 * 1024 * 1024
 #: The suffix names the format, so that an older version leaves a newer one's files alone.
 _SUFFIX = ".v1.jsonl"
 _BLOCK = 4_096
-_ABANDONED_DRAFT_SECONDS = 60
+_ABANDONED_FILE_SECONDS = 60
 _RECOUNT_SECONDS = 5
 _DOWN_SECONDS = 30
 _COURIER_SECONDS = 10
@@ -41,7 +41,7 @@ class Spool:
         self.folder = folder
         self.set_aside_folder = folder / "set-aside"
         self._max_blocks = max_mb * 1024 * 1024 // _BLOCK
-        # These two count by their length, since an append needs no lock: a byte per block, and per event.
+        # These two files count by their size, since an append needs no lock: a byte per block, and per event.
         self._blocks = folder / "blocks"
         self._dropped = folder / "dropped"
         self._down = folder / "store-down"
@@ -49,7 +49,7 @@ class Spool:
         self._courier = folder / "courier"
 
     def write(self, events: Sequence[Event], *, sync: bool = True) -> Path:
-        """Without `sync` the file survives a killed process, but perhaps not a power cut."""
+        """Write the events to a new file. Without `sync` it survives a killed process, but perhaps not a power cut."""
         lines = [codec.encode(event) for event in events]
         if max(map(len, lines)) > EVENT_LIMIT:
             raise PipeledgerError("An event is over the limit of 16 MiB, and was not recorded.")
@@ -57,18 +57,18 @@ class Spool:
         self.folder.mkdir(parents=True, exist_ok=True)
         blocks = len(content) // _BLOCK + 1
         path = self.folder / f"{time.time_ns():020d}-{os.urandom(6).hex()}-{len(events)}{_SUFFIX}"
-        draft = path.with_name(f"{path.name}.tmp")
+        temporary = path.with_name(f"{path.name}.tmp")
         try:
             self._reserve(blocks)
-            with draft.open("wb") as file:
+            with temporary.open("wb") as file:
                 file.write(content)
                 file.flush()
                 if sync:
                     os.fsync(file.fileno())
-            draft.replace(path)
+            temporary.replace(path)
         except (OSError, SpoolFullError):
             with suppress(OSError):
-                draft.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)
                 _append(self._dropped, len(events))
             raise
         return path
@@ -82,20 +82,20 @@ class Spool:
             path.unlink(missing_ok=True)
 
     def set_aside(self, name: str, content: bytes, reason: str) -> None:
-        """Keep what can never be stored, under a name that the spool takes back."""
+        """Keep content that cannot be stored, under a name that lets the file be moved back into the spool."""
         self.set_aside_folder.mkdir(parents=True, exist_ok=True)
         (self.set_aside_folder / f"{name}.reason.txt").write_text(f"{reason}\n", errors="replace")
         (self.set_aside_folder / f"{name}-1{_SUFFIX}").write_bytes(content)
 
     def tidy(self) -> None:
-        """Count the blocks again, and take in the drafts of writers that died before their rename."""
+        """Recount the blocks, and recover the temporary files of writers that died before their rename."""
         blocks = 0
         for name in self._names():
             path = self.folder / name
             with suppress(FileNotFoundError):
                 if name.endswith(_SUFFIX):
                     blocks += path.stat().st_size // _BLOCK + 1
-                elif name.endswith(f"{_SUFFIX}.tmp") and _age(path) > _ABANDONED_DRAFT_SECONDS:
+                elif name.endswith(f"{_SUFFIX}.tmp") and _age(path) > _ABANDONED_FILE_SECONDS:
                     if path.read_bytes().count(b"\n") == _event_count(name):
                         path.replace(path.with_suffix(""))
                     else:
@@ -129,7 +129,7 @@ class Spool:
         return _age(self._down) < _DOWN_SECONDS
 
     def saw_outage(self) -> bool:
-        """Tell whether the store has been down since the last tick on this host."""
+        """Return whether the store has been down since the last tick on this host."""
         return self._outage.exists()
 
     def forget_outage(self) -> None:

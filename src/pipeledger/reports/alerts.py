@@ -1,4 +1,4 @@
-"""Incidents, and how far their messages got."""
+"""Incidents, with the delivery status of their messages."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -37,7 +37,7 @@ class AlertRecord:
     resolution: str | None
     url: str | None
     runbook: str | None
-    #: The state of its least fortunate message, or why it has none.
+    #: The worst status among its messages, or why it has none.
     delivery: str
     delivery_error: str | None
 
@@ -54,7 +54,7 @@ class AlertFilter:
 
 
 def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: AlertFilter) -> list[AlertRecord]:
-    """Return the open ones first, and among equals the newest."""
+    """Return alerts: the open ones first, then newest first."""
     alert = _ALERTS.c
     query = select_for(AlertRecord, _ALERTS, delivery=alert.routing, delivery_error=null())
     query = query.where(*within.conditions(_ALERTS, "subject_key"))
@@ -77,7 +77,7 @@ def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: 
 
 
 def _without_others(alert: AlertRecord) -> AlertRecord:
-    """Leave out what an alert says of other pipelines and datasets, which this reader may not be allowed."""
+    """Remove an alert's mentions of other pipelines and datasets, which this user may not be allowed to see."""
     if alert.kind in ("volume_anomaly", "schema_change"):
         return replace(alert, message=alert.cause or "", owner=None, url=None, runbook=None)
     if alert.cause_key == alert.subject_key:

@@ -40,7 +40,7 @@ def list_anomalies(
     kind: str | None = None,
     since: datetime | None = None,
 ) -> list[AnomalyRecord]:
-    """Return the newest first."""
+    """Return anomalies, newest first."""
     query = select_for(AnomalyRecord, _TABLE).where(*within.conditions(_TABLE))
     if dataset_key:
         query = query.where(_TABLE.c.dataset_key == dataset_key)

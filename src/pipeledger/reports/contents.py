@@ -1,4 +1,4 @@
-"""What a store holds, in outline."""
+"""A summary of what a store holds."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""How each dataset stands now, and its volumes and schemas over time."""
+"""Each dataset's current status, and its volumes and schemas over time."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -76,7 +76,7 @@ class SchemaVersion:
 def dataset_statuses(
     connection: Connection, within: Selection, now: datetime, keys: Collection[str] | None = None
 ) -> list[DatasetStatus]:
-    """Return them worst first, without the retired."""
+    """Return the status of each dataset that is not retired, worst first."""
     dataset, sla, anomaly = tables.datasets.c, tables.dataset_freshness.c, tables.anomalies.c
     last_anomaly = select(func.max(anomaly.observed_at)).where(anomaly.dataset_key == dataset.dataset_key)
     query = last_updates().add_columns(dataset.kind, dataset.owner, sla.sla_label, last_anomaly.scalar_subquery())
@@ -88,11 +88,11 @@ def dataset_statuses(
         kind, owner, label, anomaly_at = rest
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
-    return sorted(statuses, key=lambda one: (_RANKS[one.state], one.dataset_name, one.dataset_key))
+    return sorted(statuses, key=lambda status: (_RANKS[status.state], status.dataset_name, status.dataset_key))
 
 
 def list_loads(connection: Connection, key: str, part: Slice) -> list[Load]:
-    """Return the newest, in the order in which they came."""
+    """Return a dataset's newest loads, oldest first."""
     check = tables.volume_checks.c
     query = select_for(Load, tables.volume_checks).where(check.dataset_key == key)
     return read_records(connection, Load, query.order_by(check.observed_at.desc(), check.load_id), part)[::-1]
@@ -125,7 +125,7 @@ def schema_history(connection: Connection, key: str) -> list[SchemaVersion]:
 
 
 def datasets_of_pipeline(connection: Connection, key: str) -> tuple[set[str], set[str]]:
-    """Return the keys of what it reads and of what it writes."""
+    """Return the keys of a pipeline's input datasets, and of its output datasets."""
     edge, write, health = tables.edges.c, tables.dataset_metrics.c, tables.health.c
     own = select(edge.upstream_key, edge.downstream_key).where(edge.pipeline_key == key, edge.is_current == true())
     edges = connection.execute(own).all()

@@ -11,11 +11,11 @@ from pipeledger.store import projects, tables
 from pipeledger.store.pipelines.declarations import tags_in
 
 # Finding the nearest spelling compares with every name.
-_MOST_HINTS = 50
+_MAX_HINTS = 50
 
 
 def unmatched_entries(connection: Connection, settings: Settings) -> list[str]:
-    """Describe the entries that apply to nothing, which are mostly misspelt."""
+    """Describe the config entries that match nothing, which are mostly misspelt."""
     within = Selection(settings.scope.project, settings.scope.environment)
     pipeline = tables.pipelines.c
     has_run = pipeline.pipeline_key.in_(select(tables.health.c.pipeline_key))
@@ -29,19 +29,19 @@ def unmatched_entries(connection: Connection, settings: Settings) -> list[str]:
             terms = ", ".join(f"{key}: {value}" for key, value in (("name", rule.pattern), ("tag", rule.tag)) if value)
             messages.append(f"match {{{terms}}} matches no pipeline so far.")
         elif rule.name is not None and rule.name not in known:
-            hint = did_you_mean(rule.name, known) if len(messages) < _MOST_HINTS else ""
+            hint = did_you_mean(rule.name, known) if len(messages) < _MAX_HINTS else ""
             messages.append(f'"{rule.name}" matches no pipeline that has run or that an orchestrator has.{hint}')
     dataset, name = tables.datasets.c, tables.dataset_names.c
     is_reported = exists().where(name.dataset_key == dataset.dataset_key, name.is_reported)
     unseen = select(dataset.dataset_name).where(*within.conditions(tables.datasets, "dataset_key"), dataset.in_config)
-    # What has declared upstreams, such as a dashboard, is expected to report nothing.
+    # A dataset with declared upstreams, such as a dashboard, is not expected to be reported.
     for typed in connection.execute(unseen.where(~is_reported, dataset.upstream_json.is_(None))).scalars():
         messages.append(f'"{typed}" matches no dataset that a run or an orchestrator has reported.')
     return messages
 
 
 def unapplied_retention(connection: Connection, settings: Settings) -> dict[projects.ProjectId, Retention]:
-    """Return this config's retention, if the store has yet to take it in."""
+    """Return this config's retention, if the config has not been applied to the store yet."""
     declared, project = settings.file.declared, settings.scope.project_id
     is_new = declared and projects.config_state(connection, project, declared) == "new"
     return {project: declared.retention} if declared and is_new else {}

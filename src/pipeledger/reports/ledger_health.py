@@ -1,4 +1,4 @@
-"""What is wrong with the ledger itself, so that a quiet report is not taken for a good one."""
+"""Problems with the ledger itself, so that a report with no alerts is not mistaken for a healthy one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from pipeledger.reports.selection import Selection
 from pipeledger.store import heartbeats, projects, tables
 from pipeledger.store.mutes import EVERYTHING, load_mutes
 from pipeledger.store.records import count_rows
-from pipeledger.store.slas.subjects import BOTH
+from pipeledger.store.slas.subjects import SUBJECT_TABLES
 
 #: Ticks further apart than this have stopped.
 TICK_GAP = timedelta(minutes=10)
 _RECENT = timedelta(days=1)
-# A message that is being sent for the first time is no news.
+# A message this new may still be on its first try, so it does not count as stuck.
 _SENDING = timedelta(minutes=1)
 
 
@@ -85,7 +85,7 @@ def _tick_notes(connection: Connection, now: datetime, has_slas: bool) -> Iterat
 
 
 def _sla_notes(connection: Connection, within: Selection) -> Iterator[Notice]:
-    for kind in BOTH:
+    for kind in SUBJECT_TABLES:
         declared = kind.declared.c
         query = select(declared[f"{kind.type}_name"], declared.sla_problem).where(declared.sla_problem.is_not(None))
         for name, problem in connection.execute(query.where(*within.conditions(kind.declared, kind.key)).limit(5)):

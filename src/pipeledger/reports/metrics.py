@@ -1,4 +1,4 @@
-"""The figures that a metrics system scrapes."""
+"""The values that a metrics system scrapes."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +11,7 @@ from pipeledger.reports.selection import Selection
 from pipeledger.rules.incidents.routing import ALERT_KINDS
 from pipeledger.store import heartbeats, tables
 from pipeledger.store.records import count_rows
-from pipeledger.store.slas.subjects import BOTH
+from pipeledger.store.slas.subjects import SUBJECT_TABLES
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def read_metrics(connection: Connection, within: Selection, now: datetime) -> Me
         .where(tables.pipelines.c.state != "retired", *within.conditions(tables.health))
     )
     slas = []
-    for kind in BOTH:
+    for kind in SUBJECT_TABLES:
         status = kind.status.c
         namespace = status.get("namespace", literal(""))
         names = status.project, status.environment, literal(kind.type), namespace, status[f"{kind.type}_name"]

@@ -1,4 +1,4 @@
-"""Finds the pipeline or dataset that somebody named."""
+"""Finds a pipeline or dataset by the name that a user typed."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -14,21 +14,21 @@ from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_ids
 
-_Thing = TypeVar("_Thing")
-_MOST_CANDIDATES = 20
+_Item = TypeVar("_Item")
+_MAX_CANDIDATES = 20
 
 
 def find_pipeline(connection: Connection, name: str, within: Selection) -> PipelineId:
-    """Take a name, a unique dotted suffix of one, or project/environment/name. Raise ConfigError if none."""
+    """Find a pipeline by name, unique dotted suffix, or project/environment/name. Raise ConfigError if none."""
     known = pipeline_ids(connection, *within.conditions(tables.pipelines))
-    names = {one: (one.name, f"{one.project}/{one.environment}/{one.name}") for one in known}
+    names = {pipeline: (pipeline.name, "/".join((*pipeline.scope, pipeline.name))) for pipeline in known}
     return choose("pipeline", name, names)
 
 
 def find_subject(
     connection: Connection, name: str, within: Selection, *, prefers_dataset: bool = False
 ) -> PipelineId | DatasetMatch:
-    """`pipeline:NAME` and `dataset:NAME` say which is meant."""
+    """Find a pipeline or a dataset. A prefix of `pipeline:` or `dataset:` selects which."""
     kind, _, rest = name.partition(":")
     if kind == "pipeline":
         return find_pipeline(connection, rest, within)
@@ -41,8 +41,8 @@ def find_subject(
             found.append(find(connection, name))
         except ConfigError as error:
             errors.append(error)
-    found = [one for one in found if one.name == name] or found
-    found = [one for one in found if prefers_dataset and isinstance(one, DatasetMatch)] or found
+    found = [match for match in found if match.name == name] or found
+    found = [match for match in found if prefers_dataset and isinstance(match, DatasetMatch)] or found
     if len(found) == 1:
         return found[0]
     if found:
@@ -55,19 +55,19 @@ def find_subject(
     raise UnknownNameError(f'There is no pipeline or dataset called "{name[:200]}".', hint)
 
 
-def choose(noun: str, typed: str, names: Mapping[_Thing, tuple[str, str]]) -> _Thing:
-    """Pick one of several things, each given with its name and a longer one that no other has."""
+def choose(noun: str, typed: str, names: Mapping[_Item, tuple[str, str]]) -> _Item:
+    """Return the one item that `typed` matches. `names` has each item's name and its unique, qualified name."""
     lowered = typed.lower()
     for found in (
-        [thing for thing, both in names.items() if typed in both],
-        [thing for thing, (name, _) in names.items() if name.endswith(f".{typed}")],
-        [thing for thing, (name, _) in names.items() if f".{name.lower()}".endswith(f".{lowered}")],
+        [item for item, both in names.items() if typed in both],
+        [item for item, (name, _) in names.items() if name.endswith(f".{typed}")],
+        [item for item, (name, _) in names.items() if f".{name.lower()}".endswith(f".{lowered}")],
     ):
         if len(found) == 1:
             return found[0]
         if found:
-            candidates = sorted(names[thing][1] for thing in found)
-            listed = "".join(f"\n  {candidate}" for candidate in candidates[:_MOST_CANDIDATES])
+            candidates = sorted(names[item][1] for item in found)
+            listed = "".join(f"\n  {candidate}" for candidate in candidates[:_MAX_CANDIDATES])
             raise ConfigError(f'"{typed}" matches {len(found)} {noun}s. Write one of them in full:{listed}')
     hint = did_you_mean(typed, [name for name, _ in names.values()])
     raise UnknownNameError(f'There is no {noun} called "{typed[:200]}".', hint)

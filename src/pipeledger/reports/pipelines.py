@@ -1,4 +1,4 @@
-"""How each pipeline stands now. The clock decides, so the answer is right even when ticks have stopped."""
+"""Each pipeline's current status. Due times are compared with the clock, so it is right even if ticks stop."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -76,9 +76,9 @@ class DatasetSla:
 
 
 def pipeline_statuses(connection: Connection, within: Selection, now: datetime) -> list[PipelineStatus]:
-    """Return them worst first, without the retired, and those with no run, SLA or config entry."""
+    """Return pipelines' statuses, worst first. Omit the retired, and those with no run, SLA or config entry."""
     verdicts = select_verdicts(PIPELINES).where(*within.conditions(tables.sla_status))
-    slas = {one.key: _sla_summary(one, now) for one in read_records(connection, StoredVerdict, verdicts)}
+    slas = {verdict.key: _sla_summary(verdict, now) for verdict in read_records(connection, StoredVerdict, verdicts)}
     weeks, running = _weeks(connection, within, now), _running(connection, within)
     statuses = []
     for row in connection.execute(_pipelines(within)):
@@ -97,7 +97,7 @@ def pipeline_statuses(connection: Connection, within: Selection, now: datetime) 
         )
     return sorted(
         statuses,
-        key=lambda one: (*_urgency(one.state, one.business_criticality, one.sla), one.pipeline_name, one.pipeline_key),
+        key=lambda row: (*_urgency(row.state, row.business_criticality, row.sla), row.pipeline_name, row.pipeline_key),
     )
 
 
@@ -117,11 +117,11 @@ def dataset_slas(connection: Connection, within: Selection, now: datetime, *, sk
         sla = _sla_summary(verdict := StoredVerdict(*columns), now)
         identity = verdict.key, verdict.project, verdict.environment, namespace, name
         statuses.append(DatasetSla(*identity, owner, "OK" if sla.state == "MET" else sla.state, sla))
-    return sorted(statuses, key=lambda one: (*_urgency(one.state, None, one.sla), one.dataset_name))
+    return sorted(statuses, key=lambda status: (*_urgency(status.state, None, status.sla), status.dataset_name))
 
 
 def state_by_clock(stored: str, due_at: datetime | None, now: datetime) -> str:
-    """Bring a stored verdict up to the clock."""
+    """Return a stored verdict's state as of now: BREACHED once it is overdue."""
     is_overdue = due_at is not None and now.replace(microsecond=0) > due_at
     return "BREACHED" if is_overdue and stored != "UNKNOWN" else stored
 

@@ -13,7 +13,7 @@ from pipeledger.store.views import control
 from pipeledger.store.views.control import STEP
 
 _DAYS_BACK = 62
-_MOST_BLOCKERS = 200
+_MAX_BLOCKERS = 200
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class ProcessStatus:
     process: str
     owner: str | None
     frequency: str
-    #: Of its newest date; OFF or IDLE if it is switched off or has none.
+    #: The status on its newest date; OFF if it is inactive, or IDLE if it has no date.
     state: str
     day: date | None
     done: int | None
@@ -60,7 +60,7 @@ def read_processes(connection: Connection, project: str | None, now: datetime) -
         for day in [newest.get((process["ProjectCode"], process["ProcessLoad"]), {})]
     ]
     return Processes(
-        sorted(standings, key=lambda one: (one.state != "FAILED", one.project, one.process)),
-        rows_of(control.mandatory_blockers(), "ProcessingDate", limit=_MOST_BLOCKERS),
+        sorted(standings, key=lambda status: (status.state != "FAILED", status.project, status.process)),
+        rows_of(control.mandatory_blockers(), "ProcessingDate", limit=_MAX_BLOCKERS),
         rows_of(control.watermarks(), "ProjectCode", "ProcessLoad", "ParameterName")[::-1],
     )

@@ -1,4 +1,4 @@
-"""What is declared of one pipeline or dataset, retired or not."""
+"""The declared properties of one pipeline or dataset, retired or not."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class Profile:
 
 
 def pipeline_profile(connection: Connection, within: Selection) -> Profile | None:
-    """`within` selects the one pipeline."""
+    """Return the profile of the one pipeline that `within` selects."""
     table = tables.pipelines
     business = {column.name: column.element for column in BUSINESS}
     query = select_for(

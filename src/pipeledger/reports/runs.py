@@ -90,7 +90,7 @@ def find_run(connection: Connection, within: Selection, run_id: str) -> RunRecor
 
 
 def list_attempts(connection: Connection, run: RunRecord, part: Slice) -> list[AttemptRecord]:
-    """Return them in the order in which they started, those that never did last."""
+    """Return a run's attempts by start time, with those that never started last."""
     node = tables.nodes.c
     order = (
         case((node.run_start_at.is_(None), 1), else_=0),

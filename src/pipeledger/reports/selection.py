@@ -15,7 +15,7 @@ from pipeledger.store.types import Id
 
 @dataclass(frozen=True)
 class Selection:
-    """None means no limit."""
+    """A filter on project, environment, pipelines and datasets. None means no limit."""
 
     project: str | None = None
     environment: str | None = None
@@ -38,7 +38,7 @@ class Selection:
         return self.pipeline_keys is None or key in self.pipeline_keys
 
     def conditions(self, table: Any, key: str = "pipeline_key") -> list[Any]:
-        """`key` names the column to limit: pipeline_key, dataset_key, or subject_key, which holds either."""
+        """Return this filter's SQL for a table, whose `key` is pipeline_key, dataset_key or subject_key (either)."""
         conditions = [
             table.c[name] == value
             for name, value in (("project", self.project), ("environment", self.environment))
@@ -51,7 +51,7 @@ class Selection:
         return conditions
 
     def across_projects(self) -> "Selection":
-        """Datasets and their lineage belong to an environment, whoever writes them."""
+        """Drop the project filter. Datasets and their lineage belong to an environment, whoever writes them."""
         return replace(self, project=None)
 
 
@@ -61,7 +61,7 @@ def is_among(column: Any, keys: Collection[str]) -> Any:
 
 
 def selection_of_dags(connection: Connection, scope: Scope, dag_ids: Collection[str]) -> Selection:
-    """These DAGs of this Airflow, and the datasets that they read or write."""
+    """Select these DAGs of this Airflow deployment, and the datasets that they read or write."""
     pipeline, edge, metric = tables.pipelines.c, tables.edges.c, tables.dataset_metrics.c
     named = {PipelineId(name, scope.project, scope.environment).key for name in dag_ids}
     # A job of another orchestrator or deployment can have a DAG's name.

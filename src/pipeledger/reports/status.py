@@ -25,7 +25,7 @@ class Status:
 def read_status(
     connection: Connection, settings: Settings, within: Selection, now: datetime, *, skip_met: bool = False
 ) -> Status:
-    """With `skip_met`, datasets whose SLA is met are left out. There may be many thousands."""
+    """Read the status. `skip_met` omits datasets whose SLA is met, of which there may be many thousands."""
     pipelines = pipeline_statuses(connection, within, now)
     datasets = dataset_slas(connection, within, now, skip_met=skip_met)
     has_slas = any(pipeline.sla for pipeline in pipelines) or count_dataset_slas(connection, within) > 0

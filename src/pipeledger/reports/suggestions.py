@@ -30,17 +30,17 @@ class Suggestion:
 def suggest_slas(
     connection: Connection, keys: Collection[str], days: int, zone: str | None, now: datetime
 ) -> list[Suggestion]:
-    subjects = {key: one for key, one in load_subjects(connection, keys).items() if not one.is_retired}
+    subjects = {key: subject for key, subject in load_subjects(connection, keys).items() if not subject.is_retired}
     by_runs = {
-        key: one if one.sla and one.sla.anchor == RUN_COMPLETION else replace(one, sla_json=None)
-        for key, one in subjects.items()
+        key: subject if subject.sla and subject.sla.anchor == RUN_COMPLETION else replace(subject, sla_json=None)
+        for key, subject in subjects.items()
     }
     history = refreshes_since(connection, by_runs, now - timedelta(days=days), now)
     suggestions = []
     for key, subject in sorted(subjects.items(), key=lambda item: (item[1].project, item[1].name)):
         refreshes, present = history[key], subject.sla
         own_zone = zone or (present.timezone if present else "UTC")
-        proposed = suggest([one.at for one in refreshes if not one.is_rerun], own_zone)
+        proposed = suggest([refresh.at for refresh in refreshes if not refresh.is_rerun], own_zone)
         suggestions.append(
             Suggestion(
                 subject.name,
@@ -49,13 +49,13 @@ def suggest_slas(
                 proposed.freshness_sla if proposed else None,
                 proposed.due_by if proposed else None,
                 own_zone,
-                _firings(proposed, refreshes, now),
+                _count_breaches(proposed, refreshes, now),
                 present.label if present else None,
-                _firings(present, refreshes, now),
+                _count_breaches(present, refreshes, now),
             )
         )
     return suggestions
 
 
-def _firings(sla: Sla | None, refreshes: Sequence[Refresh], now: datetime) -> int | None:
+def _count_breaches(sla: Sla | None, refreshes: Sequence[Refresh], now: datetime) -> int | None:
     return len(find_breaches(sla, refreshes, refreshes[0].at, now)) if sla and refreshes else None

@@ -1,4 +1,4 @@
-"""Figures over days, by the same rules as the views."""
+"""Daily totals, risk and cost, computed by the same rules as the views."""
 
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -73,9 +73,9 @@ def read_days(connection: Connection, within: Selection, today: date) -> list[Da
 
     ran, judged = by_date(runs, day.date), by_date(slas, sla.date)
     days = []
-    for one in dates:
-        (count, successes, duration, cost), (applied, met) = (ran.get(one, (0, 0, 0, None)), judged.get(one, (0, 0)))
-        days.append(DayTotals(one, int(count), int(successes), int(duration), cost, int(applied), int(met)))
+    for on in dates:
+        (count, successes, duration, cost), (applied, met) = (ran.get(on, (0, 0, 0, None)), judged.get(on, (0, 0)))
+        days.append(DayTotals(on, int(count), int(successes), int(duration), cost, int(applied), int(met)))
     return days
 
 
@@ -98,7 +98,7 @@ def riskiest(connection: Connection, within: Selection, part: Slice) -> list[Ris
 
 
 def costliest(connection: Connection, within: Selection, part: Slice) -> list[PipelineCost]:
-    """With no cost known, the longest running come first."""
+    """Return pipelines by cost, highest first. With no cost known, the longest running come first."""
     view = views.cost_summary().where(*within.conditions(tables.pipelines)).subquery()
     order = (func.coalesce(view.c.cost_30d, 0).desc(), view.c.runtime_hours_30d.desc(), view.c.pipeline_name)
     return read_records(connection, PipelineCost, select_for(PipelineCost, view).order_by(*order), part)

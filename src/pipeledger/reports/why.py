@@ -10,7 +10,7 @@ from pipeledger.reports.pipelines import state_by_clock
 from pipeledger.reports.selection import Selection
 from pipeledger.store.slas.verdicts import load_verdicts
 
-_ALWAYS_WORTH_TELLING = ("silent", "failed", "missing", "paused", "hung")
+_ALWAYS_REPORTED = ("silent", "failed", "missing", "paused", "hung")
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ def explain(connection: Connection, key: str, now: datetime) -> Explanation:
     subject = diagnosis.subjects[key]
     verdict = load_verdicts(connection, {key: subject}).get(key)
     state = state_by_clock(verdict.state, verdict.due_at, now) if verdict else None
-    is_late = state not in (None, "MET") or late.fault in _ALWAYS_WORTH_TELLING or _is_overdue(late, now)
-    cause = _first(late if is_late else None, diagnosis.anomaly_above(late.root if is_late else key))
+    is_late = state not in (None, "MET") or late.fault in _ALWAYS_REPORTED or _is_overdue(late, now)
+    cause = _likelier_cause(late if is_late else None, diagnosis.anomaly_above(late.root if is_late else key))
     steps = [
-        Step(one, condition.type, condition.name, _owner(diagnosis, one), condition.refreshed_at)
-        for one, condition in (zip(cause.keys, cause.path, strict=True) if cause else ())
+        Step(step_key, condition.type, condition.name, _owner(diagnosis, step_key), condition.refreshed_at)
+        for step_key, condition in (zip(cause.keys, cause.path, strict=True) if cause else ())
     ]
     failed = late.path[0].latest if is_late and late.fault == "failed" else None
     root = diagnosis.subjects.get(cause.root) if cause else None
@@ -71,22 +71,22 @@ def explain(connection: Connection, key: str, now: datetime) -> Explanation:
 
 
 def explain_within(connection: Connection, within: Selection, key: str, now: datetime) -> Explanation | None:
-    """Return None if the answer would name something outside the selection."""
+    """Explain a subject, or return None if the explanation would name something outside the selection."""
     found = explain(connection, key, now)
     visible = ((within.has_dataset if step.type == "dataset" else within.has_pipeline)(step.key) for step in found.path)
     return found if all(visible) else None
 
 
 def _is_overdue(cause: Cause, now: datetime) -> bool:
-    """With no SLA, a subject is late once it has missed its own usual rhythm."""
+    """Return whether a subject with no SLA has gone well past its usual interval between refreshes."""
     own = cause.path[-1]
     if own.due_at:
         return False
     return bool(own.interval and own.refreshed_at and now > own.refreshed_at + 1.5 * own.interval)
 
 
-def _first(late: Cause | None, anomalous: Cause | None) -> Cause | None:
-    """An anomaly above a failure, and before it, is the likelier root: a gate fails for just that reason."""
+def _likelier_cause(late: Cause | None, anomalous: Cause | None) -> Cause | None:
+    """Choose the likelier root cause: an anomaly upstream of a failure and before it, since gates fail on those."""
     if late is None or anomalous is None:
         return late or anomalous
     anomaly, failed_at = anomalous.path[0].anomaly, late.path[0].broken_since

@@ -18,15 +18,14 @@ def handle_cursor_request(store: Store, request: CursorRequest) -> CursorRespons
         store.write(partial(_save_cursor, request), [request.source_key])
         return CursorResponse()
     if request.names:
-        return CursorResponse(names=store.write(partial(_settle_names, request), [request.source_key]))
+        return CursorResponse(names=store.write(partial(_pin_names, request), [request.source_key]))
     return CursorResponse(cursors=store.read(partial(_read_cursors, request)))
 
 
 def _read_cursors(request: CursorRequest, connection: Connection) -> tuple[SavedCursor, ...]:
     rows = fetch(connection, select(readers).where(readers.c.source_key == request.source_key))
-    return tuple(
-        SavedCursor(row["reader"], row["cursor_json"], (utc_now() - row["seen_at"]).total_seconds()) for row in rows
-    )
+    now = utc_now()
+    return tuple(SavedCursor(row["reader"], row["cursor_json"], (now - row["seen_at"]).total_seconds()) for row in rows)
 
 
 def _save_cursor(request: CursorRequest, connection: Connection) -> None:
@@ -37,7 +36,7 @@ def _save_cursor(request: CursorRequest, connection: Connection) -> None:
         insert(connection, readers, [values | identity])
 
 
-def _settle_names(request: CursorRequest, connection: Connection) -> tuple[tuple[str, str], ...]:
+def _pin_names(request: CursorRequest, connection: Connection) -> tuple[tuple[str, str], ...]:
     keys = {run_id: stable_id("run name", request.source_key, run_id) for run_id, _ in request.names}
     stored = fetch_by(connection, run_names.c.name_key, keys.values())
     new = {

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Literal, TypeVar
 
 from sqlalchemy import column, event, exc, inspect, select, table
@@ -50,7 +49,7 @@ class Store:
         *,
         deadline: float | None = DEADLINE_SECONDS,
     ) -> _Result:
-        """Run `work` in one transaction, apart from every writer that shares a key. No keys means all.
+        """Run `work` in one transaction, excluding every writer that shares a lock key. None locks all keys.
 
         After a deadlock `work` is run again, so it must change nothing but the store.
         """
@@ -69,11 +68,11 @@ class Store:
         if is_behind and self._access != "migrate":
             raise StoreUnavailableError(f"The store {self.label} has older tables. Run: pipeledger db upgrade")
         if revision is None or is_behind:
-            self._transact(partial(self._dialect.begin_migration, schema=self._schema), self._migrate, deadline=None)
+            self._transact(self._begin_migration, self._migrate, deadline=None)
         self._is_checked = True
 
     def revision(self) -> str | None:
-        with self._as_our_error():
+        with self._translating_errors():
             if not self._dialect.may_exist():
                 return None
         return self._transact(self._dialect.begin_read, self._read_revision, DEADLINE_SECONDS)
@@ -89,8 +88,11 @@ class Store:
         revision: str | None = connection.execute(select(versions.c.version_num)).scalar()
         return revision
 
+    def _begin_migration(self, connection: Connection) -> None:
+        self._dialect.begin_migration(connection, self._schema)
+
     def _migrate(self, connection: Connection) -> None:
-        # Alembic is slow to import, and a caller who waits must not take that time for a silent store.
+        # Alembic is slow to import, and a waiting caller must not mistake that time for a hung store.
         self.answered_at = time.monotonic() + DEADLINE_SECONDS
         try:
             from pipeledger.store.migrations.runner import upgrade
@@ -103,7 +105,7 @@ class Store:
     def _transact(
         self, begin: Callable[[Connection], None], work: Callable[[Connection], _Result], deadline: float | None
     ) -> _Result:
-        with self._as_our_error():
+        with self._translating_errors():
             for tries in range(1, _DEADLOCK_TRIES):
                 try:
                     return self._transact_once(begin, work, deadline)
@@ -132,7 +134,7 @@ class Store:
         raise AssertionError("the last try returns or raises")
 
     @contextmanager
-    def _as_our_error(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (exc.DBAPIError, exc.TimeoutError, OSError) as error:

@@ -11,7 +11,7 @@ from sqlalchemy import or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch, fetch_in, save, whole
+from pipeledger.store.rows import Row, fetch_in, save, select_all
 
 DERIVED_TABLES = (tables.daily_stats.name, tables.health.name, tables.sla_status.name)
 CLAIM_LIFETIME = timedelta(minutes=60)
@@ -19,7 +19,7 @@ _TABLE = tables.guard
 
 
 def claim(connection: Connection, run_ids: Collection[str], now: datetime) -> set[str]:
-    """Mark as applied the runs that were never claimed, and return them: only they may be added on."""
+    """Mark as applied the runs that were never claimed, and return them: only they may be added to the totals."""
     known = {run_id for run_id, _ in _load(connection, run_ids)}
     won = set(run_ids) - known
     save(connection, _TABLE, _rows(won, "APPLIED", now), {})
@@ -41,16 +41,13 @@ def mark_recomputed(connection: Connection, run_ids: Collection[str], lifetime: 
 
 
 def pipelines_to_retry(connection: Connection, now: datetime) -> set[str]:
+    has_failed = _TABLE.c.status == "FAILED"
     query = (
         select(tables.runs.c.pipeline_key)
         .join_from(_TABLE, tables.runs, tables.runs.c.run_id == _TABLE.c.run_id)
-        .where(
-            _TABLE.c.status.in_(["FAILED", "CLAIMED"]),
-            or_(_TABLE.c.status == "FAILED", _TABLE.c.claimed_at <= now - CLAIM_LIFETIME),
-        )
-        .distinct()
+        .where(_TABLE.c.status.in_(["FAILED", "CLAIMED"]), or_(has_failed, _TABLE.c.claimed_at <= now - CLAIM_LIFETIME))
     )
-    return {row["pipeline_key"] for row in fetch(connection, query)}
+    return set(connection.execute(query.distinct()).scalars())
 
 
 def unapplied(connection: Connection, run_ids: Collection[str]) -> list[tuple[str, str, str]]:
@@ -62,7 +59,7 @@ def unapplied(connection: Connection, run_ids: Collection[str]) -> list[tuple[st
 
 
 def _load(connection: Connection, run_ids: Iterable[str]) -> dict[tuple[str, str], Row]:
-    rows = fetch_in(connection, whole(_TABLE), _TABLE.c.run_id, run_ids)
+    rows = fetch_in(connection, select_all(_TABLE), _TABLE.c.run_id, run_ids)
     return {(row["run_id"], row["derived_table"]): row for row in rows}
 
 

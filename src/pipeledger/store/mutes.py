@@ -1,4 +1,4 @@
-"""meta_mutes: times in which the alerts of some subjects are held back."""
+"""meta_mutes: periods in which the alerts of some subjects are not sent."""
 
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.store import tables
 from pipeledger.store.records import read_records, select_for
 from pipeledger.store.rows import delete_in, fetch, insert, save
-from pipeledger.store.slas.subjects import BOTH
+from pipeledger.store.slas.subjects import SUBJECT_TABLES
 from pipeledger.store.slas.terms import invalidate_history
 
 EVERYTHING = "*"
@@ -27,7 +27,7 @@ class Mute:
     reason: str | None = None
     #: Lateness in this time does not count against compliance.
     is_excused: bool = False
-    #: None stands for every one.
+    #: None matches any.
     project: str | None = None
     environment: str | None = None
 
@@ -58,7 +58,7 @@ def add_mute(connection: Connection, mute: Mute, now: datetime) -> None:
 def count_covered(connection: Connection, mute: Mute) -> int:
     queries = (
         select(kind.declared.c[f"{kind.type}_name"], kind.declared.c.project, kind.declared.c.environment)
-        for kind in BOTH
+        for kind in SUBJECT_TABLES
     )
     return sum(mute.covers(*row) for query in queries for row in connection.execute(query))
 

@@ -15,7 +15,7 @@ from pipeledger.model.times import EARLIEST, start_of
 from pipeledger.rules.dataset_identity import DatasetRules
 from pipeledger.rules.precedence import PipelineRules
 from pipeledger.store import tables
-from pipeledger.store.rows import fetch, fetch_by, fetch_in, save, whole
+from pipeledger.store.rows import fetch, fetch_by, fetch_in, save, select_all
 
 #: (project, environment)
 ProjectId = tuple[str, str]
@@ -45,7 +45,7 @@ def load_projects(connection: Connection, wanted: Iterable[ProjectId]) -> dict[P
     keys = {project_key(project): project for project in set(wanted)}
     stored = fetch_by(connection, tables.projects.c.project_key, keys)
     horizons: dict[str, dict[str, date]] = {key: {} for key in keys}
-    for row in fetch_in(connection, whole(tables.horizons), tables.horizons.c.project_key, keys):
+    for row in fetch_in(connection, select_all(tables.horizons), tables.horizons.c.project_key, keys):
         horizons[row["project_key"]][row["retained"]] = row["kept_from"]
     return {
         project: project_from(stored[key]["config_json"] if key in stored else None, horizons[key])
@@ -58,10 +58,10 @@ def project_from(config_json: str | None, horizons: Mapping[str, date]) -> Proje
 
 
 def load_dataset_rules(connection: Connection, environment: str) -> DatasetRules:
-    """Lineage crosses projects, so every project's entries count."""
+    """Load an environment's dataset rules. Lineage crosses projects, so every project's entries count."""
     project = tables.projects.c
     query = select(project.project, project.config_json).where(project.environment == environment)
-    return _book(tuple(sorted((name, text) for name, text in connection.execute(query))))
+    return _dataset_rules(tuple(sorted((name, text) for name, text in connection.execute(query))))
 
 
 def all_projects(connection: Connection) -> set[ProjectId]:
@@ -71,7 +71,7 @@ def all_projects(connection: Connection) -> set[ProjectId]:
 
 
 def config_state(connection: Connection, project: ProjectId, config: ProjectConfig) -> str:
-    """Say whether this config is the store's `current` one, a `superseded` one, or `new`."""
+    """Return whether this config is the store's `current` one, a `superseded` one, or `new`."""
     this = config_id(project, config)
     current = select(tables.projects.c.config_id).where(tables.projects.c.project_key == project_key(project))
     if connection.execute(current).scalar() == this:
@@ -95,7 +95,7 @@ def save_config(connection: Connection, project: ProjectId, config: ProjectConfi
 
 
 @lru_cache(maxsize=8)
-def _book(configs: tuple[tuple[str, str], ...]) -> DatasetRules:
+def _dataset_rules(configs: tuple[tuple[str, str], ...]) -> DatasetRules:
     return DatasetRules({project: _parse(text)[0].datasets for project, text in configs})
 
 

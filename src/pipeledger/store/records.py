@@ -14,7 +14,7 @@ _Record = TypeVar("_Record")
 
 @dataclass(frozen=True)
 class Slice:
-    """A stretch of an ordered list."""
+    """One page of an ordered list."""
 
     limit: int
     offset: int = 0
@@ -22,9 +22,8 @@ class Slice:
 
 def select_for(kind: Any, table: Any, **computed: Any) -> Any:
     """Select a column for each field of a dataclass: the table's of that name, unless one is given."""
-    return select(
-        *(computed[one.name].label(one.name) if one.name in computed else table.c[one.name] for one in fields(kind))
-    )
+    names = [field.name for field in fields(kind)]
+    return select(*(computed[name].label(name) if name in computed else table.c[name] for name in names))
 
 
 def read_records(connection: Connection, kind: type[_Record], query: Any, part: Slice | None = None) -> list[_Record]:

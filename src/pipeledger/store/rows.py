@@ -1,4 +1,4 @@
-"""Reads and writes in sets. The caller holds the locks, so plain deletes and inserts are safe."""
+"""Bulk reads and writes of dict rows. The caller holds the locks, so plain deletes and inserts are safe."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
@@ -18,8 +18,8 @@ def fetch(connection: Connection, query: Any, **parameters: Any) -> list[Row]:
 
 
 @cache
-def whole(table: Table) -> Any:
-    """Building a statement costs more than running it, so the busy paths keep theirs."""
+def select_all(table: Table) -> Any:
+    """Select all columns. The statement is cached, since building one costs more than running it."""
     return select(table)
 
 
@@ -34,7 +34,7 @@ def execute_in(
     for chunk in chunks(values):
         is_one = len(chunk) == 1
         wanted = chunk[0] if is_one else chunk
-        yield connection.execute(narrowed(query, column, is_one), {"wanted": wanted, **parameters})
+        yield connection.execute(where_in(query, column, is_one), {"wanted": wanted, **parameters})
 
 
 def _as_dicts(result: Any) -> list[Row]:
@@ -45,14 +45,14 @@ def _as_dicts(result: Any) -> list[Row]:
 
 
 @lru_cache(maxsize=256)
-def narrowed(statement: Any, column: Any, is_one: bool = False) -> Any:
+def where_in(statement: Any, column: Any, is_one: bool = False) -> Any:
     """Add the condition that a column is, or is among, the parameter `wanted`."""
     return statement.where(column == bindparam("wanted") if is_one else column.in_(bindparam("wanted", expanding=True)))
 
 
 def fetch_by(connection: Connection, column: Any, values: Iterable[Any]) -> dict[Any, Row]:
     """Return whole rows, keyed by a column that is unique."""
-    return {row[column.name]: row for row in fetch_in(connection, whole(column.table), column, values)}
+    return {row[column.name]: row for row in fetch_in(connection, select_all(column.table), column, values)}
 
 
 def insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
@@ -63,7 +63,7 @@ def insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
 
 
 def _insert_in_bulk(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    """Converting values row by row takes longer than SQLite takes to store them, and most times repeat."""
+    """Insert into SQLite, converting each distinct value once. Converting row by row takes longer than the insert."""
     dialect, columns = connection.dialect, []
     for name in rows[0]:
         values = [row[name] for row in rows]

@@ -1,4 +1,4 @@
-"""Lays the imported bills of meta_costs over the rows of meta_daily_stats."""
+"""Applies the imported bills of meta_costs to the rows of meta_daily_stats."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -8,8 +8,8 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.rules.billing import BilledRun, Charge, price_day
-from pipeledger.store.rows import Row, fetch_in, whole
-from pipeledger.store.runs.queries import RunFigures
+from pipeledger.store.rows import Row, fetch_in, select_all
+from pipeledger.store.runs.queries import RunMetrics
 from pipeledger.store.tables.costs import costs
 
 _Day = tuple[str, date]
@@ -21,9 +21,9 @@ def billed_days(connection: Connection, days: Collection[_Day]) -> set[_Day]:
     return {(row["pipeline_key"], row["date"]) for row in _amounts_on(connection, days)} & set(days)
 
 
-def with_bills(connection: Connection, rows: Mapping[_Day, Row], runs: Iterable[RunFigures]) -> dict[_Day, Row]:
+def with_bills(connection: Connection, rows: Mapping[_Day, Row], runs: Iterable[RunMetrics]) -> dict[_Day, Row]:
     """Return these days with their actual costs. `runs` must hold every run of each of them."""
-    runs_of: dict[_Day, list[RunFigures]] = defaultdict(list)
+    runs_of: dict[_Day, list[RunMetrics]] = defaultdict(list)
     for run in runs:
         runs_of[run.pipeline_key, run.day].append(run)
     charges: dict[str | _Day, list[Charge]] = defaultdict(list)
@@ -32,7 +32,7 @@ def with_bills(connection: Connection, rows: Mapping[_Day, Row], runs: Iterable[
             charges[row["pipeline_key"], row["date"]].append(Charge(row["source"], row["amount_usd"]))
     # By id and not by date, since a corrected end can move a run to another day.
     run_ids = [run.run_id for day in rows for run in runs_of[day]]
-    for row in fetch_in(connection, whole(costs), costs.c.run_id, run_ids):
+    for row in fetch_in(connection, select_all(costs), costs.c.run_id, run_ids):
         charges[row["run_id"]].append(Charge(row["source"], row["amount_usd"]))
 
     priced = dict(rows)

@@ -1,4 +1,4 @@
-"""meta_daily_stats. A new run is added on; anything else recomputes its day, with the same arithmetic."""
+"""meta_daily_stats. A new run is added to its day; any other change recomputes the day, with the same arithmetic."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date, timedelta
@@ -14,7 +14,7 @@ from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import Pipeline, pipeline_columns
 from pipeledger.store.rows import Row, fetch_in, save
-from pipeledger.store.runs.queries import RunFigures, load_figures
+from pipeledger.store.runs.queries import RunMetrics, load_run_metrics
 from pipeledger.summaries.billing import billed_days, with_bills
 
 #: (pipeline key, date)
@@ -34,7 +34,7 @@ _EMPTY: Row = {
 }
 
 
-def day_of(run: RunFigures) -> Day:
+def day_of(run: RunMetrics) -> Day:
     return run.pipeline_key, run.day
 
 
@@ -46,7 +46,7 @@ def days_by_pipeline(days: Mapping[Day, Row]) -> dict[str, list[Row]]:
 
 
 def update_days(
-    connection: Connection, added: Collection[RunFigures], stale: Collection[Day], pipelines: Mapping[str, Pipeline]
+    connection: Connection, added: Collection[RunMetrics], stale: Collection[Day], pipelines: Mapping[str, Pipeline]
 ) -> None:
     """Add new runs to their days, and recompute the stale days from the facts."""
     stale = {*stale, *billed_days(connection, set(map(day_of, added)))}
@@ -56,12 +56,12 @@ def update_days(
     write_days(connection, rows, {day: row for day, row in stored.items() if day in rows or day in stale})
 
 
-def recount(connection: Connection, runs: Collection[RunFigures], pipelines: Mapping[str, Pipeline]) -> dict[Day, Row]:
+def recount(connection: Connection, runs: Collection[RunMetrics], pipelines: Mapping[str, Pipeline]) -> dict[Day, Row]:
     """Return the rows of some days, given all their runs."""
     return with_bills(connection, tally(runs, pipelines, {}), runs)
 
 
-def tally(runs: Iterable[RunFigures], pipelines: Mapping[str, Pipeline], base: Mapping[Day, Row]) -> dict[Day, Row]:
+def tally(runs: Iterable[RunMetrics], pipelines: Mapping[str, Pipeline], base: Mapping[Day, Row]) -> dict[Day, Row]:
     """Return the rows of the days on which these runs ended, counting on from `base`."""
     days: dict[Day, Row] = {}
     for run in runs:
@@ -103,7 +103,7 @@ def _load_days(connection: Connection, days: Collection[Day]) -> dict[Day, Row]:
     return {day: row for day, row in between.items() if day in days}
 
 
-def _runs_on(connection: Connection, days: Iterable[Day]) -> Iterator[RunFigures]:
+def _runs_on(connection: Connection, days: Iterable[Day]) -> Iterator[RunMetrics]:
     for chunk in chunks(days, 100):
         ranges = [
             and_(
@@ -113,4 +113,4 @@ def _runs_on(connection: Connection, days: Iterable[Day]) -> Iterator[RunFigures
             )
             for key, day in chunk
         ]
-        yield from load_figures(connection, or_(*ranges))
+        yield from load_run_metrics(connection, or_(*ranges))

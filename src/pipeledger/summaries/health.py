@@ -1,4 +1,4 @@
-"""meta_pipeline_health. Totals are added on, and the windows are read from the daily stats."""
+"""meta_pipeline_health. Totals are incremental, and the windows are computed from the daily stats."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -13,7 +13,7 @@ from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import Pipeline, pipeline_columns
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, save
-from pipeledger.store.runs.queries import RunFigures
+from pipeledger.store.runs.queries import RunMetrics
 from pipeledger.store.slas.pipeline_refreshes import last_runs
 from pipeledger.summaries.daily import days_by_pipeline, load_days_between
 
@@ -30,7 +30,7 @@ def update_health(
     connection: Connection,
     keys: Collection[str],
     pipelines: Mapping[str, Pipeline],
-    added: Iterable[RunFigures],
+    added: Iterable[RunMetrics],
     recount: Collection[str],
     now: datetime,
 ) -> None:
@@ -44,14 +44,14 @@ def update_health(
     days = recent_days(connection, pipelines, now.date())
     rows = [
         row | windows(days.get(key, []), now.date()) | {"updated_at": now}
-        for key, row in lifetime_figures(connection, pipelines, totals).items()
+        for key, row in lifetime_totals(connection, pipelines, totals).items()
     ]
     save(connection, _TABLE, rows, stored)
     delete_in(connection, _TABLE.c.pipeline_key, stored.keys() - {row["pipeline_key"] for row in rows})
 
 
 def slide_windows(connection: Connection, now: datetime) -> None:
-    """Move the 7- and 30-day figures on for pipelines that have not run today."""
+    """Advance the 7- and 30-day windows of pipelines that have not run today."""
     today = now.date()
     behind = fetch(connection, select(_TABLE).where(_TABLE.c.window_date != today))
     stored = {row["pipeline_key"]: row for row in behind}
@@ -74,7 +74,7 @@ def count_runs(connection: Connection, keys: Collection[str]) -> Totals:
     return totals
 
 
-def lifetime_figures(connection: Connection, pipelines: Mapping[str, Pipeline], totals: Totals) -> dict[str, Row]:
+def lifetime_totals(connection: Connection, pipelines: Mapping[str, Pipeline], totals: Totals) -> dict[str, Row]:
     """Return the columns that do not move with the date, for the pipelines that have run."""
     rows = {}
     for key, last in last_runs(connection, pipelines).items():
@@ -98,7 +98,7 @@ def recent_days(connection: Connection, keys: Iterable[str], today: date) -> dic
 
 
 def windows(days: Iterable[Row], today: date) -> Row:
-    """A 7-day window is today's UTC date and the six before it."""
+    """Return the 7- and 30-day metrics. A 7-day window is today's UTC date and the six before it."""
     month = [row for row in days if 0 <= (today - row["date"]).days < 30]
     week = [row for row in month if (today - row["date"]).days < 7]
     return {

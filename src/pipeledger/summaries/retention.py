@@ -25,7 +25,7 @@ from pipeledger.store.slas.pipeline_refreshes import last_refreshes, last_runs
 
 # Rows for each transaction, so that live writers never wait long.
 _BATCH = 900
-# A run that is still "in flight" after this long was killed before it could say so.
+# A run that is still active after this long was killed without reporting its end.
 ABANDONED = timedelta(days=30)
 
 
@@ -43,7 +43,7 @@ def clean_up(store: Store, now: datetime, *, dry_run: bool, retention: Mapping[P
         for table, condition in expired.items():
             while store.write(partial(_delete_batch, table, condition), deadline=None):
                 pass
-        store.write(partial(_erase_private_copies, project_id, horizons), deadline=None)
+        store.write(partial(_clean_internal_tables, project_id, horizons), deadline=None)
     return dict(counts)
 
 
@@ -64,7 +64,7 @@ def _expired(project: ProjectId, horizons: dict[str, date], now: datetime) -> di
     runs, nodes, writes = tables.runs, tables.nodes, tables.dataset_metrics
 
     def write_is_before(moment: datetime) -> Any:
-        """A dataset keeps its last refresh, however old: its SLA counts from there."""
+        """Match old writes, except a dataset's last refresh, however old: its SLA counts from there."""
         later = writes.alias("later")
         is_outdated = exists().where(
             later.c.dataset_key == writes.c.dataset_key,
@@ -104,7 +104,7 @@ def _record_horizons(project: ProjectId, horizons: dict[str, date], connection: 
     rows = [{"project_key": key, "retained": kind, "kept_from": day} for kind, day in horizons.items()]
     save(connection, tables.horizons, rows, {(key, row["retained"]): row for row in stored})
     if "nodes" in horizons:
-        # A pipeline's last refresh may rest on a run or a node that is about to go.
+        # A pipeline's last refresh may come from a run or a node that is about to be deleted.
         keys = connection.execute(_pipelines_of(project)).scalars().all()
         refreshes = last_refreshes(connection, keys, start_of(horizons["nodes"]))
         archive = _load_archive(connection, keys)
@@ -113,7 +113,7 @@ def _record_horizons(project: ProjectId, horizons: dict[str, date], connection: 
 
 
 def _delete_batch(table: Any, condition: Any, connection: Connection) -> bool:
-    """Return whether there may be more to delete."""
+    """Delete one batch of expired rows. Return whether there may be more."""
     if table is tables.daily_stats:
         connection.execute(table.delete().where(condition))
         return False
@@ -162,7 +162,7 @@ def _save_archive(connection: Connection, rows: Iterable[Row]) -> None:
     save(connection, tables.archived_totals, by_key.values(), stored)
 
 
-def _erase_private_copies(project: ProjectId, horizons: dict[str, date], connection: Connection) -> None:
+def _clean_internal_tables(project: ProjectId, horizons: dict[str, date], connection: Connection) -> None:
     notes, runs = tables.notes, tables.runs
     own_notes = notes.c.pipeline_key.in_(_pipelines_of(project))
     if "failures" in horizons:
@@ -171,7 +171,7 @@ def _erase_private_copies(project: ProjectId, horizons: dict[str, date], connect
         connection.execute(notes.update().where(old_notes).values(failure_json=None))
         old_runs = and_(_within(runs, project), runs.c.run_end_at < moment, runs.c.failure_json.is_not(None))
         connection.execute(runs.update().where(old_runs).values(failure_json=None))
-        # They hold errors too, and by now no relative of theirs is still to come.
+        # OpenLineage events hold errors too, and by now no related event is still to come.
         events = tables.openlineage_runs
         connection.execute(events.delete().where(_within(events, project), events.c.last_at < moment))
     if "metrics" in horizons:
@@ -181,7 +181,7 @@ def _erase_private_copies(project: ProjectId, horizons: dict[str, date], connect
         moment = start_of(horizons["nodes"])
         is_orphan = ~exists().where(tables.nodes.c.node_id == notes.c.node_id)
         connection.execute(notes.delete().where(own_notes, notes.c.reported_at < moment, is_orphan))
-        # The run that ended these edges may be gone, and then nothing would keep them ended.
+        # The run that expired these edges may be gone, and then nothing would keep them expired.
         for edges in EDGE_TABLES:
             ended = and_(_within(edges, project), ~edges.c.is_current, edges.c.last_seen_at < moment)
             connection.execute(edges.delete().where(ended))

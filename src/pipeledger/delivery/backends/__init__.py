@@ -1,1 +1,1 @@
-"""The two ways to reach a store: SQL, and HTTP to `pipeledger serve`."""
+"""The two backends of a store: SQL, and HTTP to `pipeledger serve`."""

@@ -31,7 +31,7 @@ from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.urls import store_label
 from pipeledger.recorder.recorder import logger
 
-_Answer = TypeVar("_Answer")
+_Reply = TypeVar("_Reply")
 _TIMEOUT_SECONDS = 60
 _BODY_BYTES = 8 * 1024 * 1024
 _TOKEN_HINTS: dict[int, str] = {
@@ -53,12 +53,12 @@ class HttpBackend:
     def deliver(self, events: Sequence[Event]) -> None:
         self.push_config()
         for body in _bodies(events):
-            # Only our own receipt counts. Any other server's 200 would empty the spool into nothing.
+            # Require pipeledger's own receipt. Trusting another server's 200 would lose the spooled events.
             if self.post(f"{WORKER_PATH}/deliver", body, "application/x-ndjson") != {"committed": body.count(b"\n")}:
                 raise self._unavailable("its answer is not that of pipeledger serve.")
 
     def drain_inbox(self, deliver: Callable[[Mapping[str, str]], None], stop_at: float) -> bool:
-        return True  # the server drains its own
+        return True  # the server drains the inbox itself
 
     def tick(self, backlog: Backlog, now: datetime | None = None) -> TickResult:
         self.push_config()
@@ -93,32 +93,32 @@ class HttpBackend:
         self._has_pushed_config = True
 
     def close(self) -> None:
-        """No connection outlives its call."""
+        """Do nothing: each request closes its own connection."""
 
     def _source(self, orchestrator: str) -> str:
         return self._settings.scope.source_of(orchestrator)
 
-    def _call(self, name: str, question: object, kind: type[_Answer]) -> _Answer:
+    def _call(self, name: str, request: object, kind: type[_Reply]) -> _Reply:
         try:
-            body = _adapter(cast(Any, type(question))).dump_json(question)
-            answer = self.post(f"{WORKER_PATH}/{name}", body)
-            checked: _Answer = _adapter(cast(Any, kind)).validate_python(answer)
+            body = _adapter(cast(Any, type(request))).dump_json(request)
+            reply = self.post(f"{WORKER_PATH}/{name}", body)
+            checked: _Reply = _adapter(cast(Any, kind)).validate_python(reply)
         except ValueError as error:
             raise self._unavailable(f"it and this process do not understand each other. {error}") from None
         return checked
 
     def post(self, path: str, body: bytes, content_type: str = "application/json") -> Any:
-        """Return the server's JSON. Raise ValueError if it rejects the request for what it holds."""
+        """Send a request and return the response's JSON. Raise ValueError if the server rejects the content."""
         url, headers = f"{self._settings.store_url}{path}", self._headers(content_type)
         try:
             response = self._client.request(url, gzip.compress(body, 1), headers)
-            answer = json.loads(response.body) if response.is_ok else None
+            reply = json.loads(response.body) if response.is_ok else None
         except (UnreachableError, ValueError) as error:
             raise self._unavailable(str(error)) from None
         if not response.is_ok:
             raise self._error_for(response)
         self.answered_at = time.monotonic()
-        return answer
+        return reply
 
     def _headers(self, content_type: str) -> dict[str, str]:
         url, token = self._settings.store_url, os.environ.get("PIPELEDGER_TOKEN", "").strip()

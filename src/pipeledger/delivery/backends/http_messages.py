@@ -1,4 +1,4 @@
-"""What the HTTP backend and the server say to each other. Fields may be added, with defaults."""
+"""The request and response bodies of the worker API. Fields may be added, with defaults."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -32,5 +32,5 @@ class ConfigRequest:
 
 @dataclass(frozen=True)
 class Receipt:
-    #: Why the server did not do as asked.
+    #: Why the server rejected the request, if it did.
     refusal: str | None

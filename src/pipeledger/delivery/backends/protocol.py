@@ -1,4 +1,4 @@
-"""What a process can ask of its store, whether that is a database or a server."""
+"""The operations on a store, whether that is a database or a server."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -27,14 +27,14 @@ class Backend(Protocol):
         """Commit prepared events. Any error but a PipeledgerError means that one of them may never be stored."""
 
     def drain_inbox(self, deliver: Callable[[Mapping[str, str]], None], stop_at: float) -> bool:
-        """Pass the inbox's encoded batches, by id, to `deliver` and delete them. Return whether that was all."""
+        """Pass the inbox's encoded batches, by id, to `deliver` and delete them. Return whether it is now empty."""
 
     def tick(self, backlog: Backlog, now: datetime | None = None) -> TickResult: ...
 
     def alert_failures(self) -> SendCounts: ...
 
     def freshness(self, at: datetime | None = None) -> list[SlaStatus]:
-        """Judge every SLA now, or as things stood at another time, changing nothing."""
+        """Judge every SLA now, or as of another time, changing nothing."""
 
     def gate(self, request: GateRequest) -> GateResult: ...
 
@@ -43,7 +43,7 @@ class Backend(Protocol):
     def read_cursor(self, orchestrator: str) -> str | None: ...
 
     def check_in(self, orchestrator: str, cursor: str | None) -> None:
-        """Record that this source has delivered all that it has, and how far it has read."""
+        """Record that this source has no events left to deliver, and save its cursor."""
 
     def push_config(self) -> None:
         """Copy the config's declarations to the store, unless it has seen this version before."""

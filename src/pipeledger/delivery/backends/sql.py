@@ -24,7 +24,7 @@ from pipeledger.recorder.recorder import logger
 from pipeledger.store import heartbeats, projects
 from pipeledger.store.cursors import handle_cursor_request
 from pipeledger.store.database import Access, Store
-from pipeledger.store.datasets.current_edges import follow_retirements
+from pipeledger.store.datasets.current_edges import apply_retirements
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.facts import Changes, lock_keys
 from pipeledger.store.pipelines.declarations import apply_pipeline_rules
@@ -44,7 +44,7 @@ class SqlBackend:
         *,
         store: Store | None = None,
     ) -> None:
-        """`describe` puts an error into words that are safe to store. `store` is one to share."""
+        """Open a store, or share `store`. `describe` formats an error with its secrets redacted."""
         self.store = store or Store(settings.store_url, settings.file.schema, access)
         self._settings = settings
         self._describe = describe
@@ -120,7 +120,7 @@ class SqlBackend:
         projects.save_config(connection, self._project, declared, now)
         project = projects.load_projects(connection, [self._project])[self._project]
         changed = apply_pipeline_rules(connection, self._project, project, now)
-        follow_retirements(connection, changed)
+        apply_retirements(connection, changed)
         datasets = DatasetChanges()
         regroup(connection, self._project[1], None, datasets, now)
         apply_changes(connection, Changes(redeclared=frozenset(changed), datasets=datasets), now)

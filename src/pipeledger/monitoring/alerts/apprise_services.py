@@ -21,30 +21,30 @@ _HEADINGS = {
     "test": "Test",
 }
 _MAIL = ("mailto", "mailtos")
-# What chat services take for a mention or a link, whatever the format.
+# What chat services parse as a mention or a link, whatever the format.
 _MARKUP = re.compile(r"<(?=[!@#]|/?at\b|\w+:)|@(?=everyone|here|channel|all\b)", re.IGNORECASE)
-_LONGEST_TITLE = 200
-_LONGEST_SUMMARY = 1_000
+_MAX_TITLE_LENGTH = 200
+_MAX_SUMMARY_LENGTH = 1_000
 
 
 def notify(url: str, message: Message, recipient: str | None) -> int | None:
-    """Return None if it was accepted, else the HTTP status, or 0 if that is not known."""
+    """Send a message. Return None if it was accepted, else the HTTP status, or 0 if that is not known."""
     notifier = apprise_for(url)
     service, is_recovery = notifier[0], message.event == RESOLVED
     heading = "Recovered" if is_recovery else _HEADINGS.get(message.kind, message.kind)
-    title = " ".join(f"{heading}: {message.subject}".split())[:_LONGEST_TITLE]
+    title = " ".join(f"{heading}: {message.subject}".split())[:_MAX_TITLE_LENGTH]
     details = {"Owner": message.owner, "Log": message.url, "Runbook": None if is_recovery else message.runbook}
     body = "\n".join([message.message, *(f"{label}: {text}" for label, text in details.items() if text)])
     if scheme_of(url) == "pagerduty":
         service.dedup, service.action = message.group_id, "resolve" if is_recovery else "trigger"
         service.severity = service.severity or message.severity
-        body = body[: _LONGEST_SUMMARY - len(title)]
+        body = body[: _MAX_SUMMARY_LENGTH - len(title)]
     elif scheme_of(url) in _MAIL:
         service.targets = [(False, recipient)] if recipient else service.targets
     else:
         title, body = (_MARKUP.sub("\\g<0>\u200b", text) for text in (title, body))
-    tone = "success" if is_recovery else "failure" if message.severity in ("error", "critical") else "warning"
-    if result := notifier.notify(title=title, body=body, notify_type=tone, body_format="text"):
+    notify_type = "success" if is_recovery else "failure" if message.severity in ("error", "critical") else "warning"
+    if result := notifier.notify(title=title, body=body, notify_type=notify_type, body_format="text"):
         return None
     # Apprise gives the status only in its log, and Retry-After not at all.
     status = re.search(r"error=(\d{3})", " ".join(str(entry) for entry in result.logs()))

@@ -1,4 +1,4 @@
-"""The routes of this process, with their URLs looked up."""
+"""This process's alert routes, with the variables in their URLs expanded."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _ADDRESS = re.compile(r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII)
 
 @dataclass(frozen=True)
 class Destination:
-    #: Made from the text in the config, so that messages in waiting follow a variable to its new value.
+    #: Made from the text in the config, so that queued messages follow a variable to its new value.
     key: str
     label: str
     #: None if it needs a variable that this process lacks. Another process may have it.
@@ -28,19 +28,19 @@ class Destination:
 class Routes:
     def __init__(self, routes: Iterable[Route]) -> None:
         self._routes = [(route, [_destination(text, route) for text in route.to]) for route in routes]
-        self.destinations = {one.key: one for _, destinations in self._routes for one in destinations}
+        self.destinations = {target.key: target for _, destinations in self._routes for target in destinations}
 
     def __bool__(self) -> bool:
         return any(destination.url for destination in self.destinations.values())
 
     def destinations_for(self, labels: AlertLabels) -> list[Destination]:
-        """Every route that matches is used, and each URL once."""
+        """Return the destinations of every matching route, each URL once."""
         found: dict[tuple[str, str | None], Destination] = {}
         for route, destinations in self._routes:
             if route.matches(labels):
                 for recipient in addresses_in(labels.owner) if route.email_owner else [None]:
-                    for one in destinations:
-                        found.setdefault((one.url or one.key, recipient), replace(one, recipient=recipient))
+                    for target in destinations:
+                        found.setdefault((target.url or target.key, recipient), replace(target, recipient=recipient))
         return list(found.values())
 
 

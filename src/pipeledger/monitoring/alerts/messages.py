@@ -1,4 +1,4 @@
-"""What is said of an incident: the webhook's body, from which every other form is made."""
+"""Builds alert messages: the webhook's body, from which every other format is made."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -9,8 +9,8 @@ from pipeledger.model.formatting import counted
 from pipeledger.store.rows import Row
 
 OPENED, RESOLVED = "opened", "resolved"
-_MOST_NAMED = 10
-_MOST_LISTED = 1_000
+_MAX_NAMED = 10
+_MAX_AFFECTED = 1_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Message:
     resolved_at: str | None = None
     due_at: str | None = None
     expected_at: str | None = None
-    #: On a recovery, the id of each message that it answers.
+    #: On a recovery, the id of each message that it resolves.
     resolves: Sequence[str] = ()
     is_reminder: bool = False
     #: This message to this destination: the same on every retry.
@@ -54,7 +54,7 @@ def message_in(text: str) -> Message:
 
 
 def opening(incident: Row, group: Iterable[Row]) -> Message:
-    """`group` are the open incidents with the same cause."""
+    """Build the first message of an incident. `group` are the open incidents with the same cause."""
     others = sorted(
         {*(row["subject"] for row in group), *json.loads(incident["affected_json"] or "[]")} - {incident["subject"]}
     )
@@ -74,7 +74,7 @@ def reminder(incident: Row, group: Iterable[Row]) -> Message:
 def recovery(
     incident: Row, recovered: Sequence[Row], split_count: int, resolves: Sequence[str], now: datetime
 ) -> Message:
-    """`recovered` are the group's incidents that have closed. `split_count` more are still open."""
+    """Build a recovery message. `recovered` are the group's closed incidents; `split_count` more are still open."""
     others = sorted({row["subject"] for row in recovered} - {incident["subject"]})
     if others or incident["resolved_at"] is None:
         text = f"{incident['cause_subject']} has recovered."
@@ -109,12 +109,12 @@ def _message(incident: Row, event: str, text: str, others: Sequence[str]) -> Mes
         id=incident["alert_id"],
         event=event,
         message=text,
-        affected=[incident["subject"], *others[:_MOST_LISTED]],
+        affected=[incident["subject"], *others[:_MAX_AFFECTED]],
         **{name: incident[name] for name in shared.split()},
         **times,
     )
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")

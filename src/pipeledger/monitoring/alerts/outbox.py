@@ -1,7 +1,7 @@
-"""meta_alert_deliveries: what each destination is told of each incident.
+"""meta_alert_deliveries: the messages queued for each destination and incident.
 
-A destination hears once of each kind of incident in a group. The others get a row too, as `grouped`, so that
-its one recovery can wait for all of them.
+A destination gets one message for each kind of incident in a group. The other incidents get a row too, as
+`grouped`, so that the group's one recovery can wait for all of them.
 """
 
 from collections import defaultdict
@@ -34,7 +34,7 @@ from pipeledger.store.rows import Row, fetch, fetch_by, insert, save
 
 PENDING, SENT, ABANDONED, GROUPED = "pending", "sent", "abandoned", "grouped"
 
-# An incident that came and went while nobody had routes is still told, unless it is this long over.
+# An incident that opened and closed while no process had routes is still sent, unless it closed this long ago.
 _EXPIRES_AFTER = timedelta(days=1)
 _GIVE_UP_AFTER = timedelta(days=7)
 _ALERT, _TABLE = tables.alerts.c, tables.deliveries
@@ -45,7 +45,7 @@ _Thread = tuple[str, str, str | None]
 
 
 def queue_messages(connection: Connection, routes: Routes, own: ProjectId, now: datetime) -> None:
-    """Queue the openings that these routes are for, and every recovery and reminder that is due."""
+    """Queue the opening messages that match these routes, and every recovery and reminder that is due."""
     outbox = _Outbox(connection, now)
     outbox.queue_openings(routes, own)
     outbox.queue_recoveries_and_reminders()
@@ -102,14 +102,13 @@ class _Outbox:
                 routing = EXPIRED
             elif routes and is_ours and (destinations := routes.destinations_for(labels)):
                 routing = ROUTED
-                for one in destinations:
-                    self._open(
-                        alert, dict(zip(_ADDRESS, (one.key, one.label, one.recipient, one.remind_seconds), strict=True))
-                    )
+                for target in destinations:
+                    address = target.key, target.label, target.recipient, target.remind_seconds
+                    self._open(alert, dict(zip(_ADDRESS, address, strict=True)))
             self._routings.append({"alert_id": alert["alert_id"], "routing": routing})
 
     def queue_recoveries_and_reminders(self) -> None:
-        """A recovery goes wherever its incident went, so this needs no routes."""
+        """Queue the recoveries and reminders that are due. They go where the opening went, so they need no routes."""
         breached = {row["subject_key"] for rows in self._groups.values() for row in rows if row["kind"] == "sla_breach"}
         unrouted = {
             row["group_id"] for row in self._alerts.values() if row["routing"] == UNROUTED and not row["resolved_at"]
@@ -117,7 +116,7 @@ class _Outbox:
         unrouted -= {self._alerts[row["alert_id"]]["group_id"] for row in self._routings}
         for (group_id, *_), rows in self._threads.items():
             members = [alert for row in rows if (alert := self._alerts[row["alert_id"]])["group_id"] == group_id]
-            # A warning lasts as long as the breach that followed it, unless that has been told apart.
+            # A warning lasts as long as the breach that followed it, unless that was split off from the group.
             late = breached - {
                 alert["subject_key"] for row in rows if (alert := self._alerts[row["alert_id"]])["group_id"] != group_id
             }
@@ -140,32 +139,31 @@ class _Outbox:
 
     def _open(self, alert: Row, address: Row) -> None:
         thread = self._threads[alert["group_id"], address["destination_key"], address["recipient"]]
-        told = {self._alerts[row["alert_id"]]["kind"] for row in thread if row["status"] != GROUPED}
-        is_news = alert["kind"] not in told and not (told and alert["kind"] == "sla_at_risk")
-        message = messages.opening(alert, self._groups[alert["group_id"]]) if is_news else None
+        alerted = {self._alerts[row["alert_id"]]["kind"] for row in thread if row["status"] != GROUPED}
+        is_new = alert["kind"] not in alerted and not (alerted and alert["kind"] == "sla_at_risk")
+        message = messages.opening(alert, self._groups[alert["group_id"]]) if is_new else None
         row = self._add(alert["alert_id"], alert["group_id"], address, message)
         # An anomaly is closed as it opens, and has no recovery.
         if alert["resolution"] or not alert["resolved_at"]:
             row["awaits_recovery"] = True
             thread.append(row)
-            if is_news:
+            if is_new:
                 self._set_reminder(thread)
 
     def _recover(self, rows: Sequence[Row], members: Sequence[Row]) -> None:
-        group_id, told = (rows[0]["group_id"], [row for row in rows if row["status"] not in (GROUPED, ABANDONED)])
-        alerts = [self._alerts[row["alert_id"]] | {"group_id": group_id} for row in told]
-        apart = len({row["alert_id"] for row in rows}) - len({alert["alert_id"] for alert in members})
+        group_id, alerted = (rows[0]["group_id"], [row for row in rows if row["status"] not in (GROUPED, ABANDONED)])
+        alerts = [self._alerts[row["alert_id"]] | {"group_id": group_id} for row in alerted]
+        split_count = len({row["alert_id"] for row in rows}) - len({alert["alert_id"] for alert in members})
         ids = [alert["alert_id"] for alert in alerts]
-        if apart or len({alert["subject_key"] for alert in members}) > 1:
-            lead = (
-                alerts[0] | {"cause_subject": messages.message_in(told[0]["body_json"]).cause_subject} if told else None
-            )
-            said = [messages.recovery(lead, members, apart, ids, self._now)] if lead else []
+        if split_count or len({alert["subject_key"] for alert in members}) > 1:
+            cause = messages.message_in(alerted[0]["body_json"]).cause_subject if alerted else None
+            lead = alerts[0] | {"cause_subject": cause} if alerted else None
+            recoveries = [messages.recovery(lead, members, split_count, ids, self._now)] if lead else []
         else:
-            # Of one subject, each incident that was told is closed in its own words. A warning gives way to a breach.
+            # With one subject, each alerted incident gets its own recovery. A breach's replaces a warning's.
             latest = {alert["kind"]: alert for alert in sorted(members, key=lambda alert: alert["resolved_at"])}
             closing = [alert for alert in alerts if alert["kind"] != "sla_at_risk"] or alerts
-            said = [
+            recoveries = [
                 messages.recovery(
                     alert | {"resolution": self._resolution(latest[alert["kind"]])},
                     members,
@@ -175,7 +173,7 @@ class _Outbox:
                 )
                 for alert in closing
             ]
-        for message in said:
+        for message in recoveries:
             self._add(message.id, group_id, rows[0], message)
         for row in rows:
             row |= {"awaits_recovery": False, "remind_at": None}
@@ -190,7 +188,7 @@ class _Outbox:
     @cached_property
     def _breaches(self) -> dict[str, list[tuple[datetime, datetime | None]]]:
         """When each subject's breaches opened and closed, as far back as the warnings that await a recovery."""
-        since = min(one["resolved_at"] for one in self._alerts.values() if one["resolved_at"])
+        since = min(alert["resolved_at"] for alert in self._alerts.values() if alert["resolved_at"])
         query = select(_ALERT.subject_key, _ALERT.opened_at, _ALERT.resolved_at).where(_ALERT.kind == "sla_breach")
         is_recent = or_(_ALERT.resolved_at.is_(None), _ALERT.resolved_at >= since)
         found = defaultdict(list)
@@ -199,9 +197,9 @@ class _Outbox:
         return found
 
     def _remind(self, rows: Sequence[Row], still_open: Sequence[Row]) -> None:
-        audible = [alert for alert in still_open if not _is_muted(alert, self._mutes, self._now)]
-        if audible and any(row["remind_at"] and row["remind_at"] <= self._now for row in rows):
-            alert = min(audible, key=_sending_order)
+        unmuted = [alert for alert in still_open if not _is_muted(alert, self._mutes, self._now)]
+        if unmuted and any(row["remind_at"] and row["remind_at"] <= self._now for row in rows):
+            alert = min(unmuted, key=_sending_order)
             self._add(alert["alert_id"], alert["group_id"], rows[0], messages.reminder(alert, still_open))
             self._set_reminder(rows)
 
@@ -238,7 +236,7 @@ class _Outbox:
 
 
 def _sending_order(alert: Row) -> tuple[object, ...]:
-    """A cause is told before its breaches, and those before the warnings that they make needless."""
+    """Sort causes before their breaches, and breaches before the warnings that they make redundant."""
     rank = 0 if alert["kind"] in CAUSING_KINDS else 2 if alert["kind"] == "sla_at_risk" else 1
     is_root = alert["cause_key"] == alert["subject_key"]
     return alert["opened_at"], rank, not is_root, alert["due_at"] or alert["opened_at"], alert["subject"]

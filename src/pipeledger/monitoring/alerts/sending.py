@@ -24,14 +24,14 @@ from pipeledger.store.rows import Row, fetch
 # A round starts no message after this long, and is not waited for much longer; the rest go next round.
 _ROUND_SECONDS = 15
 _LEASE = timedelta(minutes=2)
-_FIRST_RETRY = timedelta(seconds=5)
-_LONGEST_RETRY = timedelta(minutes=10)
+_FIRST_RETRY_DELAY = timedelta(seconds=5)
+_MAX_RETRY_DELAY = timedelta(minutes=10)
 _LOCK = ["outbox"]
 _TABLE = tables.deliveries
 
 
 def send_outbox(store: Store, routes: Routes, now: datetime | None = None) -> SendCounts:
-    """Each destination has its own thread, so one that hangs delays no other."""
+    """Send the pending messages. Each destination has its own thread, so one that hangs delays no other."""
     if not routes:
         return SendCounts()
     due_by = max(now or utc_now(), utc_now())
@@ -41,9 +41,9 @@ def send_outbox(store: Store, routes: Routes, now: datetime | None = None) -> Se
     results: list[bool] = []
     stop_at = time.monotonic() + _ROUND_SECONDS
     calls = [
-        BackgroundCall(partial(_send_queue, store, one.url, queues[key], due_by, stop_at, results), SENDER_THREAD)
-        for key, one in routes.destinations.items()
-        if key in queues and one.url
+        BackgroundCall(partial(_send_queue, store, target.url, queues[key], due_by, stop_at, results), SENDER_THREAD)
+        for key, target in routes.destinations.items()
+        if key in queues and target.url
     ]
     for call in calls:
         if call.wait(stop_at + _ROUND_SECONDS - time.monotonic()) and (error := call.exception()):
@@ -73,13 +73,13 @@ def _send_queue(
                 blocked |= order
                 continue
             failure = send(url, message, row["recipient"])
-            store.write(partial(_mark, row, failure), _LOCK)
+            store.write(partial(_save_result, row, failure), _LOCK)
             results.append(failure is None)
             if failure and failure.holds_destination:
                 return
             blocked |= order if failure else set()
     except PipeledgerError:
-        results.append(False)  # the store is down; the lease runs out, and a later round goes on
+        results.append(False)  # the store is down; the lease expires, and a later round retries
 
 
 def _lease(row: Row, due_by: datetime, connection: Connection) -> bool:
@@ -93,11 +93,11 @@ def _lease(row: Row, due_by: datetime, connection: Connection) -> bool:
     return connection.execute(statement.values(leased_until=now + _LEASE)).rowcount == 1
 
 
-def _mark(row: Row, failure: SendFailure | None, connection: Connection) -> None:
+def _save_result(row: Row, failure: SendFailure | None, connection: Connection) -> None:
     now = utc_now()
     outcome: Row = {"status": SENT, "sent_at": now, "holds_destination": False}
     if failure:
-        wait = max(min(_FIRST_RETRY * 2 ** min(row["attempts"], 20), _LONGEST_RETRY), failure.retry_after)
+        wait = max(min(_FIRST_RETRY_DELAY * 2 ** min(row["attempts"], 20), _MAX_RETRY_DELAY), failure.retry_after)
         outcome = {
             "last_error": failure.reason,
             "next_attempt_at": now + wait,

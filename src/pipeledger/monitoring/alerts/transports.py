@@ -1,4 +1,4 @@
-"""Our JSON webhook for http(s) URLs, and Apprise for every other."""
+"""Sends one message: as a JSON webhook to an http(s) URL, and through Apprise to any other."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from pipeledger.monitoring.alerts.apprise_services import notify
 from pipeledger.monitoring.alerts.messages import Message
 
 _TIMEOUT_SECONDS = 10
-_LONGEST_RETRY_AFTER = timedelta(hours=24)
-# With these a receiver turns down one message, and would take the next.
-_ABOUT_THE_MESSAGE = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+_MAX_RETRY_AFTER = timedelta(hours=24)
+# With these statuses a receiver rejects one message, and would accept the next.
+_MESSAGE_ERRORS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 @dataclass(frozen=True)
 class SendFailure:
-    #: In words that never quote the URL.
+    #: Never includes the URL.
     reason: str
     #: The fault is the destination's, so its other messages should wait too.
     holds_destination: bool = True
@@ -35,7 +35,7 @@ def send(url: str, message: Message, recipient: str | None = None) -> SendFailur
             headers = {"Content-Type": "application/json", "Idempotency-Key": message.delivery_id}
             return _request(url, message.as_json().encode(), headers)
         if status := notify(url, message, recipient):
-            return _answered(status, "60" if status == HTTPStatus.TOO_MANY_REQUESTS else None, "service")
+            return _http_failure(status, "60" if status == HTTPStatus.TOO_MANY_REQUESTS else None, "service")
         if status is not None:
             reason = "The service did not accept the message. Check the URL's token and address."
             return SendFailure(reason, holds_destination=recipient is None)
@@ -55,7 +55,7 @@ def send_heartbeat(configured_url: str) -> SendFailure | None:
 def _request(url: str, body: bytes | None, headers: dict[str, str]) -> SendFailure | None:
     # A receiver that has sent its status has the message, however long its body takes.
     response = HttpClient(_TIMEOUT_SECONDS, reads_body=False).request(url, body, headers)
-    return None if response.is_ok else _answered(response.status, response.headers.get("Retry-After"), "webhook")
+    return None if response.is_ok else _http_failure(response.status, response.headers.get("Retry-After"), "webhook")
 
 
 def _failure(error: Exception) -> SendFailure:
@@ -64,10 +64,8 @@ def _failure(error: Exception) -> SendFailure:
     return SendFailure(f"Sending failed: {error if isinstance(error, UnreachableError) else type(error).__name__}.")
 
 
-def _answered(code: int, retry_after: str | None, who: str) -> SendFailure:
+def _http_failure(code: int, retry_after: str | None, who: str) -> SendFailure:
     wait, text = timedelta(), (retry_after or "").strip()
     with suppress(ValueError, OverflowError):
         wait = timedelta(seconds=int(text)) if text.isdecimal() else as_utc(parsedate_to_datetime(text)) - utc_now()
-    return SendFailure(
-        f"The {who} answered HTTP {code}.", code not in _ABOUT_THE_MESSAGE, min(wait, _LONGEST_RETRY_AFTER)
-    )
+    return SendFailure(f"The {who} answered HTTP {code}.", code not in _MESSAGE_ERRORS, min(wait, _MAX_RETRY_AFTER))

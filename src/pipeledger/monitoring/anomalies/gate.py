@@ -10,14 +10,14 @@ from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.formatting import counted
 from pipeledger.model.gates import GateRequest, GateResult, UnrecordedWrite
 from pipeledger.model.times import format_time
-from pipeledger.monitoring.anomalies.writes import read_schemas, read_writes, time_of_newest
+from pipeledger.monitoring.anomalies.writes import newest_write_time, read_schemas, read_writes
 from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, OFF, Judgement, judge_loads
 from pipeledger.rules.anomalies.loads import Write, loads_of
 from pipeledger.rules.anomalies.volume.series import memory_before
 from pipeledger.store.datasets.declarations import load_dataset
 
 _UNRECORDED = "unrecorded"
-_MOST_DESCRIBED = 5
+_MAX_DESCRIBED = 5
 
 
 def judge_gate(connection: Connection, request: GateRequest, environment: str) -> GateResult:
@@ -41,12 +41,12 @@ def judge_gate(connection: Connection, request: GateRequest, environment: str) -
         return GateResult("no_write", f"No write of {found.name} has been recorded{since}.")
 
     judgements = list(judge_loads(loads, schemas, sensitivity, wanted.__contains__))
-    faulty = [one for one in judgements if _blocks(one, request)]
-    told = (faulty or judgements)[-_MOST_DESCRIBED:]
-    load, band = told[-1].load, told[-1].band
+    blocking = [judgement for judgement in judgements if _blocks(judgement, request)]
+    described = (blocking or judgements)[-_MAX_DESCRIBED:]
+    load, band = described[-1].load, described[-1].band
     return GateResult(
-        "block" if faulty else "pass",
-        " ".join(_describe(found.name, one, sensitivity) for one in told),
+        "block" if blocking else "pass",
+        " ".join(_describe(found.name, judgement, sensitivity) for judgement in described),
         load.observed_at,
         load.rows,
         band.low if band else None,
@@ -55,15 +55,15 @@ def judge_gate(connection: Connection, request: GateRequest, environment: str) -
 
 
 def _history(connection: Connection, key: str, request: GateRequest) -> list[Write]:
-    # By the time that a gate asks, the write that it holds may have been recorded too.
+    # By the time that a gate asks, the write in its request may have been recorded too.
     before = request.write.observed_at if request.write else None
-    newest = before or time_of_newest(connection, key)
+    newest = before or newest_write_time(connection, key)
     return loads_of(read_writes(connection, key, memory_before(newest), before)) if newest else []
 
 
 def _just_written(loads: Sequence[Write], since: datetime | None) -> list[Write]:
     """Return the newest load of each series, so that a good retry undoes a bad attempt."""
-    # A table that only something else writes can still be gated, by what is observed of it.
+    # A table that is only written by other systems can still be gated, on its observations.
     loads = [load for load in loads if load.kind == "write"] or loads
     if since:
         recent = [load for load in loads if load.observed_at >= since]
@@ -73,7 +73,7 @@ def _just_written(loads: Sequence[Write], since: datetime | None) -> list[Write]
 
 
 def _as_load(write: UnrecordedWrite, earlier: Sequence[Write]) -> Write:
-    own = [one for one in earlier if one.kind == "write" and write.node_name in (None, one.node_name)]
+    own = [load for load in earlier if load.kind == "write" and write.node_name in (None, load.node_name)]
     return Write(
         write.observed_at,
         write.rows,

@@ -1,4 +1,4 @@
-"""Tells a dataset's owner of each new anomaly, and of what lies downstream."""
+"""Alerts a dataset's owner to each new anomaly, naming the datasets downstream."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -13,47 +13,47 @@ from pipeledger.rules.anomalies.loads import Write
 from pipeledger.rules.incidents.routing import AlertLabels
 from pipeledger.store import tables
 from pipeledger.store.datasets.anomalies import FoundAnomaly, ReviewedRange, anomalies_in
-from pipeledger.store.datasets.declarations import Dataset
+from pipeledger.store.datasets.declarations import StoredDataset
 from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
 from pipeledger.store.records import read_tuples_in
 
 # Imported history should not page anyone.
 _MAX_ALERT_AGE = timedelta(days=1)
 _KINDS = {"volume": "volume_anomaly", "schema": "schema_change"}
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 def alert_on(connection: Connection, reviews: Sequence[ReviewedRange], now: datetime) -> int:
-    """An alert has its anomaly's id, so a load that is judged again is not told again."""
-    news = [
+    """Open an incident for each new anomaly. It has the anomaly's id, so a load judged twice alerts once."""
+    recent = [
         (review.dataset, judgement.load, anomaly)
         for review in reviews
         if review.dataset and review.dataset.state != "retired"
         for judgement in review.judgements
         if now - judgement.load.observed_at <= _MAX_ALERT_AGE
         for anomaly in anomalies_in(judgement)
-        # Whatever period it was written for, a changed schema is the table's from now on.
+        # A schema change affects the table from now on, whichever period was written.
         if anomaly.kind == "schema" or not judgement.is_of_older_period
     ]
-    if not news:
+    if not recent:
         return 0
-    pipelines = load_pipelines(connection, {load.pipeline_key for _, load, _ in news if load.pipeline_key})
-    node, node_ids = tables.nodes.c, {load.node_id for _, load, _ in news if load.node_id}
+    pipelines = load_pipelines(connection, {load.pipeline_key for _, load, _ in recent if load.pipeline_key})
+    node, node_ids = tables.nodes.c, {load.node_id for _, load, _ in recent if load.node_id}
     urls = dict(read_tuples_in(connection, select(node.node_id, node.url), node.node_id, node_ids))
-    downstream = {key: _downstream(connection, key) for key in {dataset.dataset_key for dataset, _, _ in news}}
-    findings = {}
-    for dataset, load, anomaly in news:
+    downstream = {key: _downstream(connection, key) for key in {dataset.dataset_key for dataset, _, _ in recent}}
+    alerts = {}
+    for dataset, load, anomaly in recent:
         pipeline, url = pipelines.get(load.pipeline_key or ""), urls.get(load.node_id)
-        findings[anomaly.anomaly_id] = _finding(dataset, load, anomaly, pipeline, url, downstream[dataset.dataset_key])
-    return open_one_offs(connection, findings, now)
+        alerts[anomaly.anomaly_id] = _new_alert(dataset, load, anomaly, pipeline, url, downstream[dataset.dataset_key])
+    return open_one_offs(connection, alerts, now)
 
 
 def _downstream(connection: Connection, key: str) -> tuple[str, ...]:
-    return tuple(one.name for one in walk(connection, [key], "downstream").datasets if one.key != key)
+    return tuple(dataset.name for dataset in walk(connection, [key], "downstream").datasets if dataset.key != key)
 
 
-def _finding(
-    dataset: Dataset,
+def _new_alert(
+    dataset: StoredDataset,
     load: Write,
     anomaly: FoundAnomaly,
     pipeline: Pipeline | None,
@@ -69,8 +69,8 @@ def _finding(
     if pipeline and load.kind == "write":
         sentences.append(f"It was written by {pipeline.id.name} / {load.node_name}.")
     if affected:
-        more = len(affected) - _MOST_NAMED
-        sentences.append(f"Downstream: {', '.join(affected[:_MOST_NAMED])}{f' and {more:,} more' if more > 0 else ''}.")
+        more = len(affected) - _MAX_NAMED
+        sentences.append(f"Downstream: {', '.join(affected[:_MAX_NAMED])}{f' and {more:,} more' if more > 0 else ''}.")
 
     fallback = pipeline or dataset
     owner, criticality = dataset.owner or fallback.owner, dataset.business_criticality or fallback.business_criticality

@@ -1,4 +1,4 @@
-"""Works through the queue of writes on the tick. The judging is done outside any lock."""
+"""Checks the queued writes for anomalies, on each tick. The judging is done outside any lock."""
 
 import time
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.anomalies.incidents import alert_on
-from pipeledger.monitoring.anomalies.writes import read_schemas, read_writes, time_of_newest
+from pipeledger.monitoring.anomalies.writes import newest_write_time, read_schemas, read_writes
 from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, judge_loads
 from pipeledger.rules.anomalies.loads import Write, loads_of
 from pipeledger.rules.anomalies.schemas import Columns
@@ -19,7 +19,7 @@ from pipeledger.rules.anomalies.volume.series import memory_before
 from pipeledger.store import tables
 from pipeledger.store.database import Store
 from pipeledger.store.datasets.anomalies import ReviewedRange, save_findings
-from pipeledger.store.datasets.declarations import Dataset, load_dataset
+from pipeledger.store.datasets.declarations import StoredDataset, load_dataset
 from pipeledger.store.queues import anomaly_queue
 from pipeledger.store.queues.anomaly_queue import WriteRange
 
@@ -27,23 +27,23 @@ from pipeledger.store.queues.anomaly_queue import WriteRange
 BUDGET_SECONDS = 20.0
 _WRITES_AT_ONCE = 500
 _DATASETS_AT_ONCE = 20
-# The instances of a mapped node are waited for this long, and looked for this far from one another.
-_LONGEST_LOAD = timedelta(days=1)
+# How long to wait for all instances of a mapped node, and how far apart their writes may be.
+_MAX_LOAD_DURATION = timedelta(days=1)
 
 
 @dataclass(frozen=True)
 class _Loaded:
     span: WriteRange
     #: None if the dataset is gone.
-    dataset: Dataset | None
-    #: How far back this turn goes.
+    dataset: StoredDataset | None
+    #: The earliest time that this pass judges.
     start: datetime
     writes: Sequence[Write]
     schemas: dict[str, Columns]
 
 
 def judge_writes(store: Store, now: datetime | None = None, seconds: float = BUDGET_SECONDS) -> int:
-    """Judge every dataset's newest writes, then older ones while time lasts. Return the alerts opened."""
+    """Judge every dataset's newest writes, then older ones while time lasts. Return how many alerts were opened."""
     stop_at = time.monotonic() + seconds
     opened, is_history = 0, False
     while True:
@@ -67,8 +67,8 @@ def _read(span: WriteRange, connection: Connection) -> _Loaded:
     dataset = load_dataset(connection, key)
     if dataset is None:
         return _Loaded(span, None, span.start, [], {})
-    start = max(span.start, time_of_newest(connection, key, span.before, _WRITES_AT_ONCE) or span.start)
-    writes = read_writes(connection, key, memory_before(start), span.before and span.before + _LONGEST_LOAD)
+    start = max(span.start, newest_write_time(connection, key, span.before, _WRITES_AT_ONCE) or span.start)
+    writes = read_writes(connection, key, memory_before(start), span.before and span.before + _MAX_LOAD_DURATION)
     return _Loaded(span, dataset, start, writes, read_schemas(connection, writes))
 
 
@@ -80,7 +80,7 @@ def _judge(loaded: _Loaded, now: datetime) -> ReviewedRange:
         if load.observed_at < start or (span.before and load.observed_at >= span.before):
             return False
         # Only the end of its run shows that a mapped node has written all that it will.
-        if load.map_key is not None and load.native_key is None and now - load.observed_at < _LONGEST_LOAD:
+        if load.map_key is not None and load.native_key is None and now - load.observed_at < _MAX_LOAD_DURATION:
             unfinished.append(load.observed_at)
             return False
         return True

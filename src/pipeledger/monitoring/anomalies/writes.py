@@ -13,7 +13,7 @@ from pipeledger.store import tables
 from pipeledger.store.datasets.metrics import load_schemas
 
 # Keeps a dataset that is written every few seconds from costing a tick more than the rest together.
-_MOST_WRITES = 20_000
+_MAX_WRITES = 20_000
 _OLD_SCHEMAS = 100
 _METRIC, _RUN, _NODE = tables.dataset_metrics.c, tables.runs.c, tables.nodes.c
 _ACTIVE, _PIPELINE = tables.active_runs.c, tables.pipelines.c
@@ -41,17 +41,17 @@ _NEWEST_FIRST = _all_writes()
 
 
 def read_writes(connection: Connection, dataset_key: str, start: datetime, before: datetime | None) -> list[Write]:
-    """Return the writes between two times, and older ones for the sake of their schemas alone."""
+    """Return the writes between two times, plus some older ones that carry only their schemas."""
     own = _NEWEST_FIRST.where(_METRIC.dataset_key == dataset_key)
     recent = own.where(_METRIC.observed_at >= start, *([_METRIC.observed_at < before] if before else []))
-    writes = [Write(*row) for row in connection.execute(recent.limit(_MOST_WRITES))]
+    writes = [Write(*row) for row in connection.execute(recent.limit(_MAX_WRITES))]
     if any(write.schema_id for write in writes):
         older = connection.execute(own.where(_METRIC.observed_at < start).limit(_OLD_SCHEMAS))
         writes += [Write(*row)._replace(rows=None) for row in older]
     return writes
 
 
-def time_of_newest(
+def newest_write_time(
     connection: Connection, dataset_key: str, before: datetime | None = None, skipping: int = 0
 ) -> datetime | None:
     query = select(_METRIC.observed_at).where(_METRIC.dataset_key == dataset_key, _METRIC.kind != "drop")

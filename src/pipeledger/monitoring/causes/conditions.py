@@ -1,4 +1,4 @@
-"""Reads what the rules about causes need to know of pipelines and datasets."""
+"""Reads the condition of pipelines and datasets, as input to the root-cause rules."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -12,13 +12,13 @@ from pipeledger.rules.incidents.causes import Anomaly, Condition, LatestRun
 from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.runs.queries import ActiveRun, FinishedRun, active_runs, latest_runs
-from pipeledger.store.slas.dataset_refreshes import of_last_write
+from pipeledger.store.slas.dataset_refreshes import last_write_column
 from pipeledger.store.slas.refreshes import last_refreshes, refreshes_before_last
 from pipeledger.store.slas.subjects import PIPELINE, Subject
 from pipeledger.store.slas.verdicts import load_verdicts
 
 # Bounds what is read of a pipeline that has failed for months.
-_LONGEST_STREAK = timedelta(days=7)
+_MAX_STREAK = timedelta(days=7)
 _RUN, _HEALTH, _PIPELINE = tables.runs.c, tables.health.c, tables.pipelines.c
 _PIPELINES = select(_PIPELINE.pipeline_key, _PIPELINE.presence, _HEALTH.avg_duration_ms_7d).outerjoin_from(
     tables.pipelines, tables.health, _HEALTH.pipeline_key == _PIPELINE.pipeline_key
@@ -29,7 +29,7 @@ def load_conditions(
     connection: Connection, subjects: Mapping[str, Subject], downstream: Mapping[str, set[str]], now: datetime
 ) -> dict[str, Condition]:
     last, previous = last_refreshes(connection, subjects), refreshes_before_last(connection, subjects)
-    verdicts = load_verdicts(connection, {key: one for key, one in subjects.items() if one.sla_json})
+    verdicts = load_verdicts(connection, {key: subject for key, subject in subjects.items() if subject.sla_json})
     conditions = {
         key: Condition(
             subject.type,
@@ -40,15 +40,15 @@ def load_conditions(
         )
         for key, subject in subjects.items()
     }
-    keys = [key for key, one in subjects.items() if one.type == PIPELINE]
+    keys = [key for key, subject in subjects.items() if subject.type == PIPELINE]
     latest = latest_runs(connection, keys)
     running = {run.pipeline_key: run for run in active_runs(connection, keys)}
     for key, presence, usual_ms in read_tuples_in(connection, _PIPELINES, _PIPELINE.pipeline_key, keys):
         usual = None if usual_ms is None else timedelta(milliseconds=usual_ms)
         condition = replace(conditions[key], presence=presence, usual_duration=usual)
         conditions[key] = _with_runs(condition, latest.get(key), running.get(key))
-    failing = {key: latest[key] for key, one in conditions.items() if one.failed_runs}
-    streaks, spared = _streaks(connection, failing, conditions, now), _spared(connection, failing, downstream)
+    failing = {key: latest[key] for key, condition in conditions.items() if condition.failed_runs}
+    streaks, spared = _streaks(connection, failing, conditions, now), _spared_datasets(connection, failing, downstream)
     for key in failing:
         failed_runs = streaks.get(key) or conditions[key].failed_runs
         conditions[key] = replace(conditions[key], failed_runs=failed_runs, spared=spared.get(key, frozenset()))
@@ -56,7 +56,7 @@ def load_conditions(
 
 
 def load_latest_anomalies(connection: Connection, keys: Collection[str]) -> dict[str, Anomaly]:
-    """Return the anomalies in these datasets' latest writes. A lost column counts before a volume."""
+    """Return the anomalies in these datasets' latest writes. A schema change takes priority over a volume anomaly."""
     anomaly, write = tables.anomalies.c, tables.dataset_metrics.c
     last_write = select(func.max(write.observed_at)).where(write.dataset_key == anomaly.dataset_key)
     query = (
@@ -75,7 +75,7 @@ def _with_runs(condition: Condition, run: FinishedRun | None, active: ActiveRun 
         is_failure = run.status == "FAILURE" or run.nodes_failed
         has_failed = is_failure and run.run_end_at > (condition.refreshed_at or EARLIEST)
         condition = replace(condition, latest=latest, failed_runs=(times,) if has_failed else ())
-        # A run that a later one has outlived was most likely killed before it could say so.
+        # An active run that started before the latest finished one was most likely killed without reporting.
         if active and active.run_start_at < latest.started_at:
             active = None
     return replace(condition, running_since=active.run_start_at, running_url=active.url) if active else condition
@@ -86,7 +86,7 @@ def _streaks(
 ) -> dict[str, tuple[tuple[datetime, datetime], ...]]:
     query = (
         select(_RUN.pipeline_key, _RUN.run_start_at, _RUN.run_end_at)
-        .where(_RUN.run_end_at > now - _LONGEST_STREAK, or_(_RUN.status == "FAILURE", _RUN.nodes_failed > 0))
+        .where(_RUN.run_end_at > now - _MAX_STREAK, or_(_RUN.status == "FAILURE", _RUN.nodes_failed > 0))
         .order_by(_RUN.run_end_at)
     )
     streaks: dict[str, list[tuple[datetime, datetime]]] = {}
@@ -96,20 +96,20 @@ def _streaks(
     return {key: tuple(runs) for key, runs in streaks.items()}
 
 
-def _spared(
+def _spared_datasets(
     connection: Connection, failing: Mapping[str, FinishedRun], downstream: Mapping[str, set[str]]
 ) -> dict[str, frozenset[str]]:
-    """Dagster runs of one name select different assets, and each lists all its steps."""
+    """Return the datasets that each failed Dagster run left out. Runs of one job can select different assets."""
     runs = {run.run_id: key for key, run in failing.items() if run.orchestrator == "dagster"}
     node, dataset = tables.nodes.c, tables.datasets.c
     steps: dict[str, set[str]] = {}
     for run_id, step in read_tuples_in(connection, select(node.run_id, node.node_name), node.run_id, runs):
         steps.setdefault(runs[run_id], set()).add(step)
-    last_step = of_last_write("node_name")
+    last_step = last_write_column("node_name")
     below = {other for key in steps for other in downstream.get(key, ())}
     rows = read_tuples_in(connection, select(dataset.dataset_key, last_step.label("step")), dataset.dataset_key, below)
     written_by = {key: step for key, step in rows if step}
     return {
-        key: frozenset(one for one in downstream.get(key, ()) if one in written_by and written_by[one] not in names)
+        key: frozenset(other for other in written_by.keys() & downstream.get(key, ()) if written_by[other] not in names)
         for key, names in steps.items()
     }

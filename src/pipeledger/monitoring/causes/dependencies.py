@@ -1,4 +1,4 @@
-"""What waits for what: pipelines and datasets in one graph of keys."""
+"""The dependency graph of pipelines and datasets, by key."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,18 +10,18 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
 from pipeledger.store.records import read_records, read_tuples_in, select_for
-from pipeledger.store.slas.dataset_refreshes import of_last_write
+from pipeledger.store.slas.dataset_refreshes import last_write_column
 
 _DATASET, _EDGE = tables.datasets.c, tables.edges.c
 _EDGES = select(_EDGE.upstream_key, _EDGE.downstream_key, _EDGE.pipeline_key).where(_EDGE.is_current)
-# A dataset that is made from nothing has no edge to name its writer.
-_LAST_WRITERS = select(_DATASET.dataset_key, of_last_write("pipeline_key").label("writer"))
-# Past these, reading everything at once is quicker than reading level by level.
-_MOST_LEVELS, _MOST_SUBJECTS = 30, 2_000
+# A dataset with no inputs has no edge to name its writer.
+_LAST_WRITERS = select(_DATASET.dataset_key, last_write_column("pipeline_key").label("writer"))
+# Past these limits, reading the whole graph is quicker than reading level by level.
+_MAX_LEVELS, _MAX_SUBJECTS = 30, 2_000
 
 
 @dataclass(frozen=True)
-class Graph:
+class DependencyGraph:
     upstream: Mapping[str, set[str]]
     downstream: Mapping[str, set[str]]
     pipelines: frozenset[str]
@@ -33,33 +33,33 @@ class Graph:
         return _reach(self.downstream, keys)
 
     def upstream_pipelines(self, key: str) -> set[str]:
-        """Return the nearest pipelines above a subject, looking through datasets."""
+        """Return the nearest pipelines upstream of a subject, skipping over datasets."""
         return (_reach(self.upstream, [key], stop_at=self.pipelines) & self.pipelines) - {key}
 
 
-def load_graph(connection: Connection) -> Graph:
-    """A dataset waits for its inputs and its writer; a pipeline for other pipelines and what it reads."""
-    outline = _Outline(connection)
-    return outline.filled(map(tuple, connection.execute(_EDGES)), map(tuple, connection.execute(_LAST_WRITERS)))
+def load_graph(connection: Connection) -> DependencyGraph:
+    """Load the whole graph. A dataset depends on its inputs and its writer, a pipeline on pipelines and its inputs."""
+    base = _PipelineGraph(connection)
+    return base.extended(map(tuple, connection.execute(_EDGES)), map(tuple, connection.execute(_LAST_WRITERS)))
 
 
-def load_graph_above(connection: Connection, key: str) -> Graph:
-    """Return a graph that is whole at and above one subject, and may lack the rest."""
-    outline = _Outline(connection)
+def load_graph_above(connection: Connection, key: str) -> DependencyGraph:
+    """Load a graph that is complete for one subject and its ancestors, and may lack the rest."""
+    base = _PipelineGraph(connection)
     edges: set[tuple[Any, ...]] = set()
     writers: set[tuple[Any, ...]] = set()
-    asked: set[str] = set()
+    loaded: set[str] = set()
     frontier = {key}
-    for _ in range(_MOST_LEVELS):
-        datasets = frontier - outline.pipelines
+    for _ in range(_MAX_LEVELS):
+        datasets = frontier - base.pipelines
         edges.update(read_tuples_in(connection, _EDGES, _EDGE.downstream_key, datasets))
         edges.update(read_tuples_in(connection, _EDGES, _EDGE.pipeline_key, frontier - datasets))
         writers.update(read_tuples_in(connection, _LAST_WRITERS, _DATASET.dataset_key, datasets))
-        asked |= frontier
-        graph = outline.filled(edges, writers)
-        if not (frontier := graph.ancestors([key]) - asked):
+        loaded |= frontier
+        graph = base.extended(edges, writers)
+        if not (frontier := graph.ancestors([key]) - loaded):
             return graph
-        if len(asked | frontier) > _MOST_SUBJECTS:
+        if len(loaded | frontier) > _MAX_SUBJECTS:
             break
     return load_graph(connection)
 
@@ -75,7 +75,7 @@ class _Pipeline:
     state: str
 
 
-class _Outline:
+class _PipelineGraph:
     """The pipelines and the edges between them, which are few."""
 
     def __init__(self, connection: Connection) -> None:
@@ -89,19 +89,19 @@ class _Outline:
         reported = connection.execute(select(between.upstream_key, between.downstream_key).where(between.is_current))
         self._between = [*_declared(rows), *map(tuple, reported)]
 
-    def filled(self, edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]) -> Graph:
+    def extended(self, edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]) -> DependencyGraph:
         upstream: dict[str, set[str]] = {}
         downstream: dict[str, set[str]] = {}
         for above, below in (*self._between, *_through_datasets(edges, last_writers)):
-            above = _final(self._successors, above)
+            above = _last_successor(self._successors, above)
             if above != below and above not in self._retired and below not in self._retired:
                 upstream.setdefault(below, set()).add(above)
                 downstream.setdefault(above, set()).add(below)
-        return Graph(upstream, downstream, self.pipelines)
+        return DependencyGraph(upstream, downstream, self.pipelines)
 
 
 def _declared(pipelines: list[_Pipeline]) -> Iterator[tuple[str, str]]:
-    """A name means the pipeline of the same project, or else the only one in the environment."""
+    """Yield the declared edges. A name means the pipeline in the same project, or else the environment's only one."""
     by_name: dict[tuple[str, str], dict[str, str]] = {}
     for row in pipelines:
         by_name.setdefault((row.environment, row.pipeline_name), {})[row.project] = row.pipeline_key
@@ -128,7 +128,7 @@ def _through_datasets(
     yield from ((dataset, pipeline) for dataset, pipeline in reads if (pipeline, dataset) not in writes)
 
 
-def _final(successors: Mapping[str, str], key: str) -> str:
+def _last_successor(successors: Mapping[str, str], key: str) -> str:
     for _ in successors:
         if key not in successors:
             break

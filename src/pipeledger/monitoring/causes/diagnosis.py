@@ -1,4 +1,4 @@
-"""Answers, within one transaction, why subjects are held back. It reads only what is asked about."""
+"""Finds the root causes of late subjects within one transaction, loading only the subjects that it needs."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.monitoring.causes.conditions import load_conditions, load_latest_anomalies
-from pipeledger.monitoring.causes.dependencies import Graph, load_graph, load_graph_above
+from pipeledger.monitoring.causes.dependencies import DependencyGraph, load_graph, load_graph_above
 from pipeledger.rules.incidents.causes import Causes, Condition, explain, explain_anomaly, fault_of
 from pipeledger.store import tables
 from pipeledger.store.heartbeats import SourceId
@@ -43,7 +43,7 @@ class Cause:
 
 class Diagnosis:
     def __init__(self, connection: Connection, now: datetime, only_of: str | None = None) -> None:
-        """With `only_of`, it answers for that subject and those above it, and reads less."""
+        """Start a diagnosis. With `only_of`, it covers only that subject and its ancestors, and reads less."""
         self._only_of = only_of
         self.subjects: dict[str, Subject] = {}
         self.conditions: dict[str, Condition] = {}
@@ -53,29 +53,29 @@ class Diagnosis:
         self._causes = Causes({}, {}, now)
 
     @cached_property
-    def graph(self) -> Graph:
+    def graph(self) -> DependencyGraph:
         return load_graph_above(self._connection, self._only_of) if self._only_of else load_graph(self._connection)
 
     def causes_of(self, keys: Collection[str]) -> dict[str, Cause]:
         self._examine(keys)
         return {key: self._cause(key) for key in keys if key in self.subjects}
 
-    def held_back_by(self, roots: Collection[str]) -> dict[str, Cause]:
-        """Return the subjects with an SLA that the failures of these pipelines hold back."""
+    def blocked_by(self, roots: Collection[str]) -> dict[str, Cause]:
+        """Return the subjects with an SLA that are blocked by the failures of these pipelines."""
         below = self.graph.descendants(roots) if roots else set()
         self._examine(below)
         blocked = [key for key in below if self._has_sla(key) and self._causes.is_blocked(key)]
         return {key: cause for key, cause in self.causes_of(blocked).items() if cause.root in roots}
 
     def anomaly_above(self, key: str) -> Cause | None:
-        """Return the first anomaly at or above a subject that no later write has put right."""
+        """Return the first anomaly in or upstream of a subject that no later write has fixed."""
         self._examine([key])
         anomalies = load_latest_anomalies(self._connection, {key, *self.graph.ancestors([key])})
         for dataset_key, anomaly in anomalies.items():
             self.conditions[dataset_key] = replace(self.conditions[dataset_key], anomaly=anomaly)
         if (keys := self._causes.path_to_anomaly(key)) is None:
             return None
-        path = tuple(self.conditions[one] for one in keys)
+        path = tuple(self.conditions[step] for step in keys)
         assert path[0].anomaly is not None
         return Cause(tuple(keys), path, path[0].anomaly.kind, explain_anomaly(path), is_broken=False)
 
@@ -90,7 +90,7 @@ class Diagnosis:
         self.subjects |= subjects
         self.conditions |= load_conditions(self._connection, subjects, self.graph.downstream, self._now)
         for key in subjects:
-            self._upstream[key] = {one for one in self.graph.upstream.get(key, ()) if one in self.subjects}
+            self._upstream[key] = {parent for parent in self.graph.upstream.get(key, ()) if parent in self.subjects}
         for key, source in self._sources_of(subjects).items():
             self._upstream[key].add(source)
             self.conditions[source] = self._silent_sources[source]
@@ -114,6 +114,6 @@ class Diagnosis:
 
     def _cause(self, key: str) -> Cause:
         keys = self._causes.path_to(key)
-        path = [self.conditions[one] for one in keys]
+        path = [self.conditions[step] for step in keys]
         fault, text = fault_of(path[0], self._now), explain(path, self._now)
         return Cause(tuple(keys), tuple(path), fault, text, path[0].broken_since is not None)

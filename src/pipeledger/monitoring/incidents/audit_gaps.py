@@ -11,7 +11,7 @@ from pipeledger.model.times import format_time
 from pipeledger.monitoring.incidents.lifecycle import NewAlert, open_incidents, open_new, open_one_offs, resolve
 from pipeledger.rules.incidents.routing import AlertLabels
 from pipeledger.store import tables
-from pipeledger.store.queues.provider_outbox import Subscriber, failing_durables
+from pipeledger.store.queues.provider_outbox import Subscriber, failing_durable_providers
 from pipeledger.store.rows import fetch
 
 _KIND = "audit_gap"
@@ -25,13 +25,13 @@ def review_audit(connection: Connection, settings: Settings, now: datetime) -> N
     project = settings.scope.project_id
     _review_gaps(connection, *project, now)
     names = settings.file.declared.providers if settings.file.declared else ()
-    failing = failing_durables(connection, [Subscriber(*project, name) for name in names])
+    failing = failing_durable_providers(connection, [Subscriber(*project, name) for name in names])
     incidents = {
         key: incident
         for key, incident in open_incidents(connection, _KIND).items()
         if (incident["project"], incident["environment"]) == project
     }
-    findings = [
+    alerts = [
         NewAlert(
             AlertLabels(_KIND, "provider", row["provider"], None, "High"),
             key,
@@ -41,7 +41,7 @@ def review_audit(connection: Connection, settings: Settings, now: datetime) -> N
         for key, row in failing.items()
         if key not in incidents
     ]
-    open_new(connection, findings, now)
+    open_new(connection, alerts, now)
     recovered = {
         key: f'The provider "{incident["subject"]}" is no longer failing.'
         for key, incident in incidents.items()
@@ -63,14 +63,14 @@ def _review_gaps(connection: Connection, project: str, environment: str, now: da
         )
         .order_by(error.timestamp.desc())
     )
-    findings = {}
+    alerts = {}
     for row in fetch(connection, query):
         subject_key = stable_id("component", project, environment, row["component"])
-        findings[stable_id(_KIND, subject_key, row["timestamp"].date())] = NewAlert(
+        alerts[stable_id(_KIND, subject_key, row["timestamp"].date())] = NewAlert(
             AlertLabels(_KIND, "component", row["component"], None, "High"),
             subject_key,
             project,
             environment,
             f"Records may be missing or late since {format_time(row['timestamp'])}: {row['error_message']}",
         )
-    open_one_offs(connection, findings, now)
+    open_one_offs(connection, alerts, now)

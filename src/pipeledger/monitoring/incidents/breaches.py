@@ -26,8 +26,8 @@ from pipeledger.store.slas.subjects import Subject, load_subjects
 from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict, load_verdicts, verdicts_where
 
 _KINDS = {BREACHED: "sla_breach", AT_RISK: "sla_at_risk", UNKNOWN: "sla_unknown"}
-# Once a cause has ended, what it held back gets this long, and its usual work twice over, to catch up.
-_CATCHING_UP = timedelta(minutes=15)
+# Once a cause has ended, the subjects that it blocked get this long, plus twice their usual run time, to catch up.
+_CATCH_UP_TIME = timedelta(minutes=15)
 
 
 def review_slas(
@@ -39,37 +39,36 @@ def review_slas(
     *,
     hold_new: bool,
 ) -> AlertCounts:
-    """`judged` are the subjects that this tick has judged from the facts."""
+    """Open and close SLA incidents. `judged` are the subjects that this tick has judged from the facts."""
     open_now = {state: open_incidents(connection, kind) for state, kind in _KINDS.items()}
     bad = verdicts_where(connection, _KINDS.keys())
-    new = set() if hold_new else {key for key, one in bad.items() if key not in open_now[one.state]}
+    new = set() if hold_new else {key for key, verdict in bad.items() if key not in open_now[verdict.state]}
     changed = {key for state, rows in open_now.items() for key in rows if key not in bad or bad[key].state != state}
     subjects = load_subjects(connection, new | changed)
-    # Nobody is woken up on the word of a derived row alone.
+    # Never alert on a derived row alone: check it against the facts first.
     unchecked = {key: subjects[key] for key in new - judged.keys()}
     judged = {**judged, **update_slas(connection, unchecked, now)}
     verdicts = load_verdicts(connection, subjects)
 
-    _split_off_outlasting(
-        connection, diagnosis, {key: row for key, row in open_now[BREACHED].items() if key not in changed}, bad, now
-    )
+    ongoing = {key: row for key, row in open_now[BREACHED].items() if key not in changed}
+    _split_off_outlasting(connection, diagnosis, ongoing, bad, now)
     new = {key for key in new if verdicts[key].state == bad[key].state}
     causes = diagnosis.causes_of([key for key in new if verdicts[key].state != UNKNOWN])
-    findings = []
-    # A root comes before what it holds back, so that the others can name its alert.
+    alerts = []
+    # A root cause comes before the subjects that it blocks, so that they can refer to its alert.
     for key in sorted(new, key=lambda key: (len(causes[key].keys) if key in causes else 0, verdicts[key].due_at, key)):
         subject, verdict = subjects[key], verdicts[key]
         if verdict.state == BREACHED:
-            findings.append(_breach(subject, verdict, causes[key]))
+            alerts.append(_breach(subject, verdict, causes[key]))
         elif verdict.state == AT_RISK and key in risks:
-            findings.append(_warning(subject, verdict, causes[key], risks[key]))
+            alerts.append(_warning(subject, verdict, causes[key], risks[key]))
         elif problem := judged[key].problem:
             message = f"It is not known whether {subject.name} meets its SLA ({verdict.sla_label}). {problem}"
-            findings.append(replace(new_alert(subject, "sla_unknown", message), cause=problem))
-    counts = AlertCounts(open_new(connection, findings, now))
+            alerts.append(replace(new_alert(subject, "sla_unknown", message), cause=problem))
+    counts = AlertCounts(open_new(connection, alerts, now))
     for state, rows in open_now.items():
-        words = {key: _resolution(state, rows[key], verdicts.get(key), hold_new) for key in changed & rows.keys()}
-        counts += AlertCounts(0, resolve(connection, rows, {key: text for key, text in words.items() if text}, now))
+        texts = {key: _resolution(state, rows[key], verdicts.get(key), hold_new) for key in changed & rows.keys()}
+        counts += AlertCounts(0, resolve(connection, rows, {key: text for key, text in texts.items() if text}, now))
     return counts
 
 
@@ -97,21 +96,21 @@ def _split_off_outlasting(
     verdicts: Mapping[str, StoredVerdict],
     now: datetime,
 ) -> None:
-    """Give a breach its own alert once it has outlasted the cause that it was told under."""
-    led = {key: row for key, row in breaches.items() if row["cause_key"] != key}
-    ended, apart = [], []
-    for key, cause in diagnosis.causes_of(led).items():
-        incident = led[key]
+    """Give a breach its own alert once it has outlasted the cause that it was grouped under."""
+    grouped = {key: row for key, row in breaches.items() if row["cause_key"] != key}
+    ended, to_split = [], []
+    for key, cause in diagnosis.causes_of(grouped).items():
+        incident = grouped[key]
         if cause.root == incident["cause_key"] and not incident["cause_ended_at"]:
             continue
-        work = sum((one.usual_duration or timedelta() for one in cause.path), timedelta())
+        work = sum((step.usual_duration or timedelta() for step in cause.path), timedelta())
         ended_at = incident["cause_ended_at"] or _refreshed_at(diagnosis, incident, now)
-        if cause.is_broken or now > ended_at + _CATCHING_UP + 2 * work:
-            apart.append((incident, _breach(diagnosis.subjects[key], verdicts[key], cause)))
+        if cause.is_broken or now > ended_at + _CATCH_UP_TIME + 2 * work:
+            to_split.append((incident, _breach(diagnosis.subjects[key], verdicts[key], cause)))
         if not incident["cause_ended_at"]:
             ended.append(incident | {"cause_ended_at": ended_at})
     mark_cause_ended(connection, ended)
-    split_off(connection, apart, now)
+    split_off(connection, to_split, now)
 
 
 def _refreshed_at(diagnosis: Diagnosis, incident: Row, now: datetime) -> datetime:
@@ -138,10 +137,10 @@ def _warning(subject: Subject, verdict: StoredVerdict, cause: Cause, risk: Risk)
     )
 
 
-def _with_cause(finding: NewAlert, verdict: StoredVerdict, cause: Cause) -> NewAlert:
+def _with_cause(alert: NewAlert, verdict: StoredVerdict, cause: Cause) -> NewAlert:
     return replace(
-        finding,
-        message=f"{finding.message} {cause.text}",
+        alert,
+        message=f"{alert.message} {cause.text}",
         cause=cause.text,
         url=cause.url,
         due_at=verdict.due_at,

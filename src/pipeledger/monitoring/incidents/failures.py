@@ -24,15 +24,14 @@ _WAIT_FOR_ERROR = timedelta(seconds=10)
 
 def review_failures(connection: Connection, diagnosis: Diagnosis, now: datetime) -> AlertCounts:
     incidents = open_incidents(connection, "run_failure")
-    news = _to_alert_on(
-        connection, [run for run in failed_latest_runs(connection) if run.pipeline_key not in incidents]
-    )
-    subjects = load_subjects(connection, [*news, *incidents])
-    news = {key: run for key, run in news.items() if not subjects[key].is_retired}
-    held_back = defaultdict(list)
-    for cause in diagnosis.held_back_by(news).values():
-        held_back[cause.root].append(cause.path[-1].name)
-    findings = [
+    unalerted = [run for run in failed_latest_runs(connection) if run.pipeline_key not in incidents]
+    failed_runs = _to_alert_on(connection, unalerted)
+    subjects = load_subjects(connection, [*failed_runs, *incidents])
+    failed_runs = {key: run for key, run in failed_runs.items() if not subjects[key].is_retired}
+    blocked = defaultdict(list)
+    for cause in diagnosis.blocked_by(failed_runs).values():
+        blocked[cause.root].append(cause.path[-1].name)
+    alerts = [
         replace(
             new_alert(
                 replace(subjects[key], owner=subjects[key].owner or run.owner),
@@ -41,9 +40,9 @@ def review_failures(connection: Connection, diagnosis: Diagnosis, now: datetime)
             ),
             cause=run.error_summary,
             url=run.url,
-            affected=tuple(sorted(held_back[key])),
+            affected=tuple(sorted(blocked[key])),
         )
-        for key, run in news.items()
+        for key, run in failed_runs.items()
     ]
     latest = latest_runs(connection, incidents)
     resolutions = {}
@@ -52,31 +51,31 @@ def review_failures(connection: Connection, diagnosis: Diagnosis, now: datetime)
             resolutions[key] = f"{incident['subject']} succeeded at {format_time(latest[key].run_end_at)}."
         elif key not in subjects or subjects[key].is_retired:
             resolutions[key] = f"{incident['subject']} has been retired."
-    return AlertCounts(open_new(connection, findings, now), resolve(connection, incidents, resolutions, now))
+    return AlertCounts(open_new(connection, alerts, now), resolve(connection, incidents, resolutions, now))
 
 
 def review_sources(connection: Connection, now: datetime, *, hold_new: bool) -> AlertCounts:
     incidents, seen = open_incidents(connection, "source_silent"), heartbeats.sources_seen(connection)
     projects = load_projects(connection, [(source.project, source.environment) for source in seen])
-    findings, resolutions = [], {key: f"{row['subject']} has been retired." for key, row in incidents.items()}
+    alerts, resolutions = [], {key: f"{row['subject']} has been retired." for key, row in incidents.items()}
     for source, seen_at in seen.items():
-        patience = projects[source.project, source.environment].config.alerts.silent_after_seconds
+        max_silence = projects[source.project, source.environment].config.alerts.silent_after_seconds
         if source.key in incidents:
             del resolutions[source.key]
-            if seen_at > incidents[source.key]["due_at"] or patience is None:
+            if seen_at > incidents[source.key]["due_at"] or max_silence is None:
                 resolutions[source.key] = f"{source.source} last reported at {format_time(seen_at)}."
-        elif patience and now - seen_at > timedelta(seconds=patience) and not hold_new:
+        elif max_silence and now - seen_at > timedelta(seconds=max_silence) and not hold_new:
             subject = Subject(source.key, SOURCE, source.source, source.project, source.environment)
             message = (
                 f"{source.source} has reported nothing since {format_time(seen_at)}. "
                 "Check that its scheduler or daemon is running, and can reach the store."
             )
-            findings.append(replace(new_alert(subject, "source_silent", message), due_at=seen_at))
-    return AlertCounts(open_new(connection, findings, now), resolve(connection, incidents, resolutions, now))
+            alerts.append(replace(new_alert(subject, "source_silent", message), due_at=seen_at))
+    return AlertCounts(open_new(connection, alerts, now), resolve(connection, incidents, resolutions, now))
 
 
 def _to_alert_on(connection: Connection, failed: Sequence[FinishedRun]) -> dict[str, FinishedRun]:
-    """Leave out imported history, and the runs whose error is still on its way."""
+    """Return the failed runs to alert on: not imported history, nor runs whose error has yet to be reported."""
     recent = [run for run in failed if run.created_at - run.run_end_at <= _MAX_ALERT_AGE]
     since = utc_now() - _WAIT_FOR_ERROR
     just_ended = [run.run_id for run in recent if run.orchestrator == "airflow" and run.created_at > since]

@@ -1,4 +1,4 @@
-"""Reads what the forecast needs to know of some pipelines, and of those above them."""
+"""Reads the run history that the forecast needs, of some pipelines and their ancestors."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -9,7 +9,7 @@ from sqlalchemy import func, literal, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import EPOCH
-from pipeledger.monitoring.causes.dependencies import Graph
+from pipeledger.monitoring.causes.dependencies import DependencyGraph
 from pipeledger.rules.slas.forecast import PastRun, PipelineHistory
 from pipeledger.store import tables
 from pipeledger.store.records import read_records_in, read_tuples_in, select_for
@@ -17,7 +17,7 @@ from pipeledger.store.runs.queries import active_runs
 from pipeledger.store.types import Timestamp
 
 _RUNS_BACK = 15
-_LONGEST_RUN = timedelta(days=7)
+_MAX_RUN_DURATION = timedelta(days=7)
 _RUN, _NODE, _HEALTH = tables.runs.c, tables.nodes.c, tables.health.c
 
 
@@ -30,7 +30,7 @@ class _Success:
 
 
 def load_histories(
-    connection: Connection, graph: Graph, keys: Collection[str], now: datetime
+    connection: Connection, graph: DependencyGraph, keys: Collection[str], now: datetime
 ) -> dict[str, PipelineHistory]:
     wanted = (set(keys) | graph.ancestors(keys)) & graph.pipelines
     runs: dict[str, list[_Success]] = defaultdict(list)
@@ -41,11 +41,11 @@ def load_histories(
     running = {
         run.pipeline_key: run
         for run in active_runs(connection, runs)
-        # A run that a later one has outlived was most likely killed before it could say so.
+        # An active run that started before the latest success was most likely killed without reporting.
         if run.run_type != "backfill"
-        and run.run_start_at > max(now - _LONGEST_RUN, runs[run.pipeline_key][-1].run_start_at)
+        and run.run_start_at > max(now - _MAX_RUN_DURATION, runs[run.pipeline_key][-1].run_start_at)
     }
-    # A rerun keeps what its earlier executions got done.
+    # A rerun keeps the nodes that its earlier executions finished.
     executions: dict[str, list[str]] = {run.native_key: [] for run in running.values()}
     earlier = read_tuples_in(connection, select(_RUN.run_id, _RUN.native_key), _RUN.native_key, executions)
     for run_id, native_key in (*earlier, *((run.run_id, run.native_key) for run in running.values())):

@@ -17,7 +17,7 @@ from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch, fetch_by, insert, save, update
 from pipeledger.store.slas.subjects import Subject
 
-#: What has become of an incident's messages.
+#: The routing states of an incident.
 UNROUTED, ROUTED, MUTED, SHADOW, EXPIRED = "unrouted", "routed", "muted", "shadow", "expired"
 #: The kinds that can be the cause of others.
 CAUSING_KINDS = ("run_failure", "source_silent")
@@ -28,7 +28,7 @@ _ALERT = _TABLE.c
 
 @dataclass(frozen=True)
 class NewAlert:
-    """Something wrong, to open an incident for."""
+    """A problem to open an incident for."""
 
     labels: AlertLabels
     subject_key: str
@@ -40,7 +40,7 @@ class NewAlert:
     runbook: str | None = None
     due_at: datetime | None = None
     expected_at: datetime | None = None
-    #: Names of what else this touches, such as the datasets downstream.
+    #: The names of other affected subjects, such as the datasets downstream.
     affected: tuple[str, ...] = ()
     #: The key and name of the root cause, if that is not the subject itself.
     root: tuple[str, str] | None = None
@@ -70,23 +70,23 @@ def open_incidents(connection: Connection, kind: str) -> dict[str, Row]:
     return {row["subject_key"]: row for row in fetch(connection, query)}
 
 
-def open_new(connection: Connection, findings: Sequence[NewAlert], now: datetime) -> int:
-    if findings:
+def open_new(connection: Connection, alerts: Sequence[NewAlert], now: datetime) -> int:
+    if alerts:
         groups = _Groups(connection, now)
         rows = []
-        for finding in findings:
-            row = _row(finding, now)
+        for alert in alerts:
+            row = _row(alert, now)
             rows.append(row | groups.join(row) | groups.settling(row))
         insert(connection, _TABLE, rows)
-    return len(findings)
+    return len(alerts)
 
 
-def open_one_offs(connection: Connection, findings: Mapping[str, NewAlert], now: datetime) -> int:
+def open_one_offs(connection: Connection, alerts: Mapping[str, NewAlert], now: datetime) -> int:
     """Record incidents that have no recovery, by alert id. An id that is already there changes nothing."""
-    known = fetch_by(connection, _ALERT.alert_id, findings)
+    known = fetch_by(connection, _ALERT.alert_id, alerts)
     rows = [
-        _row(finding, now) | {"alert_id": alert_id, "open_key": alert_id, "resolved_at": now}
-        for alert_id, finding in findings.items()
+        _row(alert, now) | {"alert_id": alert_id, "open_key": alert_id, "resolved_at": now}
+        for alert_id, alert in alerts.items()
         if alert_id not in known
     ]
     insert(connection, _TABLE, rows)
@@ -94,7 +94,7 @@ def open_one_offs(connection: Connection, findings: Mapping[str, NewAlert], now:
 
 
 def resolve(connection: Connection, incidents: Mapping[str, Row], resolutions: Mapping[str, str], now: datetime) -> int:
-    """Close incidents, given by subject key with the words for their recovery."""
+    """Close incidents. `resolutions` has the text of each one's recovery, by subject key."""
     stored = {incidents[key]["alert_id"]: incidents[key] for key in resolutions}
     rows = [
         {
@@ -116,12 +116,12 @@ def mark_cause_ended(connection: Connection, incidents: Collection[Row]) -> None
 
 
 def split_off(connection: Connection, incidents: Iterable[tuple[Row, NewAlert]], now: datetime) -> None:
-    """Take incidents out of their group, so that each is told again with the cause that it has now."""
+    """Take incidents out of their group, so that each is alerted again with its current cause."""
     stored, rows, groups = {}, [], None
-    for incident, finding in incidents:
+    for incident, alert in incidents:
         groups = groups or _Groups(connection, now)
         stored[incident["alert_id"]] = incident | {"cause_ended_at": now}
-        fresh = _row(finding, now) | {"alert_id": incident["alert_id"]}
+        fresh = _row(alert, now) | {"alert_id": incident["alert_id"]}
         renewed = ("alert_id", "message", "cause", "url", "routing", "cause_key", "cause_subject", "cause_ended_at")
         rows.append({name: fresh[name] for name in renewed} | groups.join(fresh))
     save(connection, _TABLE, rows, stored)
@@ -165,19 +165,19 @@ class _Groups:
 
 
 def has_settled(incident: Row, now: datetime) -> bool:
-    """Tell whether it is closed, and for long enough if its subject flaps."""
+    """Return whether an incident is closed, and for long enough if its subject flaps."""
     resolved_at, seconds = incident["resolved_at"], incident["settle_seconds"]
     return resolved_at is not None and (not seconds or now >= resolved_at + timedelta(seconds=seconds))
 
 
-def _row(finding: NewAlert, now: datetime) -> Row:
-    labels = finding.labels
-    cause_key, cause_subject = finding.root or (finding.subject_key, labels.subject)
+def _row(alert: NewAlert, now: datetime) -> Row:
+    labels = alert.labels
+    cause_key, cause_subject = alert.root or (alert.subject_key, labels.subject)
     return {
         "alert_id": str(uuid4()),
         "kind": labels.kind,
-        "project": finding.project,
-        "environment": finding.environment,
+        "project": alert.project,
+        "environment": alert.environment,
         "subject": labels.subject,
         "subject_type": labels.subject_type,
         "owner": labels.owner,
@@ -185,15 +185,15 @@ def _row(finding: NewAlert, now: datetime) -> Row:
         "business_criticality": labels.criticality,
         "opened_at": now,
         "resolved_at": None,
-        "message": finding.message,
-        "cause": finding.cause,
-        "url": finding.url,
-        "runbook": finding.runbook,
-        "affected_json": json.dumps(finding.affected) if finding.affected else None,
-        "due_at": finding.due_at,
-        "expected_at": finding.expected_at,
-        "subject_key": finding.subject_key,
-        "open_key": open_key(labels.kind, finding.subject_key),
+        "message": alert.message,
+        "cause": alert.cause,
+        "url": alert.url,
+        "runbook": alert.runbook,
+        "affected_json": json.dumps(alert.affected) if alert.affected else None,
+        "due_at": alert.due_at,
+        "expected_at": alert.expected_at,
+        "subject_key": alert.subject_key,
+        "open_key": open_key(labels.kind, alert.subject_key),
         "routing": UNROUTED,
         "group_id": str(uuid4()),
         "cause_key": cause_key,

@@ -1,4 +1,4 @@
-"""Passes a subject's incidents and SLA history to the one that takes its place."""
+"""Moves a subject's incidents and SLA history to the subject that replaces it."""
 
 from collections.abc import Mapping
 
@@ -14,12 +14,12 @@ _ALERT, _TERM, _DAY = tables.alerts.c, tables.sla_terms.c, tables.sla_history.c
 
 
 def transfer_incidents(connection: Connection, moves: Mapping[str, str]) -> None:
-    """Take new keys by old. Where the successor has an incident or a history of its own, that stays."""
+    """Apply `moves`, which maps old keys to new. A successor keeps any incident or history of its own."""
     for old, successor in (
-        (old, one)
-        for one in load_subjects(connection, set(moves.values())).values()
+        (old, subject)
+        for subject in load_subjects(connection, set(moves.values())).values()
         for old in moves
-        if moves[old] == one.key
+        if moves[old] == subject.key
     ):
         is_open = _ALERT.resolved_at.is_(None)
         incidents = fetch(

@@ -15,7 +15,7 @@ from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict
 from pipeledger.store.slas.watermarks import watermark_times
 
 # How long a probe that is due may go unanswered before that is worth an alert.
-_PROBE_PATIENCE = timedelta(minutes=5)
+_PROBE_GRACE = timedelta(minutes=5)
 
 
 def judge_subjects(
@@ -25,7 +25,7 @@ def judge_subjects(
     now: datetime,
     until: datetime | None = None,
 ) -> dict[str, Evaluation]:
-    """Judge those that have an SLA. `stored` has their last verdicts; `until` hides later facts."""
+    """Judge the subjects that have an SLA. `stored` has their last verdicts; `until` hides later facts."""
     anchors = {key: anchor for key, subject in subjects.items() if (anchor := anchor_key(subject))}
     last_probes = load_last_probes(connection, anchors.values())
     lost = _lost_watermarks(connection, subjects)
@@ -56,7 +56,7 @@ def _probe_problem(
     waits_since = latest(subject.sla_seen_at, last_probe.started_at if last_probe else None)
     if last_probe and last_probe.read_at:
         waits_since = latest(waits_since, due, last_probe.read_at + timedelta(seconds=probe.every_seconds))
-    if waits_since and now - waits_since <= _PROBE_PATIENCE:
+    if waits_since and now - waits_since <= _PROBE_GRACE:
         return None
     return (
         f'No ticker has run its probe. One needs the config with the connection "{probe.connection}", '
@@ -68,8 +68,8 @@ def _lost_watermarks(connection: Connection, subjects: Mapping[str, Subject]) ->
     watermarks = watermarks_of(subjects)
     known = watermark_times(connection, watermarks.values()) if watermarks else {}
     return {
-        key: f'The process "{one.process_load}" of the project "{one.project_code}" has no watermark'
-        + (f' "{one.name}".' if one.name else ".")
-        for key, one in watermarks.items()
-        if one not in known
+        key: f'The process "{watermark.process_load}" of the project "{watermark.project_code}" has no watermark'
+        + (f' "{watermark.name}".' if watermark.name else ".")
+        for key, watermark in watermarks.items()
+        if watermark not in known
     }

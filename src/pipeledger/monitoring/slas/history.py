@@ -1,4 +1,4 @@
-"""meta_sla_history. It is worked out from the facts, so days without a tick are as right as any."""
+"""Computes meta_sla_history from the facts, so that it is right even for days without a tick."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,16 +17,16 @@ from pipeledger.store.slas.subjects import Subject
 from pipeledger.store.slas.terms import SlaTerm, save_history, terms_since, terms_to_tally
 
 # The rest wait for the next tick, longest waiting first.
-_TERMS_FOR_A_TICK = 500
+_MAX_TERMS_PER_TICK = 500
 
 
 def update_history(connection: Connection, now: datetime) -> None:
     now = to_the_second(now)
-    terms = terms_to_tally(connection, now.date(), _TERMS_FOR_A_TICK)
+    terms = terms_to_tally(connection, now.date(), _MAX_TERMS_PER_TICK)
     projects = load_projects(connection, [(term.project, term.environment) for term in terms])
     first_days: dict[str, date] = {}
     for term in terms:
-        # Days whose facts cleanup has deleted keep the figures that they have.
+        # Days whose facts cleanup has deleted keep their stored totals.
         kept_from = projects[term.project, term.environment].kept_from("runs", "nodes", "metrics")
         day = max(term.tally_from or date.min, term.valid_from.date(), kept_from.date())
         first_days[term.subject_key] = min(day, first_days.get(term.subject_key, day))
@@ -43,22 +43,22 @@ def _tally(connection: Connection, keys: Sequence[str], since: datetime, now: da
         for day, lateness in _days(term, found[term.term_id], excuses, since, now).items():
             key = term.subject_key, day
             days[key] = term, day, days[key][2] + lateness if key in days else lateness
-    tallied = [replace(one, tally_from=_next_to_tally(one, found[one.term_id], now), tallied_at=now) for one in terms]
-    save_history(connection, tallied, days.values(), since.date())
+    done = [replace(term, tally_from=_next_to_tally(term, found[term.term_id], now), tallied_at=now) for term in terms]
+    save_history(connection, done, days.values(), since.date())
 
 
 def _breaches(
     connection: Connection, terms: Sequence[SlaTerm], since: datetime, now: datetime
 ) -> dict[str, list[Breach]]:
-    """Return each term's lapses, by its id. A subject's terms are read in turn, since their anchors may differ."""
+    """Return each term's breaches, by term id. A subject's terms are read in turn, since their anchors may differ."""
     found: dict[str, list[Breach]] = {}
-    while turn := {term.subject_key: term for term in terms if term.term_id not in found}:
-        subjects = {key: _subject(term) for key, term in turn.items()}
+    while batch := {term.subject_key: term for term in terms if term.term_id not in found}:
+        subjects = {key: _subject(term) for key, term in batch.items()}
         later = refreshes_since(connection, subjects, since, now)
         for key, timeline in load_timelines(connection, subjects, since).items():
             refreshes = [*timeline.refreshes, *later[key]]
-            sla = decode_sla(turn[key].sla_json)
-            found[turn[key].term_id] = find_breaches(sla, refreshes, timeline.counts_from, now)
+            sla = decode_sla(batch[key].sla_json)
+            found[batch[key].term_id] = find_breaches(sla, refreshes, timeline.counts_from, now)
     return found
 
 
@@ -68,7 +68,7 @@ def _days(
     within = (max(since, to_the_second(term.valid_from)), min(now, to_the_second(term.valid_to or now)))
     if within[0] > within[1]:
         return {}
-    ours = [one for one in excuses if one.covers(term.subject, term.project, term.environment)]
+    ours = [mute for mute in excuses if mute.covers(term.subject, term.project, term.environment)]
     spans = [(to_the_second(mute.starts_at), to_the_second(mute.ends_at)) for mute in ours]
     return lateness_by_day(found, within, to_the_second(term.sla_seen_at), spans)
 

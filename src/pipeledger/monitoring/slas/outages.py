@@ -1,4 +1,4 @@
-"""Notices an outage of the store, after which new breaches wait for the events that it delayed."""
+"""Detects an outage of the store, after which new breaches wait for the events that it delayed."""
 
 from datetime import datetime
 
@@ -9,7 +9,7 @@ from pipeledger.rules.slas.outage_grace import LONGEST_WAIT, SUSPICIOUS_GAP, Out
 from pipeledger.store import heartbeats
 
 
-def note_tick(connection: Connection, backlog: Backlog, clock: datetime, now: datetime) -> bool:
+def record_tick(connection: Connection, backlog: Backlog, clock: datetime, now: datetime) -> bool:
     """Store the time of this tick, and return whether new breaches must wait."""
     outage = _current_outage(connection, backlog, clock)
     heartbeats.save_tick(connection, heartbeats.LastTick(clock, outage))
@@ -20,10 +20,10 @@ def _current_outage(connection: Connection, backlog: Backlog, clock: datetime) -
     last = heartbeats.last_tick(connection)
     if last is None:
         return Outage(clock, clock) if backlog.saw_outage or backlog.is_behind else None
-    # One wait at a time, and a spool that never empties earns only one: neither may hold a breach for ever.
+    # One grace period at a time, and only one for a spool that never empties, so that no breach waits forever.
     if last.outage and (backlog.is_behind or clock - last.outage.ended_at < LONGEST_WAIT):
         return last.outage
-    # Nor does one wait follow straight on another, as it would with ticks that are always far apart.
+    # Nor may one directly follow another, as it would if ticks were always far apart.
     just_waited = last.outage is not None and last.at - last.outage.ended_at < LONGEST_WAIT
     is_suspect = backlog.saw_outage or backlog.is_behind or clock - last.at > SUSPICIOUS_GAP
     return Outage(last.at, clock) if is_suspect and not just_waited else None

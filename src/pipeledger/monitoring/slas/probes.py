@@ -30,11 +30,11 @@ from pipeledger.store.slas.probe_readings import (
     save_last_probes,
     save_reading,
 )
-from pipeledger.store.slas.subjects import BOTH, load_subjects
+from pipeledger.store.slas.subjects import SUBJECT_TABLES, load_subjects
 from pipeledger.store.slas.terms import invalidate_history
 
 # Each holds a connection to the warehouse. The rest wait for the next tick, longest unread first.
-_PROBES_FOR_A_TICK = 64
+_MAX_PROBES_PER_TICK = 64
 _LOCK = ["probes"]
 
 
@@ -48,20 +48,20 @@ class _Due:
 
 
 def run_probes(store: Store, connections: Mapping[str, str], project: ProjectId, now: datetime | None) -> None:
-    """`connections` has this process's URLs by name, with their variables still unexpanded."""
-    urls = _usable(connections)
+    """Run the probes that are due. `connections` has this process's URLs by name, with unexpanded variables."""
+    urls = _expand_urls(connections)
     started_at = now or utc_now()
     due = store.read(partial(_find_due, urls, project, started_at)) if urls else {}
     if not (claimed := due and store.write(partial(_claim, due, started_at), _LOCK)):
         return
-    calls = {key: BackgroundCall(partial(_ask, due), "pipeledger-probe") for key, due in claimed.items()}
+    calls = {key: BackgroundCall(partial(_run_probe, due), "pipeledger-probe") for key, due in claimed.items()}
     for key, call in calls.items():
         call.wait(call.started_at + claimed[key].probe.timeout_seconds - time.monotonic())
     answers = {key: call.result() for key, call in calls.items() if call.done()}
     store.write(partial(_save, claimed, answers, started_at, now or utc_now()))
 
 
-def _usable(connections: Mapping[str, str]) -> dict[str, str]:
+def _expand_urls(connections: Mapping[str, str]) -> dict[str, str]:
     urls = {}
     for name, text in connections.items():
         with suppress(ConfigError):  # another ticker may have the variable
@@ -71,7 +71,7 @@ def _usable(connections: Mapping[str, str]) -> dict[str, str]:
 
 def _find_due(urls: Mapping[str, str], project: ProjectId, now: datetime, connection: Connection) -> dict[str, _Due]:
     keys: list[str] = []
-    for kind in BOTH:
+    for kind in SUBJECT_TABLES:
         status = kind.status.c
         probed = select(status[kind.key]).where(status.freshness_anchor == TABLE_MAX_TIMESTAMP)
         ours = probed.where(status.project == project[0], status.environment == project[1])
@@ -88,19 +88,19 @@ def _find_due(urls: Mapping[str, str], project: ProjectId, now: datetime, connec
                 zone = sla.probe.timezone or sla.timezone
                 due[key] = _Due(sla.probe, urls[sla.probe.connection], zone, sharing, last)
     by_wait = sorted(due.items(), key=lambda item: item[1].last.started_at.timestamp() if item[1].last else 0)
-    return dict(by_wait[:_PROBES_FOR_A_TICK])
+    return dict(by_wait[:_MAX_PROBES_PER_TICK])
 
 
 def _claim(due: Mapping[str, _Due], now: datetime, connection: Connection) -> dict[str, _Due]:
-    """Take those that no other ticker has started meanwhile."""
+    """Claim the probes that no other ticker has started meanwhile."""
     current = load_last_probes(connection, due)
-    ours = {key: one for key, one in due.items() if current.get(key) == one.last}
+    ours = {key: probe for key, probe in due.items() if current.get(key) == probe.last}
     started = {key: replace(probe.last or LastProbe(now), started_at=now) for key, probe in ours.items()}
     save_last_probes(connection, started)
     return ours
 
 
-def _ask(due: _Due) -> datetime | str | None:
+def _run_probe(due: _Due) -> datetime | str | None:
     """Return the newest time in the table, or the reason why it could not be read."""
     try:
         return read_newest(due.url, due.probe, due.zone)

@@ -8,7 +8,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.results import SlaStatus
 from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.store.slas.subjects import Subject, load_subjects, subjects_with_sla
-from pipeledger.store.slas.terms import follow_terms
+from pipeledger.store.slas.terms import update_terms
 from pipeledger.store.slas.verdicts import Evaluation, age_verdicts, delete_verdicts, load_verdicts, save_verdicts
 
 
@@ -16,12 +16,12 @@ def judge_from_facts(connection: Connection, now: datetime, until: datetime | No
     """Judge every SLA, soonest due first, changing nothing."""
     subjects = subjects_with_sla(connection)
     stored = {} if until else load_verdicts(connection, subjects)
-    statuses = [_status(one, now) for one in judge_subjects(connection, subjects, stored, now, until).values()]
+    statuses = [_status(result, now) for result in judge_subjects(connection, subjects, stored, now, until).values()]
     return sorted(statuses, key=lambda status: (status.due_at, status.subject))
 
 
 def update_slas(connection: Connection, subjects: Mapping[str, Subject], now: datetime) -> dict[str, Evaluation]:
-    """Judge from the facts those subjects that have an SLA, and store their verdicts."""
+    """Judge the subjects that have an SLA from the facts, and store their verdicts."""
     subjects = {key: subject for key, subject in subjects.items() if subject.sla_json}
     stored = load_verdicts(connection, subjects)
     evaluations = judge_subjects(connection, subjects, stored, now)
@@ -29,21 +29,21 @@ def update_slas(connection: Connection, subjects: Mapping[str, Subject], now: da
     return evaluations
 
 
-def follow_declarations(connection: Connection, keys: Collection[str], now: datetime) -> dict[str, Subject]:
-    """Drop the verdicts of those that no longer have an SLA, and return the subjects that still exist."""
+def apply_declarations(connection: Connection, keys: Collection[str], now: datetime) -> dict[str, Subject]:
+    """Update the SLA terms, drop the verdicts of removed SLAs, and return the subjects that still exist."""
     if not keys:
         return {}
     subjects = load_subjects(connection, keys)
     without = [key for key in keys if key not in subjects or subjects[key].sla_json is None]
     delete_verdicts(connection, without)
-    follow_terms(connection, {key: subjects.get(key) for key in keys}, now)
+    update_terms(connection, {key: subjects.get(key) for key in keys}, now)
     return subjects
 
 
 def judge_all(connection: Connection, now: datetime) -> dict[str, Evaluation]:
-    """Age every verdict. The facts are read only where one may have changed; those evaluations are returned."""
-    doubtful, redeclared = age_verdicts(connection, now)
-    subjects = follow_declarations(connection, redeclared, now) | load_subjects(connection, doubtful - redeclared)
+    """Bring every verdict up to now. Only those that may have changed are judged from the facts, and returned."""
+    to_judge, redeclared = age_verdicts(connection, now)
+    subjects = apply_declarations(connection, redeclared, now) | load_subjects(connection, to_judge - redeclared)
     return update_slas(connection, subjects, now)
 
 

@@ -9,18 +9,18 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.anomalies.detection import Judgement
 from pipeledger.store import tables
-from pipeledger.store.datasets.declarations import Dataset
+from pipeledger.store.datasets.declarations import StoredDataset
 from pipeledger.store.queues.anomaly_queue import WriteRange
 from pipeledger.store.rows import Row, delete_in, insert
 
 
 @dataclass(frozen=True)
 class ReviewedRange:
-    """The part of a stretch from `start` on, judged."""
+    """The judgements on a range of writes, from `start` on."""
 
     span: WriteRange
     #: None if the dataset is gone.
-    dataset: Dataset | None
+    dataset: StoredDataset | None
     start: datetime
     judgements: Sequence[Judgement]
     #: What goes back into the queue.
@@ -28,18 +28,18 @@ class ReviewedRange:
 
 
 def save_findings(connection: Connection, reviews: Sequence[ReviewedRange]) -> None:
-    """Replace whatever was found before in the same stretches."""
-    judged = [(review.dataset, one) for review in reviews if review.dataset for one in review.judgements]
-    checks = [_check_row(dataset, one) for dataset, one in judged if one.load.rows is not None]
+    """Store the anomalies and volume checks, replacing the earlier ones in the same ranges."""
+    judged = [(review.dataset, judgement) for review in reviews if review.dataset for judgement in review.judgements]
+    checks = [_check_row(dataset, judgement) for dataset, judgement in judged if judgement.load.rows is not None]
     anomalies = [
-        _load_columns(dataset, one)
+        _load_columns(dataset, judgement)
         | vars(anomaly)
         | {"namespace": dataset.namespace, "dataset_name": dataset.dataset_name}
-        for dataset, one in judged
-        for anomaly in anomalies_in(one)
+        for dataset, judgement in judged
+        for anomaly in anomalies_in(judgement)
     ]
     # A load may have been judged at an earlier time, or under another of its dataset's names.
-    load_ids = [one.load.load_id for _, one in judged]
+    load_ids = [judgement.load.load_id for _, judgement in judged]
     anomaly_ids = [_anomaly_id(kind, load_id) for load_id in load_ids for kind in ("volume", "schema")]
     for key, ids, rows in (
         (tables.volume_checks.c.load_id, load_ids, checks),
@@ -80,7 +80,7 @@ def _anomaly_id(kind: str, load_id: str) -> str:
     return stable_id("anomaly", kind, load_id)
 
 
-def _check_row(dataset: Dataset, judgement: Judgement) -> Row:
+def _check_row(dataset: StoredDataset, judgement: Judgement) -> Row:
     load, band = judgement.load, judgement.band
     return _load_columns(dataset, judgement) | {
         "load_id": load.load_id,
@@ -93,7 +93,7 @@ def _check_row(dataset: Dataset, judgement: Judgement) -> Row:
     }
 
 
-def _load_columns(dataset: Dataset, judgement: Judgement) -> Row:
+def _load_columns(dataset: StoredDataset, judgement: Judgement) -> Row:
     load = judgement.load
     return {
         "dataset_key": dataset.dataset_key,

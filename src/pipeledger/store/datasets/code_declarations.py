@@ -1,4 +1,4 @@
-"""meta_dataset_declarations and meta_dataset_listings: what each location's code last said of its datasets."""
+"""meta_dataset_declarations and meta_dataset_listings: the datasets that each code location last declared."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -28,13 +28,15 @@ class Redeclared:
 
 
 def names_declared(events: Iterable[DatasetDeclared]) -> set[Name]:
-    return {(one.environment, name) for one in events for name in (one.dataset, *one.upstream, *one.other_names)}
+    return {
+        (event.environment, name) for event in events for name in (event.dataset, *event.upstream, *event.other_names)
+    }
 
 
 def save_declarations(
     connection: Connection, declared: Sequence[DatasetDeclared], listed: Sequence[DatasetsListed]
 ) -> list[Redeclared]:
-    """Keep the newest of each, with its aliases. Return those that now say something else."""
+    """Store each dataset's newest declaration, with its aliases. Return those that changed."""
     locations = {*map(_location_key, declared), *map(_location_key, listed)}
     listings = _save_listings(connection, listed, locations)
     found = fetch_in(connection, select(_TABLE), _TABLE.c.location_key, locations)
@@ -50,22 +52,22 @@ def save_declarations(
         Redeclared(row["declaration_id"], codec.decode(row["code_json"]), bool(row["missing_since"]))
         for row in save(connection, _TABLE, rows.values(), stored)
     ]
-    delete_in(connection, tables.dataset_aliases.c.declaration_id, [one.declaration_id for one in changed])
-    for one in changed:
-        aliases = [(one.event.environment, Alias(one.event.dataset, other)) for other in one.event.other_names]
-        add_aliases(connection, aliases, one.declaration_id)
+    delete_in(connection, tables.dataset_aliases.c.declaration_id, [change.declaration_id for change in changed])
+    for change in changed:
+        aliases = [(change.event.environment, Alias(change.event.dataset, other)) for other in change.event.other_names]
+        add_aliases(connection, aliases, change.declaration_id)
     return changed
 
 
 def save_dependencies(connection: Connection, changed: Sequence[Redeclared]) -> None:
-    for environment in {one.event.environment for one in changed}:
+    for environment in {change.event.environment for change in changed}:
         links = {
-            one.declaration_id: (
-                set() if one.is_missing else {(above, one.event.dataset) for above in one.event.upstream},
-                one.event.declared_at,
+            change.declaration_id: (
+                set() if change.is_missing else {(above, change.event.dataset) for above in change.event.upstream},
+                change.event.declared_at,
             )
-            for one in changed
-            if one.event.environment == environment
+            for change in changed
+            if change.event.environment == environment
         }
         replace_declared_edges(connection, environment, links, "code")
 
@@ -78,7 +80,7 @@ def _save_listings(
     for event in listed:
         key, names = _location_key(event), sorted(name.key(event.environment) for name in event.datasets)
         row: Row = {"location_key": key, "listed_at": event.listed_at, "name_keys_json": json.dumps(names)}
-        rows[key] = max(row, rows.get(key, row), key=lambda one: (one["listed_at"], one["name_keys_json"]))
+        rows[key] = max(row, rows.get(key, row), key=lambda listing: (listing["listed_at"], listing["name_keys_json"]))
     save(connection, _LISTINGS, rows.values(), stored)
     return {key: (row["listed_at"], set(json.loads(row["name_keys_json"]))) for key, row in rows.items()}
 

@@ -1,4 +1,4 @@
-"""Which edges are current."""
+"""Marks lineage edges as current or expired."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -14,13 +14,13 @@ from pipeledger.store import tables
 from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.rows import Row, fetch_in, save
 
-#: The origins of an edge that a pipeline has: its runs, or an OpenLineage job event.
+#: Where a pipeline's edge comes from: its runs, or an OpenLineage job event.
 RUN, JOB = "run", "job"
 EDGE_TABLES = (tables.edges, tables.column_edges, tables.pipeline_edges)
 
 
 def mark_current(connection: Connection, table: Any, edges: Collection[Row]) -> None:
-    """Take every stored edge of some nodes. One ends if it was last seen before its node's latest word."""
+    """Update `is_current`, given all edges of some nodes. One expires when its node's latest success omits it."""
     by_node: dict[str, list[Row]] = defaultdict(list)
     for edge in edges:
         if edge["origin"] in (RUN, JOB):
@@ -33,14 +33,13 @@ def mark_current(connection: Connection, table: Any, edges: Collection[Row]) -> 
         if own[0]["origin"] == JOB:
             since = max(edge["last_seen_at"] for edge in own)
         is_active = node["state"] != "retired"
-        verdicts += [
-            {"edge_id": one["edge_id"], "is_current": is_active and one["last_seen_at"] >= since} for one in own
-        ]
+        for edge in own:
+            verdicts.append({"edge_id": edge["edge_id"], "is_current": is_active and edge["last_seen_at"] >= since})
     save(connection, table, verdicts, {edge["edge_id"]: edge for edge in edges})
 
 
-def follow_retirements(connection: Connection, pipeline_keys: Iterable[str]) -> None:
-    """End the edges of pipelines that have been retired, and restore those of the ones that are back."""
+def apply_retirements(connection: Connection, pipeline_keys: Iterable[str]) -> None:
+    """Expire the edges of retired pipelines, and restore those of restored pipelines."""
     if keys := list(pipeline_keys):
         lock_datasets(connection)
         for table in EDGE_TABLES:

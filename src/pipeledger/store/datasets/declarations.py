@@ -1,4 +1,4 @@
-"""meta_datasets: each dataset's declaration, as the config and the code together make it."""
+"""meta_datasets: each dataset's declaration, merged from the config and the code."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -26,14 +26,14 @@ _DECLARATION, _WRITE = tables.dataset_declarations.c, tables.dataset_metrics.c
 
 @dataclass(frozen=True)
 class _Claim:
-    """What one config entry, or one location's code, says of a dataset."""
+    """A dataset's declaration in one config entry, or in one location's code."""
 
     project: str
     declaration: Declaration
 
 
 @dataclass(frozen=True)
-class Dataset:
+class StoredDataset:
     """A row of meta_datasets."""
 
     dataset_key: str
@@ -48,103 +48,102 @@ class Dataset:
     anomaly_sensitivity: str | None
 
 
-def load_dataset(connection: Connection, key: str) -> Dataset | None:
-    query = select_for(Dataset, tables.datasets).where(tables.datasets.c.dataset_key == key)
-    return next(iter(read_records(connection, Dataset, query)), None)
+def load_dataset(connection: Connection, key: str) -> StoredDataset | None:
+    query = select_for(StoredDataset, tables.datasets).where(tables.datasets.c.dataset_key == key)
+    return next(iter(read_records(connection, StoredDataset, query)), None)
 
 
 def dataset_rows(
     connection: Connection,
     environment: str,
     grouping: Grouping,
-    book: DatasetRules,
+    rules: DatasetRules,
     earlier: Mapping[str, Row],
     now: datetime,
 ) -> dict[str, Row]:
-    """Return the row of each group. `earlier` has, by its new key, the row that each one continues."""
+    """Return a row for each group of names. `earlier` has the rows that they replace, by new key."""
     members: dict[DatasetId, list[DatasetId]] = defaultdict(list)
-    for name, shown in grouping.shown.items():
-        members[shown].append(name)
+    for name, display_id in grouping.shown.items():
+        members[display_id].append(name)
     entries: dict[DatasetId, list[_Claim]] = defaultdict(list)
     problems = {}
-    for typed in book.named.keys() & grouping.targets.keys():
+    for typed in rules.named.keys() & grouping.targets.keys():
         target = grouping.targets[typed]
-        entries[grouping.shown[target.name]] += [_Claim(owner, rule.declaration) for owner, rule in book.named[typed]]
+        entries[grouping.shown[target.name]] += [_Claim(owner, rule.declaration) for owner, rule in rules.named[typed]]
         if target.rivals:
             rivals = ", ".join(map(dataset_label, target.rivals))
             problems[grouping.shown[target.name]] = f'"{typed}" could mean {rivals}. Write one in full.'
-    in_code = _in_code(connection, {name.key(environment): shown for name, shown in grouping.shown.items()})
+    in_code = _in_code(connection, {name.key(environment): display_id for name, display_id in grouping.shown.items()})
 
     claims = {}
-    for shown, names in members.items():
-        declared = [event for event, _ in in_code.get(shown, ())]
+    for display_id, names in members.items():
+        declared = [event for event, _ in in_code.get(display_id, ())]
         tags = {tag for event in declared for tag in event.tags}
-        claims[shown] = [
-            *sorted(entries[shown], key=repr),
-            *(_Claim(owner, rule.declaration) for owner, rule in book.matching if _matches(rule, names, tags)),
+        claims[display_id] = [
+            *sorted(entries[display_id], key=repr),
+            *(_Claim(owner, rule.declaration) for owner, rule in rules.matching if _matches(rule, names, tags)),
             *(_Claim(event.project, event.declaration) for event in declared),
         ]
-    owners = {shown: _owning_project(own) for shown, own in claims.items()}
+    owners = {display_id: _owning_project(own) for display_id, own in claims.items()}
     projects = load_projects(connection, [(owner, environment) for owner in owners.values() if owner])
 
     rows = {}
-    for shown, own in claims.items():
-        key, owner = shown.key(environment), owners[shown]
+    for display_id, own in claims.items():
+        key, owner = display_id.key(environment), owners[display_id]
         before = earlier.get(key, {})
-        declaration = reduce(Declaration.over, [one.declaration for one in own] or [Declaration()])
+        declaration = reduce(Declaration.over, [claim.declaration for claim in own] or [Declaration()])
         if before.get("retired_at"):
             declaration = replace(declaration, freshness_sla=None, due_by=None)
         config = projects[owner, environment].config if owner else ProjectConfig()
         row = declared_columns(declaration, config, before, now)
-        is_required = row["sla_json"] or entries[shown]
-        has_vanished = not is_required and _has_vanished(connection, key, in_code.get(shown, ()))
+        is_required = row["sla_json"] or entries[display_id]
+        has_vanished = not is_required and _has_vanished(connection, key, in_code.get(display_id, ()))
         rows[key] = row | {
             "dataset_key": key,
             "environment": environment,
-            "namespace": shown.namespace,
-            "dataset_name": shown.name,
+            "namespace": display_id.namespace,
+            "dataset_name": display_id.name,
             "project": owner,
             "kind": declaration.kind,
             "anomaly_sensitivity": declaration.anomaly_sensitivity,
-            "sla_problem": problems.get(shown) or row["sla_problem"],
+            "sla_problem": problems.get(display_id) or row["sla_problem"],
             "state": "retired" if has_vanished or before.get("retired_at") else "active",
             "retired_at": before.get("retired_at"),
-            "in_config": bool(entries[shown]),
+            "in_config": bool(entries[display_id]),
         }
     return rows
 
 
 def _in_code(
-    connection: Connection, shown_by_key: Mapping[str, DatasetId]
+    connection: Connection, display_ids: Mapping[str, DatasetId]
 ) -> dict[DatasetId, list[tuple[DatasetDeclared, datetime | None]]]:
     """Return each dataset's declarations, each with the time since which its location has not listed it."""
     found: dict[DatasetId, list[Row]] = defaultdict(list)
-    for row in fetch_in(connection, select(tables.dataset_declarations), _DECLARATION.name_key, shown_by_key):
-        found[shown_by_key[row["name_key"]]].append(row)
+    for row in fetch_in(connection, select(tables.dataset_declarations), _DECLARATION.name_key, display_ids):
+        found[display_ids[row["name_key"]]].append(row)
     declarations = {}
-    for shown, rows in found.items():
+    for display_id, rows in found.items():
         listed = [row for row in rows if not row["missing_since"]] or rows
         listed.sort(key=lambda row: row["declaration_id"])
-        declarations[shown] = [(codec.decode(row["code_json"]), row["missing_since"]) for row in listed]
+        declarations[display_id] = [(codec.decode(row["code_json"]), row["missing_since"]) for row in listed]
     return declarations
 
 
 def _matches(rule: DatasetRule, names: Collection[DatasetId], tags: Collection[str]) -> bool:
-    return (rule.tag is None or rule.tag in tags) and (
-        rule.pattern is None or any(matches_pattern(rule.pattern, name) for name in names)
-    )
+    has_tag = rule.tag is None or rule.tag in tags
+    return has_tag and (rule.pattern is None or any(matches_pattern(rule.pattern, name) for name in names))
 
 
 def _owning_project(claims: Sequence[_Claim]) -> str | None:
-    """The project that asks for the SLA has the calendars and connections that it names."""
-    with_sla = [one for one in claims if one.declaration.freshness_sla or one.declaration.due_by]
-    return next((one.project for one in with_sla or claims), None)
+    """Return the project that declares the SLA, since it has the SLA's calendars and connections, else the first."""
+    with_sla = [claim for claim in claims if claim.declaration.freshness_sla or claim.declaration.due_by]
+    return next((claim.project for claim in with_sla or claims), None)
 
 
 def _has_vanished(
     connection: Connection, key: str, declared: Sequence[tuple[DatasetDeclared, datetime | None]]
 ) -> bool:
-    """No location lists it any more, and nothing else has gone on writing it."""
+    """Return whether no code location lists the dataset any more, and nothing has written it since."""
     missing_since = max((since for _, since in declared if since), default=None)
     if missing_since is None:
         return False

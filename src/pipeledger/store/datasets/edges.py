@@ -24,7 +24,7 @@ _IDENTITY = ("node_key", "upstream_key", "downstream_key", "upstream_column", "d
 
 @dataclass(frozen=True)
 class NodeLineage:
-    """What one attempt, or one declaration of a job, said of datasets, and from when to when."""
+    """The lineage that one attempt or one job declaration reported, with its first and last report times."""
 
     pipeline: PipelineId
     node_name: str
@@ -40,10 +40,10 @@ class NodeLineage:
 
 
 def lineage_in(pipeline: PipelineId, node_name: str, notes: Iterable[AttemptNote]) -> Iterator[NodeLineage]:
-    """Yield one for an attempt that has any lineage."""
-    if told := [note for note in notes if note.detail.has_lineage]:
-        times = min(note.since for note in told), max(note.reported_at for note in told)
-        yield NodeLineage(pipeline, node_name, tuple(note.detail for note in told), *times)
+    """Yield an attempt's lineage, if it has any."""
+    if reports := [note for note in notes if note.detail.has_lineage]:
+        times = min(note.since for note in reports), max(note.reported_at for note in reports)
+        yield NodeLineage(pipeline, node_name, tuple(note.detail for note in reports), *times)
 
 
 def save_edges(connection: Connection, lineages: Sequence[NodeLineage], known: Mapping[str, ResolvedDataset]) -> None:
@@ -65,13 +65,13 @@ def replace_declared_edges(
     declared: Mapping[str, tuple[Collection[tuple[DatasetId, DatasetId]], datetime]],
     origin: str,
 ) -> None:
-    """Take each declarer's (upstream, downstream) pairs, and when it declared them."""
+    """Replace declared edges. `declared` has each declarer's (upstream, downstream) pairs, and their time."""
     table = tables.edges
     names = {name for links, _ in declared.values() for link in links for name in link}
     known = look_up(connection, {name.key(environment) for name in names})
-    nobody = dict.fromkeys(("pipeline_key", "project", "pipeline_name", "node_name"))
+    no_pipeline = dict.fromkeys(("pipeline_key", "project", "pipeline_name", "node_name"))
     rows = [
-        nobody | _seen(environment, node_key, origin, at, at) | _ends(link, environment, known)
+        no_pipeline | _seen(environment, node_key, origin, at, at) | _ends(link, environment, known)
         for node_key, (links, at) in declared.items()
         for link in links
     ]
@@ -80,12 +80,11 @@ def replace_declared_edges(
 
 
 def move_edges(connection: Connection, old_keys: Collection[str], known: Mapping[str, ResolvedDataset]) -> None:
-    """Point edges at the datasets that their names now stand for. Two may become one."""
+    """Point edges at the datasets that their names now resolve to. Two edges may merge."""
     for table in (tables.edges, tables.column_edges):
         query = select(table.c.node_key).distinct()
-        nodes = {
-            row["node_key"] for end in _ENDS for row in fetch_in(connection, query, table.c[f"{end}_key"], old_keys)
-        }
+        touching = (row for end in _ENDS for row in fetch_in(connection, query, table.c[f"{end}_key"], old_keys))
+        nodes = {row["node_key"] for row in touching}
         rows = fetch_in(connection, select(table), table.c.node_key, nodes)
         for row in rows:
             for end in _ENDS:
@@ -131,13 +130,13 @@ def _end(end: str, name_key: str | None, dataset: ResolvedDataset | None) -> Row
     return {
         f"{end}_name_key": name_key,
         f"{end}_key": dataset and dataset.key,
-        f"{end}_namespace": dataset and dataset.shown.namespace,
-        f"{end}_name": dataset and dataset.shown.name,
+        f"{end}_namespace": dataset and dataset.id.namespace,
+        f"{end}_name": dataset and dataset.id.name,
     }
 
 
 def _merged(rows: Iterable[Row]) -> list[Row]:
-    """Of the rows of one edge keep the latest, with the first time of them all."""
+    """Keep the latest row of each edge, with the earliest `first_seen_at` among its rows."""
     merged: dict[tuple[Any, ...], Row] = {}
     for row in rows:
         other = merged.get(identity := tuple(map(row.get, _IDENTITY)), row)

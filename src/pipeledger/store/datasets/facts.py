@@ -1,4 +1,4 @@
-"""Writes what a batch of events says of datasets: names, declarations, writes and edges."""
+"""Writes the dataset facts in a batch of events: names, declarations, writes and edges."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -36,26 +36,24 @@ def write_dataset_facts(
     events: Sequence[Event],
     attempts: Sequence[ChangedAttempt],
     run_ids: Collection[str],
-    redrawn: Collection[tuple[PipelineId, str]],
+    stale_nodes: Collection[tuple[PipelineId, str]],
     projects: Mapping[ProjectId, Project],
     now: datetime,
 ) -> DatasetChanges:
-    """`run_ids` have started or ended. The edges of the `redrawn` nodes are made again from all their notes."""
+    """Write the facts. `run_ids` have started or ended. The edges of `stale_nodes` are rebuilt from their notes."""
     changes = DatasetChanges()
-    lineages = [
-        *(one for attempt in attempts for one in lineage_in(attempt.run.pipeline, attempt.node_name, attempt.notes)),
-        *(_job_lineage(event) for event in events if isinstance(event, JobDeclared)),
-        *(
-            one
-            for pipeline, node_name in redrawn
-            for notes in load_lineage_notes(connection, pipeline.node_key(node_name)).values()
-            for one in lineage_in(pipeline, node_name, notes.values())
-        ),
-    ]
-    details = [*_details(events), *((one.pipeline.environment, detail) for one in lineages for detail in one.details)]
+    lineages: list[NodeLineage] = []
+    for attempt in attempts:
+        lineages += lineage_in(attempt.run.pipeline, attempt.node_name, attempt.notes)
+    lineages += [_job_lineage(event) for event in events if isinstance(event, JobDeclared)]
+    for pipeline, node_name in stale_nodes:
+        for notes in load_lineage_notes(connection, pipeline.node_key(node_name)).values():
+            lineages += lineage_in(pipeline, node_name, notes.values())
+    details = list(_details(events))
+    details += [(lineage.pipeline.environment, detail) for lineage in lineages for detail in lineage.details]
     declared = [event for event in events if isinstance(event, DatasetDeclared)]
     listed = [event for event in events if isinstance(event, DatasetsListed)]
-    if not (details or declared or listed or redrawn or writes_of_runs(connection, run_ids)):
+    if not (details or declared or listed or stale_nodes or writes_of_runs(connection, run_ids)):
         return changes
     lock_datasets(connection)
 
@@ -66,7 +64,7 @@ def write_dataset_facts(
     add_names(connection, new)
     unsettled = new | add_aliases(connection, [(where, alias) for where, detail in details for alias in detail.aliases])
     redeclared = save_declarations(connection, declared, listed) if declared or listed else []
-    unsettled |= names_declared(one.event for one in redeclared)
+    unsettled |= names_declared(change.event for change in redeclared)
     if unsettled:
         _regroup(connection, unsettled, changes, now)
         known = look_up(connection, _keys(names))
@@ -82,7 +80,7 @@ def write_dataset_facts(
     _regroup(connection, revived, changes, now)
 
     for table in EDGE_TABLES:
-        delete_in(connection, table.c.node_key, [pipeline.node_key(name) for pipeline, name in redrawn])
+        delete_in(connection, table.c.node_key, [pipeline.node_key(name) for pipeline, name in stale_nodes])
     save_edges(connection, lineages, known)
     return changes
 

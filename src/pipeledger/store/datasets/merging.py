@@ -1,4 +1,4 @@
-"""Works out again which names are one dataset, and moves what is stored under those that changed."""
+"""Recomputes which names are one dataset, and moves the writes and edges of the names that changed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.events import Alias
-from pipeledger.model.ids import DatasetId, stable_id
+from pipeledger.model.ids import stable_id
 from pipeledger.model.times import EPOCH
 from pipeledger.rules.dataset_identity import DatasetRules, Grouping, group_names
 from pipeledger.store import tables
@@ -30,7 +30,7 @@ _NO_ENTRIES = DatasetRules({})
 class DatasetChanges:
     #: Datasets whose declaration or names changed, those that are gone included.
     redeclared: set[str] = field(default_factory=set)
-    #: The key that took the place of each that is gone.
+    #: For each dataset that is gone, the key of its replacement.
     moves: dict[str, str] = field(default_factory=dict)
     #: For each dataset with an SLA, the time of its earliest write that changed.
     written: dict[str, datetime] = field(default_factory=dict)
@@ -39,14 +39,14 @@ class DatasetChanges:
 def regroup(
     connection: Connection, environment: str, name_keys: Collection[str] | None, changes: DatasetChanges, now: datetime
 ) -> None:
-    """Cover these names and all that they can affect, or with None the whole environment."""
-    book = load_dataset_rules(connection, environment)
-    stored, needs_entries = _affected(connection, environment, name_keys, book)
+    """Regroup these names and all that they can affect, or with None the whole environment."""
+    rules = load_dataset_rules(connection, environment)
+    stored, needs_entries = _affected(connection, environment, name_keys, rules)
     reported = {name_in(row) for row in stored.values() if row["is_reported"]}
-    grouping = group_names(reported, _aliases(connection, stored), book if needs_entries else _NO_ENTRIES)
+    grouping = group_names(reported, _aliases(connection, stored), rules if needs_entries else _NO_ENTRIES)
     names = {
-        name.key(environment): name_row(environment, name, shown.key(environment), is_reported=name in reported)
-        for name, shown in grouping.shown.items()
+        name.key(environment): name_row(environment, name, display_id.key(environment), is_reported=name in reported)
+        for name, display_id in grouping.shown.items()
     }
     save(connection, _NAMES, names.values(), stored)
     delete_in(connection, _NAMES.c.name_key, stored.keys() - names.keys())
@@ -56,7 +56,7 @@ def regroup(
     moves = _successors({key: before[key] for key in sorted(gone)}, grouping, environment)
     earlier = {new: before[old] for old, new in moves.items()}
     earlier |= {key: row for key, row in before.items() if row["sla_seen_at"] or key not in earlier}
-    rows = dataset_rows(connection, environment, grouping, book, earlier, now)
+    rows = dataset_rows(connection, environment, grouping, rules, earlier, now)
     saved = save(connection, tables.datasets, rows.values(), before)
     delete_in(connection, tables.datasets.c.dataset_key, gone)
 
@@ -67,29 +67,29 @@ def regroup(
     known = look_up(connection, [key for keys in moved.values() for key in keys])
     move_writes(connection, moved, known)
     move_edges(connection, moved.keys(), known)
-    regrouped = {*moved, *(one.key for one in known.values())}
+    regrouped = {*moved, *(dataset.key for dataset in known.values())}
     resensitized = {
         key for key in before.keys() - gone if before[key]["anomaly_sensitivity"] != rows[key]["anomaly_sensitivity"]
     }
     queue_writes(connection, [(key, EPOCH) for key in regrouped | resensitized])
     if needs_entries:
-        links = {(grouping.targets[above].name, grouping.targets[below].name) for above, below in book.edges}
+        links = {(grouping.targets[above].name, grouping.targets[below].name) for above, below in rules.edges}
         replace_declared_edges(connection, environment, {stable_id("config", environment): (links, now)}, "config")
     changes.redeclared |= {row["dataset_key"] for row in saved} | gone | regrouped
     changes.moves |= moves
 
 
 def _affected(
-    connection: Connection, environment: str, name_keys: Collection[str] | None, book: DatasetRules
+    connection: Connection, environment: str, name_keys: Collection[str] | None, rules: DatasetRules
 ) -> tuple[dict[str, Row], bool]:
-    """Return the rows of the names to regroup, and whether the config's entries bear on them."""
+    """Return the rows of the names to regroup, and whether the config's entries affect them."""
     if name_keys is None:
         rows = fetch(connection, select(_NAMES).where(_NAMES.c.environment == environment))
         return {row["name_key"]: row for row in rows}, True
     stored = _with_other_names(connection, fetch_by(connection, _NAMES.c.name_key, name_keys).values())
-    if not any(book.may_mean(name) or book.claimants(name) for name in map(name_in, stored.values())):
+    if not any(rules.may_mean(name) or rules.claimants(name) for name in map(name_in, stored.values())):
         return stored, False
-    tails = [tail_key(environment, tail) for tail in book.by_tail]
+    tails = [tail_key(environment, tail) for tail in rules.by_tail]
     namesakes = fetch_in(connection, select(_NAMES), _NAMES.c.tail_key, tails)
     return stored | _with_other_names(connection, namesakes), True
 
@@ -109,7 +109,7 @@ def _aliases(connection: Connection, names: Mapping[str, Row]) -> list[Alias]:
 
 
 def _successors(gone: Mapping[str, Row], grouping: Grouping, environment: str) -> dict[str, str]:
-    """A name from the config stood for itself until the dataset that it means was reported."""
-    meant: dict[DatasetId, DatasetId] = {parse_dataset(typed): one.name for typed, one in grouping.targets.items()}
-    shown = {key: grouping.shown.get(meant.get(name_in(row), name_in(row))) for key, row in gone.items()}
-    return {key: name.key(environment) for key, name in shown.items() if name}
+    """Map removed datasets to their replacements. A config name is a placeholder until its dataset is reported."""
+    meant = {parse_dataset(typed): target.name for typed, target in grouping.targets.items()}
+    successors = {key: grouping.shown.get(meant.get(name_in(row), name_in(row))) for key, row in gone.items()}
+    return {key: name.key(environment) for key, name in successors.items() if name}

@@ -16,7 +16,7 @@ from pipeledger.store import tables
 from pipeledger.store.datasets.names import ResolvedDataset
 from pipeledger.store.dialects import insert_if_absent
 from pipeledger.store.projects import Project, ProjectId
-from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, whole
+from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, select_all
 from pipeledger.store.runs.attempts import ChangedAttempt
 
 _TABLE = tables.dataset_metrics
@@ -25,7 +25,7 @@ _OUTSIDE_A_RUN = dict.fromkeys(("run_id", "node_name", "node_id", "pipeline_key"
 
 
 def writes_of_runs(connection: Connection, run_ids: Iterable[str]) -> dict[str, Row]:
-    return {row["metric_id"]: row for row in fetch_in(connection, whole(_TABLE), _WRITE.run_id, run_ids)}
+    return {row["metric_id"]: row for row in fetch_in(connection, select_all(_TABLE), _WRITE.run_id, run_ids)}
 
 
 def load_schemas(connection: Connection, schema_ids: Iterable[str]) -> dict[str, Columns]:
@@ -52,8 +52,8 @@ def save_writes(
             row = _row(output, project, at, writer, known[output.dataset.key(project[1])], schemas)
             rows[row["metric_id"]] = row
     node_ids = {attempt.node_id for attempt in attempts}
-    stored = writes_of_runs(connection, {*run_ids, *(one.run.id for one in attempts)})
-    stored |= writes_of_runs(connection, {one.moved_from.id for one in attempts if one.moved_from})
+    stored = writes_of_runs(connection, {*run_ids, *(attempt.run.id for attempt in attempts)})
+    stored |= writes_of_runs(connection, {attempt.moved_from.id for attempt in attempts if attempt.moved_from})
     # An attempt with no outcome yet is stored under its reporter's guess at the execution.
     stored |= fetch_by(connection, _WRITE.metric_id, rows.keys() - stored.keys())
     rows = {key: row for key, row in stored.items() if row["node_id"] not in node_ids} | rows
@@ -71,7 +71,7 @@ def save_writes(
 def move_writes(
     connection: Connection, moved: Mapping[str, Sequence[str]], known: Mapping[str, ResolvedDataset]
 ) -> None:
-    """`moved` has the keys of the names that left each dataset."""
+    """Move writes to their new datasets. `moved` has the keys of the names that left each old one."""
     for old, name_keys in moved.items():
         for dataset in {known[key].key: known[key] for key in name_keys}.values():
             moving = _TABLE.update().where(_WRITE.dataset_key == old).values(_dataset_columns(dataset))
@@ -94,11 +94,11 @@ def _of_attempts(attempts: Iterable[ChangedAttempt]) -> Iterator[tuple[Output, P
 
 
 def _of_no_run(events: Iterable[DatasetReported]) -> Iterator[tuple[Output, ProjectId, datetime, Row]]:
-    return ((one.output, (one.project, one.environment), one.at, _OUTSIDE_A_RUN) for one in events)
+    return ((event.output, (event.project, event.environment), event.at, _OUTSIDE_A_RUN) for event in events)
 
 
 def _dataset_columns(dataset: ResolvedDataset) -> Row:
-    return {"dataset_key": dataset.key, "namespace": dataset.shown.namespace, "dataset_name": dataset.shown.name}
+    return {"dataset_key": dataset.key, "namespace": dataset.id.namespace, "dataset_name": dataset.id.name}
 
 
 def _row(

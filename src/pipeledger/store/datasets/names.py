@@ -1,4 +1,4 @@
-"""meta_dataset_names and meta_dataset_aliases: the dataset that each reported name stands for."""
+"""meta_dataset_names and meta_dataset_aliases: the dataset that each reported name resolves to."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -26,10 +26,11 @@ _KNOWN = select(
 
 @dataclass(frozen=True)
 class ResolvedDataset:
-    """The dataset behind a name."""
+    """The dataset that a name resolves to."""
 
     key: str
-    shown: DatasetId
+    #: The display name.
+    id: DatasetId
     is_reported: bool
     has_sla: bool
     is_retired: bool
@@ -64,7 +65,7 @@ def name_row(environment: str, name: DatasetId, dataset_key: str, *, is_reported
 
 
 def add_names(connection: Connection, names: Collection[Name]) -> None:
-    """Store reported names. Until they are regrouped, each new one stands for itself."""
+    """Store reported names. Until they are regrouped, each new one is a dataset of its own."""
     keys = {name.key(environment): (environment, name) for environment, name in names}
     stored = fetch_by(connection, _NAME.name_key, keys)
     rows = [
@@ -77,7 +78,7 @@ def add_names(connection: Connection, names: Collection[Name]) -> None:
 def add_aliases(
     connection: Connection, aliases: Iterable[tuple[str, Alias]], declaration_id: str | None = None
 ) -> set[Name]:
-    """Take (environment, alias) pairs. Return the names of those that are new."""
+    """Store (environment, alias) pairs. Return the names in those that are new."""
     rows, names = {}, {}
     for environment, alias in aliases:
         name_key, other_key = alias.dataset.key(environment), alias.other.key(environment)

@@ -25,7 +25,7 @@ def insert_if_absent(connection: Connection, table: Table, rows: Sequence[Mappin
 
 
 def lock_datasets(connection: Connection) -> None:
-    """Pipelines share datasets, and a writer learns only on its way whether it touches any."""
+    """Take the lock on all datasets. Pipelines share them, and a writer learns only midway whether it needs any."""
     if connection.dialect.name != "sqlite":
         slot = select(tables.locks).where(tables.locks.c.slot == tables.DATASETS_SLOT).with_for_update()
         connection.execute(slot.with_hint(tables.locks, "WITH (UPDLOCK, ROWLOCK)", "mssql")).all()

@@ -1,4 +1,4 @@
-"""What a store needs of an engine."""
+"""The operations that each database engine implements for the store."""
 
 import importlib.util
 from abc import ABC, abstractmethod
@@ -52,18 +52,18 @@ class Dialect(ABC):
 
     @abstractmethod
     def deadline(self, connection: Connection, seconds: float | None) -> AbstractContextManager[None]:
-        """Free a call to a server that has stopped."""
+        """Time out calls to a server that has stopped responding."""
 
     @staticmethod
     @abstractmethod
     def insert_if_absent(table: Table, columns: Sequence[str]) -> Any: ...
 
     def is_deadlock(self, error: exc.DBAPIError) -> bool:
-        """Tell whether the server rolled this transaction back only to let another through."""
+        """Return whether the server rolled this transaction back only to break a deadlock."""
         return False
 
     def is_about_the_data(self, error: exc.DBAPIError) -> bool:
-        """Tell a row that can never be stored from a store that cannot take any row now."""
+        """Return whether the error means a row that can never be stored, rather than an unavailable store."""
         return isinstance(error, exc.DataError | exc.IntegrityError)
 
 
@@ -88,7 +88,7 @@ def server_url(url: str, engine: str, drivers: Sequence[str], extra: str) -> tup
 
 
 def lock_slots(keys: Iterable[str] | None) -> Any:
-    """Select the rows that stand for these keys. Taken in one order, their locks cannot deadlock."""
+    """Select the lock rows for these keys. They are locked in one order, so they cannot deadlock."""
     slot = tables.locks.c.slot
     query = select(slot).order_by(slot)
     if keys is None:

@@ -40,7 +40,7 @@ _MIGRATION_LOCK = (
 )
 
 
-class _Types(MSTypeCompiler):
+class _SqlServerTypes(MSTypeCompiler):
     def visit_string(self, type_: Any, **_: Any) -> str:
         return f"NVARCHAR({type_.length or 'max'})"
 
@@ -51,7 +51,7 @@ class _Types(MSTypeCompiler):
         return "DATETIME2(6)"
 
 
-class _Ddl(MSDialect_pyodbc.ddl_compiler):  # type: ignore[valid-type, misc]
+class _SqlServerDdl(MSDialect_pyodbc.ddl_compiler):  # type: ignore[valid-type, misc]
     def get_column_specification(self, column: Any, **options: Any) -> str:
         # A collation belongs to a column, and is not allowed in the type of a CAST.
         specification: str = super().get_column_specification(column, **options)
@@ -62,8 +62,8 @@ class _Ddl(MSDialect_pyodbc.ddl_compiler):  # type: ignore[valid-type, misc]
 
 class LedgerSqlServer(MSDialect_pyodbc):
     supports_statement_cache = True
-    type_compiler: Any = _Types
-    ddl_compiler = _Ddl
+    type_compiler: Any = _SqlServerTypes
+    ddl_compiler = _SqlServerDdl
 
 
 registry.register("mssql.pipeledger", __name__, LedgerSqlServer.__name__)

@@ -39,11 +39,11 @@ _SESSION = (
 
 
 def _collation(is_mariadb: bool) -> str:
-    """Letter case, accents and trailing spaces all count, as on the other engines."""
+    """Return a collation in which letter case, accents and trailing spaces all count, as on the other engines."""
     return "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
 
 
-class _Types(MySQLTypeCompiler):
+class _MysqlTypes(MySQLTypeCompiler):
     def visit_string(self, type_: Any, **_: Any) -> str:
         return self._exact(f"VARCHAR({type_.length})")
 
@@ -66,7 +66,7 @@ class _Types(MySQLTypeCompiler):
 
 class LedgerMysql(MySQLDialect_pymysql):
     supports_statement_cache = True
-    type_compiler: Any = _Types
+    type_compiler: Any = _MysqlTypes
 
     def do_execute(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
         try:
@@ -96,11 +96,11 @@ class Mysql(Dialect):
         return engine
 
     def begin_read(self, connection: Connection) -> None:
-        _limit_idleness(connection, 0)
+        _set_idle_timeout(connection, 0)
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 
     def begin_write(self, connection: Connection, keys: Iterable[str] | None) -> None:
-        _limit_idleness(connection, IDLE_WRITER_SECONDS)
+        _set_idle_timeout(connection, IDLE_WRITER_SECONDS)
         connection.execute(lock_slots(keys).with_for_update()).close()
 
     def begin_migration(self, connection: Connection, schema: str | None) -> None:
@@ -121,7 +121,7 @@ class Mysql(Dialect):
 
     @staticmethod
     def insert_if_absent(table: Table, columns: Sequence[str]) -> Any:
-        # INSERT IGNORE would also pass over a value that does not fit.
+        # INSERT IGNORE would also ignore a value that does not fit.
         key = next(iter(table.primary_key))
         return insert(table).on_duplicate_key_update({key.name: key})
 
@@ -134,14 +134,14 @@ class Mysql(Dialect):
 
 def _set_up_session(driver: Any, _: object) -> None:
     with driver.cursor() as cursor:
-        # A view keeps its creator's collation for the text that it makes up.
+        # A view keeps its creator's collation for its string literals.
         cursor.execute(f"SET NAMES utf8mb4 COLLATE {_collation('MariaDB' in driver.get_server_info())}")
         cursor.execute(_SESSION)
         # A writer must see all that was committed before it got its locks.
         cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
 
-def _limit_idleness(connection: Connection, seconds: int) -> None:
+def _set_idle_timeout(connection: Connection, seconds: int) -> None:
     dialect: Any = connection.dialect
     if dialect.is_mariadb and connection.info.get("idle_seconds") != seconds:
         connection.exec_driver_sql(f"SET SESSION idle_transaction_timeout = {seconds}")

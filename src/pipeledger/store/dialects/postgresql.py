@@ -61,7 +61,7 @@ class Postgres(Dialect):
 
     @contextmanager
     def deadline(self, connection: Connection, seconds: float | None) -> Iterator[None]:
-        """No time-out or cancel frees a call to a stopped server. Shutting its socket down does."""
+        """Shut the socket down at the deadline, since no timeout or cancel ends a call to a stopped server."""
         if seconds is None:
             yield
             return

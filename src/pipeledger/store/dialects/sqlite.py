@@ -69,11 +69,11 @@ class Sqlite(Dialect):
 
 
 def widen_cache(connection: Connection) -> None:
-    """With SQLite's default of 2 MB, a report on a month of daily stats reads the same pages again and again."""
+    """Enlarge SQLite's page cache. With the default 2 MB, a report on a month of daily stats keeps rereading pages."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql(f"PRAGMA cache_size = -{_WIDE_CACHE_KIB}")
 
 
 def _hash(row: bytes) -> int:
-    """SQLite has no hash of its own. This one is short enough that a sum of them cannot overflow."""
+    """Hash a row, which SQLite cannot. The result is short enough that a sum of hashes cannot overflow."""
     return int.from_bytes(blake2s(row, digest_size=4).digest())

@@ -1,4 +1,4 @@
-"""ResolvedDataset without importing Alembic, so that a hook can check the store's version cheaply."""
+"""The list of revisions, read without importing Alembic so that a hook can check the store's version cheaply."""
 
 from pathlib import Path
 

@@ -22,11 +22,11 @@ def upgrade(connection: Connection, schema: str | None, target: str = "head") ->
     if MigrationContext.configure(connection).impl.transactional_ddl or connection.dialect.name == "sqlite":
         _run(connection, schema, target, VERSION_TABLE)
     else:
-        _upgrade_piecemeal(connection, schema, target)
+        _upgrade_without_transaction(connection, schema, target)
 
 
-def _upgrade_piecemeal(connection: Connection, schema: str | None, target: str) -> None:
-    """Where each step commits by itself, a store shows its new version only once it is whole."""
+def _upgrade_without_transaction(connection: Connection, schema: str | None, target: str) -> None:
+    """Migrate an engine whose DDL commits by itself. The new version is published only after the last step."""
     published, unfinished = (
         Table(name, MetaData(), Column("version_num", String(32), primary_key=True), schema=schema)
         for name in (VERSION_TABLE, _UNFINISHED)

@@ -19,7 +19,7 @@ _TABLE = pipeline_context
 @dataclass(frozen=True)
 class ContextWritten:
     changed: list[PipelineId]
-    #: Left alone, because somebody typed or edited their rows.
+    #: Skipped, because their rows were inserted or edited by hand.
     typed_by_hand: list[PipelineId]
     #: Left out, because a name is longer than the table's key allows.
     too_long: list[PipelineId]
@@ -49,7 +49,7 @@ def write_context(
     return ContextWritten(changed + emptied, typed, too_long)
 
 
-def follow_declarations(connection: Connection, pipelines: Iterable[Row]) -> None:
+def copy_declarations(connection: Connection, pipelines: Iterable[Row]) -> None:
     """Copy the business fields of these rows of meta_pipelines."""
     entries = {PipelineId(row["pipeline_name"], row["project"], row["environment"]): row for row in pipelines}
     write_context(connection, entries, "declared")
@@ -65,7 +65,7 @@ def _fits(pipeline: PipelineId) -> bool:
 
 
 def _load(connection: Connection, pipelines: Iterable[PipelineId]) -> dict[tuple[str, str, str], Row]:
-    rows = fetch_in(connection, select(_TABLE), _TABLE.c.pipeline_name, {one.name for one in pipelines})
+    rows = fetch_in(connection, select(_TABLE), _TABLE.c.pipeline_name, {pipeline.name for pipeline in pipelines})
     return {(row["project"], row["environment"], row["pipeline_name"]): row for row in rows}
 
 

@@ -1,4 +1,4 @@
-"""meta_pipelines: each pipeline's declaration, as the config and the code together make it."""
+"""meta_pipelines: each pipeline's declaration, merged from the config and the code."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -14,7 +14,7 @@ from pipeledger.model.events import PipelineDeclared, PipelinesListed
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.times import EARLIEST
 from pipeledger.store import tables
-from pipeledger.store.pipelines.business_context import follow_declarations
+from pipeledger.store.pipelines.business_context import copy_declarations
 from pipeledger.store.pipelines.declared_columns import declared_columns
 from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.records import read_records
@@ -41,7 +41,7 @@ class Pipeline:
 
 
 def pipeline_from(row: Row) -> Pipeline:
-    return Pipeline(_id_in(row), *(row[one.name] for one in fields(Pipeline)[1:]))
+    return Pipeline(_id_in(row), *(row[field.name] for field in fields(Pipeline)[1:]))
 
 
 def pipeline_columns(pipeline: PipelineId) -> Row:
@@ -67,7 +67,7 @@ def tags_in(code_json: str | None) -> tuple[str, ...]:
 
 
 def declared_in_code(connection: Connection, project: ProjectId) -> list[PipelineDeclared]:
-    """Return what the orchestrators' code last declared of a project's pipelines."""
+    """Return the latest declarations of a project's pipelines in the orchestrators' code."""
     return [
         PipelineDeclared(
             _id_in(row), row["orchestrator"], at, *_from_code(row["code_json"]), row["presence"], row["source"]
@@ -85,7 +85,7 @@ def declare(
     projects: Mapping[ProjectId, Project],
     now: datetime,
 ) -> tuple[dict[str, Row], set[str], set[str]]:
-    """Return the rows of all involved, the keys of the redeclared, and of those that retired or came back."""
+    """Store declarations. Return the pipelines' rows, the changed keys, and the keys that were retired or restored."""
     wanted = {pipeline.key: pipeline for pipeline in mentioned}
     stored = fetch_by(connection, _TABLE.c.pipeline_key, wanted)
     for listing in listings:
@@ -93,7 +93,7 @@ def declare(
     edited = {key: _blank(pipeline) for key, pipeline in wanted.items() if key not in stored}
     for event in declared:
         key = event.pipeline.key
-        said = {
+        from_code = {
             "orchestrator": event.orchestrator,
             "source": event.source,
             "presence": event.presence,
@@ -101,15 +101,15 @@ def declare(
             "declared_at": event.declared_at,
         }
         row = edited.get(key) or stored[key]
-        if _rank(said) > _rank(row):
-            edited[key] = row | said
+        if _rank(from_code) > _rank(row):
+            edited[key] = row | from_code
     for listing in listings:
         edited |= _vanished(listing, stored | edited)
     rows = {key: _resolved(row, projects[_id_in(row).scope], now) for key, row in edited.items()}
     save(connection, _TABLE, rows.values(), stored)
     # Being declared again, unchanged, only moves declared_at.
     changed = {key for key, row in rows.items() if row | {"declared_at": None} != _undated(stored.get(key))}
-    follow_declarations(connection, [rows[key] for key in changed])
+    copy_declarations(connection, [rows[key] for key in changed])
     toggled = {key for key in changed & stored.keys() if _is_retired(rows[key]) != _is_retired(stored[key])}
     return stored | rows, changed, toggled
 
@@ -121,12 +121,12 @@ def apply_pipeline_rules(connection: Connection, project_id: ProjectId, project:
     rows = {pipeline.key: _blank(pipeline) for pipeline in named} | stored
     resolved = [_resolved(row, project, now) for row in rows.values()]
     saved = save(connection, _TABLE, resolved, stored)
-    follow_declarations(connection, saved)
+    copy_declarations(connection, saved)
     return {row["pipeline_key"] for row in saved}
 
 
-def amend(connection: Connection, key: str, values: Row, now: datetime) -> None:
-    """Change what an operator decides, such as a retirement."""
+def update_pipeline(connection: Connection, key: str, values: Row, now: datetime) -> None:
+    """Set columns that an operator controls, such as the time of retirement."""
     stored = fetch_by(connection, _TABLE.c.pipeline_key, [key])
     scope = _id_in(stored[key]).scope
     save(connection, _TABLE, [_resolved(stored[key] | values, load_projects(connection, [scope])[scope], now)], stored)

@@ -16,7 +16,7 @@ _COPIED = ("owner", "layer", "description", "runbook", *business_context.FIELDS)
 
 
 def declared_columns(declaration: Declaration, config: ProjectConfig, before: Row | None, now: datetime) -> Row:
-    """`config` has the calendars. `before` is the stored row, which knows when the SLA was first seen."""
+    """Return a declaration's columns. `config` has the calendars; the stored row, `before`, has `sla_seen_at`."""
     terms = _sla_columns(declaration, config.calendars)
     return terms | {
         **{name: getattr(declaration, name) for name in _COPIED},

@@ -20,13 +20,13 @@ class WriteRange:
 
     dataset_key: str
     start: datetime
-    #: None reaches to the newest write.
+    #: None means up to the newest write.
     before: datetime | None = None
     entry_ids: tuple[str, ...] = ()
 
 
 def queue_writes(connection: Connection, changes: Iterable[tuple[str, datetime]]) -> None:
-    """Have each dataset, given by its key, judged again from that time on."""
+    """Queue each dataset, given as (key, time), to be judged again from that time on."""
     earliest: dict[str, datetime] = {}
     for dataset_key, moment in changes:
         earliest[dataset_key] = min(moment, earliest.get(dataset_key, moment))
@@ -34,15 +34,12 @@ def queue_writes(connection: Connection, changes: Iterable[tuple[str, datetime]]
 
 
 def queue_ranges(connection: Connection, spans: Iterable[WriteRange]) -> None:
-    rows = [
-        {"entry_id": str(uuid4()), "dataset_key": one.dataset_key, "judge_from": one.start, "judge_before": one.before}
-        for one in spans
-    ]
-    insert(connection, unjudged_writes, rows)
+    rows = [{"dataset_key": span.dataset_key, "judge_from": span.start, "judge_before": span.before} for span in spans]
+    insert(connection, unjudged_writes, [row | {"entry_id": str(uuid4())} for row in rows])
 
 
 def waiting_ranges(connection: Connection, *, is_history: bool) -> list[WriteRange]:
-    """Return those that reach to the newest write, or the older ones that were left for later."""
+    """Return the ranges that end at the newest write, or with `is_history` the older ones that were left for later."""
     condition = _ENTRY.judge_before.is_not(None) if is_history else _ENTRY.judge_before.is_(None)
     by_dataset: dict[str, list[Row]] = {}
     for row in fetch(connection, select(unjudged_writes).where(condition).order_by(_ENTRY.judge_from.desc())):
@@ -59,11 +56,11 @@ def waiting_ranges(connection: Connection, *, is_history: bool) -> list[WriteRan
 
 
 def take(connection: Connection, spans: Iterable[WriteRange]) -> set[WriteRange]:
-    """Remove stretches from the queue, and return those of which no other process had taken a part."""
+    """Remove from the queue, and return, the ranges of which no other process has taken a part."""
     spans = list(spans)
-    present = fetch_by(connection, _ENTRY.entry_id, [entry for one in spans for entry in one.entry_ids])
-    whole = {one for one in spans if all(entry in present for entry in one.entry_ids)}
-    delete_in(connection, _ENTRY.entry_id, [entry for one in whole for entry in one.entry_ids])
+    present = fetch_by(connection, _ENTRY.entry_id, [entry for span in spans for entry in span.entry_ids])
+    whole = {span for span in spans if all(entry in present for entry in span.entry_ids)}
+    delete_in(connection, _ENTRY.entry_id, [entry for span in whole for entry in span.entry_ids])
     return whole
 
 

@@ -1,4 +1,4 @@
-"""Takes parcels of events out of the inbox. `inbox_post` puts them in."""
+"""Reads and deletes the batches of events in the inbox. `inbox_insert` adds them."""
 
 from collections.abc import Collection
 
@@ -10,9 +10,8 @@ from pipeledger.store.tables.inbox import inbox
 
 
 def waiting_batches(connection: Connection, project_key: str, limit: int) -> dict[str, str]:
-    query = select(inbox.c.parcel_id, inbox.c.events).where(
-        inbox.c.project_key == project_key, inbox.c.format == FORMAT
-    )
+    ours = inbox.c.project_key == project_key, inbox.c.format == FORMAT
+    query = select(inbox.c.parcel_id, inbox.c.events).where(*ours)
     return {row.parcel_id: row.events for row in connection.execute(query.limit(limit))}
 
 

@@ -1,4 +1,4 @@
-"""Leaves a parcel of events in a PostgreSQL store's inbox, with the bare driver and one statement.
+"""Inserts a batch of events into a PostgreSQL store's inbox, with the bare driver and one statement.
 
 Applying events takes SQLAlchemy, locks and dozens of statements. A task's process would pay for all of
 that cold, and hundreds that end together would queue for the locks with their connections open.
@@ -17,11 +17,11 @@ from pipeledger.model.ids import stable_id
 from pipeledger.model.times import utc_now
 from pipeledger.model.urls import scheme_of
 
-#: An older courier leaves a newer task's parcels alone.
+#: An older courier skips a newer task's batches.
 FORMAT = "v1"
-_COURIER_SILENCE = timedelta(minutes=1)
+_COURIER_TIMEOUT = timedelta(minutes=1)
 _CONNECT_SECONDS = 5
-_POST = """
+_INSERT = """
     INSERT INTO {prefix}meta_inbox (parcel_id, project_key, format, events)
     SELECT %s, %s, %s, %s
     WHERE EXISTS (SELECT 1 FROM {prefix}meta_sources WHERE source_key = %s AND seen_at > %s)
@@ -34,18 +34,18 @@ def inbox_key(project: tuple[str, str]) -> str:
 
 @cache
 def load_driver(url: str) -> Any:
-    """Return None for a store that has no quick way in."""
+    """Import the PostgreSQL driver. Return None for other stores, or if no driver is installed."""
     names = ("psycopg2", "psycopg") if scheme_of(url) == "postgresql" else ()
     return next((import_module(name) for name in names if find_spec(name)), None)
 
 
 def insert_batch(url: str, schema: str | None, project_key: str, source_key: str, events: str) -> bool:
-    """Return False unless the parcel is committed, and a courier of this source is there to collect it."""
+    """Insert a batch if this source has a live courier to collect it. Return whether it was committed."""
     if (driver := load_driver(url)) is None:
         return False
     quoted = (schema or "").replace('"', '""').replace("%", "%%")
-    statement = _POST.format(prefix=f'"{quoted}".' if schema else "")
-    values = str(uuid4()), project_key, FORMAT, events, source_key, utc_now() - _COURIER_SILENCE
+    statement = _INSERT.format(prefix=f'"{quoted}".' if schema else "")
+    values = str(uuid4()), project_key, FORMAT, events, source_key, utc_now() - _COURIER_TIMEOUT
     options = {"connect_timeout": _CONNECT_SECONDS, "application_name": "pipeledger", "client_encoding": "utf8"}
     try:
         with closing(driver.connect(re.sub(r"^\w+\+\w+:", "postgresql:", url), **options)) as connection:
@@ -54,4 +54,4 @@ def insert_batch(url: str, schema: str | None, project_key: str, source_key: str
             cursor.execute(statement, values)
             return bool(cursor.rowcount)
     except driver.Error:
-        return False  # the full way creates the tables, or says what is wrong
+        return False  # delivery through the backend creates the tables, or reports the error

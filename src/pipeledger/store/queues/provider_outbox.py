@@ -11,6 +11,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
 from pipeledger.model.ids import stable_id
+from pipeledger.store.records import read_records, select_for
 from pipeledger.store.rows import Row, fetch, fetch_by, fetch_in, insert, save
 from pipeledger.store.tables.providers import provider_outbox as _OUTBOX
 from pipeledger.store.tables.providers import providers as _STATE
@@ -37,7 +38,7 @@ class Subscriber:
 
 @dataclass(frozen=True)
 class OutboxEntry:
-    """A record as it waits."""
+    """A record in a provider's queue."""
 
     record_id: str
     kind: Kind
@@ -49,7 +50,7 @@ class OutboxEntry:
 
 @dataclass
 class Progress:
-    """What became of some entries, by record id."""
+    """The outcome of delivering some entries, by record id."""
 
     delivered: list[str] = field(default_factory=list)
     #: Of a kind that the provider did not ask for.
@@ -62,7 +63,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class ProviderStatus:
-    """How one provider is doing."""
+    """One provider's queue length, totals and last error."""
 
     provider: str
     waiting: int = 0
@@ -92,13 +93,12 @@ def has_waiting(connection: Connection, subscriber: Subscriber) -> bool:
 
 
 def oldest(connection: Connection, subscriber: Subscriber, count: int) -> list[OutboxEntry]:
-    columns = [_OUTBOX.c[name] for name in OutboxEntry.__dataclass_fields__]
-    query = _queue(subscriber, *columns).order_by(_OUTBOX.c.position).limit(count)
-    return [OutboxEntry(**row) for row in fetch(connection, query)]
+    query = select_for(OutboxEntry, _OUTBOX).where(*_is_queued(subscriber))
+    return read_records(connection, OutboxEntry, query.order_by(_OUTBOX.c.position).limit(count))
 
 
 def lease(connection: Connection, subscriber: Subscriber, token: str, now: datetime, until: datetime) -> bool:
-    """Take or renew the right to read this queue. Return False while another has it."""
+    """Take or renew the lease on this queue. Return False while another process holds it."""
     stored = fetch_by(connection, _STATE.c.provider_key, [subscriber.key])
     row = stored.get(subscriber.key) or subscriber.columns | {"delivered": 0, "dropped": 0}
     if row.get("lease_token") not in (None, token) and row["leased_until"] > now:
@@ -117,8 +117,8 @@ def settle(connection: Connection, subscriber: Subscriber, progress: Progress, n
         _delete(connection, subscriber, ids) for ids in (progress.delivered, progress.dropped, progress.unwanted)
     )
     for chunk in chunks(progress.set_aside):
-        refused = (_OUTBOX.c.provider_key == subscriber.key) & _OUTBOX.c.record_id.in_(chunk)
-        connection.execute(_OUTBOX.update().where(refused).values(is_set_aside=True))
+        matching = (_OUTBOX.c.provider_key == subscriber.key) & _OUTBOX.c.record_id.in_(chunk)
+        connection.execute(_OUTBOX.update().where(matching).values(is_set_aside=True))
     counts = {"delivered": _STATE.c.delivered + delivered, "dropped": _STATE.c.dropped + dropped}
     recovery = {"last_delivered_at": now, "failing_since": None} if progress.delivered else {}
     connection.execute(_state_of(subscriber).values(**counts, **recovery))
@@ -134,7 +134,7 @@ def mark_failing(
 
 
 def trim(connection: Connection, subscriber: Subscriber, limit: int, *, keep_newest: bool) -> int:
-    """Drop and count what is over the limit."""
+    """Drop the entries over the limit, and return how many there were."""
     position = _OUTBOX.c.position
     in_order = _queue(subscriber, position).order_by(position.desc() if keep_newest else position)
     first_over = connection.execute(in_order.offset(limit).limit(1)).scalar()
@@ -147,9 +147,9 @@ def trim(connection: Connection, subscriber: Subscriber, limit: int, *, keep_new
 
 
 def requeue(connection: Connection, subscriber: Subscriber) -> int:
-    """Offer again what was set aside."""
-    refused = (_OUTBOX.c.provider_key == subscriber.key) & (_OUTBOX.c.is_set_aside == true())
-    return connection.execute(_OUTBOX.update().where(refused).values(is_set_aside=False)).rowcount
+    """Put the entries that were set aside back in the queue."""
+    matching = (_OUTBOX.c.provider_key == subscriber.key) & (_OUTBOX.c.is_set_aside == true())
+    return connection.execute(_OUTBOX.update().where(matching).values(is_set_aside=False)).rowcount
 
 
 def discard(connection: Connection, subscriber: Subscriber) -> int:
@@ -179,9 +179,9 @@ def provider_statuses(
     return [replace(ProviderStatus(name), **values) for name, values in found.items()]
 
 
-def failing_durables(connection: Connection, subscribers: Iterable[Subscriber]) -> dict[str, Row]:
+def failing_durable_providers(connection: Connection, subscribers: Iterable[Subscriber]) -> dict[str, Row]:
     query = select(_STATE).where(_STATE.c.failing_since.is_not(None), _STATE.c.is_durable == true())
-    rows = fetch_in(connection, query, _STATE.c.provider_key, [one.key for one in subscribers])
+    rows = fetch_in(connection, query, _STATE.c.provider_key, [subscriber.key for subscriber in subscribers])
     return {row["provider_key"]: row for row in rows}
 
 

@@ -25,10 +25,10 @@ from pipeledger.store.runs.attempt_reports import load_notes
 from pipeledger.store.runs.pipeline_runs import load_executions, record_in
 
 _Fact = RunStarted | AttemptReported | RunFinished
-#: What a record says beside its event.
+#: The values that a record carries besides its event.
 _Extras = tuple[tuple[str, Scalar], ...]
-#: Kind, event, extras, and whether an earlier record told of the same thing.
-_News = tuple[Kind, _Fact, _Extras, bool]
+#: Kind, event, extras, and whether it supersedes an earlier record.
+_Change = tuple[Kind, _Fact, _Extras, bool]
 
 _TOTALS = (
     "nodes_total", "nodes_succeeded", "nodes_failed", "nodes_skipped", "rows_processed", "error_summary",
@@ -39,7 +39,7 @@ _NODES = tables.nodes.c
 
 @dataclass
 class _Facts:
-    """What providers may know at one moment. Runs are by run id, attempts by node id."""
+    """A snapshot of the facts that providers receive. Runs are by run id, attempts by node id."""
 
     starts: dict[str, RunStarted] = field(default_factory=dict)
     ends: dict[str, tuple[RunFinished, _Extras]] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class _Facts:
 
 
 class ProviderRecords:
-    """Made before a batch's runs and attempts are written, and finished afterwards."""
+    """Queues a batch's records. Create it before the runs and attempts are written, and call `finish` afterwards."""
 
     def __init__(
         self, connection: Connection, events: Sequence[_Fact], providers: Mapping[ProjectId, Collection[str]]
@@ -58,8 +58,8 @@ class ProviderRecords:
         }
         events = [event for event in events if self._subscribers.get(event.run.pipeline.scope)]
         self._runs = {event.run.native_key: event.run for event in events}
-        self._owners = {one.node_id: one.run for one in events if isinstance(one, AttemptReported)}
-        self._owners |= self._unconfirmed({one.run for one in events if isinstance(one, RunFinished)})
+        self._owners = {event.node_id: event.run for event in events if isinstance(event, AttemptReported)}
+        self._owners |= self._unconfirmed({event.run for event in events if isinstance(event, RunFinished)})
         self._before = self._read()
         unknown = {event.run.id for event in events} - self._before.starts.keys() - self._before.ends.keys()
         confirmed = select(_NODES.run_id).where(_NODES.reporter == "orchestrator").distinct()
@@ -68,26 +68,26 @@ class ProviderRecords:
 
     def finish(self, now: datetime) -> None:
         after = self._read()
-        attempts: dict[RunKey, list[_News]] = {}
+        attempts: dict[RunKey, list[_Change]] = {}
         for node_id, (report, extras) in sorted(after.attempts.items(), key=lambda item: _order(item[1][0])):
-            news = _attempt_news(self._before.attempts.get(node_id), report, extras)
-            attempts.setdefault(report.run, []).extend(news)
-        runs = [*(one.run for one in after.starts.values()), *(one.run for one, _ in after.ends.values())]
+            changes = _attempt_changes(self._before.attempts.get(node_id), report, extras)
+            attempts.setdefault(report.run, []).extend(changes)
+        runs = [*(start.run for start in after.starts.values()), *(end.run for end, _ in after.ends.values())]
         entries = []
         for run in sorted(dict.fromkeys([*runs, *attempts]), key=lambda run: run.execution):
             has_ended = run.id in self._before.ends
-            for kind, fact, extras, supersedes in self._run_news(run, after, attempts.get(run, [])):
+            for kind, fact, extras, supersedes in self._run_changes(run, after, attempts.get(run, [])):
                 text = codec.encode((fact, extras))
                 entry = OutboxEntry(str(uuid4()), kind, supersedes or has_ended, supersedes, now, text)
                 entries += [(subscriber, entry) for subscriber in self._subscribers[run.pipeline.scope]]
         if entries:
             append(self._connection, entries)
 
-    def _run_news(self, run: RunKey, after: _Facts, attempts: Sequence[_News]) -> Iterator[_News]:
-        told_start, told_end = self._before.starts.get(run.id), self._before.ends.get(run.id)
+    def _run_changes(self, run: RunKey, after: _Facts, attempts: Sequence[_Change]) -> Iterator[_Change]:
+        old_start, old_end = self._before.starts.get(run.id), self._before.ends.get(run.id)
         start, end = after.starts.get(run.id), after.ends.get(run.id)
-        has_begun = bool(told_start or told_end or run.id in self._inferred)
-        if start and start != told_start:
+        has_begun = bool(old_start or old_end or run.id in self._inferred)
+        if start and start != old_start:
             yield "run_started", start, (), has_begun
         elif end and not has_begun:
             record = end[0]
@@ -97,8 +97,8 @@ class ProviderRecords:
             first = min(_order(fact)[0] for _, fact, _, _ in attempts if isinstance(fact, AttemptReported))
             yield "run_started", RunStarted(run, first), (("is_inferred", True),), False
         yield from attempts
-        if end and (told_end is None or _substance(end) != _substance(told_end)):
-            yield "run_finished", *end, told_end is not None
+        if end and (old_end is None or _comparable(end) != _comparable(old_end)):
+            yield "run_finished", *end, old_end is not None
 
     def _unconfirmed(self, runs: Collection[RunKey]) -> dict[str, RunKey]:
         """Find the attempts that only their task has reported. The end of their run releases them."""
@@ -139,11 +139,11 @@ class ProviderRecords:
         return facts
 
 
-def _attempt_news(
-    told: tuple[AttemptReported, _Extras] | None, report: AttemptReported, extras: _Extras
-) -> Iterator[_News]:
+def _attempt_changes(
+    snapshot: tuple[AttemptReported, _Extras] | None, report: AttemptReported, extras: _Extras
+) -> Iterator[_Change]:
     # An attempt that has moved to another execution is new to that one.
-    earlier = told[0] if told and told[0].run == report.run else None
+    earlier = snapshot[0] if snapshot and snapshot[0].run == report.run else None
     known = earlier.detail if earlier else Detail()
     bare = replace(report, failure=None)
     known_lines, known_metrics = set(known.logs), dict(known.metrics)
@@ -154,7 +154,7 @@ def _attempt_news(
         if name not in known_metrics or known_metrics[name] != value:
             yield "metric", replace(bare, detail=Detail(metrics=((name, value),))), (), name in known_metrics
     current = _without_logs(report), extras
-    if not (told and earlier) or _substance(current) != _substance((_without_logs(earlier), told[1])):
+    if not (snapshot and earlier) or _comparable(current) != _comparable((_without_logs(earlier), snapshot[1])):
         yield "attempt_finished", *current, earlier is not None
 
 
@@ -162,10 +162,10 @@ def _without_logs(report: AttemptReported) -> AttemptReported:
     return replace(report, detail=replace(report.detail, logs=()))
 
 
-def _substance(told: tuple[AttemptReported | RunFinished, _Extras]) -> object:
-    """Leave out who reported it, and when."""
-    fact = replace(told[0], reported_at=EARLIEST)
-    return replace(fact, reporter="task") if isinstance(fact, AttemptReported) else fact, told[1]
+def _comparable(snapshot: tuple[AttemptReported | RunFinished, _Extras]) -> object:
+    """Return a fact without its reporter and report time, for comparison."""
+    fact = replace(snapshot[0], reported_at=EARLIEST)
+    return replace(fact, reporter="task") if isinstance(fact, AttemptReported) else fact, snapshot[1]
 
 
 def _order(report: AttemptReported) -> tuple[datetime, str, str, int]:

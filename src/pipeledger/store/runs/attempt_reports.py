@@ -10,7 +10,7 @@ from pipeledger.model.ids import stable_id
 from pipeledger.rules.precedence import AttemptNote
 from pipeledger.store import tables
 from pipeledger.store.projects import Project, ProjectId
-from pipeledger.store.rows import Row, fetch_in, insert, whole
+from pipeledger.store.rows import Row, fetch_in, insert, select_all
 
 #: Notes by their id, by the id of their attempt.
 Notes = dict[str, dict[str, AttemptNote]]
@@ -19,17 +19,17 @@ _TABLE = tables.notes
 
 
 def note_id(report: AttemptReported) -> str:
-    said = (report.reported_at, report.failure, report.detail, report.detail_since)
-    return stable_id("note", report.node_id, codec.encode(said))
+    content = (report.reported_at, report.failure, report.detail, report.detail_since)
+    return stable_id("note", report.node_id, codec.encode(content))
 
 
 def load_notes(connection: Connection, node_ids: Iterable[str]) -> Notes:
-    return _notes_in(fetch_in(connection, whole(_TABLE), _TABLE.c.node_id, node_ids))
+    return _notes_in(fetch_in(connection, select_all(_TABLE), _TABLE.c.node_id, node_ids))
 
 
 def load_lineage_notes(connection: Connection, node_key: str) -> Notes:
-    """Return what every attempt of one node has said of datasets."""
-    return _notes_in(fetch_in(connection, whole(_TABLE), _TABLE.c.lineage_key, [node_key]))
+    """Return the notes with lineage, from every attempt of one node."""
+    return _notes_in(fetch_in(connection, select_all(_TABLE), _TABLE.c.lineage_key, [node_key]))
 
 
 def add_notes(

@@ -41,7 +41,7 @@ def save_attempts(
     projects: Mapping[ProjectId, Project],
     now: datetime,
 ) -> list[ChangedAttempt]:
-    """Merge reports into their attempts. Those of the `withdrawn` reports are worked out again."""
+    """Merge reports into their attempts, and recompute the attempts of the `withdrawn` reports."""
     batch: dict[str, list[AttemptReported]] = {}
     for report in reports:
         batch.setdefault(report.node_id, []).append(report)
@@ -56,7 +56,7 @@ def save_attempts(
     for node_id, own in batch.items():
         before, own_notes = stored.get(node_id), list(notes.get(node_id, {}).values())
         merged, detail = _merged(own, before), merge_details(own_notes)
-        report = merged.report if merged else max(own, key=lambda one: one.reported_at)
+        report = merged.report if merged else max(own, key=lambda report: report.reported_at)
         if merged:
             rows.append(_node_row(node_id, merged, detail, before["created_at"] if before else now))
         has_moved = before and before["execution"] != report.run.execution
@@ -72,7 +72,7 @@ def save_attempts(
         )
     changed |= {row["node_id"] for row in save(connection, tables.nodes, rows, stored)}
     result = [attempts[node_id] for node_id in sorted(changed)]
-    failures = [row for one in result for row in _failures(one, projects[one.run.pipeline.scope])]
+    failures = [row for attempt in result for row in _failures(attempt, projects[attempt.run.pipeline.scope])]
     outdated = [node_id for node_id in changed & stored.keys() if stored[node_id]["status"] == "FAILURE"]
     outdated += [row["failure_id"] for row in failures if row["failure_id"] != row["node_id"]]
     replace_failures(connection, outdated, failures)
@@ -98,9 +98,8 @@ def _merged(reports: Sequence[AttemptReported], row: Row | None) -> Attempt | No
 def _attempt_in(row: Row, like: AttemptReported) -> Attempt:
     run = like.run if like.run.execution == row["execution"] else replace(like.run, execution=row["execution"])
     outcome = Outcome(row["status"], row["native_status"], row["run_start_at"], row["run_end_at"], row["url"])
-    report = AttemptReported(
-        run, like.node_name, like.attempt, row["reporter"], row["reported_at"], outcome, like.map_key
-    )
+    identity = run, like.node_name, like.attempt
+    report = AttemptReported(*identity, row["reporter"], row["reported_at"], outcome, like.map_key)
     return Attempt(report, row["placement"])
 
 

@@ -1,4 +1,4 @@
-"""meta_failures, and meta_observability_errors for failures of our own."""
+"""meta_failures, and meta_observability_errors for pipeledger's own errors."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -18,7 +18,7 @@ UNREPORTED = Failure("UnknownError", "No error was reported: it was killed, time
 def failure_row(
     run: RunKey, failure: Failure | None, at: datetime, node_id: str | None = None, node_name: str | None = None
 ) -> Row:
-    """A failure has the id of its attempt, or of its run if no attempt failed."""
+    """Return a row of meta_failures. It has the id of its attempt, or of its run if no attempt failed."""
     failure = failure or UNREPORTED
     return pipeline_columns(run.pipeline) | {
         "failure_id": node_id or run.id,

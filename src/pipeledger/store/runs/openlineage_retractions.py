@@ -1,4 +1,4 @@
-"""Takes back facts that OpenLineage events once amounted to. An orchestrator's own record is left alone."""
+"""Deletes facts that later OpenLineage events have disproved. An orchestrator's own records are kept."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -18,7 +18,7 @@ from pipeledger.store.rows import delete_in, fetch_by, fetch_in
 from pipeledger.store.runs.attempt_reports import note_id
 from pipeledger.store.runs.openlineage_events import EventDiff
 from pipeledger.store.runs.pipeline_runs import reporter_of
-from pipeledger.store.runs.queries import RunFigures, figures_in
+from pipeledger.store.runs.queries import RunMetrics, run_metrics_in
 
 _NODE, _PIPELINE = tables.nodes.c, tables.pipelines.c
 
@@ -26,55 +26,55 @@ _NODE, _PIPELINE = tables.nodes.c, tables.pipelines.c
 @dataclass
 class Retractions:
     attempts: list[AttemptReported] = field(default_factory=list)
-    #: Runs whose stored record gives way to a new one.
+    #: Runs whose stored record is replaced by a new one.
     replaced_run_ids: set[str] = field(default_factory=set)
-    removed_runs: list[RunFigures] = field(default_factory=list)
+    removed_runs: list[RunMetrics] = field(default_factory=list)
     #: (pipeline, node name) pairs that have lost an edge.
-    redrawn: set[tuple[PipelineId, str]] = field(default_factory=set)
+    stale_nodes: set[tuple[PipelineId, str]] = field(default_factory=set)
 
 
-def withdraw(connection: Connection, revision: EventDiff, finished: Collection[RunFinished]) -> Retractions:
-    """`finished` is every record of a run that is about to be written."""
-    if not revision.withdrawn:
+def retract(connection: Connection, diff: EventDiff, finished: Collection[RunFinished]) -> Retractions:
+    """Delete the withdrawn facts. `finished` has every run record that is about to be written."""
+    if not diff.withdrawn:
         return Retractions()
     lock_datasets(connection)
-    attempts = [one for one in revision.withdrawn if isinstance(one, AttemptReported)]
+    attempts = [fact for fact in diff.withdrawn if isinstance(fact, AttemptReported)]
     delete_in(connection, tables.notes.c.note_id, map(note_id, attempts))
     ours = select(_NODE.node_id).where(_NODE.reporter == "openlineage")
-    node_ids = [row["node_id"] for row in fetch_in(connection, ours, _NODE.node_id, {one.node_id for one in attempts})]
+    candidates = {report.node_id for report in attempts}
+    node_ids = [row["node_id"] for row in fetch_in(connection, ours, _NODE.node_id, candidates)]
     delete_in(connection, _NODE.node_id, node_ids)
     delete_in(connection, tables.failures.c.failure_id, node_ids)
 
-    started = [one.run.id for one in revision.withdrawn if isinstance(one, RunStarted)]
+    started = [fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted)]
     delete_in(connection, tables.active_runs.c.run_id, started)
-    ended = [one.run.id for one in revision.withdrawn if isinstance(one, RunFinished)]
+    ended = [fact.run.id for fact in diff.withdrawn if isinstance(fact, RunFinished)]
     stored = fetch_by(connection, tables.runs.c.run_id, ended)
     runs = {key: row for key, row in stored.items() if reporter_of(row) == "openlineage"}
     removed = runs.keys() - {record.run.id for record in finished}
     for column in (tables.runs.c.run_id, tables.guard.c.run_id, tables.failures.c.failure_id):
         delete_in(connection, column, removed)
-    added = [one for one in revision.added if isinstance(one, AttemptReported)]
-    removed_runs = [figures_in(runs[key]) for key in removed]
-    return Retractions(attempts, runs.keys() - removed, removed_runs, _shrunk(attempts, added))
+    added = [fact for fact in diff.added if isinstance(fact, AttemptReported)]
+    removed_runs = [run_metrics_in(runs[key]) for key in removed]
+    return Retractions(attempts, runs.keys() - removed, removed_runs, _stale_nodes(attempts, added))
 
 
 def forget_pipelines(connection: Connection, keys: Iterable[str]) -> None:
-    """Delete those that were only ever known by a run which has turned out to be a node."""
+    """Delete pipelines whose only runs have turned out to be nodes."""
     if not keys:
         return
     has_runs = [
         exists().where(run.pipeline_key == _PIPELINE.pipeline_key)
         for run in (tables.runs.c, tables.active_runs.c, tables.archived_totals.c)
     ]
-    unused = tables.pipelines.delete().where(
-        _PIPELINE.presence.is_(None), ~_PIPELINE.in_config, *(~one for one in has_runs)
-    )
+    is_undeclared = _PIPELINE.presence.is_(None), ~_PIPELINE.in_config
+    unused = tables.pipelines.delete().where(*is_undeclared, *(~has_run for has_run in has_runs))
     for chunk in chunks(keys):
         connection.execute(unused.where(_PIPELINE.pipeline_key.in_(chunk)))
 
 
-def _shrunk(old: Sequence[AttemptReported], new: Sequence[AttemptReported]) -> set[tuple[PipelineId, str]]:
-    """Edges only ever widen, so a node's must be drawn again unless the new reports cover the old."""
+def _stale_nodes(old: Sequence[AttemptReported], new: Sequence[AttemptReported]) -> set[tuple[PipelineId, str]]:
+    """Return the nodes whose edges must be rebuilt, since saving only adds edges: those that lost part of a report."""
     successors = defaultdict(list)
     for report in new:
         successors[report.run.native_key, report.node_name].append(report)
@@ -87,7 +87,8 @@ def _shrunk(old: Sequence[AttemptReported], new: Sequence[AttemptReported]) -> s
             for other in successors[report.run.native_key, report.node_name]
         )
 
-    return {(one.run.pipeline, one.node_name) for one in old if one.detail.has_lineage and not is_covered(one)}
+    with_lineage = (report for report in old if report.detail.has_lineage)
+    return {(report.run.pipeline, report.node_name) for report in with_lineage if not is_covered(report)}
 
 
 def _links(report: AttemptReported) -> set[Any]:

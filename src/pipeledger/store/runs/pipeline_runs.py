@@ -21,10 +21,10 @@ from pipeledger.rules.slas.freshness import backfill_lag
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_columns, tags_in
 from pipeledger.store.projects import Project, ProjectId
-from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, whole
+from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, select_all
 from pipeledger.store.runs.attempt_reports import load_notes
 from pipeledger.store.runs.failures import UNREPORTED, failure_row, replace_failures
-from pipeledger.store.runs.queries import RunFigures, figures_in
+from pipeledger.store.runs.queries import RunMetrics, run_metrics_in
 
 _RUNS, _ACTIVE, _NODE = tables.runs, tables.active_runs, tables.nodes.c
 _SUMMARIES = select(
@@ -36,13 +36,13 @@ _SUMMARIES = select(
 
 @dataclass(frozen=True)
 class RunChange:
-    before: RunFigures | None
-    after: RunFigures
+    before: RunMetrics | None
+    after: RunMetrics
 
 
 def load_executions(connection: Connection, runs: Iterable[RunKey]) -> dict[str, Row]:
     """Return every finished execution of these native runs, by run id."""
-    rows = fetch_in(connection, whole(_RUNS), _RUNS.c.native_key, {run.native_key for run in runs})
+    rows = fetch_in(connection, select_all(_RUNS), _RUNS.c.native_key, {run.native_key for run in runs})
     return {row["run_id"]: row for row in rows}
 
 
@@ -58,7 +58,7 @@ def save_runs(
 ) -> list[RunChange]:
     """Write the finished runs, and the totals of those whose attempts changed.
 
-    The stored record of a `withdrawn` run gives way to any new one.
+    Any new record of a `withdrawn` run replaces the stored one.
     """
     records: dict[str, RunFinished] = {}
     for run in {*touched, *(record.run for record in finished)}:
@@ -72,10 +72,8 @@ def save_runs(
 
     @cache
     def declaration_of(pipeline: PipelineId, owner: str | None, layer: str | None) -> Declaration:
-        in_code = Declaration(owner=owner, layer=layer)
-        return projects[pipeline.scope].pipeline_rules.declaration(
-            pipeline.name, tags_in(pipelines[pipeline.key]["code_json"]), in_code
-        )
+        in_code, tags = Declaration(owner=owner, layer=layer), tags_in(pipelines[pipeline.key]["code_json"])
+        return projects[pipeline.scope].pipeline_rules.declaration(pipeline.name, tags, in_code)
 
     rows, failures = [], []
     for run_id, record in records.items():
@@ -105,7 +103,7 @@ def save_runs(
     had_failed = [run_id for run_id in records if stored.get(run_id, {}).get("status") == "FAILURE"]
     replace_failures(connection, had_failed, failures)
     return [
-        RunChange(figures_in(stored[row["run_id"]]) if row["run_id"] in stored else None, figures_in(row))
+        RunChange(run_metrics_in(stored[row["run_id"]]) if row["run_id"] in stored else None, run_metrics_in(row))
         for row in written
     ]
 
@@ -113,10 +111,10 @@ def save_runs(
 def save_active_runs(
     connection: Connection, started: Sequence[RunStarted], finished: Sequence[RunFinished], stored: Mapping[str, Row]
 ) -> None:
-    """A native run is active while its newest execution has started and has not ended."""
+    """Update meta_active_runs. A native run is active while its newest execution has started and not ended."""
     ended: dict[str, int] = {}
     executions = [(row["native_key"], row["execution"]) for row in stored.values()]
-    for native_key, execution in executions + [(one.run.native_key, one.run.execution) for one in finished]:
+    for native_key, execution in executions + [(end.run.native_key, end.run.execution) for end in finished]:
         ended[native_key] = max(execution, ended.get(native_key, -1))
     keys = {event.run.native_key for event in started} | {event.run.native_key for event in finished}
     before = fetch_by(connection, _ACTIVE.c.native_key, keys)
@@ -217,7 +215,7 @@ def _roll_up(connection: Connection, terminal_nodes: Mapping[str, tuple[str, ...
 
 def _first_errors(connection: Connection, rollups: Mapping[str, Rollup]) -> dict[str, Failure]:
     """Return, by run id, the error that each run's first failed attempt reported."""
-    runs = {one.first_failure.node_id: run_id for run_id, one in rollups.items() if one.first_failure}
+    runs = {rollup.first_failure.node_id: run_id for run_id, rollup in rollups.items() if rollup.first_failure}
     notes = load_notes(connection, runs)
     return {runs[node_id]: error for node_id, own in notes.items() if (error := best_failure(own.values()))}
 

@@ -14,12 +14,12 @@ from pipeledger.store.records import read_records, read_records_in, select_for
 from pipeledger.store.rows import Row, fetch, fetch_in
 
 _RUN, _ACTIVE, _HEALTH = tables.runs.c, tables.active_runs.c, tables.health.c
-_FIGURES = ("run_id", "pipeline_key", "run_end_at", "status", "rows_processed", "duration_ms", "estimated_cost_usd")
+_METRICS = ("run_id", "pipeline_key", "run_end_at", "status", "rows_processed", "duration_ms", "estimated_cost_usd")
 
 
 @dataclass(frozen=True)
-class RunFigures:
-    """What the derived tables count of a run."""
+class RunMetrics:
+    """The values of a run that the derived tables add up."""
 
     run_id: str
     pipeline_key: str
@@ -61,15 +61,15 @@ _LATEST = select_for(FinishedRun, tables.runs).join_from(
 )
 
 
-def figures_in(row: Row) -> RunFigures:
-    run_id, key, ended_at, status, *amounts = (row[name] for name in _FIGURES)
-    return RunFigures(run_id, key, ended_at.date(), status == "SUCCESS", *amounts)
+def run_metrics_in(row: Row) -> RunMetrics:
+    run_id, key, ended_at, status, *amounts = (row[name] for name in _METRICS)
+    return RunMetrics(run_id, key, ended_at.date(), status == "SUCCESS", *amounts)
 
 
-def load_figures(connection: Connection, condition: Any, keys: Iterable[str] | None = None) -> list[RunFigures]:
-    query = select(*(_RUN[name] for name in _FIGURES)).where(condition)
+def load_run_metrics(connection: Connection, condition: Any, keys: Iterable[str] | None = None) -> list[RunMetrics]:
+    query = select(*(_RUN[name] for name in _METRICS)).where(condition)
     rows = fetch(connection, query) if keys is None else fetch_in(connection, query, _RUN.pipeline_key, keys)
-    return list(map(figures_in, rows))
+    return list(map(run_metrics_in, rows))
 
 
 def latest_runs(connection: Connection, pipeline_keys: Iterable[str]) -> dict[str, FinishedRun]:

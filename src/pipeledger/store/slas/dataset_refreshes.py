@@ -16,7 +16,7 @@ _DATASETS = tables.datasets
 _KEY = _DATASETS.c.dataset_key
 
 
-def of_last_write(column: str) -> Any:
+def last_write_column(column: str) -> Any:
     """Return a subquery, for a query of datasets: a column of the write that last refreshed each."""
     write = tables.dataset_metrics.c
     return (

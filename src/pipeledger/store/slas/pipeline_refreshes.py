@@ -111,7 +111,7 @@ def _by_run() -> RefreshSource:
     def success_end(earlier: Any) -> Any:
         return case((and_(earlier.c.status == "SUCCESS", earlier.c.nodes_failed == 0), earlier.c.run_end_at))
 
-    is_rerun = _is_rerun(run.c.native_key, run.c.period_end, lambda one: success_end(one) < run.c.run_end_at)
+    is_rerun = _is_rerun(run.c.native_key, run.c.period_end, lambda first: success_end(first) < run.c.run_end_at)
     return RefreshSource(query, run.c.run_end_at, is_rerun)
 
 
@@ -123,11 +123,10 @@ def _by_node() -> RefreshSource:
     # Only the end of its run shows that every instance of a mapped node succeeded, or how late a backfill is.
     in_finished_run = and_(run.c.run_id.is_not(None), _is_recent_period(run))
     in_active_run = and_(active.c.run_type != "backfill", node.c.map_key.is_(None))
+    with_run = node.outerjoin(run, run.c.run_id == node.c.run_id).outerjoin(active, active.c.run_id == node.c.run_id)
     query = (
         select(node.c.run_end_at.label("at"))
-        .select_from(
-            node.outerjoin(run, run.c.run_id == node.c.run_id).outerjoin(active, active.c.run_id == node.c.run_id)
-        )
+        .select_from(with_run)
         .where(
             node.c.node_key == _PIPELINES.c.sla_node_key,
             node.c.status == "SUCCESS",
@@ -154,7 +153,7 @@ def _by_node() -> RefreshSource:
 
 
 def _is_rerun(native_key: Any, period_end: Any, had_succeeded: Callable[[Any], Any]) -> Any:
-    """The same native run, or another of the same period, had already done the work."""
+    """Return the SQL for a rerun: the same native run, or another of the same period, had already succeeded."""
     first = tables.runs.alias("first_run")
     same_run = [first.c.native_key == native_key]
     same_period = [first.c.pipeline_key == _PIPELINES.c.pipeline_key, first.c.period_end == period_end]
@@ -180,12 +179,12 @@ def _has_failed_instance(node: Any) -> Any:
 
 
 def _is_recent_period(run: Any) -> Any:
-    """A backfill whose period ended more than one SLA before it finished refreshes nothing."""
+    """Exclude a backfill whose period ended more than one SLA window before it finished: it refreshes nothing."""
     return run.c.backfill_lag_seconds <= func.coalesce(_PIPELINES.c.sla_window_seconds, 0)
 
 
 def _is_of_newest_period(period_end: Any, ended_at: Any) -> Any:
-    """A run is of an older period if a success that ended before it has a later one."""
+    """Exclude a run of an older period: one for which an earlier success has a later period."""
     earlier = tables.runs.alias("earlier")
     # The CASE hides status and end from the planner, which leaves it the period index: no rows to read for
     # the usual run, where the other indexes would have it read the whole history.

@@ -35,7 +35,7 @@ def save_last_probes(connection: Connection, last_probes: dict[str, LastProbe]) 
 
 
 def save_reading(connection: Connection, key: str, value: datetime, read_at: datetime) -> None:
-    """Make this the anchor's newest value. One that goes back withdraws the later ones."""
+    """Store the anchor's newest value. If it went back in time, the later values are deleted."""
     reading = _READINGS.c
     connection.execute(_READINGS.delete().where(reading.anchor_key == key, reading.newest_value >= value))
     row = {"anchor_key": key, "newest_value": value, "newest_until": read_at}

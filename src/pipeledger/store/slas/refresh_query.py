@@ -1,4 +1,4 @@
-"""The two ways to read a subject's refreshes: the newest, or all in a stretch of time."""
+"""Builds the two queries on a subject's refreshes: the newest, and all in a time range."""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -17,13 +17,13 @@ from pipeledger.store.slas.probe_readings import anchor_key, last_readings, read
 from pipeledger.store.slas.subjects import DATASET, PIPELINE, Subject
 from pipeledger.store.slas.watermarks import WatermarkId, watermark_moves, watermark_times
 
-# Whether a refresh counts can hang on whether the deadline before it was met, and so on back.
+# Whether a refresh counts can depend on whether the deadline before it was met, and so on back.
 # Two deadlines nearly always settle it. Before the sixtieth, all are taken as met.
 DEADLINES_BACK = (2, 60)
 
 
 @dataclass(frozen=True)
-class Timeline:
+class RefreshTimeline:
     """As much of a subject's past as its due time depends on."""
 
     refreshes: tuple[Refresh, ...]
@@ -37,7 +37,7 @@ class Timeline:
 def last_refreshes(
     connection: Connection, subjects: Mapping[str, Subject], until: datetime | None = None
 ) -> dict[str, Refresh]:
-    """Leave out the subjects that have had none."""
+    """Return each subject's last refresh, omitting those that have had none."""
     probes, watermarks = _probes(subjects), watermarks_of(subjects)
     readings = last_readings(connection, probes.values(), until) if probes else {}
     found = {key: readings[probe] for key, probe in probes.items() if probe in readings}
@@ -79,16 +79,16 @@ def refreshes_since(
 
 def watermarks_of(subjects: Mapping[str, Subject]) -> dict[str, WatermarkId]:
     return {
-        key: WatermarkId(one.project or subject.project, one.process or subject.name, one.name)
+        key: WatermarkId(watermark.project or subject.project, watermark.process or subject.name, watermark.name)
         for key, subject in subjects.items()
-        if (sla := subject.sla) and (one := sla.watermark)
+        if (sla := subject.sla) and (watermark := sla.watermark)
     }
 
 
 def load_timelines(
     connection: Connection, subjects: Mapping[str, Subject], until: datetime | None = None
-) -> dict[str, Timeline]:
-    """Return the timeline of each subject that has an SLA, as it stood at `until` if that is given."""
+) -> dict[str, RefreshTimeline]:
+    """Return the timeline of each subject that has an SLA, as of `until` if that is given."""
     slas = {key: sla for key, subject in subjects.items() if (sla := subject.sla)}
     last = last_refreshes(connection, {key: subjects[key] for key in slas}, until)
     timelines = {key: _timeline(subjects[key], [last[key]] if key in last else []) for key in slas}
@@ -102,24 +102,24 @@ def load_timelines(
         for since, group in by_start.items():
             earlier = last_refreshes(connection, group, since)
             for key, recent in refreshes_since(connection, group, since, until).items():
-                # The last refresh may rest on a run that cleanup deleted, or on a renamed pipeline's.
+                # The last refresh may come from a run that cleanup deleted, or from a renamed pipeline.
                 recent += [] if recent and recent[-1].at == last[key].at else [last[key]]
                 if key not in earlier:
                     timelines[key] = _timeline(subjects[key], recent)
                     continue
-                timelines[key] = Timeline((earlier[key], *recent), earlier[key].at)
+                timelines[key] = RefreshTimeline((earlier[key], *recent), earlier[key].at)
                 if not _is_settled(slas[key], timelines[key]):
                     unsettled.append(key)
     return timelines
 
 
-def _timeline(subject: Subject, refreshes: list[Refresh]) -> Timeline:
+def _timeline(subject: Subject, refreshes: list[Refresh]) -> RefreshTimeline:
     assert subject.sla_seen_at is not None
-    return Timeline(tuple(refreshes), subject.sla_seen_at)
+    return RefreshTimeline(tuple(refreshes), subject.sla_seen_at)
 
 
-def _is_settled(sla: Sla, timeline: Timeline) -> bool:
-    """Tell whether it makes no difference if the deadline before the timeline was missed."""
+def _is_settled(sla: Sla, timeline: RefreshTimeline) -> bool:
+    """Return whether the due time is the same whether or not the deadline before the timeline was missed."""
     missed = next(deadlines_before(sla, timeline.counts_from))
     return due_at(sla, timeline.refreshes, missed) == due_at(sla, timeline.refreshes, timeline.counts_from)
 
@@ -148,7 +148,7 @@ def _moves(
 
 def _reported(subjects: Mapping[str, Subject]) -> Iterator[tuple[Any, list[str]]]:
     """Yield the keys of the subjects that runs refresh, with the module that reads their type's history."""
-    by_runs = [one for one in subjects.values() if (sla := one.sla) is None or sla.anchor == RUN_COMPLETION]
+    by_runs = [subject for subject in subjects.values() if (sla := subject.sla) is None or sla.anchor == RUN_COMPLETION]
     for subject_type, source in ((PIPELINE, pipeline_refreshes), (DATASET, dataset_refreshes)):
         if keys := [subject.key for subject in by_runs if subject.type == subject_type]:
             yield source, keys

@@ -1,4 +1,4 @@
-"""Pipelines and datasets as one kind of thing: what an SLA and an incident are about."""
+"""Subjects: the pipelines and datasets that SLAs and incidents are about."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -55,12 +55,12 @@ class SubjectTables:
 
 PIPELINES = SubjectTables(PIPELINE, tables.pipelines, tables.sla_status)
 DATASETS = SubjectTables(DATASET, tables.datasets, tables.dataset_freshness)
-BOTH = (PIPELINES, DATASETS)
+SUBJECT_TABLES = (PIPELINES, DATASETS)
 
 
 def load_subjects(connection: Connection, keys: Collection[str]) -> dict[str, Subject]:
     found: dict[str, Subject] = {}
-    for kind in BOTH:
+    for kind in SUBJECT_TABLES:
         rest = [key for key in keys if key not in found]
         for row in fetch_in(connection, _query(kind), kind.declared.c[kind.key], rest):
             found[row[kind.key]] = _subject_in(kind.type, row)
@@ -70,7 +70,7 @@ def load_subjects(connection: Connection, keys: Collection[str]) -> dict[str, Su
 def subjects_with_sla(connection: Connection) -> dict[str, Subject]:
     return {
         row[kind.key]: _subject_in(kind.type, row)
-        for kind in BOTH
+        for kind in SUBJECT_TABLES
         for row in fetch(connection, _query(kind).where(kind.declared.c.sla_json.is_not(None)))
     }
 

@@ -15,14 +15,14 @@ from pipeledger.rules.slas.compliance import Lateness
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.records import read_records, read_records_in, select_for
-from pipeledger.store.rows import Row, fetch_in, insert, narrowed, save, update
+from pipeledger.store.rows import Row, fetch_in, insert, save, update, where_in
 from pipeledger.store.slas.subjects import Subject
 
 _TABLE = tables.sla_terms
 _TERM = _TABLE.c
 _DAY = bindparam("day", type_=Date)
 _HAS_ENDED_SINCE = and_(_TERM.tally_from.is_(None), _TERM.valid_to >= bindparam("midnight"))
-_TALLY_AGAIN = narrowed(
+_TALLY_AGAIN = where_in(
     _TABLE.update().where(or_(_TERM.tally_from > _DAY, _HAS_ENDED_SINCE)).values(tally_from=_DAY), _TERM.subject_key
 )
 
@@ -58,11 +58,12 @@ def terms_to_tally(connection: Connection, today: date, limit: int) -> list[SlaT
 
 def terms_since(connection: Connection, keys: Iterable[str], since: datetime) -> list[SlaTerm]:
     query = _TERMS.where(or_(_TERM.valid_to.is_(None), _TERM.valid_to >= since, _TERM.tally_from.is_not(None)))
-    return sorted(read_records_in(connection, SlaTerm, query, _TERM.subject_key, keys), key=lambda one: one.valid_from)
+    terms = read_records_in(connection, SlaTerm, query, _TERM.subject_key, keys)
+    return sorted(terms, key=lambda term: term.valid_from)
 
 
-def follow_terms(connection: Connection, subjects: Mapping[str, Subject | None], now: datetime) -> None:
-    """End the terms that these subjects no longer have, and begin their new ones."""
+def update_terms(connection: Connection, subjects: Mapping[str, Subject | None], now: datetime) -> None:
+    """End the terms whose SLA or owner has changed, and begin the new ones."""
     terms = read_records_in(connection, SlaTerm, _TERMS.where(_TERM.valid_to.is_(None)), _TERM.subject_key, subjects)
     current, ended, begun = {term.subject_key: term for term in terms}, [], []
     for key, subject in subjects.items():
@@ -93,7 +94,7 @@ def save_history(
 
 
 def invalidate_history(connection: Connection, keys: Iterable[str], day: date) -> None:
-    """Have these subjects' history worked out again from this day on."""
+    """Mark these subjects' history for recomputation from this day on."""
     for chunk in chunks(keys):
         connection.execute(_TALLY_AGAIN, {"wanted": chunk, "day": day, "midnight": start_of(day)})
 

@@ -14,7 +14,7 @@ from pipeledger.model.durations import parse_duration
 from pipeledger.rules.slas.freshness import BREACHED, UNKNOWN, Verdict
 from pipeledger.store.records import count_rows, read_records, read_records_in, select_for
 from pipeledger.store.rows import Row, delete_in, insert, update
-from pipeledger.store.slas.subjects import BOTH, DATASET, Subject, SubjectTables
+from pipeledger.store.slas.subjects import DATASET, SUBJECT_TABLES, Subject, SubjectTables
 from pipeledger.store.views.dialects import as_float
 
 
@@ -25,7 +25,7 @@ class Evaluation:
     subject: Subject
     refreshed_at: datetime | None
     verdict: Verdict
-    #: Why the verdict is UNKNOWN. None while an answer is still on its way.
+    #: Why the verdict is UNKNOWN. None while a probe's result is still pending.
     problem: str | None = None
 
     def hours_overdue(self, now: datetime) -> float | None:
@@ -48,15 +48,15 @@ class StoredVerdict:
 
 def load_verdicts(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, StoredVerdict]:
     found = []
-    for kind in BOTH:
-        keys = [key for key, one in subjects.items() if one.type == kind.type]
+    for kind in SUBJECT_TABLES:
+        keys = [key for key, subject in subjects.items() if subject.type == kind.type]
         found += read_records_in(connection, StoredVerdict, select_verdicts(kind), kind.status.c[kind.key], keys)
-    return {one.key: one for one in found}
+    return {verdict.key: verdict for verdict in found}
 
 
 def verdicts_where(connection: Connection, states: Collection[str]) -> dict[str, StoredVerdict]:
-    queries = (select_verdicts(kind).where(kind.status.c.state.in_(states)) for kind in BOTH)
-    return {one.key: one for query in queries for one in read_records(connection, StoredVerdict, query)}
+    queries = (select_verdicts(kind).where(kind.status.c.state.in_(states)) for kind in SUBJECT_TABLES)
+    return {verdict.key: verdict for query in queries for verdict in read_records(connection, StoredVerdict, query)}
 
 
 @cache
@@ -65,14 +65,15 @@ def select_verdicts(kind: SubjectTables) -> Any:
 
 
 def count_slas(connection: Connection) -> int:
-    return sum(count_rows(connection, kind.status) for kind in BOTH)
+    return sum(count_rows(connection, kind.status) for kind in SUBJECT_TABLES)
 
 
 def save_verdicts(
     connection: Connection, evaluations: Mapping[str, Evaluation], stored: Mapping[str, StoredVerdict], now: datetime
 ) -> None:
-    for kind in BOTH:
-        rows = {key: status_row(one, now) for key, one in evaluations.items() if one.subject.type == kind.type}
+    for kind in SUBJECT_TABLES:
+        own = {key: evaluation for key, evaluation in evaluations.items() if evaluation.subject.type == kind.type}
+        rows = {key: status_row(evaluation, now) for key, evaluation in own.items()}
         for key, row in rows.items():
             is_same_wait = key in stored and stored[key].due_at == row["due_at"]
             row["next_forecast_at"] = stored[key].next_forecast_at if is_same_wait else None
@@ -82,22 +83,25 @@ def save_verdicts(
 
 def save_forecasts(connection: Connection, verdicts: Collection[StoredVerdict]) -> None:
     """Store the state and the time of the next forecast."""
-    for kind in BOTH:
-        own = (one for one in verdicts if one.subject_type == kind.type)
-        rows = [{kind.key: one.key, "state": one.state, "next_forecast_at": one.next_forecast_at} for one in own]
+    for kind in SUBJECT_TABLES:
+        rows = [
+            {kind.key: verdict.key, "state": verdict.state, "next_forecast_at": verdict.next_forecast_at}
+            for verdict in verdicts
+            if verdict.subject_type == kind.type
+        ]
         update(connection, kind.status, rows)
 
 
 def delete_verdicts(connection: Connection, keys: Collection[str]) -> None:
-    for kind in BOTH:
+    for kind in SUBJECT_TABLES:
         delete_in(connection, kind.status.c[kind.key], keys)
 
 
 def age_verdicts(connection: Connection, now: datetime) -> tuple[set[str], set[str]]:
     """Bring every row's ages up to now. Return the keys whose state may have changed, and those whose SLA has."""
     second = literal(_unix_second(now), BigInteger)
-    doubtful, redeclared = set(), set()
-    for kind in BOTH:
+    to_judge, redeclared = set(), set()
+    for kind in SUBJECT_TABLES:
         status, declared = kind.status.c, kind.declared.c
         is_late = status.due_second < second
         connection.execute(kind.status.update().values(_aged(status, second, now)))
@@ -106,12 +110,12 @@ def age_verdicts(connection: Connection, now: datetime) -> tuple[set[str], set[s
             and_(~is_late, status.state == BREACHED),
             status.freshness_anchor != RUN_COMPLETION,
         )
-        doubtful |= set(connection.execute(select(status[kind.key]).where(may_change)).scalars())
-        # Only a derived update that failed, or an edit by hand, leaves the two apart.
+        to_judge |= set(connection.execute(select(status[kind.key]).where(may_change)).scalars())
+        # The two differ only after a failed derived update, or an edit by hand.
         both = kind.declared.outerjoin(kind.status, status[kind.key] == declared[kind.key])
         differs = func.coalesce(declared.sla_json, "") != func.coalesce(status.sla_json, "")
         redeclared |= set(connection.execute(select(declared[kind.key]).select_from(both).where(differs)).scalars())
-    return doubtful, redeclared
+    return to_judge, redeclared
 
 
 def status_row(evaluation: Evaluation, now: datetime) -> Row:

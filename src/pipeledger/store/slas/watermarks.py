@@ -19,7 +19,7 @@ _PARAMETER, _LOG = etl_parameters.c, etl_logs.c
 class WatermarkId:
     project_code: str
     process_load: str
-    #: None stands for the process's oldest DELTA_DATE, or with none of those, its stalest DELTA_ID.
+    #: None means the process's oldest DELTA_DATE, or with none of those, its stalest DELTA_ID.
     name: str | None = None
 
 
@@ -32,7 +32,7 @@ def parameter_key(process: str, name: str) -> str:
 
 
 def fresh_as_of(value: object, set_at: datetime) -> datetime:
-    """A time speaks for itself, though never for the future. An id is as fresh as its last move."""
+    """Return a watermark's freshness: a timestamp's value, capped at when it was set, or else when it was set."""
     return max(min(value, set_at), EPOCH) if isinstance(value, datetime) else set_at
 
 
@@ -72,13 +72,13 @@ def watermark_moves(
         for row in fetch_in(connection, query, column, keys):
             logged[row["ParameterKey"]].append(row)
     return {
-        watermark: _together({row["ParameterKey"]: logged[row["ParameterKey"]] for row in rows})
+        watermark: _merge_moves({row["ParameterKey"]: logged[row["ParameterKey"]] for row in rows})
         for watermark, rows in parameters.items()
     }
 
 
 def _parameters(connection: Connection, watermarks: Iterable[WatermarkId]) -> dict[WatermarkId, list[Row]]:
-    keys = {one: process_key(one.project_code, one.process_load) for one in watermarks}
+    keys = {watermark: process_key(watermark.project_code, watermark.process_load) for watermark in watermarks}
     query = select(etl_parameters).where(_PARAMETER.ParameterType.in_(["DELTA_DATE", "DELTA_ID"]))
     by_process: dict[str, list[Row]] = {}
     for row in fetch_in(connection, query, _PARAMETER.ProcessKey, set(keys.values())):
@@ -102,8 +102,8 @@ def _oldest(times: list[datetime | None]) -> datetime | None:
     return min(filter(None, times)) if all(times) else None
 
 
-def _together(logged: dict[str, list[Row]]) -> list[tuple[datetime, datetime]]:
-    """Follow the oldest of several watermarks through their moves."""
+def _merge_moves(logged: dict[str, list[Row]]) -> list[tuple[datetime, datetime]]:
+    """Merge the moves of several watermarks into the moves of whichever is oldest."""
     fresh: dict[str, datetime | None] = dict.fromkeys(logged)
     moves: list[tuple[datetime, datetime]] = []
     for row in sorted((row for rows in logged.values() for row in rows), key=lambda row: row["LogTimeUTC"]):

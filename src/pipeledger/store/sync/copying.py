@@ -45,7 +45,7 @@ class Target(Protocol):
     def visit(
         self, table: Table, names: Sequence[str], days: Collection[date], take: Callable[[list[Row]], None]
     ) -> None:
-        """Hand these columns of these days' rows to `take`, a batch at a time."""
+        """Pass these columns of these days' rows to `take`, a batch at a time."""
 
     def write_days(self, table: Table, days: Sequence[date], rows: Iterable[Row]) -> int:
         """Store all the source's rows of these days. Return how many were written."""
@@ -88,7 +88,7 @@ def sync(
     replace: bool = False,
     advance: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Copied]:
-    """Return what changed in the target. Without `replace`, one with a history of its own is refused."""
+    """Copy the source, and return what changed. Without `replace`, a target with its own history is refused."""
     source.open()
     if source.revision() != REVISIONS[-1]:
         raise ConfigError(f"{source.label} has the tables of a newer pipeledger. Sync with that version.")
@@ -112,7 +112,7 @@ def sync(
             advance(done, total)
 
         copied = [_copy(connection, target, plan, count) for plan in plans if plan.stale]
-        return [one for one in copied if one.written or one.deleted]
+        return [result for result in copied if result.written or result.deleted]
 
     return source.read(copy_all, deadline=None)
 
@@ -160,7 +160,7 @@ def _absent(connection: Connection, table: Table, rows: list[Row]) -> list[Row]:
 
 
 def _refuse_own_history(connection: Connection, target: Target, plans: Sequence[_Plan], *, is_first: bool) -> None:
-    """Stop before a mistaken target, or a copy that has since gone live, loses what only it has."""
+    """Raise if the sync would delete rows that only the target has: a wrong target, or a copy that went live."""
     horizons = fetch(connection, select(tables.horizons).where(tables.horizons.c.retained == "runs"))
     kept_from = {row["project_key"]: row["kept_from"] for row in horizons}
 

@@ -64,12 +64,12 @@ class DatabaseTarget:
 def _upsert(table: Table, rows: Sequence[Row], connection: Connection) -> int:
     # A unique value may have passed to one of these rows from another, which is then copied in its turn.
     for columns in (list(index.columns) for index in table.indexes if index.unique):
-        owners = {tuple(row[one.name] for one in columns): key_of(table, row) for row in rows}
+        owners = {tuple(row[column.name] for column in columns): key_of(table, row) for row in rows}
         holders = fetch_in(connection, select(table), columns[0], {values[0] for values in owners})
         displaced = [
             row
             for row in holders
-            if owners.get(tuple(row[one.name] for one in columns), key_of(table, row)) != key_of(table, row)
+            if owners.get(tuple(row[column.name] for column in columns), key_of(table, row)) != key_of(table, row)
         ]
         delete_same(connection, table, displaced)
     return len(save(connection, table, rows, fetch_same(connection, table, list(table.columns), rows)))

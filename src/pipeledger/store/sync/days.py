@@ -19,7 +19,7 @@ from pipeledger.common.batching import chunks
 from pipeledger.store import tables
 from pipeledger.store.rows import Row
 from pipeledger.store.types import Timestamp
-from pipeledger.store.views.dialects import spelled
+from pipeledger.store.views.dialects import sql_function
 
 #: The one day of a table that has no time.
 UNDATED = date(1970, 1, 1)
@@ -27,14 +27,14 @@ BATCH = 900
 # These belong to one store: its locks, events that it has yet to apply, and what was copied into it.
 _NOT_COPIED = ("meta_locks", "meta_inbox", tables.synced_days.name)
 
-#: For each engine: how a value is written, what parts two values, and the number made of them all.
+#: For each engine: the SQL for one value, the separator between values, and the hash of them all.
 _ROW_HASH = {
     "sqlite": ("quote({})", " || ',' || ", "pipeledger_hash(CAST({} AS BLOB))"),
     "postgresql": ("{}", ", ", "hashtextextended(CAST(ROW({}) AS TEXT), 0)"),
     "mysql": ("{}", ", ", "CAST(CONV(LEFT(SHA2(JSON_ARRAY({}), 256), 15), 16, 10) AS SIGNED)"),
     "mssql": ("{}", ", ", "CAST(SUBSTRING(HASHBYTES('SHA2_256', (SELECT {} FOR JSON PATH)), 1, 4) AS BIGINT)"),
 }
-_utc_date = spelled(
+_utc_date = sql_function(
     "utc_date",
     Date(),
     default="CAST({0} AS DATE)",
@@ -51,7 +51,7 @@ class _RowHash(FunctionElement):  # type: ignore[type-arg]
 @compiles(_RowHash)
 def _render_hash(element: _RowHash, compiler: Any, **options: Any) -> str:
     value, separator, whole = _ROW_HASH[compiler.dialect.name]
-    return whole.format(separator.join(value.format(compiler.process(one, **options)) for one in element.clauses))
+    return whole.format(separator.join(value.format(compiler.process(clause, **options)) for clause in element.clauses))
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ def copied_tables() -> list[Table]:
 
 
 def dating_column(table: Table) -> "Column[Any] | None":
-    """Prefer when a thing happened to when it was stored, which is one day for a whole import."""
-    times = [one for one in table.columns if isinstance(one.type, Timestamp | Date) and not one.nullable]
+    """Return the column that dates a row. Event time beats `created_at`, which is one day for a whole import."""
+    times = [column for column in table.columns if isinstance(column.type, Timestamp | Date) and not column.nullable]
     return min(times, key=lambda column: column.name == "created_at", default=None)
 
 
@@ -101,7 +101,7 @@ def _group_by_day(connection: Connection, table: Table, *summed: Any) -> list[An
     day = day_of(table)
     dated = [] if day is None else [day.label("sync_day")]
     rows = select(next(iter(table.primary_key)), *dated, *summed).subquery()
-    query = select(func.count(), *(func.sum(rows.c[one.name]) for one in summed)).select_from(rows)
+    query = select(func.count(), *(func.sum(rows.c[column.name]) for column in summed)).select_from(rows)
     if day is None:
         return [(UNDATED, *found) for found in connection.execute(query) if found[0]]
     grouped = query.add_columns(rows.c.sync_day).group_by(rows.c.sync_day)

@@ -43,4 +43,4 @@ def delete_same(connection: Connection, table: Table, rows: Sequence[Row]) -> No
     if rows:
         key = list(table.primary_key)
         statement = table.delete().where(*(column == bindparam(f"key_{column.name}") for column in key))
-        connection.execute(statement, [{f"key_{one.name}": row[one.name] for one in key} for row in rows])
+        connection.execute(statement, [{f"key_{column.name}": row[column.name] for column in key} for row in rows])

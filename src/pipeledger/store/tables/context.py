@@ -1,4 +1,4 @@
-"""What pipelines mean to the business."""
+"""The business context of pipelines: criticality, owner and process."""
 
 from sqlalchemy import Column, String, Table, Text
 
@@ -14,7 +14,7 @@ pipeline_context = Table(
     Column("pipeline_name", String(300), primary_key=True),
     *optional(Word, "business_criticality"),
     *optional(Text, "business_owner", "business_process", "notes"),
-    # These three are NULL in a row that was typed in. The digest shows up a later edit by hand.
+    # These three are NULL in a row that was inserted by hand. The digest reveals a later edit by hand.
     *optional(Id, "pipeline_key"),
     *optional(Word, "origin"),
     *optional(Id, "written_digest"),

@@ -1,4 +1,4 @@
-"""What the readers of an orchestrator's own history remember between ticks."""
+"""The cursors and run names that readers of an orchestrator's history keep between ticks."""
 
 from sqlalchemy import Table, Text
 

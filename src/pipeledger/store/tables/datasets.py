@@ -1,4 +1,4 @@
-"""Datasets: their names, and what is declared of them."""
+"""Datasets, their names and their declarations."""
 
 from sqlalchemy import Boolean, Index, Table, Text
 
@@ -6,7 +6,7 @@ from pipeledger.store.tables.columns import key, metadata, optional, required
 from pipeledger.store.tables.declarations import declaration_columns
 from pipeledger.store.types import Id, Timestamp, Word
 
-#: The key is that of the name that is shown.
+#: The key is that of the display name.
 datasets = Table(
     "meta_datasets",
     metadata,
@@ -50,7 +50,7 @@ dataset_aliases = Table(
     Index("ix_meta_aliases_declaration", "declaration_id"),
 )
 
-#: What each location's code last said of a name.
+#: Each code location's latest declaration of a name.
 dataset_declarations = Table(
     "meta_dataset_declarations",
     metadata,

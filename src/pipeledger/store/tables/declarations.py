@@ -16,7 +16,7 @@ def declaration_columns() -> "list[Column[Any]]":
         *optional(Text, "freshness_sla", "due_by", "calendar", "sla_node", "upstream_json"),
         # The whole SLA, with its calendar. NULL means that there is none.
         *optional(Text, "sla_json", "sla_problem"),
-        # The maximum age; and that or else the usual time between deadlines.
+        # `sla_seconds` is the maximum age. The window is that, or else the usual time between deadlines.
         *optional(BigInteger, "sla_seconds", "sla_window_seconds"),
         *optional(Timestamp, "sla_seen_at"),
     ]
@@ -34,7 +34,7 @@ pipelines = Table(
     *optional(Timestamp, "inherited_refresh_at"),
     *optional(Id, "sla_node_key"),
     *required(Boolean, "in_config"),
-    # What the orchestrator's code last said.
+    # The latest declaration in the orchestrator's code.
     *optional(Word, "orchestrator", "presence"),
     *optional(Text, "source", "code_json"),
     *optional(Timestamp, "declared_at"),

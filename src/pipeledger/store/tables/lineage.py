@@ -42,7 +42,7 @@ schemas = Table("meta_dataset_schemas", metadata, key("schema_id"), *required(Te
 
 
 def _seen_by_node() -> "list[Column[Any]]":
-    """The pipeline and the node are NULL on an edge that no run reported."""
+    """Return the columns for who reported an edge, and when. Pipeline and node are NULL if no run reported it."""
     return [
         *optional(Id, "pipeline_key"),
         *optional(Text, "project"),

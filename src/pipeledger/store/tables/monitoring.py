@@ -21,7 +21,7 @@ def _verdict_columns() -> "list[Column[Any]]":
         *required(Word, "state"),
         *optional(Timestamp, "due_at"),
         *optional(Text, "sla_node", "due_by", "calendar", "sla_label"),
-        # The SLA that was judged, to notice when the declaration has moved on.
+        # The SLA that was judged, to detect a change to the declaration.
         *optional(Text, "sla_json"),
         # The two times as Unix seconds, so that one portable UPDATE ages every row.
         *optional(BigInteger, "refreshed_second", "due_second"),
@@ -43,7 +43,7 @@ dataset_freshness = Table(
     *_verdict_columns(),
 )
 
-#: Each stretch of time in which a subject had one SLA and one owner.
+#: Each period in which a subject had one SLA and one owner.
 sla_terms = Table(
     "meta_sla_terms",
     metadata,
@@ -119,7 +119,7 @@ alerts = Table(
     *required(Id, "group_id", "cause_key"),
     *required(Text, "cause_subject"),
     *optional(Timestamp, "cause_ended_at"),
-    # Set while the subject flaps: how long it must stay well before its recovery is told.
+    # Set while the subject flaps: how long it must stay healthy before its recovery is sent.
     *optional(Integer, "settle_seconds"),
     Index("ix_meta_alerts_open_key", "open_key", unique=True),
     Index("ix_meta_alerts_resolved", "resolved_at"),
@@ -161,7 +161,7 @@ mutes = Table(
     metadata,
     key("mute_id"),
     *required(Text, "pattern"),
-    # NULL stands for every one.
+    # NULL matches any.
     *optional(Text, "project", "environment", "reason"),
     *required(Timestamp, "starts_at", "ends_at", "created_at"),
     *required(Boolean, "is_excused"),

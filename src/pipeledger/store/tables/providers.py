@@ -1,4 +1,4 @@
-"""The records that wait for providers, how each provider is doing, and the links that they return."""
+"""The providers' outbox, each provider's status, and the links that they return."""
 
 from sqlalchemy import BigInteger, Boolean, Index, Table, Text
 

@@ -1,4 +1,4 @@
-"""What a copy remembers of its source."""
+"""The sync state that a target keeps of its source."""
 
 from sqlalchemy import Date, String, Table, Text
 

@@ -14,7 +14,7 @@ from pipeledger.store.tables.control import (
     etl_tasks,
     unquoted,
 )
-from pipeledger.store.views.dialects import hours_between, rounded_down, spelled
+from pipeledger.store.views.dialects import hours_between, rounded_down, sql_function
 
 STEP, TASK, PARAMETER = etl_steps.c, etl_tasks.c, etl_parameters.c
 PROCESS, PROJECT, ORGANISATION = etl_processes.c, etl_projects.c, etl_organisations.c
@@ -30,7 +30,7 @@ IS_ACTIVE = and_(*(part.IsActive == true() for part in (TASK, SEQUENCE, PROCESS,
 IS_WANTED = and_(IS_ACTIVE, STEP.ForceSkip == false())
 IS_PENDING = and_(STEP.Status.in_(QUEUED), IS_WANTED)
 
-_iso_time = spelled(
+_iso_time = sql_function(
     "iso_time",
     Text(),
     default="""to_char({0} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')""",
@@ -41,7 +41,7 @@ _iso_time = spelled(
     spark="replace(date_format(to_utc_timestamp({0}, current_timezone()), 'yyyy-MM-dd HH:mm:ss.SSSSSS'), "
     "' ', 'T') || 'Z'",
 )
-_digits = spelled(
+_digits = sql_function(
     "digits", Text(), default="CAST({0} AS VARCHAR(20))", mysql="CAST({0} AS CHAR)", spark="CAST({0} AS STRING)"
 )
 
@@ -82,7 +82,7 @@ def mandatory_blockers() -> Any:
 def run_summary(*conditions: Any) -> Any:
     failed = STEP.Status == "FAIL"
     group = (STEP.ProcessingDate, STEP.ProjectCode, STEP.ProcessLoad, STEP.ExecutionID, STEP.Attempts)
-    figures = _named(
+    columns = _named(
         TotalTasks=func.count(),
         Done=count_of(STEP.Status == "DONE"),
         Failed=count_of(failed),
@@ -91,11 +91,11 @@ def run_summary(*conditions: Any) -> Any:
         TotalDurationSeconds=func.sum(STEP.DurationSeconds),
         OverallStatus=_overall(and_(failed, STEP.TaskMandatory == true()), IS_PENDING),
     )
-    return select(*group, *figures).select_from(STEPS).where(*conditions).group_by(STEP.ExecutionKey, *group)
+    return select(*group, *columns).select_from(STEPS).where(*conditions).group_by(STEP.ExecutionKey, *group)
 
 
 def process_status(*conditions: Any) -> Any:
-    """Count each task of a date once, by its last attempt."""
+    """Select each process's status by date, counting each task once, by its last attempt."""
     day = (STEP.ProcessKey, STEP.ProcessingDate)
     is_superseded = flag(STEP.IsSuperseded == true())
     ranked = select(
@@ -112,12 +112,12 @@ def process_status(*conditions: Any) -> Any:
     )
     steps = ranked.select_from(STEPS).where(*conditions).subquery("steps")
     step = steps.c
-    stands = and_(step.place == 1, step.is_superseded == 0)
+    is_latest = and_(step.place == 1, step.is_superseded == 0)
     # A retry leaves out a task that was switched off, and with it goes its failure.
-    failed = and_(stands, step.Status == "FAIL", or_(step.is_active == 1, step.Attempts == step.last_attempt))
-    pending = and_(stands, step.is_pending == 1)
+    failed = and_(is_latest, step.Status == "FAIL", or_(step.is_active == 1, step.Attempts == step.last_attempt))
+    pending = and_(is_latest, step.is_pending == 1)
     group = (step.ProcessingDate, step.ProjectCode, step.ProcessLoad, PROCESS.ProcessName, PROCESS.ProcessOwner)
-    figures = _named(
+    columns = _named(
         LatestAttempt=func.max(step.Attempts),
         Done=count_of(and_(step.place == 1, or_(step.Status == "DONE", step.is_superseded == 1))),
         Failed=count_of(failed),
@@ -126,7 +126,7 @@ def process_status(*conditions: Any) -> Any:
         OverallStatus=_overall(and_(failed, step.TaskMandatory == true()), pending),
     )
     source = steps.outerjoin(etl_processes, PROCESS.ProcessKey == step.ProcessKey)
-    return select(*group, *figures).select_from(source).group_by(step.ProcessKey, *group)
+    return select(*group, *columns).select_from(source).group_by(step.ProcessKey, *group)
 
 
 def watermarks() -> Any:
@@ -138,7 +138,7 @@ def watermarks() -> Any:
     values = (PARAMETER.ValueDateTime, PARAMETER.ValueINT, PARAMETER.ValueBIT)
     is_empty = and_(*(value.is_(None) for value in values))
     is_delta = PARAMETER.ParameterType.in_(["DELTA_DATE", "DELTA_ID"])
-    figures = _named(
+    columns = _named(
         ActiveValue=case(
             (PARAMETER.ValueDateTime.is_not(None), _iso_time(PARAMETER.ValueDateTime)),
             (PARAMETER.ValueINT.is_not(None), _digits(PARAMETER.ValueINT)),
@@ -154,11 +154,11 @@ def watermarks() -> Any:
         LinkedTaskName=linked.c.task_name,
     )
     source = etl_parameters.outerjoin(linked, linked.c.ParameterKey == PARAMETER.ParameterKey)
-    return select(*_PARAMETER_COLUMNS, *figures).select_from(source)
+    return select(*_PARAMETER_COLUMNS, *columns).select_from(source)
 
 
 def _newest_of_each_task(condition: Any, shown: Any = None) -> Any:
-    """One row for a task and its period, however often it was tried, until an attempt mends it."""
+    """Select one row for each task and period, however often it was tried, until an attempt succeeds."""
     place = func.row_number().over(
         partition_by=(STEP.TaskKey, STEP.PeriodStart), order_by=(STEP.QueuedOn.desc(), STEP.StepKey)
     )
@@ -180,8 +180,8 @@ def _overall(blocks: Any, is_pending: Any) -> Any:
     return case((count_of(blocks) > 0, "FAILED"), (count_of(is_pending) > 0, "RUNNING"), else_="COMPLETE")
 
 
-def _named(**figures: Any) -> list[Any]:
-    return [figure.label(unquoted(name)) for name, figure in figures.items()]
+def _named(**columns: Any) -> list[Any]:
+    return [column.label(unquoted(name)) for name, column in columns.items()]
 
 
 VIEWS = {

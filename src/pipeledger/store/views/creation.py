@@ -1,4 +1,4 @@
-"""Puts the views in place, after the migrations."""
+"""Creates or replaces the views, after the migrations."""
 
 import pkgutil
 from importlib import import_module
@@ -28,7 +28,7 @@ def _render(statement: _ViewStatement, compiler: Any, **_: Any) -> str:
 
 def all_views() -> dict[str, Any]:
     """Return each view's select by its name."""
-    modules = (import_module(f"{views.__name__}.{one.name}") for one in pkgutil.iter_modules(views.__path__))
+    modules = (import_module(f"{views.__name__}.{info.name}") for info in pkgutil.iter_modules(views.__path__))
     return {name: build() for module in modules for name, build in getattr(module, "VIEWS", {}).items()}
 
 

@@ -1,4 +1,4 @@
-"""The SQL in views that engines spell differently. Every time and date here is UTC."""
+"""The SQL functions in views that differ between engines. Every time and date here is UTC."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from pipeledger.store.types import Timestamp
 
-#: The statements that put a view in place. Replacing one keeps its grants, and users' views that read it.
+#: The statements that create or replace a view. Replacing keeps its grants, and users' views that read it.
 REPLACE_VIEW = {
     "default": ("CREATE OR REPLACE VIEW {name} AS {query}",),
     "sqlite": ("DROP VIEW IF EXISTS {name}", "CREATE VIEW {name} AS {query}"),
@@ -17,20 +17,20 @@ REPLACE_VIEW = {
 }
 
 
-def spelled(name: str, kind: Any, **templates: str) -> Callable[..., Any]:
+def sql_function(name: str, kind: Any, **templates: str) -> Callable[..., Any]:
     """Make an SQL function from a template for each dialect, or a `default`. {0} is its first argument."""
     function = type(name, (FunctionElement,), {"name": name, "type": kind, "inherit_cache": True})
 
     @compiles(function)
     def render(element: Any, compiler: Any, **options: Any) -> str:
         template = templates.get(compiler.dialect.name) or templates["default"]
-        arguments = (compiler.process(one.self_group(), **options) for one in element.clauses)
+        arguments = (compiler.process(clause.self_group(), **options) for clause in element.clauses)
         return f"({compiler.post_process_text(template).format(*arguments)})"
 
     return function
 
 
-now = spelled(
+now = sql_function(
     "now",
     Timestamp(),
     default="CURRENT_TIMESTAMP",
@@ -40,7 +40,7 @@ now = spelled(
     spark="current_timestamp()",
 )
 #: From the first time to the second.
-hours_between = spelled(
+hours_between = sql_function(
     "hours_between",
     Float(),
     default="CAST(EXTRACT(EPOCH FROM {1} - {0}) AS DOUBLE PRECISION) / 3600",
@@ -50,7 +50,7 @@ hours_between = spelled(
     spark="CAST(unix_micros({1}) - unix_micros({0}) AS DOUBLE) / 3600000000",
 )
 #: The first day of a date's month.
-month_of = spelled(
+month_of = sql_function(
     "month_of",
     Date(),
     default="CAST(date_trunc('month', CAST({0} AS TIMESTAMP)) AS DATE)",
@@ -59,7 +59,7 @@ month_of = spelled(
     mssql="DATEFROMPARTS(YEAR({0}), MONTH({0}), 1)",
     spark="trunc({0}, 'MM')",
 )
-as_float = spelled(
+as_float = sql_function(
     "as_float",
     Float(),
     default="CAST({0} AS DOUBLE PRECISION)",
@@ -67,7 +67,7 @@ as_float = spelled(
     spark="CAST({0} AS DOUBLE)",
 )
 #: For a number that is not negative.
-rounded_down = spelled(
+rounded_down = sql_function(
     "rounded_down",
     Integer(),
     default="CAST(FLOOR({0}) AS INTEGER)",
@@ -77,7 +77,7 @@ rounded_down = spelled(
 
 
 def _sqlite_log10() -> str:
-    """SQLite's own is a compile option. For x >= 1: split off the exponent, and sum a series for the rest."""
+    """Return SQL for log10(x >= 1), which SQLite may be built without: split off the exponent, and sum a series."""
     # printf gives d.ddddddddde+NN. The series is that of 2 artanh, centred on the square root of ten.
     parts = "SELECT printf('%.9e', {0}) AS digits"
     centred = "CAST(substr(digits, 1, 11) AS REAL) / 3.1622776601683795"
@@ -87,8 +87,8 @@ def _sqlite_log10() -> str:
     return f"SELECT round(tens + 0.5 + 0.8685889638065036 * z * ({series}), 8) FROM ({ratio})"
 
 
-log10 = spelled("log10", Float(), default="log10({0})", sqlite=_sqlite_log10())
-_date_before = spelled(
+log10 = sql_function("log10", Float(), default="log10({0})", sqlite=_sqlite_log10())
+_date_before = sql_function(
     "date_before",
     Date(),
     default="CAST(CURRENT_TIMESTAMP AT TIME ZONE 'UTC' AS DATE) - {0}",

@@ -39,7 +39,7 @@ def table_freshness() -> Any:
         (or_(dataset.updated_at.is_(None), dataset.state == "UNKNOWN"), "Unknown"),
         (dataset.state.is_(None), case((age <= _FRESH_HOURS, "Fresh"), (age <= STALE_HOURS, "Warning"), else_="Stale")),
         (sla_state(dataset) == "BREACHED", "Stale"),
-        # Half the way to its due time, which also gives a deadline or a calendar its half.
+        # Fresh until halfway to its due time, which also works for a deadline or a calendar.
         (age * 2 <= hours_between(dataset.updated_at, dataset.due_at), "Fresh"),
         else_="Warning",
     )
@@ -99,7 +99,7 @@ def sla_compliance() -> Any:
 
 
 def counts_as_met(day: Any) -> Any:
-    """A day of meta_sla_history whose lateness was all excused counts as met."""
+    """Return the SQL for a day of meta_sla_history that was met, or whose lateness was all excused."""
     return or_(day.met == true(), and_(day.excused_minutes > 0, day.excused_minutes >= day.minutes_late))
 
 

@@ -1,4 +1,4 @@
-"""What several views are built from."""
+"""SQL expressions that several views share."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ HEALTH, RUN, CONTEXT = tables.health.c, tables.runs.c, pipeline_context.c
 
 IDENTITY = (PIPELINE.pipeline_key, PIPELINE.project, PIPELINE.environment, PIPELINE.pipeline_name)
 IS_LISTED = PIPELINE.state != "retired"
-#: In its one spelling, however it was typed.
+#: Normalized, whatever its letter case and padding.
 CRITICALITY = case(
     {word.lower(): word for word in CRITICALITIES},
     value=func.lower(func.ltrim(func.rtrim(CONTEXT.business_criticality))),
@@ -42,7 +42,7 @@ def with_latest_run(source: Any) -> Any:
 
 
 def in_last(days: int) -> Any:
-    """Today's UTC date and those before it."""
+    """Match the last `days` UTC dates, including today."""
     return DAY.date.between(days_ago(days - 1), days_ago(0))
 
 
@@ -50,9 +50,9 @@ def sum_over(window: Any, column: Any) -> Any:
     return func.sum(case((window, column)))
 
 
-def by_pipeline(days: int, **figures: Any) -> Any:
-    """Aggregate the last days' stats. Windows come from there, since health's move only on a tick."""
-    columns = (figure.label(name) for name, figure in figures.items())
+def by_pipeline(days: int, **aggregates: Any) -> Any:
+    """Aggregate the last days of daily stats. Health's own windows are not used, since they move only on a tick."""
+    columns = (aggregate.label(name) for name, aggregate in aggregates.items())
     query = select(DAY.pipeline_key, *columns).where(in_last(days))
     return query.group_by(DAY.pipeline_key).subquery("recent")
 
@@ -66,10 +66,10 @@ def hours_since(moment: Any) -> Any:
 
 
 def is_overdue(due_at: Any) -> Any:
-    """SLAs are judged to the second."""
+    """Match a due time that is at least a second ago, since SLAs are judged to the second."""
     return hours_since(due_at) >= _SECOND
 
 
 def sla_state(status: Any) -> Any:
-    """Bring the columns of a stored verdict up to the clock."""
+    """Return the SQL for a stored verdict's state as of now."""
     return case((status.state == "UNKNOWN", "UNKNOWN"), (is_overdue(status.due_at), "BREACHED"), else_=status.state)
