@@ -49,7 +49,7 @@ class Store:
         *,
         deadline: float | None = DEADLINE_SECONDS,
     ) -> _Result:
-        """Run `work` in one transaction, apart from every writer that shares a key. No keys means all.
+        """Run `work` in one transaction, excluding every writer that shares a lock key. None locks all keys.
 
         After a deadlock `work` is run again, so it must change nothing but the store.
         """
@@ -72,7 +72,7 @@ class Store:
         self._is_checked = True
 
     def revision(self) -> str | None:
-        with self._as_our_error():
+        with self._translating_errors():
             if not self._dialect.may_exist():
                 return None
         return self._transact(self._dialect.begin_read, self._read_revision, DEADLINE_SECONDS)
@@ -92,7 +92,7 @@ class Store:
         self._dialect.begin_migration(connection, self._schema)
 
     def _migrate(self, connection: Connection) -> None:
-        # Alembic is slow to import, and a caller who waits must not take that time for a silent store.
+        # Alembic is slow to import, and a waiting caller must not mistake that time for a hung store.
         self.answered_at = time.monotonic() + DEADLINE_SECONDS
         try:
             from pipeledger.store.migrations.runner import upgrade
@@ -105,7 +105,7 @@ class Store:
     def _transact(
         self, begin: Callable[[Connection], None], work: Callable[[Connection], _Result], deadline: float | None
     ) -> _Result:
-        with self._as_our_error():
+        with self._translating_errors():
             for tries in range(1, _DEADLOCK_TRIES):
                 try:
                     return self._transact_once(begin, work, deadline)
@@ -134,7 +134,7 @@ class Store:
         raise AssertionError("the last try returns or raises")
 
     @contextmanager
-    def _as_our_error(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (exc.DBAPIError, exc.TimeoutError, OSError) as error:

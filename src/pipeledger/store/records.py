@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.store.rows import fetch_in
+from pipeledger.store.rows import execute_in
 
 _Record = TypeVar("_Record")
 
 
 @dataclass(frozen=True)
 class Slice:
-    """A stretch of an ordered list."""
+    """One page of an ordered list."""
 
     limit: int
     offset: int = 0
@@ -22,9 +22,8 @@ class Slice:
 
 def select_for(kind: Any, table: Any, **computed: Any) -> Any:
     """Select a column for each field of a dataclass: the table's of that name, unless one is given."""
-    return select(
-        *(computed[one.name].label(one.name) if one.name in computed else table.c[one.name] for one in fields(kind))
-    )
+    names = [field.name for field in fields(kind)]
+    return select(*(computed[name].label(name) if name in computed else table.c[name] for name in names))
 
 
 def read_records(connection: Connection, kind: type[_Record], query: Any, part: Slice | None = None) -> list[_Record]:
@@ -41,7 +40,11 @@ def read_records_in(
 
 def read_tuples_in(connection: Connection, query: Any, column: Any, values: Iterable[Any]) -> list[tuple[Any, ...]]:
     """Run a query for the rows whose column is among the values, however many those are."""
-    return [tuple(row.values()) for row in fetch_in(connection, query, column, values)]
+    return [tuple(row) for result in execute_in(connection, query, column, values) for row in result.all()]
+
+
+def count_rows(connection: Connection, table: Any, *conditions: Any) -> int:
+    return connection.execute(select(func.count()).select_from(table).where(*conditions)).scalar_one()
 
 
 def contains(column: Any, text: str) -> Any:

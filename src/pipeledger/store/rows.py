@@ -1,6 +1,6 @@
-"""Reads and writes in sets. The caller holds the locks, so plain deletes and inserts are safe."""
+"""Bulk reads and writes of dict rows. The caller holds the locks, so plain deletes and inserts are safe."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -14,36 +14,45 @@ _BULK = 50
 
 
 def fetch(connection: Connection, query: Any, **parameters: Any) -> list[Row]:
-    result = connection.execute(query, parameters)
+    return _as_dicts(connection.execute(query, parameters))
+
+
+@cache
+def select_all(table: Table) -> Any:
+    """Select all columns. The statement is cached, since building one costs more than running it."""
+    return select(table)
+
+
+def fetch_in(connection: Connection, query: Any, column: Any, values: Iterable[Any], **parameters: Any) -> list[Row]:
+    return [row for result in execute_in(connection, query, column, values, **parameters) for row in _as_dicts(result)]
+
+
+def execute_in(
+    connection: Connection, query: Any, column: Any, values: Iterable[Any], **parameters: Any
+) -> Iterator[Any]:
+    """Run a query for the rows whose column is among the values, and yield a result for each chunk of them."""
+    for chunk in chunks(values):
+        is_one = len(chunk) == 1
+        wanted = chunk[0] if is_one else chunk
+        yield connection.execute(where_in(query, column, is_one), {"wanted": wanted, **parameters})
+
+
+def _as_dicts(result: Any) -> list[Row]:
     if not (rows := result.all()):
         return []
     names = list(map(str, result.keys()))
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-@cache
-def whole(table: Table) -> Any:
-    """Building a statement costs more than running it, so the busy paths keep theirs."""
-    return select(table)
-
-
-def fetch_in(connection: Connection, query: Any, column: Any, values: Iterable[Any], **parameters: Any) -> list[Row]:
-    rows = []
-    for chunk in chunks(values):
-        statement = narrowed(query, column, len(chunk) == 1)
-        rows += fetch(connection, statement, wanted=chunk[0] if len(chunk) == 1 else chunk, **parameters)
-    return rows
-
-
 @lru_cache(maxsize=256)
-def narrowed(statement: Any, column: Any, is_one: bool = False) -> Any:
+def where_in(statement: Any, column: Any, is_one: bool = False) -> Any:
     """Add the condition that a column is, or is among, the parameter `wanted`."""
     return statement.where(column == bindparam("wanted") if is_one else column.in_(bindparam("wanted", expanding=True)))
 
 
 def fetch_by(connection: Connection, column: Any, values: Iterable[Any]) -> dict[Any, Row]:
     """Return whole rows, keyed by a column that is unique."""
-    return {row[column.name]: row for row in fetch_in(connection, whole(column.table), column, values)}
+    return {row[column.name]: row for row in fetch_in(connection, select_all(column.table), column, values)}
 
 
 def insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
@@ -54,7 +63,7 @@ def insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
 
 
 def _insert_in_bulk(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    """Converting values row by row takes longer than SQLite takes to store them, and most times repeat."""
+    """Insert into SQLite, converting each distinct value once. Converting row by row takes longer than the insert."""
     dialect, columns = connection.dialect, []
     for name in rows[0]:
         values = [row[name] for row in rows]

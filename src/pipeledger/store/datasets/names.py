@@ -1,4 +1,4 @@
-"""meta_dataset_names and meta_dataset_aliases: the dataset that each reported name stands for."""
+"""meta_dataset_names and meta_dataset_aliases: the dataset that each reported name resolves to."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from pipeledger.model.events import Alias
 from pipeledger.model.ids import DatasetId, stable_id
 from pipeledger.rules.dataset_identity import tail_of
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch_by, fetch_in, insert, save
+from pipeledger.store.records import read_tuples_in
+from pipeledger.store.rows import Row, fetch_by, insert, save
 
 #: A name, with its environment first.
 Name = tuple[str, DatasetId]
@@ -25,25 +26,21 @@ _KNOWN = select(
 
 @dataclass(frozen=True)
 class ResolvedDataset:
-    """The dataset behind a name."""
+    """The dataset that a name resolves to."""
 
     key: str
-    shown: DatasetId
+    #: The display name.
+    id: DatasetId
     is_reported: bool
     has_sla: bool
     is_retired: bool
 
 
 def look_up(connection: Connection, name_keys: Iterable[str]) -> dict[str, ResolvedDataset]:
+    rows = read_tuples_in(connection, _KNOWN, _NAME.name_key, name_keys)
     return {
-        row["name_key"]: ResolvedDataset(
-            row["dataset_key"],
-            name_in(row),
-            row["is_reported"],
-            row["sla_seen_at"] is not None,
-            row["state"] == "retired",
-        )
-        for row in fetch_in(connection, _KNOWN, _NAME.name_key, name_keys)
+        name_key: ResolvedDataset(key, DatasetId(*name), is_reported, sla_seen_at is not None, state == "retired")
+        for name_key, is_reported, key, *name, sla_seen_at, state in rows
     }
 
 
@@ -68,7 +65,7 @@ def name_row(environment: str, name: DatasetId, dataset_key: str, *, is_reported
 
 
 def add_names(connection: Connection, names: Collection[Name]) -> None:
-    """Store reported names. Until they are regrouped, each new one stands for itself."""
+    """Store reported names. Until they are regrouped, each new one is a dataset of its own."""
     keys = {name.key(environment): (environment, name) for environment, name in names}
     stored = fetch_by(connection, _NAME.name_key, keys)
     rows = [
@@ -81,7 +78,7 @@ def add_names(connection: Connection, names: Collection[Name]) -> None:
 def add_aliases(
     connection: Connection, aliases: Iterable[tuple[str, Alias]], declaration_id: str | None = None
 ) -> set[Name]:
-    """Take (environment, alias) pairs. Return the names of those that are new."""
+    """Store (environment, alias) pairs. Return the names in those that are new."""
     rows, names = {}, {}
     for environment, alias in aliases:
         name_key, other_key = alias.dataset.key(environment), alias.other.key(environment)

@@ -1,11 +1,9 @@
-"""What the readers of an orchestrator's own history remember between ticks."""
+"""The cursors and run names that readers of an orchestrator's history keep between ticks."""
 
 from sqlalchemy import Table, Text
 
 from pipeledger.store.tables.columns import key, metadata, required
 from pipeledger.store.types import Id, Timestamp
-
-__all__ = ["readers", "run_names"]
 
 readers = Table(
     "meta_readers",

@@ -1,10 +1,8 @@
-"""What a copy remembers of its source."""
+"""The sync state that a target keeps of its source."""
 
 from sqlalchemy import Date, String, Table, Text
 
 from pipeledger.store.tables.columns import key, metadata, required
-
-__all__ = ["synced_days"]
 
 #: The digest that a day of a table had in the source when it was copied.
 synced_days = Table(
