@@ -34,7 +34,7 @@ class RunReader:
     recorder: Recorder
     cursor: RecordingCursor
     jobs_elsewhere: Collection[str]
-    settle_names: Callable[[Mapping[str, str]], Mapping[str, str]]
+    pin_names: Callable[[Mapping[str, str]], Mapping[str, str]]
     _plans: dict[str | None, Plan] = field(default_factory=dict)
     _started_at: float = field(default_factory=lambda: time.time())
 
@@ -54,7 +54,7 @@ class RunReader:
                 if size > _BATCH_EVENTS or not has_time():
                     break
         unnamed = [log for log in logs if own_name(log.run) is None]
-        names = self.settle_names({log.run.run_id: derived_name(log, self.catalog) for log in unnamed})
+        names = self.pin_names({log.run.run_id: derived_name(log, self.catalog) for log in unnamed})
         for log in logs:
             name = own_name(log.run) or names[log.run.run_id]
             events += self._translate(log, PipelineId(name, self.naming.project_of(log.run)))

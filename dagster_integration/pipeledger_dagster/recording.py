@@ -58,7 +58,7 @@ class Recording:
         self._jobs_elsewhere = set() if naming.project_per_location else {job for peer in peers for job in peer.jobs}
         self._runless = RunlessReader(instance, catalog, channel.recorder, self._cursor)
         self._reader = RunReader(
-            instance, catalog, naming, channel.recorder, self._cursor, self._jobs_elsewhere, self._settle_names
+            instance, catalog, naming, channel.recorder, self._cursor, self._jobs_elsewhere, self._pin_names
         )
 
     def tick(self) -> RecordingResult:
@@ -156,8 +156,8 @@ class Recording:
 
         self._store_calls.start(commit)
 
-    def _settle_names(self, proposed: Mapping[str, str]) -> Mapping[str, str]:
-        return self._store_calls.run(lambda: self._cursor_store.settle_names(proposed)) if proposed else {}
+    def _pin_names(self, proposed: Mapping[str, str]) -> Mapping[str, str]:
+        return self._store_calls.run(lambda: self._cursor_store.pin_names(proposed)) if proposed else {}
 
     def _finish(self, is_live: bool) -> None:
         is_drained = self._channel.drain(self._stop_at + _FINISH_SECONDS / 2)

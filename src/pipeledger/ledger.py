@@ -100,15 +100,15 @@ class Ledger:
         channel = self._channels.refresh()
         is_delivered = channel.flush(timeout)
         if is_delivered:
-            channel.flush_providers(timeout, patience=timeouts.TASK_WAIT_SECONDS)
+            channel.flush_providers(timeout, idle_timeout=timeouts.TASK_WAIT_SECONDS)
         return is_delivered
 
     def close(self) -> None:
         """Deliver the spool, unless the store does not answer for two seconds, and close the connections."""
         if self._channels:
             with never_raises("delivery", self._recorder):
-                if self._channels.current.flush(_FLUSH_SECONDS, patience=timeouts.TASK_WAIT_SECONDS):
-                    self._channels.current.flush_providers(_FLUSH_SECONDS, patience=timeouts.TASK_WAIT_SECONDS)
+                if self._channels.current.flush(_FLUSH_SECONDS, idle_timeout=timeouts.TASK_WAIT_SECONDS):
+                    self._channels.current.flush_providers(_FLUSH_SECONDS, idle_timeout=timeouts.TASK_WAIT_SECONDS)
                 self._channels.current.close()
 
     def tick(self, now: datetime | None = None) -> TickResult:
@@ -144,15 +144,17 @@ class Ledger:
         self, dataset: str, column: str, *, downstream: bool = False, indirect: bool = False, depth: int | None = None
     ) -> list[LineageColumn]:
         """Return a column's source columns, nearest first. `indirect` adds join keys and filters."""
-        from pipeledger.lineage.queries import reach_columns
+        from pipeledger.lineage.queries import find_column_lineage
 
-        query = partial(reach_columns, name=dataset, column=column, depth=depth, indirect=indirect)
+        query = partial(find_column_lineage, name=dataset, column=column, depth=depth, indirect=indirect)
         return self._read_lineage(partial(query, direction="downstream" if downstream else "upstream"))
 
     def _reach(self, dataset: str, direction: "Direction", depth: int | None) -> list[LineageDataset]:
-        from pipeledger.lineage.queries import reach  # it imports SQLAlchemy, which a worker over HTTP does without
+        from pipeledger.lineage.queries import (
+            find_dataset_lineage,  # it imports SQLAlchemy, which a worker over HTTP does without
+        )
 
-        return self._read_lineage(partial(reach, name=dataset, direction=direction, depth=depth))
+        return self._read_lineage(partial(find_dataset_lineage, name=dataset, direction=direction, depth=depth))
 
     def _read_lineage(self, query: "Callable[[Connection, str], list[_Item]]") -> list[_Item]:
         if self._channels is None:

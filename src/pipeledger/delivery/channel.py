@@ -93,25 +93,25 @@ class Channel:
         if not (is_stuck or self.recorder.spool.is_marked_down() or self.flush(seconds)):
             self.recorder.spool.mark_down()
 
-    def flush(self, timeout: float, patience: float = float("inf")) -> bool:
+    def flush(self, timeout: float, idle_timeout: float = float("inf")) -> bool:
         """Deliver the spool, and return whether all of it arrived. Never raise.
 
-        The wait ends after `timeout` seconds, or sooner if the store has not answered for `patience` seconds.
+        The wait ends after `timeout` seconds, or sooner if the store has not answered for `idle_timeout` seconds.
         """
         if self.recorder.settings.url is None:
             return False
         stop_at = time.monotonic() + timeout
         # A delivery that is already under way may have missed the newest events.
-        if (earlier := self._delivery) and not self._wait(earlier, stop_at, patience):
+        if (earlier := self._delivery) and not self._wait(earlier, stop_at, idle_timeout):
             return False
         self._delivery = delivery = BackgroundCall(self._drain_quietly, "pipeledger-delivery")
-        return self._wait(delivery, stop_at, patience) and delivery.result()
+        return self._wait(delivery, stop_at, idle_timeout) and delivery.result()
 
-    def flush_providers(self, timeout: float, patience: float = float("inf")) -> None:
+    def flush_providers(self, timeout: float, idle_timeout: float = float("inf")) -> None:
         """Wait for the providers' outbox to be delivered. Never raise."""
         with never_raises("providers", lambda: self.recorder):
             if self.recorder.settings.url and self._dispatcher:
-                self._dispatcher.flush(timeout, patience)
+                self._dispatcher.flush(timeout, idle_timeout)
 
     def close(self) -> None:
         if dispatcher := vars(self).pop("_dispatcher", None):
@@ -124,10 +124,10 @@ class Channel:
             return self.drain()
         return False
 
-    def _wait(self, delivery: BackgroundCall[bool], stop_at: float, patience: float) -> bool:
+    def _wait(self, delivery: BackgroundCall[bool], stop_at: float, idle_timeout: float) -> bool:
         def deadline() -> float:
             answered_at = self.backend.answered_at if "backend" in vars(self) else 0.0
-            return min(stop_at, max(delivery.started_at, answered_at) + patience)
+            return min(stop_at, max(delivery.started_at, answered_at) + idle_timeout)
 
         if not (has_ended := delivery.wait_until(deadline)):
             self.recorder.warn("delivery", "The store did not answer in time. Events wait in the spool.")

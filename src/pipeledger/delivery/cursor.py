@@ -26,7 +26,7 @@ class ReaderCursor:
     def save(self, cursor: str) -> None:
         self._send(replace(self._request, cursor=cursor))
 
-    def settle_names(self, proposed: Mapping[str, str]) -> dict[str, str]:
+    def pin_names(self, proposed: Mapping[str, str]) -> dict[str, str]:
         """Pin each run's pipeline name, by native id, and return the names. Under two names a run would count twice."""
         if not proposed:
             return {}

@@ -6,7 +6,7 @@ from sqlalchemy import Table
 
 from pipeledger.lake.engine import Engine, rows_of, sql_in
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import Pipeline, pipeline_from
+from pipeledger.store.pipelines.declarations import StoredPipeline, pipeline_from
 from pipeledger.store.projects import Project, ProjectId, project_from, project_key
 from pipeledger.store.rows import Row
 
@@ -16,7 +16,7 @@ def rows_by_pipeline(engine: Engine, table: Table, keys: Collection[str] | None 
     return {row["pipeline_key"]: row for row in rows_of(engine, table, condition)}
 
 
-def load_pipelines(engine: Engine, keys: Collection[str] | None = None) -> dict[str, Pipeline]:
+def load_pipelines(engine: Engine, keys: Collection[str] | None = None) -> dict[str, StoredPipeline]:
     return {key: pipeline_from(row) for key, row in rows_by_pipeline(engine, tables.pipelines, keys).items()}
 
 

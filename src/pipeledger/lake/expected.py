@@ -15,7 +15,7 @@ from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.slas.deadlines import deadlines_before
 from pipeledger.rules.slas.freshness import AT_RISK, MET, Refresh, Verdict, due_at, judge
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import Pipeline, pipeline_columns
+from pipeledger.store.pipelines.declarations import StoredPipeline, pipeline_columns
 from pipeledger.store.rows import Row
 from pipeledger.store.slas.refreshes import DEADLINES_BACK
 from pipeledger.store.slas.subjects import subject_of
@@ -23,7 +23,7 @@ from pipeledger.store.slas.verdicts import Evaluation, status_row
 from pipeledger.summaries.daily import Day
 
 
-def days(engine: Engine, pipelines: Mapping[str, Pipeline], since: date) -> dict[Day, Row]:
+def days(engine: Engine, pipelines: Mapping[str, StoredPipeline], since: date) -> dict[Day, Row]:
     charges: dict[tuple[str, date, bool], list[Charge]] = defaultdict(list)
     for row in queries.day_charges(engine, pipelines, since):
         charges[row["pipeline_key"], row["ended_on"], row["names_a_run"]].append(Charge(row["source"], row["amount"]))
@@ -53,7 +53,7 @@ def _as_two_runs(total: Row, own_charges: Sequence[Charge]) -> list[BilledRun]:
     return billed + ([BilledRun(unbilled, total["unbilled_estimate"])] if total["unbilled_runs"] else [])
 
 
-def lifetime_totals(engine: Engine, pipelines: Mapping[str, Pipeline]) -> dict[str, Row]:
+def lifetime_totals(engine: Engine, pipelines: Mapping[str, StoredPipeline]) -> dict[str, Row]:
     """Return the columns of health that do not depend on the date, for the pipelines that have run."""
     kept = {row["pipeline_key"]: row for row in queries.run_totals(engine, pipelines)}
     archived = rows_by_pipeline(engine, tables.archived_totals, pipelines)
@@ -83,7 +83,10 @@ def sum_totals(*totals: Row) -> Row:
 
 
 def verdicts(
-    engine: Engine, pipelines: Mapping[str, Pipeline], stored: Mapping[str, Row], judged_at: Mapping[str, datetime]
+    engine: Engine,
+    pipelines: Mapping[str, StoredPipeline],
+    stored: Mapping[str, Row],
+    judged_at: Mapping[str, datetime],
 ) -> dict[str, Row]:
     """Return the SLA status rows. Only a tick can read a probe or a watermark, so those verdicts stay as stored."""
     subjects = {key: subject_of(pipeline) for key, pipeline in pipelines.items()}

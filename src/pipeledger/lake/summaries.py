@@ -11,10 +11,10 @@ from pipeledger.lake.declarations import load_pipelines, load_projects, rows_by_
 from pipeledger.lake.engine import Engine, literal, rows_of, sql_in, write_changes
 from pipeledger.model.results import Difference, RebuildResult
 from pipeledger.model.times import EPOCH, start_of
-from pipeledger.monitoring.recompute import compare, difference_in, is_open
+from pipeledger.monitoring.recompute import compare, difference_in, is_retained
 from pipeledger.store import tables
 from pipeledger.store.guard import CLAIM_LIFETIME
-from pipeledger.store.pipelines.declarations import Pipeline
+from pipeledger.store.pipelines.declarations import StoredPipeline
 from pipeledger.store.projects import Project
 from pipeledger.store.rows import Row
 from pipeledger.summaries.daily import Day, days_by_pipeline
@@ -41,7 +41,7 @@ def recompute(engine: Engine, keys: Collection[str], now: datetime, since: date)
         pipelines = load_pipelines(engine, keys)
         projects = _projects_of(engine, pipelines)
         rows, stored = expected.days(engine, pipelines, since), _stored_days(engine, keys, since)
-        rows, stored = ({day: side[day] for day in side if is_open(day, projects)} for side in (rows, stored))
+        rows, stored = ({day: side[day] for day in side if is_retained(day, projects)} for side in (rows, stored))
         write_changes(engine, tables.daily_stats, rows, stored)
 
     def write_health() -> None:
@@ -69,8 +69,10 @@ def verify(engine: Engine, keys: Collection[str], now: datetime) -> list[Differe
     pipelines = load_pipelines(engine, keys)
     projects = _projects_of(engine, pipelines)
     stored_days = _stored_days(engine, keys, EPOCH.date())
-    days = {day: row for day, row in expected.days(engine, pipelines, EPOCH.date()).items() if is_open(day, projects)}
-    days |= {day: row for day, row in stored_days.items() if not is_open(day, projects)}
+    days = {
+        day: row for day, row in expected.days(engine, pipelines, EPOCH.date()).items() if is_retained(day, projects)
+    }
+    days |= {day: row for day, row in stored_days.items() if not is_retained(day, projects)}
 
     stored_health, health = (rows_by_pipeline(engine, tables.health, keys), expected.lifetime_totals(engine, pipelines))
     pipeline_days = days_by_pipeline(days)
@@ -107,7 +109,7 @@ def _reprice(engine: Engine, keys: Collection[str], runs: str) -> None:
         engine.merge(tables.runs, "update", repriced)
 
 
-def _projects_of(engine: Engine, pipelines: Mapping[str, Pipeline]) -> dict[str, Project]:
+def _projects_of(engine: Engine, pipelines: Mapping[str, StoredPipeline]) -> dict[str, Project]:
     projects = load_projects(engine, {pipeline.id.scope for pipeline in pipelines.values()})
     return {key: projects[pipeline.id.scope] for key, pipeline in pipelines.items()}
 

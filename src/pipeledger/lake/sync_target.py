@@ -42,7 +42,7 @@ class LakeTarget:
         query = f"SELECT {day} AS sync_day, count(*) AS held FROM {{{table.name}}} GROUP BY 1"
         return {row["sync_day"]: row["held"] for row in self._lake.query(query)}
 
-    def visit(
+    def scan(
         self, table: Table, names: Sequence[str], days: Collection[date], take: Callable[[list[Row]], None]
     ) -> None:
         listed = ", ".join(f"`{name}`" for name in names)

@@ -13,13 +13,13 @@ from pipeledger.model.results import LineageColumn, LineageDataset
 from pipeledger.store import tables
 
 
-def reach(
+def find_dataset_lineage(
     connection: Connection, environment: str | None, *, name: str, direction: Direction, depth: int | None
 ) -> list[LineageDataset]:
     return walk(connection, [find_dataset(connection, name, environment).key], direction, depth).datasets
 
 
-def reach_columns(
+def find_column_lineage(
     connection: Connection,
     environment: str | None,
     *,

@@ -11,7 +11,7 @@ from pipeledger.monitoring.incidents.transfer import transfer_incidents
 from pipeledger.monitoring.slas.status import apply_declarations, update_slas
 from pipeledger.store import guard
 from pipeledger.store.facts import Changes
-from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
+from pipeledger.store.pipelines.declarations import StoredPipeline, load_pipelines
 from pipeledger.store.projects import load_projects
 from pipeledger.store.slas.subjects import load_subjects, subject_of
 from pipeledger.store.slas.terms import invalidate_history
@@ -46,7 +46,7 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
 
 
 def _update_summaries(
-    connection: Connection, changes: Changes, keys: set[str], pipelines: Mapping[str, Pipeline], now: datetime
+    connection: Connection, changes: Changes, keys: set[str], pipelines: Mapping[str, StoredPipeline], now: datetime
 ) -> None:
     if not keys:
         return

@@ -16,7 +16,7 @@ from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.monitoring.slas.status import apply_declarations, update_slas
 from pipeledger.rules.cost import estimate_cost
 from pipeledger.store import guard, tables
-from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
+from pipeledger.store.pipelines.declarations import StoredPipeline, load_pipelines
 from pipeledger.store.projects import Project, load_projects
 from pipeledger.store.rows import Row, fetch_by, update
 from pipeledger.store.runs.queries import RunMetrics, load_run_metrics
@@ -45,7 +45,7 @@ def rebuild(
     if reprice:
         runs = _reprice(connection, runs, projects)
     expected, stored_days = _days(connection, runs, pipelines, projects, since)
-    write_days(connection, expected, {day: stored_days[day] for day in stored_days if is_open(day, projects)})
+    write_days(connection, expected, {day: stored_days[day] for day in stored_days if is_retained(day, projects)})
     health.update_health(connection, keys, pipelines, [], keys, now)
     update_slas(connection, apply_declarations(connection, keys, now), now)
     invalidate_history(connection, keys, max(since, EPOCH.date()))
@@ -60,7 +60,7 @@ def verify(connection: Connection, keys: Collection[str], now: datetime) -> list
     runs = _runs_since(connection, keys, date.min)
     expected_days, stored_days = _days(connection, runs, pipelines, projects, date.min)
     # Days whose runs were deleted cannot be checked, but the windows still count them.
-    expected_days |= {day: row for day, row in stored_days.items() if not is_open(day, projects)}
+    expected_days |= {day: row for day, row in stored_days.items() if not is_retained(day, projects)}
 
     stored_health = health.load_health(connection, keys)
     expected_health = health.lifetime_totals(connection, pipelines, health.count_runs(connection, keys))
@@ -87,12 +87,12 @@ def verify(connection: Connection, keys: Collection[str], now: datetime) -> list
     return found
 
 
-def difference_in(table: Table, of: Pipeline, row: object, column: str, stored: Any, expected: Any) -> Difference:
+def difference_in(table: Table, of: StoredPipeline, row: object, column: str, stored: Any, expected: Any) -> Difference:
     return Difference(table.name, *of.id.scope, of.id.name, str(row) if row else None, column, stored, expected)
 
 
 def _expected_verdicts(
-    connection: Connection, pipelines: Mapping[str, Pipeline], stored: Mapping[str, Row], now: datetime
+    connection: Connection, pipelines: Mapping[str, StoredPipeline], stored: Mapping[str, Row], now: datetime
 ) -> dict[str, Row]:
     subjects = {key: subject_of(pipeline) for key, pipeline in pipelines.items() if pipeline.sla_json}
     verdicts, rows = load_verdicts(connection, subjects), {}
@@ -104,7 +104,7 @@ def _expected_verdicts(
     return rows
 
 
-def _projects_of(connection: Connection, pipelines: Mapping[str, Pipeline]) -> dict[str, Project]:
+def _projects_of(connection: Connection, pipelines: Mapping[str, StoredPipeline]) -> dict[str, Project]:
     projects = load_projects(connection, [pipeline.id.scope for pipeline in pipelines.values()])
     return {key: projects[pipeline.id.scope] for key, pipeline in pipelines.items()}
 
@@ -122,7 +122,7 @@ def _reprice(connection: Connection, runs: list[RunMetrics], projects: Mapping[s
     return priced
 
 
-def is_open(day: Day, projects: Mapping[str, Project]) -> bool:
+def is_retained(day: Day, projects: Mapping[str, Project]) -> bool:
     """Return whether a day still has both its runs and its row."""
     return start_of(day[1]) >= projects[day[0]].kept_from("runs", "daily_stats")
 
@@ -130,13 +130,13 @@ def is_open(day: Day, projects: Mapping[str, Project]) -> bool:
 def _days(
     connection: Connection,
     runs: list[RunMetrics],
-    pipelines: Mapping[str, Pipeline],
+    pipelines: Mapping[str, StoredPipeline],
     projects: Mapping[str, Project],
     since: date,
 ) -> tuple[dict[Day, Row], dict[Day, Row]]:
     """Return the open days as computed from the facts, and all days as they are stored."""
     expected = recount(connection, runs, pipelines)
-    open_days = {day: row for day, row in expected.items() if is_open(day, projects)}
+    open_days = {day: row for day, row in expected.items() if is_retained(day, projects)}
     return open_days, load_days_between(connection, pipelines, since)
 
 

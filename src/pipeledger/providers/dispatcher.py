@@ -49,12 +49,12 @@ class Dispatcher:
                 for worker in self.workers():
                     worker.wake()
 
-    def flush(self, timeout: float, patience: float = float("inf")) -> None:
-        """Wait until each provider has caught up or failed, or has spent `patience` seconds on one call."""
+    def flush(self, timeout: float, idle_timeout: float = float("inf")) -> None:
+        """Wait until each provider has caught up or failed, or has spent `idle_timeout` seconds on one call."""
         stop_at = time.monotonic() + timeout
         with never_raises("providers", lambda: self._recorder):
             for worker, number in [(worker, worker.wake(is_urgent=True)) for worker in self.workers()]:
-                worker.wait(number, stop_at, patience)
+                worker.wait(number, stop_at, idle_timeout)
 
     def close(self) -> None:
         """Flush briefly, and close the providers. What is left waits in the outbox for another process."""

@@ -15,7 +15,7 @@ from pipeledger.providers.event_loop import CallTimeoutError, ProviderLoop
 from pipeledger.providers.loading import LoadedProvider
 from pipeledger.providers.protocol import EVENTS, Capability, ProviderContext, RecordRejectedError
 from pipeledger.providers.records import Record, record_from
-from pipeledger.store.queues.provider_outbox import OutboxEntry, Progress
+from pipeledger.store.queues.provider_outbox import DeliveryOutcome, OutboxEntry
 
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 2.0
@@ -28,7 +28,7 @@ _LINK = re.compile(r"https?://[^\s<>\"]{1,2000}")
 class SendResult:
     """The result of sending a page of outbox entries. Those that `progress` does not name are still waiting."""
 
-    progress: Progress = field(default_factory=Progress)
+    progress: DeliveryOutcome = field(default_factory=DeliveryOutcome)
     #: Why the provider failed, if it did.
     failure: str | None = None
     is_timeout: bool = False

@@ -66,15 +66,15 @@ class Worker:
             self._changed.notify_all()
             return self._passes_requested
 
-    def wait(self, number: int, stop_at: float, patience: float) -> None:
-        """Wait for that pass, until `stop_at` or until the provider has not responded for `patience` seconds."""
+    def wait(self, number: int, stop_at: float, idle_timeout: float) -> None:
+        """Wait for that pass, until `stop_at` or until the provider has not responded for `idle_timeout` seconds."""
         with self._changed:
             while self._passes_done < number:
                 stalled_since = self._locked_out_since or (self._sender and self._sender.calling_since)
                 # A provider that declares long calls, as a lake does, would otherwise never finish one in a script.
                 usual_call = self._sender.delivery.timeout_seconds / 20 if self._sender else 0
                 now = time.monotonic()
-                if now >= stop_at or (stalled_since and now - stalled_since >= max(patience, usual_call)):
+                if now >= stop_at or (stalled_since and now - stalled_since >= max(idle_timeout, usual_call)):
                     return
                 self._changed.wait(min(stop_at - now, 0.05))
 

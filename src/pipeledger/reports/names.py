@@ -73,7 +73,7 @@ def choose(noun: str, typed: str, names: Mapping[_Item, tuple[str, str]]) -> _It
     raise UnknownNameError(f'There is no {noun} called "{typed[:200]}".', hint)
 
 
-def narrowed(connection: Connection, within: Selection, name: str | None) -> Selection:
+def select_pipeline(connection: Connection, within: Selection, name: str | None) -> Selection:
     """Limit a selection to the named pipeline, if one was named."""
     return within if name is None else within.only(find_pipeline(connection, name, within).key)
 

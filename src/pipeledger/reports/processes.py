@@ -33,7 +33,7 @@ class ProcessStatus:
 
 @dataclass(frozen=True)
 class Processes:
-    standings: list[ProcessStatus]
+    statuses: list[ProcessStatus]
     #: Rows of v_mandatoryBlockers and v_watermarks.
     blockers: list[Row]
     watermarks: list[Row]
@@ -47,7 +47,7 @@ def read_processes(connection: Connection, project: str | None, now: datetime) -
 
     recent = control.process_status(STEP.QueuedOn >= now - timedelta(_DAYS_BACK))
     newest = {(row["ProjectCode"], row["ProcessLoad"]): row for row in reversed(rows_of(recent, "ProcessingDate"))}
-    standings = [
+    statuses = [
         ProcessStatus(
             process["ProjectCode"],
             process["ProcessLoad"],
@@ -60,7 +60,7 @@ def read_processes(connection: Connection, project: str | None, now: datetime) -
         for day in [newest.get((process["ProjectCode"], process["ProcessLoad"]), {})]
     ]
     return Processes(
-        sorted(standings, key=lambda status: (status.state != "FAILED", status.project, status.process)),
+        sorted(statuses, key=lambda status: (status.state != "FAILED", status.project, status.process)),
         rows_of(control.mandatory_blockers(), "ProcessingDate", limit=_MAX_BLOCKERS),
         rows_of(control.watermarks(), "ProjectCode", "ProcessLoad", "ParameterName")[::-1],
     )

@@ -14,7 +14,7 @@ _ALWAYS_REPORTED = ("silent", "failed", "missing", "paused", "hung")
 
 
 @dataclass(frozen=True)
-class Step:
+class CauseStep:
     key: str
     type: str
     name: str
@@ -33,7 +33,7 @@ class Explanation:
     fault: str | None
     cause: str | None
     #: From the root cause down to the subject.
-    path: list[Step]
+    path: list[CauseStep]
     #: Of the root cause.
     owner: str | None
     error: str | None
@@ -50,7 +50,7 @@ def explain(connection: Connection, key: str, now: datetime) -> Explanation:
     is_late = state not in (None, "MET") or late.fault in _ALWAYS_REPORTED or _is_overdue(late, now)
     cause = _likelier_cause(late if is_late else None, diagnosis.anomaly_above(late.root if is_late else key))
     steps = [
-        Step(step_key, condition.type, condition.name, _owner(diagnosis, step_key), condition.refreshed_at)
+        CauseStep(step_key, condition.type, condition.name, _owner(diagnosis, step_key), condition.refreshed_at)
         for step_key, condition in (zip(cause.keys, cause.path, strict=True) if cause else ())
     ]
     failed = late.path[0].latest if is_late and late.fault == "failed" else None

@@ -23,7 +23,7 @@ from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.store.datasets.current_edges import apply_retirements
 from pipeledger.store.datasets.facts import write_dataset_facts
 from pipeledger.store.datasets.merging import DatasetChanges
-from pipeledger.store.pipelines.declarations import Pipeline, declare, pipeline_from
+from pipeledger.store.pipelines.declarations import StoredPipeline, declare, pipeline_from
 from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
@@ -49,7 +49,7 @@ class Changes:
     node_ends: Mapping[str, datetime] = field(default_factory=dict)
     datasets: DatasetChanges = field(default_factory=DatasetChanges)
     #: What this transaction has read already.
-    pipelines: Mapping[str, Pipeline] = field(default_factory=dict)
+    pipelines: Mapping[str, StoredPipeline] = field(default_factory=dict)
     projects: Mapping[ProjectId, Project] = field(default_factory=dict)
 
 

@@ -12,7 +12,7 @@ from pipeledger.rules.billing import ESTIMATED, NO_COST
 from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import Pipeline, pipeline_columns
+from pipeledger.store.pipelines.declarations import StoredPipeline, pipeline_columns
 from pipeledger.store.rows import Row, fetch_in, save
 from pipeledger.store.runs.queries import RunMetrics, load_run_metrics
 from pipeledger.summaries.billing import billed_days, with_bills
@@ -46,7 +46,10 @@ def days_by_pipeline(days: Mapping[Day, Row]) -> dict[str, list[Row]]:
 
 
 def update_days(
-    connection: Connection, added: Collection[RunMetrics], stale: Collection[Day], pipelines: Mapping[str, Pipeline]
+    connection: Connection,
+    added: Collection[RunMetrics],
+    stale: Collection[Day],
+    pipelines: Mapping[str, StoredPipeline],
 ) -> None:
     """Add new runs to their days, and recompute the stale days from the facts."""
     stale = {*stale, *billed_days(connection, set(map(day_of, added)))}
@@ -56,12 +59,16 @@ def update_days(
     write_days(connection, rows, {day: row for day, row in stored.items() if day in rows or day in stale})
 
 
-def recount(connection: Connection, runs: Collection[RunMetrics], pipelines: Mapping[str, Pipeline]) -> dict[Day, Row]:
+def recount(
+    connection: Connection, runs: Collection[RunMetrics], pipelines: Mapping[str, StoredPipeline]
+) -> dict[Day, Row]:
     """Return the rows of some days, given all their runs."""
     return with_bills(connection, tally(runs, pipelines, {}), runs)
 
 
-def tally(runs: Iterable[RunMetrics], pipelines: Mapping[str, Pipeline], base: Mapping[Day, Row]) -> dict[Day, Row]:
+def tally(
+    runs: Iterable[RunMetrics], pipelines: Mapping[str, StoredPipeline], base: Mapping[Day, Row]
+) -> dict[Day, Row]:
     """Return the rows of the days on which these runs ended, counting on from `base`."""
     days: dict[Day, Row] = {}
     for run in runs:

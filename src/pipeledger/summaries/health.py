@@ -11,7 +11,7 @@ from pipeledger.model.times import latest
 from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import Pipeline, pipeline_columns
+from pipeledger.store.pipelines.declarations import StoredPipeline, pipeline_columns
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, save
 from pipeledger.store.runs.queries import RunMetrics
 from pipeledger.store.slas.pipeline_refreshes import last_runs
@@ -29,7 +29,7 @@ def load_health(connection: Connection, keys: Iterable[str]) -> dict[str, Row]:
 def update_health(
     connection: Connection,
     keys: Collection[str],
-    pipelines: Mapping[str, Pipeline],
+    pipelines: Mapping[str, StoredPipeline],
     added: Iterable[RunMetrics],
     recount: Collection[str],
     now: datetime,
@@ -74,7 +74,7 @@ def count_runs(connection: Connection, keys: Collection[str]) -> Totals:
     return totals
 
 
-def lifetime_totals(connection: Connection, pipelines: Mapping[str, Pipeline], totals: Totals) -> dict[str, Row]:
+def lifetime_totals(connection: Connection, pipelines: Mapping[str, StoredPipeline], totals: Totals) -> dict[str, Row]:
     """Return the columns that do not move with the date, for the pipelines that have run."""
     rows = {}
     for key, last in last_runs(connection, pipelines).items():

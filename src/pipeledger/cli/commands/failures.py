@@ -8,7 +8,7 @@ from pipeledger.cli.options import AsJson, Limit, PipelineName, Project, Since, 
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import minute
-from pipeledger.reports.names import narrowed
+from pipeledger.reports.names import select_pipeline
 from pipeledger.reports.runs import list_failures
 from pipeledger.store.records import Slice
 
@@ -28,7 +28,7 @@ def command(
     start, within = read_time(since, "--since") if since else None, selection(options, project)
     part = Slice(limit or rows_to_show(as_json))
     with reading(options) as store:
-        failures = store.read(lambda db: list_failures(db, narrowed(db, within, pipeline), part, since=start))
+        failures = store.read(lambda db: list_failures(db, select_pipeline(db, within, pipeline), part, since=start))
     if as_json:
         output.print_json(failures)
     elif not failures:

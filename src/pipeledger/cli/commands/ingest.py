@@ -30,7 +30,7 @@ def command(
     files = files_in(Path(path) for path in paths if path != "-")
     with open_channel(options) as channel, output.progress("Ingesting") as advance:
         result = ingest(channel, _read_all(files, "-" in paths, advance))
-        channel.flush_providers(_PROVIDER_SECONDS, patience=2)
+        channel.flush_providers(_PROVIDER_SECONDS, idle_timeout=2)
     if as_json:
         output.print_json(result)
     else:

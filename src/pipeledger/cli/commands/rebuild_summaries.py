@@ -15,7 +15,7 @@ from pipeledger.model.formatting import counted
 from pipeledger.model.results import RebuildResult
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring import recompute
-from pipeledger.reports.names import narrowed, pipeline_keys
+from pipeledger.reports.names import pipeline_keys, select_pipeline
 
 PANEL = commands.UPKEEP
 
@@ -61,7 +61,7 @@ def _rebuild_database(
     )
     results = []
     with configured_store(options) as store, output.progress("Rebuilding") as advance:
-        keys = store.read(lambda connection: pipeline_keys(connection, narrowed(connection, within, pipeline)))
+        keys = store.read(lambda connection: pipeline_keys(connection, select_pipeline(connection, within, pipeline)))
         for batch in chunks(keys, recompute.BATCH):
             results.append(store.write(partial(rebuild, keys=batch, now=utc_now()), batch, deadline=None))
             advance(min(len(results) * recompute.BATCH, len(keys)), len(keys))

@@ -10,7 +10,7 @@ from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.events import CANCELLED
 from pipeledger.model.formatting import elapsed, minute, number
-from pipeledger.reports.names import narrowed
+from pipeledger.reports.names import select_pipeline
 from pipeledger.reports.runs import list_runs
 from pipeledger.store.records import Slice
 
@@ -30,7 +30,9 @@ def command(
     start, within = read_time(since, "--since") if since else None, selection(options, project)
     part, status = Slice(limit or rows_to_show(as_json)), "FAILURE" if failed else None
     with reading(options) as store:
-        runs = store.read(lambda db: list_runs(db, narrowed(db, within, pipeline), part, status=status, since=start))
+        runs = store.read(
+            lambda db: list_runs(db, select_pipeline(db, within, pipeline), part, status=status, since=start)
+        )
     if as_json:
         output.print_json(runs)
     elif not runs:

@@ -17,7 +17,7 @@ from pipeledger.model.errors import ConfigError
 from pipeledger.model.formatting import counted, number
 from pipeledger.model.urls import scheme_of
 from pipeledger.store.database import Store
-from pipeledger.store.sync.copying import Target, sync
+from pipeledger.store.sync.copying import SyncTarget, sync
 from pipeledger.store.sync.database_target import DatabaseTarget
 
 PANEL = commands.UPKEEP
@@ -54,7 +54,7 @@ def command(
 
 
 @contextmanager
-def _open_target(settings: Settings, to: str, schema: str | None) -> Iterator[Target]:
+def _open_target(settings: Settings, to: str, schema: str | None) -> Iterator[SyncTarget]:
     if is_lake(to):
         if schema:
             raise ConfigError("--to-schema is for a database. Put a lake's folder in its path.")

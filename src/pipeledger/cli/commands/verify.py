@@ -13,7 +13,7 @@ from pipeledger.model.formatting import counted
 from pipeledger.model.results import Difference
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring import recompute
-from pipeledger.reports.names import narrowed, pipeline_keys
+from pipeledger.reports.names import pipeline_keys, select_pipeline
 
 PANEL = commands.UPKEEP
 _MAX_SHOWN = 50
@@ -51,7 +51,7 @@ def _verify_database(options: Options, pipeline: str | None, project: str | None
     within = selection(options, project)
     differences: list[Difference] = []
     with reading(options) as store, output.progress("Verifying") as advance:
-        keys = store.read(lambda connection: pipeline_keys(connection, narrowed(connection, within, pipeline)))
+        keys = store.read(lambda connection: pipeline_keys(connection, select_pipeline(connection, within, pipeline)))
         for index, batch in enumerate(chunks(keys, recompute.BATCH)):
             differences += store.read(partial(recompute.verify, keys=batch, now=utc_now()), deadline=None)
             advance(index * recompute.BATCH + len(batch), len(keys))

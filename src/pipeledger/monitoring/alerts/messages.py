@@ -88,7 +88,7 @@ def recovery(
     return replace(_message(incident, RESOLVED, text, others), resolved_at=resolved_at.isoformat(), resolves=resolves)
 
 
-def trial(alert_id: str, project: str, environment: str, now: datetime) -> Message:
+def make_test_message(alert_id: str, project: str, environment: str, now: datetime) -> Message:
     blank = dict.fromkeys(("owner", "cause", "url", "runbook", "due_at", "expected_at"))
     names = {
         "kind": "test",

@@ -14,7 +14,7 @@ from pipeledger.rules.incidents.routing import AlertLabels
 from pipeledger.store import tables
 from pipeledger.store.datasets.anomalies import FoundAnomaly, ReviewedRange, anomalies_in
 from pipeledger.store.datasets.declarations import StoredDataset
-from pipeledger.store.pipelines.declarations import Pipeline, load_pipelines
+from pipeledger.store.pipelines.declarations import StoredPipeline, load_pipelines
 from pipeledger.store.records import read_tuples_in
 
 # Imported history should not page anyone.
@@ -56,7 +56,7 @@ def _new_alert(
     dataset: StoredDataset,
     load: Write,
     anomaly: FoundAnomaly,
-    pipeline: Pipeline | None,
+    pipeline: StoredPipeline | None,
     url: str | None,
     affected: tuple[str, ...],
 ) -> NewAlert:

@@ -26,7 +26,7 @@ _KEPT_BY_STORE = ("sla_seen_at", "retired_at", "replaced_by_key", "inherited_ref
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class StoredPipeline:
     """A row of meta_pipelines."""
 
     id: PipelineId
@@ -40,8 +40,8 @@ class Pipeline:
     inherited_refresh_at: datetime | None
 
 
-def pipeline_from(row: Row) -> Pipeline:
-    return Pipeline(_id_in(row), *(row[field.name] for field in fields(Pipeline)[1:]))
+def pipeline_from(row: Row) -> StoredPipeline:
+    return StoredPipeline(_id_in(row), *(row[field.name] for field in fields(StoredPipeline)[1:]))
 
 
 def pipeline_columns(pipeline: PipelineId) -> Row:
@@ -58,7 +58,7 @@ def pipeline_ids(connection: Connection, *conditions: Any) -> list[PipelineId]:
     return read_records(connection, PipelineId, query.where(*conditions))
 
 
-def load_pipelines(connection: Connection, keys: Iterable[str]) -> dict[str, Pipeline]:
+def load_pipelines(connection: Connection, keys: Iterable[str]) -> dict[str, StoredPipeline]:
     return {key: pipeline_from(row) for key, row in fetch_by(connection, _TABLE.c.pipeline_key, keys).items()}
 
 

@@ -49,7 +49,7 @@ class OutboxEntry:
 
 
 @dataclass
-class Progress:
+class DeliveryOutcome:
     """The outcome of delivering some entries, by record id."""
 
     delivered: list[str] = field(default_factory=list)
@@ -112,7 +112,7 @@ def release(connection: Connection, subscriber: Subscriber, token: str) -> None:
     connection.execute(held.values(lease_token=None, leased_until=None))
 
 
-def settle(connection: Connection, subscriber: Subscriber, progress: Progress, now: datetime) -> None:
+def settle(connection: Connection, subscriber: Subscriber, progress: DeliveryOutcome, now: datetime) -> None:
     delivered, dropped, _ = (
         _delete(connection, subscriber, ids) for ids in (progress.delivered, progress.dropped, progress.unwanted)
     )

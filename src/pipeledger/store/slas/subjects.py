@@ -12,7 +12,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.declarations import Sla
 from pipeledger.model.ids import DEFAULT
 from pipeledger.store import tables
-from pipeledger.store.pipelines.declarations import Pipeline
+from pipeledger.store.pipelines.declarations import StoredPipeline
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.rows import Row, fetch, fetch_in
 
@@ -75,7 +75,7 @@ def subjects_with_sla(connection: Connection) -> dict[str, Subject]:
     }
 
 
-def subject_of(pipeline: Pipeline) -> Subject:
+def subject_of(pipeline: StoredPipeline) -> Subject:
     declared = pipeline.owner, pipeline.business_criticality, pipeline.runbook, pipeline.state == "retired"
     identity = pipeline.id.key, PIPELINE, pipeline.id.name, *pipeline.id.scope
     return Subject(*identity, None, *declared, pipeline.sla_json, pipeline.sla_seen_at)

@@ -27,7 +27,7 @@ from pipeledger.store.sync.keys import fetch_same, key_of
 _GROUP_ROWS = 50_000
 
 
-class Target(Protocol):
+class SyncTarget(Protocol):
     label: str
 
     def open(self) -> None:
@@ -42,7 +42,7 @@ class Target(Protocol):
 
     def count_by_day(self, table: Table) -> dict[date, int]: ...
 
-    def visit(
+    def scan(
         self, table: Table, names: Sequence[str], days: Collection[date], take: Callable[[list[Row]], None]
     ) -> None:
         """Pass these columns of these days' rows to `take`, a batch at a time."""
@@ -83,7 +83,7 @@ class _Plan:
 
 def sync(
     source: Store,
-    target: Target,
+    target: SyncTarget,
     *,
     replace: bool = False,
     advance: Callable[[int, int], None] = lambda done, total: None,
@@ -117,7 +117,7 @@ def sync(
     return source.read(copy_all, deadline=None)
 
 
-def _copy(connection: Connection, target: Target, plan: _Plan, count: Callable[[int], None]) -> Copied:
+def _copy(connection: Connection, target: SyncTarget, plan: _Plan, count: Callable[[int], None]) -> Copied:
     table, stale = plan.table, plan.stale
     if outdated := [day for day in stale if day in plan.digests]:
         target.erase_digests([_digest_row(table, day, plan.digests[day]) for day in outdated])
@@ -159,7 +159,7 @@ def _absent(connection: Connection, table: Table, rows: list[Row]) -> list[Row]:
     return [row for row in rows if key_of(table, row) not in present]
 
 
-def _refuse_own_history(connection: Connection, target: Target, plans: Sequence[_Plan], *, is_first: bool) -> None:
+def _refuse_own_history(connection: Connection, target: SyncTarget, plans: Sequence[_Plan], *, is_first: bool) -> None:
     """Raise if the sync would delete rows that only the target has: a wrong target, or a copy that went live."""
     horizons = fetch(connection, select(tables.horizons).where(tables.horizons.c.retained == "runs"))
     kept_from = {row["project_key"]: row["kept_from"] for row in horizons}
@@ -183,4 +183,4 @@ def _refuse_own_history(connection: Connection, target: Target, plans: Sequence[
             more = ["project", "environment", "run_end_at"] if table is tables.runs else []
             names = [*(str(column.name) for column in table.primary_key), *more]
             if held := [day for day in plan.stale if day in plan.target]:
-                target.visit(table, names, held, partial(check, table))
+                target.scan(table, names, held, partial(check, table))

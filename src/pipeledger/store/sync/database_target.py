@@ -36,7 +36,7 @@ class DatabaseTarget:
     def count_by_day(self, table: Table) -> dict[date, int]:
         return self._store.read(partial(count_by_day, table=table), deadline=None)
 
-    def visit(
+    def scan(
         self, table: Table, names: Sequence[str], days: Collection[date], take: Callable[[list[Row]], None]
     ) -> None:
         def read(connection: Connection) -> None:
@@ -58,7 +58,7 @@ class DatabaseTarget:
             if rows := absent(batch):
                 self._store.write(partial(delete_same, table=table, rows=rows), deadline=None)
 
-        self.visit(table, [column.name for column in table.primary_key], days, delete)
+        self.scan(table, [column.name for column in table.primary_key], days, delete)
 
 
 def _upsert(table: Table, rows: Sequence[Row], connection: Connection) -> int:

@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.graph import Direction, Walk, walk
 from pipeledger.lineage.lookup import find_dataset
-from pipeledger.lineage.queries import reach_columns
+from pipeledger.lineage.queries import find_column_lineage
 from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.results import LineageColumn, SlaStatus
 from pipeledger.model.times import as_utc
@@ -19,7 +19,7 @@ from pipeledger.reports import runs
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
 from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
 from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
-from pipeledger.reports.names import find_subject, narrowed
+from pipeledger.reports.names import find_subject, select_pipeline
 from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
 from pipeledger.reports.status import Status, read_status
 from pipeledger.reports.why import Explanation, explain
@@ -79,7 +79,8 @@ def list_runs(
 ) -> list[runs.RunRecord]:
     """Newest first."""
     return _read_or_404(
-        context, lambda db: runs.list_runs(db, narrowed(db, context.within, pipeline), part, status=status, since=since)
+        context,
+        lambda db: runs.list_runs(db, select_pipeline(db, context.within, pipeline), part, status=status, since=since),
     )
 
 
@@ -93,7 +94,7 @@ def run(context: Context, part: Part, run_id: str) -> RunDetail:
 @router.get("/failures")
 def failures(context: Context, part: Part, since: Since, pipeline: str | None = None) -> list[runs.FailureRecord]:
     return _read_or_404(
-        context, lambda db: runs.list_failures(db, narrowed(db, context.within, pipeline), part, since=since)
+        context, lambda db: runs.list_failures(db, select_pipeline(db, context.within, pipeline), part, since=since)
     )
 
 
@@ -140,7 +141,9 @@ def column_lineage(
     depth: Depth = None,
     indirect: bool = False,
 ) -> list[LineageColumn]:
-    query = partial(reach_columns, name=dataset, column=column, direction=direction, depth=depth, indirect=indirect)
+    query = partial(
+        find_column_lineage, name=dataset, column=column, direction=direction, depth=depth, indirect=indirect
+    )
     return _read_or_404(context, lambda db: query(db, context.env))
 
 

@@ -17,7 +17,7 @@ def processes(context: Context, listing: ListParams) -> Response:
     if context.allowed.is_limited:
         raise HTTPException(404, "Processes belong to no DAG. See them with: pipeledger serve")
     found = context.read(partial(read_processes, project=context.project, now=context.now))
-    matching = [row for row in found.standings if listing.matches(row.project, row.process, row.owner)]
+    matching = [row for row in found.statuses if listing.matches(row.project, row.process, row.owner)]
     rows = listing.ordered(matching, _FIELDS)
     if listing.is_export:
         return export("processes", _FIELDS, rows)
@@ -30,7 +30,7 @@ def processes(context: Context, listing: ListParams) -> Response:
         listing=listing,
         page=shown,
         keys=keys,
-        is_empty=not found.standings,
+        is_empty=not found.statuses,
         blockers=[row for row in found.blockers if (row["ProjectCode"], row["ProcessLoad"]) in keys],
         watermarks=[row for row in found.watermarks if (row["ProjectCode"], row["ProcessLoad"]) in keys],
     )

@@ -14,7 +14,7 @@ from pipeledger.model.times import utc_now
 from pipeledger.model.urls import scheme_of
 from pipeledger.monitoring.alerts.apprise_services import SENDER_THREAD
 from pipeledger.monitoring.alerts.destinations import Destination, Routes
-from pipeledger.monitoring.alerts.messages import RESOLVED, Message, trial
+from pipeledger.monitoring.alerts.messages import RESOLVED, Message, make_test_message
 from pipeledger.monitoring.alerts.transports import send
 
 
@@ -36,7 +36,7 @@ def command(
     settings = report_settings(options)
     if not settings.file.routes:
         raise ConfigError("This config has no alerts.routes. Add one, or name the config with --config.")
-    message = trial(str(uuid4()), settings.scope.project, settings.scope.environment, utc_now())
+    message = make_test_message(str(uuid4()), settings.scope.project, settings.scope.environment, utc_now())
     targets = [
         (number, replace(destination, recipient=owner if route.email_owner else None))
         for number, route in enumerate(settings.file.routes, 1)

@@ -11,7 +11,7 @@ from pipeledger.model.declarations import parse_timezone
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.formatting import counted
 from pipeledger.model.times import utc_now
-from pipeledger.reports.names import narrowed, pipeline_keys
+from pipeledger.reports.names import pipeline_keys, select_pipeline
 from pipeledger.reports.suggestions import Suggestion, suggest_slas
 from pipeledger.rules.slas.suggestions import FEWEST_REFRESHES
 
@@ -31,7 +31,7 @@ def command(
         raise ConfigError(f"--timezone {error}") from None
     within = selection(options, project)
     with reading(options) as store:
-        keys = store.read(lambda connection: pipeline_keys(connection, narrowed(connection, within, pipeline)))
+        keys = store.read(lambda connection: pipeline_keys(connection, select_pipeline(connection, within, pipeline)))
         suggestions = store.read(lambda db: suggest_slas(db, keys, days, zone, utc_now()), deadline=None)
     if as_json:
         output.print_json(suggestions)
