@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 from tests.support.sql import query
@@ -17,3 +19,10 @@ def test_pipeline_that_stops_running_breaches_its_sla(ledger, store_url, write_c
         {"status": "SUCCESS", "rows_processed": 12_000}
     ]
     assert webhook.events() == [("opened", "orders")]
+
+
+def test_worker_over_http_imports_no_sqlalchemy(webhook):
+    program = f"import sys, pipeledger; pipeledger.Ledger({webhook.url!r}).close(); print(*sys.modules)"
+    words = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert "pipeledger.delivery.backends.http" in words
+    assert not {"sqlalchemy", "pipeledger.monitoring.tick"} & set(words)

@@ -59,3 +59,17 @@ def test_hourly_upstream_that_fails_once_puts_no_daily_sla_at_risk(clock, config
     )
     clock.tick()
     assert column(sqlite_url, "SELECT kind FROM meta_alerts") == ["run_failure"]
+
+
+@pytest.mark.parametrize(("hour", "words"), [(5.5, "report is no longer at risk."), (7, "report is no longer late.")])
+def test_route_for_warnings_alone_is_told_how_the_warning_ended(store_url, clock, write_config, webhook, hour, words):
+    write_config(f"{CHAIN}\nalerts: {{routes: [{{match: {{kind: sla_at_risk}}, to: '{webhook.url}'}}]}}")
+    today = chain(clock, 6)
+    clock.store(in_flight("source", today + timedelta(hours=4.5), "late"))
+    clock.tick(today, hours=4, minutes=31)
+    clock.tick(today, hours=hour, minutes=-20)
+    ended_at = today + timedelta(hours=hour)
+    clock.store(past_run("source", ended_at - timedelta(minutes=10), native_id="late"), past_run("report", ended_at))
+    clock.tick()
+    assert webhook.events() == [("opened", "report"), ("resolved", "report")]
+    assert webhook.bodies[1]["message"].startswith(words)

@@ -1,0 +1,33 @@
+import shutil
+import ssl
+import subprocess
+
+import pytest
+
+from pipeledger.model.errors import PipeledgerError
+from pipeledger.providers.builtin.endpoints import Endpoint
+from tests.support.programs import require
+from tests.support.webhook import Webhook
+
+
+@pytest.fixture
+def certificate(tmp_path, monkeypatch):
+    require(shutil.which("openssl"), "OpenSSL is missing. Install it: apt-get install openssl")
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    files = ["-keyout", "key.pem", "-out", "cert.pem"]
+    subprocess.run([*command.split(), *files], cwd=tmp_path, check=True, capture_output=True)
+    return tmp_path / "cert.pem"
+
+
+def test_private_certificate_is_trusted_only_when_it_is_named(certificate, monkeypatch):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, certificate.with_name("key.pem"))
+    with Webhook(tls) as server:
+        with pytest.raises(PipeledgerError, match="certificate verify failed"):
+            Endpoint({}, None).post(server.url, b"1")
+        Endpoint({}, certificate).post(server.url, b"2")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
+        Endpoint({}, None).post(server.url, b"3")
+    assert server.bodies == [2, 3]
