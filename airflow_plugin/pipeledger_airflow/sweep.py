@@ -60,7 +60,7 @@ class Sweep:
         self._swept_to = started_at
         self._import(channel)
         # A check-in lets the ticks know that this source has no events left to deliver.
-        if time.monotonic() >= self._check_in_at and channel.collect():
+        if time.monotonic() >= self._check_in_at and channel.drain_all():
             channel.backend.check_in("airflow", json.dumps(asdict(self._cursor)))
             self._check_in_at = time.monotonic() + _CHECK_IN_SECONDS
 

@@ -91,7 +91,7 @@ class Ledger:
             elif self._channels:
                 self._record(finish(run, error), sync=True)
                 with never_raises("delivery", self._recorder):
-                    self._channels.current.deliver_as_task_ends()
+                    self._channels.current.flush_at_run_end()
 
     def flush(self, timeout: float = _FLUSH_SECONDS) -> bool:
         """Deliver every event that waits on this host. Return whether all of them reached the store."""
@@ -150,9 +150,7 @@ class Ledger:
         return self._read_lineage(partial(query, direction="downstream" if downstream else "upstream"))
 
     def _reach(self, dataset: str, direction: "Direction", depth: int | None) -> list[LineageDataset]:
-        from pipeledger.lineage.queries import (
-            find_dataset_lineage,  # it imports SQLAlchemy, which a worker over HTTP does without
-        )
+        from pipeledger.lineage.queries import find_dataset_lineage  # it imports SQLAlchemy
 
         return self._read_lineage(partial(find_dataset_lineage, name=dataset, direction=direction, depth=depth))
 

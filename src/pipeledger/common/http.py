@@ -3,14 +3,16 @@
 import base64
 import string
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
 from http.client import HTTPException
+from ipaddress import ip_address, ip_network
 from ssl import SSLContext
 from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urlsplit
-from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Request, build_opener, getproxies
 
 
 class UnreachableError(Exception):
@@ -35,10 +37,21 @@ class _RedirectOnlyGets(HTTPRedirectHandler):
         return super().redirect_request(request, *details) if request.data is None else None
 
 
+class _Proxies(ProxyHandler):
+    """urllib matches NO_PROXY by name alone, and clusters list address ranges there."""
+
+    def proxy_open(self, request: Request, proxy: str, type: str) -> Any:
+        for entry in getproxies().get("no", "").split(","):
+            with suppress(ValueError):
+                if ip_address(urlsplit(request.full_url).hostname or "") in ip_network(entry.strip(), strict=False):
+                    return None
+        return super().proxy_open(request, proxy, type)
+
+
 class HttpClient:
     def __init__(self, timeout: float, *, tls: SSLContext | None = None, reads_body: bool = True) -> None:
         self._timeout, self._reads_body = timeout, reads_body
-        self._opener = build_opener(_RedirectOnlyGets, HTTPSHandler(context=tls))
+        self._opener = build_opener(_Proxies, _RedirectOnlyGets, HTTPSHandler(context=tls))
 
     def request(self, url: str, body: bytes | None = None, headers: Mapping[str, str] = {}) -> Response:
         """POST the body, or GET without one. A login in the URL is sent as basic authentication."""

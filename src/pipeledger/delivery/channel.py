@@ -64,7 +64,7 @@ class Channel:
         with self._marking_outages():
             return drain(self.recorder, self.backend, stop_at)
 
-    def collect(self, stop_at: float = float("inf")) -> bool:
+    def drain_all(self, stop_at: float = float("inf")) -> bool:
         """Deliver the spool, then what tasks on other hosts left in the inbox. Raise if the store is down."""
         with self._marking_outages():
             deliver = partial(deliver_inbox_batches, self.recorder, self.backend)
@@ -79,14 +79,14 @@ class Channel:
     def tick(self, now: datetime | None = None) -> TickResult:
         spool = self.recorder.spool
         spool.tidy()
-        is_drained = self.collect(time.monotonic() + _TICK_DRAIN_SECONDS)
+        is_drained = self.drain_all(time.monotonic() + _TICK_DRAIN_SECONDS)
         with self._marking_outages():
             result = self.backend.tick(Backlog(spool.saw_outage(), not is_drained), now)
         spool.forget_outage()
         self.flush_providers(_TICK_PROVIDER_SECONDS)
         return result
 
-    def deliver_as_task_ends(self) -> None:
+    def flush_at_run_end(self) -> None:
         """Flush the spool for at most two seconds, unless the store is marked down. Never raise."""
         seconds, earlier = timeouts.TASK_WAIT_SECONDS, self._delivery
         is_stuck = earlier and not earlier.wait(0) and time.monotonic() - earlier.started_at > seconds

@@ -23,7 +23,7 @@ def run_courier(
     """Run the jobs until `stop` is set or the parent exits. Each has a thread, so none can stall another."""
     parent = os.getppid()
     jobs: list[tuple[str, Callable[[Channel], object], float]] = [
-        ("delivery", Channel.collect, _DRAIN_SECONDS),
+        ("delivery", Channel.drain_all, _DRAIN_SECONDS),
         ("sweep", sweep, sweep_seconds),
         ("alerts", lambda channel: channel.backend.alert_failures(), _ALERT_SECONDS),
         ("spool", lambda channel: channel.recorder.spool.tidy(), _TIDY_SECONDS),

@@ -28,7 +28,7 @@ def check_gate(channel: Channel, request: GateRequest, timeout: float) -> GateRe
 
     def ask() -> GateResult:
         # Without the events that are still waiting, an earlier write would be judged in place of this.
-        return channel.backend.gate(request) if channel.collect(stop_at) else _too_slow(timeout)
+        return channel.backend.gate(request) if channel.drain_all(stop_at) else _too_slow(timeout)
 
     call = BackgroundCall(ask, "pipeledger-gate")
     try:

@@ -1,4 +1,4 @@
-"""meta_readers and meta_run_names."""
+"""meta_readers and meta_run_names: how far each reader has read, and the pipeline name that it gave each run."""
 
 from functools import partial
 

@@ -40,3 +40,14 @@ def test_errors_quote_neither_the_url_nor_a_header(webhook):
     webhook.is_answering.clear()
     with pytest.raises(UnreachableError, match=r"^TimeoutError$"):
         HttpClient(0.1).request(webhook.url, b"{}")
+
+
+@pytest.mark.parametrize(
+    ("exempt", "is_proxied"), [("example.com, 127.0.0.0/8", False), ("127.0.0.1", False), ("127.0.1.0/24", True)]
+)
+def test_no_proxy_takes_names_and_address_ranges(webhook, monkeypatch, exempt, is_proxied):
+    with Webhook() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", exempt)
+        HttpClient(30).request(webhook.url, b"1")
+    assert (proxy.bodies, webhook.bodies) == (([1], []) if is_proxied else ([], [1]))

@@ -31,3 +31,11 @@ def test_private_certificate_is_trusted_only_when_it_is_named(certificate, monke
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
         Endpoint({}, None).post(server.url, b"3")
     assert server.bodies == [2, 3]
+
+
+@pytest.mark.parametrize("content", [None, "not a certificate"])
+def test_unusable_ca_file_is_named(tmp_path, webhook, content):
+    if content:
+        (tmp_path / "ca.pem").write_text(content)
+    with pytest.raises(PipeledgerError, match=r"ca\.pem is missing, or holds no PEM certificate"):
+        Endpoint({}, tmp_path / "ca.pem").post(webhook.url.replace("http", "https"), b"1")

@@ -62,7 +62,7 @@ def opening(incident: Row, group: Iterable[Row]) -> Message:
     if others and incident["resolved_at"] != incident["opened_at"]:
         text += f" {'At risk' if incident['kind'] == 'run_failure' else 'Also late or at risk'}: {_listed(others)}."
     if incident["settle_seconds"]:
-        text += " This keeps happening, so nothing more is sent until it has stayed well for a while."
+        text += " This keeps happening, so nothing more is sent until it has stayed healthy for a while."
     return _message(incident, OPENED, text, others)
 
 

@@ -71,13 +71,10 @@ def open_incidents(connection: Connection, kind: str) -> dict[str, Row]:
 
 
 def open_new(connection: Connection, alerts: Sequence[NewAlert], now: datetime) -> int:
+    """Open an incident for each alert. Leave out the subjects in `open_incidents`: a unique index refuses them."""
     if alerts:
-        groups = _Groups(connection, now)
-        rows = []
-        for alert in alerts:
-            row = _row(alert, now)
-            rows.append(row | groups.join(row) | groups.settling(row))
-        insert(connection, _TABLE, rows)
+        groups, rows = _Groups(connection, now), (_row(alert, now) for alert in alerts)
+        insert(connection, _TABLE, [row | groups.join(row) | groups.settling(row) for row in rows])
     return len(alerts)
 
 

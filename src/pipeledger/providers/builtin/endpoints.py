@@ -45,8 +45,10 @@ class Endpoint:
         return response.body
 
     def _tls(self, url: str) -> ssl.SSLContext | None:
-        if scheme_of(url) != "https":
+        if scheme_of(url) != "https" or not (path := self._ca_path):
             return None
-        if self._ca_path and Path(self._ca_path).is_dir():
-            return ssl.create_default_context(capath=self._ca_path)
-        return ssl.create_default_context(cafile=self._ca_path)
+        try:
+            is_folder = Path(path).is_dir()
+            return ssl.create_default_context(capath=path) if is_folder else ssl.create_default_context(cafile=path)
+        except OSError:
+            raise PipeledgerError(f"{path} is missing, or holds no PEM certificate. Check ca_file.") from None

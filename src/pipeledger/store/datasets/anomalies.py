@@ -1,4 +1,4 @@
-"""meta_anomalies and meta_volume_checks."""
+"""Writes anomalies to meta_anomalies, and the expected range of each load to meta_volume_checks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""meta_pipeline_runs and meta_active_runs."""
+"""Writes finished runs to meta_pipeline_runs, and the runs in flight to meta_active_runs."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -75,8 +75,8 @@ def save_verdicts(
         own = {key: evaluation for key, evaluation in evaluations.items() if evaluation.subject.type == kind.type}
         rows = {key: status_row(evaluation, now) for key, evaluation in own.items()}
         for key, row in rows.items():
-            is_same_wait = key in stored and stored[key].due_at == row["due_at"]
-            row["next_forecast_at"] = stored[key].next_forecast_at if is_same_wait else None
+            has_same_due_time = key in stored and stored[key].due_at == row["due_at"]
+            row["next_forecast_at"] = stored[key].next_forecast_at if has_same_due_time else None
         insert(connection, kind.status, [row for key, row in rows.items() if key not in stored])
         update(connection, kind.status, [row for key, row in rows.items() if key in stored])
 

@@ -61,7 +61,7 @@ def deliver(context: Context, body: Body) -> dict[str, int]:
 
 @router.post("/tick")
 def tick(context: Context, request: TickRequest) -> TickResult:
-    backlog = Backlog(request.saw_outage, request.is_behind or not context.channel.collect())
+    backlog = Backlog(request.saw_outage, request.is_behind or not context.channel.drain_all())
     return context.backend.tick(backlog, request.now and as_utc(request.now))
 
 
@@ -77,7 +77,7 @@ def freshness(context: Context, project: Project, request: FreshnessRequest) -> 
 
 @router.post("/gate")
 def gate(context: Context, project: Project, request: GateRequest) -> GateResult:
-    context.channel.collect()
+    context.channel.drain_all()
     return _backend_of(context, project).gate(request)
 
 

@@ -67,12 +67,7 @@ def _growth(days: Sequence[int], values: Sequence[float]) -> float:
 
 
 def _smooth(
-    values: Sequence[float],
-    scales: Sequence[float],
-    factors: Sequence[float],
-    level: float,
-    jitter: float,
-    rate: float,
+    values: Sequence[float], scales: Sequence[float], factors: Sequence[float], level: float, jitter: float, rate: float
 ) -> LevelEstimate:
     forecasts, errors, loss, weight = [], [], 0.0, 1.0
     least_limit = max(_SMALLEST_STEP, _OUTLIER * jitter)
