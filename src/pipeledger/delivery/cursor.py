@@ -8,14 +8,12 @@ from dataclasses import replace
 
 from pipeledger.delivery.channel import Channel
 from pipeledger.model.cursors import CursorRequest, SavedCursor
-from pipeledger.store.heartbeats import SourceId
 
 
 class ReaderCursor:
     def __init__(self, channel: Channel, orchestrator: str, reader: str) -> None:
         """Address one reader's cursor. `reader` distinguishes readers of a source, such as Dagster's code locations."""
-        scope = channel.recorder.settings.scope
-        source = SourceId(scope.project, scope.environment, scope.source_of(orchestrator))
+        source = channel.recorder.settings.scope.source_id(orchestrator)
         self._send = channel.backend.cursors
         self._request = CursorRequest(source.key, reader)
 

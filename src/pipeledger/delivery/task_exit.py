@@ -4,7 +4,6 @@ from contextlib import closing, suppress
 
 from pipeledger.common.threads import BackgroundCall
 from pipeledger.delivery import timeouts
-from pipeledger.model.ids import stable_id
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.store.queues.inbox_insert import inbox_key, insert_batch, load_driver
@@ -46,7 +45,7 @@ def _send_to_inbox(recorder: Recorder, orchestrator: str) -> bool:
     settings, scope = recorder.settings, recorder.settings.scope
     if load_driver(settings.store_url) is None:
         return False
-    source = stable_id("source", scope.project, scope.environment, scope.source_of(orchestrator))
+    source = scope.source_id(orchestrator).key
     inbox = inbox_key(scope.project_id)
     while files := recorder.spool.files()[:_BATCH_FILES]:
         taken, content = [], b""

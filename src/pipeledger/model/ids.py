@@ -1,4 +1,4 @@
-"""What identifies a pipeline, a run and a dataset. Ids are UUIDv5 of the keys, so repeats collide."""
+"""What identifies a pipeline, a run, a source and a dataset. Ids are UUIDv5 of the keys, so repeats collide."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -64,6 +64,17 @@ class RunKey:
     @cached_property
     def id(self) -> str:
         return stable_id("run", self.native_key, self.execution)
+
+
+@dataclass(frozen=True)
+class SourceId:
+    project: str
+    environment: str
+    source: str
+
+    @property
+    def key(self) -> str:
+        return stable_id("source", self.project, self.environment, self.source)
 
 
 @dataclass(frozen=True, order=True)

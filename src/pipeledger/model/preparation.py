@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import Detail, Event, Failure, LineageReported, LogLine, OwnError, Scalar, pipeline_of
-from pipeledger.model.ids import UNSET, DatasetId, PipelineId, RunKey, stable_id
+from pipeledger.model.ids import UNSET, DatasetId, PipelineId, RunKey, SourceId, stable_id
 from pipeledger.model.redaction import MASK, Redactor, is_secret_name
 from pipeledger.model.times import as_utc
 
@@ -43,6 +43,9 @@ class Scope:
 
     def source_of(self, orchestrator: str) -> str:
         return orchestrator if self.source is None else self.source
+
+    def source_id(self, orchestrator: str) -> SourceId:
+        return SourceId(self.project, self.environment, self.source_of(orchestrator))
 
     def records(self, pipeline_name: str) -> bool:
         if not (self.ignore or self.only):

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import Alias
-from pipeledger.model.ids import DatasetId, PipelineId
+from pipeledger.model.ids import DatasetId, PipelineId, SourceId
 from pipeledger.monitoring.derived import apply_changes
 from pipeledger.store import tables
 from pipeledger.store.datasets.current_edges import apply_retirements
@@ -13,7 +13,6 @@ from pipeledger.store.datasets.declarations import load_dataset
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.datasets.names import add_aliases, add_names
 from pipeledger.store.facts import Changes
-from pipeledger.store.heartbeats import SourceId
 from pipeledger.store.pipelines.declarations import declare, update_pipeline
 from pipeledger.store.projects import load_projects
 from pipeledger.store.rows import delete_in

@@ -6,21 +6,10 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.model.ids import stable_id
+from pipeledger.model.ids import SourceId
 from pipeledger.rules.slas.outage_grace import Outage
 from pipeledger.store import tables
 from pipeledger.store.rows import fetch, fetch_by, save
-
-
-@dataclass(frozen=True)
-class SourceId:
-    project: str
-    environment: str
-    source: str
-
-    @property
-    def key(self) -> str:
-        return stable_id("source", self.project, self.environment, self.source)
 
 
 @dataclass(frozen=True)

@@ -93,10 +93,10 @@ class SqlBackend:
         return handle_cursor_request(self.store, request)
 
     def read_cursor(self, orchestrator: str) -> str | None:
-        return self.store.read(partial(heartbeats.read_cursor, source=self._source(orchestrator)))
+        return self.store.read(partial(heartbeats.read_cursor, source=self._settings.scope.source_id(orchestrator)))
 
     def check_in(self, orchestrator: str, cursor: str | None) -> None:
-        source = self._source(orchestrator)
+        source = self._settings.scope.source_id(orchestrator)
         self.store.write(lambda connection: heartbeats.check_in(connection, source, cursor, utc_now()), [source.key])
 
     def push_config(self) -> None:
@@ -124,9 +124,6 @@ class SqlBackend:
         datasets = DatasetChanges()
         regroup(connection, self._project[1], None, datasets, now)
         apply_changes(connection, Changes(redeclared=frozenset(changed), datasets=datasets), now)
-
-    def _source(self, orchestrator: str) -> heartbeats.SourceId:
-        return heartbeats.SourceId(*self._project, self._settings.scope.source_of(orchestrator))
 
     def _report(self, component: str, problem: Exception | str) -> None:
         message = problem if isinstance(problem, str) else self._describe(problem)

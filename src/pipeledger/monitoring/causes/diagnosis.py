@@ -8,11 +8,11 @@ from functools import cached_property
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.ids import SourceId
 from pipeledger.monitoring.causes.conditions import load_conditions, load_latest_anomalies
 from pipeledger.monitoring.causes.dependencies import DependencyGraph, load_graph, load_graph_above
 from pipeledger.rules.incidents.causes import Causes, Condition, explain, explain_anomaly, fault_of
 from pipeledger.store import tables
-from pipeledger.store.heartbeats import SourceId
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.slas.subjects import SOURCE, Subject, load_subjects
 
