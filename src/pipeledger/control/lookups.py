@@ -8,6 +8,7 @@ from sqlalchemy import select
 from pipeledger.control import requests
 from pipeledger.control.session import Session
 from pipeledger.model.errors import ConfigError, did_you_mean
+from pipeledger.model.formatting import listed
 from pipeledger.model.ids import stable_id
 from pipeledger.store.rows import Row
 from pipeledger.store.slas.watermarks import parameter_key, process_key
@@ -92,8 +93,7 @@ def registered_hint(known: Iterable[str]) -> str:
     names = list(known)
     if not names:
         return " Register it first."
-    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
-    return f" Registered: {', '.join(names[:_MAX_LISTED])}{more}."
+    return f" Registered: {listed(names, _MAX_LISTED)}."
 
 
 def _unknown(session: Session, what: str, name: str, names: Any) -> ConfigError:

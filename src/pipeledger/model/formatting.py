@@ -1,5 +1,6 @@
-"""Formats numbers and times for display. None stays None."""
+"""Formats numbers, lists and times for display. None stays None."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from pipeledger.model.durations import format_duration
@@ -7,6 +8,11 @@ from pipeledger.model.durations import format_duration
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], limit: int) -> str:
+    more = len(names) - limit
+    return ", ".join(names[:limit]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def minute(moment: datetime | None) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import datetime
 
-from pipeledger.model.formatting import counted
+from pipeledger.model.formatting import counted, listed
 from pipeledger.store.rows import Row
 
 OPENED, RESOLVED = "opened", "resolved"
@@ -60,7 +60,8 @@ def opening(incident: Row, group: Iterable[Row]) -> Message:
     )
     text = incident["message"]
     if others and incident["resolved_at"] != incident["opened_at"]:
-        text += f" {'At risk' if incident['kind'] == 'run_failure' else 'Also late or at risk'}: {_listed(others)}."
+        heading = "At risk" if incident["kind"] == "run_failure" else "Also late or at risk"
+        text += f" {heading}: {listed(others, _MAX_NAMED)}."
     if incident["settle_seconds"]:
         text += " This keeps happening, so nothing more is sent until it has stayed healthy for a while."
     return _message(incident, OPENED, text, others)
@@ -79,7 +80,7 @@ def recovery(
     if others or incident["resolved_at"] is None:
         text = f"{incident['cause_subject']} has recovered."
         late = sorted({row["subject"] for row in recovered} - {incident["cause_subject"]})
-        text += f" No longer late or at risk: {_listed(late)}." if late else ""
+        text += f" No longer late or at risk: {listed(late, _MAX_NAMED)}." if late else ""
     else:
         text = incident["resolution"]
     if split_count:
@@ -113,8 +114,3 @@ def _message(incident: Row, event: str, text: str, others: Sequence[str]) -> Mes
         **{name: incident[name] for name in shared.split()},
         **times,
     )
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.graph import walk
+from pipeledger.model.formatting import listed
 from pipeledger.model.times import format_time
 from pipeledger.monitoring.incidents.lifecycle import NewAlert, open_one_offs
 from pipeledger.rules.anomalies.loads import Write
@@ -69,8 +70,7 @@ def _new_alert(
     if pipeline and load.kind == "write":
         sentences.append(f"It was written by {pipeline.id.name} / {load.node_name}.")
     if affected:
-        more = len(affected) - _MAX_NAMED
-        sentences.append(f"Downstream: {', '.join(affected[:_MAX_NAMED])}{f' and {more:,} more' if more > 0 else ''}.")
+        sentences.append(f"Downstream: {listed(affected, _MAX_NAMED)}.")
 
     fallback = pipeline or dataset
     owner, criticality = dataset.owner or fallback.owner, dataset.business_criticality or fallback.business_criticality

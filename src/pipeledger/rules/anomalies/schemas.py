@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pipeledger.model.formatting import listed
+
 #: (name, type) pairs. A type that is not known is empty.
 Columns = Sequence[tuple[str, str]]
 
@@ -25,7 +27,7 @@ class SchemaChange:
     def describe(self) -> str:
         retyped = [f"{name} ({old} to {new})" for name, old, new in self.retyped]
         groups = (("Dropped", self.dropped), ("Retyped", retyped), ("Added", self.added))
-        return " ".join(f"{verb}: {_listed(names)}." for verb, names in groups if names)
+        return " ".join(f"{verb}: {listed(names, _MOST_NAMED)}." for verb, names in groups if names)
 
 
 def compare(before: Columns, after: Columns) -> SchemaChange | None:
@@ -47,8 +49,3 @@ def compare(before: Columns, after: Columns) -> SchemaChange | None:
 
 def _normalised(kind: str) -> str:
     return "".join(kind.lower().split())
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
