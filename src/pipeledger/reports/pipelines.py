@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import CANCELLED
 from pipeledger.reports.selection import Selection
+from pipeledger.rules.slas.freshness import to_the_second
 from pipeledger.store import tables
 from pipeledger.store.records import count_rows, read_records
 from pipeledger.store.slas.subjects import DATASETS, PIPELINES
@@ -109,7 +110,7 @@ def count_dataset_slas(connection: Connection, within: Selection) -> int:
 def dataset_slas(connection: Connection, within: Selection, now: datetime, *, skip_met: bool) -> list[DatasetSla]:
     """Return the datasets that have an SLA, worst first."""
     status = tables.dataset_freshness.c
-    wanted = [or_(status.state != "MET", status.due_at < now.replace(microsecond=0))] if skip_met else []
+    wanted = [or_(status.state != "MET", status.due_at < to_the_second(now))] if skip_met else []
     query = select_verdicts(DATASETS).add_columns(status.namespace, status.dataset_name, status.owner)
     query = query.where(*within.conditions(tables.dataset_freshness, "dataset_key"), *wanted)
     statuses = []
@@ -122,13 +123,13 @@ def dataset_slas(connection: Connection, within: Selection, now: datetime, *, sk
 
 def state_by_clock(stored: str, due_at: datetime | None, now: datetime) -> str:
     """Return a stored verdict's state as of now: BREACHED once it is overdue."""
-    is_overdue = due_at is not None and now.replace(microsecond=0) > due_at
+    is_overdue = due_at is not None and to_the_second(now) > due_at
     return "BREACHED" if is_overdue and stored != "UNKNOWN" else stored
 
 
 def _sla_summary(verdict: StoredVerdict, now: datetime) -> SlaSummary:
     due_at, state = verdict.due_at, state_by_clock(verdict.state, verdict.due_at, now)
-    overdue = max(0.0, (now.replace(microsecond=0) - due_at) / timedelta(hours=1)) if state == "BREACHED" else None
+    overdue = max(0.0, (to_the_second(now) - due_at) / timedelta(hours=1)) if state == "BREACHED" else None
     return SlaSummary(verdict.sla_label, state, verdict.last_success_at, due_at, overdue)
 
 

@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.durations import parse_duration
-from pipeledger.rules.slas.freshness import BREACHED, UNKNOWN, Verdict
+from pipeledger.rules.slas.freshness import BREACHED, UNKNOWN, Verdict, to_the_second
 from pipeledger.store.records import count_rows, read_records, read_records_in, select_for
 from pipeledger.store.rows import Row, delete_in, insert, update
 from pipeledger.store.slas.subjects import DATASET, SUBJECT_TABLES, Subject, SubjectTables
@@ -161,4 +161,4 @@ def _aged(status: Any, second: Any, now: datetime) -> Row:
 
 
 def _unix_second(moment: datetime) -> int:
-    return int(moment.replace(microsecond=0).timestamp())
+    return int(to_the_second(moment).timestamp())
