@@ -1,0 +1,50 @@
+"""Plays one seed, and checks the rules after every tick."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tests.simulator.causes import names_an_injected_fault, scored_messages
+from tests.simulator.driver import driving
+from tests.simulator.rules import CHECKS
+from tests.simulator.scenario import Scenario
+from tests.simulator.situation import Situation, Violation
+from tests.simulator.story import story_of
+
+
+@dataclass
+class Result:
+    seed: int
+    #: The story of the first violation of each rule that was broken.
+    broken: dict[int, str] = field(default_factory=dict)
+    #: The story of each named cause that was no injected fault.
+    wrong_causes: list[str] = field(default_factory=list)
+    counts: Counter = field(default_factory=Counter)
+
+
+def simulate(seed, folder, url):
+    """`folder` and the store at `url` must be empty."""
+    scenario, result, played = Scenario(seed), Result(seed), []
+    situation = Situation(scenario.layout)
+    with driving(scenario, folder, url) as driver:
+        for step in scenario.steps:
+            seen = driver.play(step)
+            played.append((step, seen))
+            situation.advance(step, seen)
+            for violation in (violation for check in CHECKS for violation in check(situation)):
+                if violation.rule not in result.broken:
+                    result.broken[violation.rule] = story_of(violation, scenario, played)
+            scored = scored_messages(situation)
+            for message in scored:
+                if not names_an_injected_fault(situation, scenario.faults, message):
+                    text = f"{message.cause_subject} is not the cause of the {message.kind} of {message.subject}"
+                    wrong = Violation(0, text, message.subject, message.incident)
+                    result.wrong_causes.append(story_of(wrong, scenario, played))
+            result.counts.update(
+                ticks=1,
+                kills=int(seen.was_killed),
+                races=int(step.is_raced),
+                messages=len(seen.messages),
+                causes=len(scored),
+            )
+    result.counts.update(runs=len(scenario.runs), alerts=len(situation.alerts), incidents=len(situation.members))
+    return result

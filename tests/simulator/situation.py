@@ -1,0 +1,85 @@
+"""Everything that the rules look at, brought up to date after each tick."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+from tests.simulator.threads import Threads
+from tests.simulator.truth import Truth
+
+_LONGEST_BACK_OFF = timedelta(minutes=10)
+_FLAPPING_WINDOW = timedelta(hours=12)
+
+
+@dataclass(frozen=True)
+class Violation:
+    rule: int
+    text: str
+    subject: str | None = None
+    incident: str | None = None
+    destination: str | None = None
+
+
+class Situation:
+    def __init__(self, layout):
+        self.layout = layout
+        self.truth = Truth(layout)
+        self.threads = Threads()
+        #: Every message so far, but for the repeats that a kill excuses.
+        self.messages = []
+        #: Every route that each destination has had.
+        self.routes_ever = defaultdict(list)
+        #: When each alert was first seen, and when it was first seen to have ended.
+        self.opened_at, self.ended_at = {}, {}
+        self._refused_at = {}
+        self._repeatable = set()
+
+    def advance(self, step, seen):
+        self.now, self.routes, self.alerts = step.at, step.routes, seen.alerts
+        self.is_complete = not seen.was_killed
+        self.truth.advance(step)
+        for route in step.routes:
+            self.routes_ever[route.destination] += [] if route in self.routes_ever[route.destination] else [route]
+        self._refused_at |= dict.fromkeys(seen.refused, step.at)
+        self._note_alerts()
+        self.news = [message for message in seen.messages if not self._is_excused_repeat(message, seen.was_killed)]
+        self.messages += self.news
+        changed = [self.threads.add(message) for message in self.news if message.incident]
+        self.changed_threads = list({id(thread): thread for thread in changed}.values())
+
+    def can_be_told(self, destination):
+        """Tell whether this tick had no excuse for leaving a message to this destination unsent."""
+        refused_at = self._refused_at.get(destination)
+        return self.is_complete and (refused_at is None or self.now - refused_at > _LONGEST_BACK_OFF)
+
+    def alerts_for(self, problem):
+        """Return the open alerts that stand for a problem."""
+        same = [alert for alert in self.alerts if (alert.kind, alert.subject) == (problem.kind, problem.subject)]
+        return [alert for alert in same if alert.is_open and alert.partition in (None, problem.partition)]
+
+    def is_flapping(self, kind, subject):
+        stored = [self.opened_at[one.id] for one in self.alerts if (one.kind, one.subject) == (kind, subject)]
+        return any(
+            len(times) >= 3 and times[-1] - times[-3] <= _FLAPPING_WINDOW
+            for times in (sorted(stored), self.truth.onsets[kind, subject])
+        )
+
+    def _note_alerts(self):
+        self.members = defaultdict(list)
+        for alert in self.alerts:
+            self.members[alert.incident].append(alert)
+            self.opened_at.setdefault(alert.id, self.now)
+            if alert.is_open:
+                self.ended_at.pop(alert.id, None)
+            else:
+                self.ended_at.setdefault(alert.id, self.now)
+        #: The ids of those that this tick opened.
+        self.new_alerts = {alert.id for alert in self.alerts if self.opened_at[alert.id] == self.now}
+
+    def _is_excused_repeat(self, message, was_killed):
+        key = message.destination, message.delivery
+        is_excused = key in self._repeatable
+        self._repeatable.discard(key)
+        if was_killed:
+            self._repeatable.add(key)
+        return is_excused
