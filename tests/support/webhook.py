@@ -20,6 +20,7 @@ class Webhook:
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
                 hook.requests.append((self.path, self.headers, body))
+                hook.on_request()
                 if not hook.is_answering.is_set():
                     hook.is_answering.wait()
                     return
@@ -49,6 +50,9 @@ class Webhook:
         self.is_answering.set()
         self._server.shutdown()
         self._server.server_close()
+
+    def on_request(self):
+        """A subclass can set the answer here."""
 
     def events(self, kind=None):
         """Return (event, subject) for each message so far."""
