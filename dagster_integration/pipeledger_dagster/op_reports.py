@@ -9,7 +9,8 @@ from typing import Any
 import dagster as dg
 
 from pipeledger.model import codec
-from pipeledger.model.events import AttemptReported, Detail
+from pipeledger.model.checks import failed_checks, latest_results
+from pipeledger.model.events import AttemptReported, CheckResult, Detail
 from pipeledger.model.ids import DatasetId, PipelineId, RunKey
 from pipeledger.model.preparation import Preparer, Scope
 from pipeledger.model.redaction import Redactor
@@ -82,8 +83,10 @@ def with_reports(recorded: Detail, reports: Iterable[Detail]) -> Detail:
     outputs = {(output.dataset, output.kind, output.partition): output for output in recorded.outputs}
     reported_inputs: set[DatasetId] = set()
     logs = list(recorded.logs)
+    checks: tuple[CheckResult, ...] = ()
     for report in reports:
         logs += report.logs
+        checks += report.checks
         reported_inputs.update(report.inputs)
         metrics.update(report.metrics)
         for output in report.outputs:
@@ -105,6 +108,8 @@ def with_reports(recorded: Detail, reports: Iterable[Detail]) -> Detail:
         outputs=tuple(merged),
         metrics=tuple(metrics.items()),
         logs=tuple(logs),
+        failed_checks=recorded.failed_checks + failed_checks(latest_results(checks)),
+        checks=latest_results(recorded.checks + checks),
     )
 
 

@@ -75,6 +75,21 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
             lambda node: node.output(dataset, rows=rows, columns=columns, byte_count=byte_count, partition=partition)
         )
 
+    def check(
+        self,
+        dataset: str,
+        name: str,
+        passed: bool,
+        *,
+        severity: str = "error",
+        detail: str | None = None,
+        partition: str | None = None,
+    ) -> None:
+        """Report the result of a data check, which does not fail the step. Severity is "error" or "warning"."""
+        self._report(
+            lambda node: node.check(dataset, name, passed, severity=severity, detail=detail, partition=partition)
+        )
+
     def metric(self, name: str, value: float | str | bool | None) -> None:
         """Record a number, a string or a flag for this attempt."""
         self._report(lambda node: node.metric(name, value))

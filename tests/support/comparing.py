@@ -10,6 +10,8 @@ FACTS = (
     tables.active_runs,
     tables.pipelines,
     tables.dataset_metrics,
+    tables.checks,
+    tables.asset_failures,
     tables.datasets,
     tables.dataset_names,
     tables.edges,

@@ -3,7 +3,16 @@
 import random
 from datetime import UTC, datetime, time, timedelta
 
-from pipeledger.model.events import AttemptReported, Detail, Failure, Outcome, Output, RunFinished, RunStarted
+from pipeledger.model.events import (
+    AttemptReported,
+    CheckResult,
+    Detail,
+    Failure,
+    Outcome,
+    Output,
+    RunFinished,
+    RunStarted,
+)
 from pipeledger.model.ids import DatasetId, PipelineId, RunKey
 
 #: Names that differ only in case, accent or a trailing space, and one that is no SQL.
@@ -48,14 +57,17 @@ def _run(chance, key, ended_at):
         outcome = Outcome(*_statuses(fails), started_at, ended_at - timedelta(seconds=3 - number))
         failure = Failure("ValueError", f"naïve \U0001f4a5 {number}") if fails else None
         rows = chance.choice([None, 0, chance.randrange(10**10)])
-        detail = Detail(outputs=(Output(DatasetId("default", f"gold.{node}"), rows=rows),))
+        dataset = DatasetId("default", f"gold.{node}")
+        detail = Detail(outputs=(Output(dataset, rows=rows),), checks=(CheckResult(dataset, "has_rows", rows != 0),))
         yield AttemptReported(key, node, number, "orchestrator", ended_at, outcome, map_key)
         yield AttemptReported(key, node, number, "task", ended_at, outcome, map_key, failure=failure, detail=detail)
 
     def finish(fails, at, reported_at):
         start = started_at if chance.random() < 0.9 else None
+        unwritten = (("load", Output(DatasetId("default", "gold.load"))),) if fails else ()
+        times = start, at, reported_at
         return RunFinished(
-            key, *_statuses(fails), start, at, reported_at, run_type, period_end, terminal_nodes=("load",)
+            key, *_statuses(fails), *times, run_type, period_end, terminal_nodes=("load",), failed_outputs=unwritten
         )
 
     is_retried = chance.random() < 0.3

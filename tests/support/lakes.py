@@ -13,7 +13,9 @@ from tests.support.past_runs import store
 from tests.support.sql import query
 
 _OF_THE_CLOCK = ("updated_at", "minutes_since_success", "hours_overdue", "next_forecast_at")
-SHORT_RETENTION = CONFIG.replace("2.37}", "2.37, retention_days: {runs: 30, failures: 10, daily_stats: 35}}")
+SHORT_RETENTION = CONFIG.replace(
+    "2.37}", "2.37, retention_days: {runs: 30, metrics: 20, failures: 10, daily_stats: 35}}"
+)
 
 
 def derived(url):
@@ -55,12 +57,14 @@ def check_rebuild(source, lake_url, flags):
 
 
 def check_cleanup(source, lake_url, flags):
+    query(source, "UPDATE meta_asset_failures SET is_open = '0' WHERE asset_failure_id < '8'")
     assert cli("sync", "--to", lake_url).code == 0
     planned = cli("cleanup", "--db", lake_url, *flags, "--dry-run", "--json").json
     assert planned["meta_pipeline_runs"] > 0
     assert cli("cleanup", "--db", lake_url, *flags, "--json").json == planned == cli("cleanup", "--json").json
     assert not any(cli("cleanup", "--db", lake_url, *flags, "--json").json.values())
     facts = (tables.runs, tables.nodes, tables.failures, tables.notes, tables.guard, tables.horizons)
+    facts += (tables.checks, tables.asset_failures)
     assert contents(lake_url, facts) == contents(source, facts)
     assert contents(lake_url, DERIVED, _OF_THE_CLOCK) == derived(source)
     assert sum(row["total_runs"] for row in contents(lake_url, [tables.health])["meta_pipeline_health"]) == 90

@@ -74,9 +74,9 @@ class DeltaLake:
 
         retrying(attempt)
 
-    def exists(self) -> bool:
+    def exists(self, table: Table = tables.runs) -> bool:
         with self._translating_errors():
-            return self._load(tables.runs) is not None
+            return self._load(table) is not None
 
     def create(self) -> None:
         """Add the tables and columns that are missing. The runs come last, so an existing lake is complete."""

@@ -30,7 +30,7 @@ Fact = RunStarted | AttemptReported | RunFinished
 
 _DECLARATIONS = (tables.projects, tables.config_versions, tables.pipelines)
 # In the order of writing: whoever sees a run sees its attempts.
-_FACTS = (tables.notes, tables.nodes, tables.failures, tables.runs, tables.active_runs)
+_FACTS = (tables.notes, tables.nodes, tables.failures, tables.checks, tables.runs, tables.active_runs)
 _DERIVED = (tables.guard, tables.daily_stats, tables.health, tables.sla_status)
 _MAX_PASSES = 10
 
@@ -80,7 +80,7 @@ def _merge(
         before[table] = rows_of(lake, table, _same_native_run(facts))
     run_ids = sql_in("run_id", {*(fact.run.id for fact in facts), *(run["run_id"] for run in before[tables.runs])})
     node_ids = {fact.node_id for fact in facts if isinstance(fact, AttemptReported)}
-    for table in (tables.nodes, tables.failures):
+    for table in (tables.nodes, tables.failures, tables.checks):
         before[table] = rows_of(lake, table, f"{run_ids} OR {sql_in('node_id', node_ids)}")
     node_ids |= {node["node_id"] for node in before[tables.nodes]}
     before[tables.notes] = rows_of(lake, tables.notes, sql_in("node_id", node_ids))

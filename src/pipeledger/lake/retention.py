@@ -22,9 +22,11 @@ def clean_up(engine: Engine, now: datetime, *, dry_run: bool) -> dict[str, int]:
     keys: dict[ProjectId, list[str]] = {}
     for key, pipeline in load_pipelines(engine).items():
         keys.setdefault(pipeline.id.scope, []).append(key)
+    # A lake of the first release lacks these, and Spark does not create tables.
+    absent = [table for table in (tables.checks, tables.asset_failures) if not engine.exists(table)]
     for project_id, project in load_projects(engine, keys).items():
         horizons = horizons_of(project, project.config.retention, now.date())
-        expired = _expired(project_id, horizons, now)
+        expired = {table: query for table, query in _expired(project_id, horizons, now).items() if table not in absent}
         for table, query in expired.items():
             counts[table.name] += engine.query(f"SELECT count(*) AS found FROM ({query}) e")[0]["found"]
         if not dry_run:
@@ -49,21 +51,24 @@ def _expired(project: ProjectId, horizons: Mapping[str, date], now: datetime) ->
         WHERE backfill_lag_seconds = 0 GROUP BY dataset_key
     ) l ON l.dataset_key = t.dataset_key"""
     of_run = "LEFT JOIN {meta_pipeline_runs} r ON r.run_id = t.run_id"
-    rules = {
-        "daily_stats": (tables.daily_stats, "t.`date` < {day}", ""),
-        "failures": (tables.failures, "t.`timestamp` < {at}", ""),
-        "observability_errors": (tables.own_errors, "t.`timestamp` < {at}", ""),
-        "metrics": (
+    rules = [
+        ("daily_stats", tables.daily_stats, "t.`date` < {day}", ""),
+        ("failures", tables.failures, "t.`timestamp` < {at}", ""),
+        ("observability_errors", tables.own_errors, "t.`timestamp` < {at}", ""),
+        (
+            "metrics",
             tables.dataset_metrics,
             "t.observed_at < {at} AND (t.refreshed_at IS NULL OR t.refreshed_at < l.last_at)",
             last_refresh,
         ),
-        "nodes": (tables.nodes, "coalesce(r.run_end_at, t.reported_at) < {at}", of_run),
-        "runs": (tables.runs, "t.run_end_at < {at}", ""),
-    }
+        ("metrics", tables.checks, "t.checked_at < {at} AND NOT t.is_open", ""),
+        ("nodes", tables.nodes, "coalesce(r.run_end_at, t.reported_at) < {at}", of_run),
+        ("runs", tables.asset_failures, "t.failed_at < {at} AND NOT t.is_open", ""),
+        ("runs", tables.runs, "t.run_end_at < {at}", ""),
+    ]
     queries = {
         table: keys_of(table, rule.format(day=literal(horizons[kind]), at=literal(start_of(horizons[kind]))), joined)
-        for kind, (table, rule, joined) in rules.items()
+        for kind, table, rule, joined in rules
         if kind in horizons
     }
     return queries | {tables.active_runs: keys_of(tables.active_runs, f"t.run_start_at < {literal(now - ABANDONED)}")}

@@ -24,9 +24,9 @@ class SparkLake:
         self.label = f"delta://{store_label(path)}"
         self._session, self._path, self._format = session, path, file_format
 
-    def exists(self) -> bool:
+    def exists(self, table: Table = tables.runs) -> bool:
         try:
-            return bool(self._read(tables.runs).columns)
+            return bool(self._read(table).columns)
         except PySparkException:
             return False
 

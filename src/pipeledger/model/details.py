@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from pipeledger.model.checks import latest_results
 from pipeledger.model.events import Detail, Output
 from pipeledger.model.ids import DatasetId
 
@@ -10,7 +11,7 @@ _MEASURES = ("rows", "byte_count", "columns", "at", "period_end", "updated_at")
 
 
 def combine(details: Iterable[Detail]) -> Detail:
-    """Merge details. Where two have the same metric, or the same field of an output, the later wins.
+    """Merge details. Where two have the same metric or check, or the same field of an output, the later wins.
 
     A dataset that is dropped and then written again counts as written, and the other way round as dropped.
     """
@@ -33,6 +34,7 @@ def combine(details: Iterable[Detail]) -> Detail:
         tuple({name: None for detail in present for name in detail.waits_for}),
         tuple({name: None for detail in present for name in detail.triggers}),
         tuple(sorted(logs, key=lambda line: (line.at, line.number, repr(line)))),
+        latest_results(result for detail in present for result in detail.checks),
     )
 
 

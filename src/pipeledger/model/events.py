@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.ids import UNSET, DatasetId, Orchestrator, PipelineId, RunKey, stable_id
@@ -19,6 +19,7 @@ OutputKind = Literal["write", "observation", "drop"]
 ColumnEdgeKind = Literal["direct", "indirect", "untraced"]
 LineageState = Literal["START", "RUNNING", "COMPLETE", "FAIL", "ABORT", "OTHER"]
 LogLevel = Literal["debug", "info", "warning", "error"]
+CheckSeverity = Literal["error", "warning"]
 
 #: The native status of a run that somebody stopped on purpose. It raises no failure alert.
 CANCELLED = "cancelled"
@@ -88,6 +89,19 @@ class FailedCheck:
     failure: Failure
 
 
+class CheckResult(NamedTuple):
+    """One result of a data check. It is a tuple, since the first release cannot decode a class that it lacks."""
+
+    dataset: DatasetId
+    name: str
+    passed: bool
+    severity: CheckSeverity = "error"
+    detail: str | None = None
+    partition: str | None = None
+    #: None means the end of the attempt.
+    at: datetime | None = None
+
+
 @dataclass(frozen=True)
 class LogLine:
     at: datetime
@@ -111,9 +125,16 @@ class Detail:
     waits_for: tuple[str, ...] = ()
     triggers: tuple[str, ...] = ()
     logs: tuple[LogLine, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.checks:
+            # Decoding gives plain tuples, to which a newer version may have added items.
+            known = len(CheckResult._fields)
+            object.__setattr__(self, "checks", tuple(CheckResult._make(result[:known]) for result in self.checks))
 
     def __bool__(self) -> bool:
-        return bool(self.has_lineage or self.metrics or self.aliases or self.failed_checks or self.logs)
+        return bool(self.has_lineage or self.metrics or self.aliases or self.failed_checks or self.logs or self.checks)
 
     @property
     def has_lineage(self) -> bool:
@@ -187,6 +208,13 @@ class RunFinished:
     #: Why the run failed, for when none of its attempts did.
     failure: Failure | None = None
     reporter: Reporter = "orchestrator"
+    #: None for a run of a range of partitions, too.
+    partition: str | None = None
+    #: The orchestrator is about to retry this failure, in a new run.
+    will_retry: bool = False
+    #: What it failed to make, each with the failed node, or None if no node failed. An output's `at` is the time
+    #: of the failure. Those of every record are kept, whichever record wins.
+    failed_outputs: tuple[tuple[str | None, Output], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -243,6 +271,8 @@ class DatasetsListed:
     project: str = UNSET
     environment: str = UNSET
     source: str = UNSET
+    #: Every check that it defines, as (dataset, name) pairs. None if that is not known.
+    checks: tuple[tuple[DatasetId, str], ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,17 @@ from functools import cache, lru_cache
 from typing import Any
 
 from pipeledger.model.declarations import Declaration
-from pipeledger.model.events import Detail, Event, Failure, LineageReported, LogLine, OwnError, Scalar, pipeline_of
+from pipeledger.model.events import (
+    CheckResult,
+    Detail,
+    Event,
+    Failure,
+    LineageReported,
+    LogLine,
+    OwnError,
+    Scalar,
+    pipeline_of,
+)
 from pipeledger.model.ids import UNSET, DatasetId, PipelineId, RunKey, SourceId, stable_id
 from pipeledger.model.redaction import MASK, Redactor, is_secret_name
 from pipeledger.model.times import as_utc
@@ -80,6 +90,7 @@ class Preparer:
             Failure: self._failure,
             Detail: self._detail,
             LogLine: self._log_line,
+            CheckResult: self._check,
             Declaration: self._declaration,
             RunKey: self._key,
             PipelineId: self._key,
@@ -158,6 +169,15 @@ class Preparer:
             return detail
         prepared: Detail = self._record(replace(detail, metrics=()))
         return replace(prepared, metrics=self._named_values(detail.metrics))
+
+    def _check(self, result: CheckResult) -> CheckResult:
+        return result._replace(
+            dataset=self._key(result.dataset),
+            name=self._name(result.name),
+            detail=result.detail and self.text(result.detail),
+            partition=self._value(result.partition),
+            at=self._value(result.at),
+        )
 
     def _log_line(self, line: LogLine) -> LogLine:
         message, values = self.text(line.message), self._named_values(line.fields)

@@ -180,7 +180,7 @@ def record_from(kind: str, fact_json: str, *, with_lineage: bool, **shared: Any)
     if isinstance(fact, AttemptReported):
         if not with_lineage:
             kept = fact.detail
-            detail = Detail(metrics=kept.metrics, failed_checks=kept.failed_checks, logs=kept.logs)
+            detail = Detail(metrics=kept.metrics, failed_checks=kept.failed_checks, logs=kept.logs, checks=kept.checks)
             shared["_fact"] = fact = replace(fact, detail=detail)
         return _attempt_record(kind, fact, extras, shared | {"attempt": _attempt_info(fact)})
     if isinstance(fact, RunStarted):

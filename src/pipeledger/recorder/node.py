@@ -1,4 +1,4 @@
-"""`Node` and `current_node()`: how task code reports its inputs, outputs, metrics and logs."""
+"""`Node` and `current_node()`: how task code reports its inputs, outputs, checks, metrics and logs."""
 
 import math
 import numbers
@@ -7,8 +7,9 @@ from contextvars import ContextVar
 from decimal import Decimal
 from typing import Any, get_args
 
+from pipeledger.model.checks import failed_checks
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.events import Detail, LogLevel, LogLine, Output, Scalar
+from pipeledger.model.events import CheckResult, CheckSeverity, Detail, LogLevel, LogLine, Output, Scalar
 from pipeledger.model.ids import DatasetId, RunKey
 from pipeledger.model.times import utc_now
 from pipeledger.model.traces import traceparent
@@ -20,6 +21,7 @@ Location = tuple[RunKey, str, int, str | None]
 _MAX_COUNT = 2**63 - 1
 _MAX_LOG_LINES = 1_000
 _LEVELS: dict[str, LogLevel] = {level: level for level in get_args(LogLevel)} | {"critical": "error"}
+_SEVERITIES: dict[str, CheckSeverity] = {"error": "error", "warning": "warning", "warn": "warning"}
 
 
 class Node:
@@ -31,6 +33,7 @@ class Node:
         self._inputs: dict[DatasetId, None] = {}
         self._outputs: dict[tuple[DatasetId, str | None], Output] = {}
         self._metrics: dict[str, Scalar] = {}
+        self._checks: dict[tuple[DatasetId, str, str | None], CheckResult] = {}
 
     def input(self, dataset: str) -> None:
         """Record that this node read a dataset, given by name or URI."""
@@ -52,6 +55,36 @@ class Node:
             self._outputs[named, part] = Output(
                 named, _count("rows", rows), _count("byte_count", byte_count), _columns(columns), part
             )
+
+    def check(
+        self,
+        dataset: str,
+        name: str,
+        passed: bool,
+        *,
+        severity: str = "error",
+        detail: str | None = None,
+        partition: str | None = None,
+    ) -> None:
+        """Record the result of a data check, which does not fail the node. Severity is "error" or "warning".
+
+        A second call for the same dataset, name and partition replaces it.
+        """
+        if not (named := _dataset(dataset)):
+            return
+        try:
+            label, text, part = (None if value is None else str(value) for value in (name, detail, partition))
+            flag, level = _flag(passed), _severity(severity)
+        except Exception as error:
+            logger.warning("pipeledger: a check could not be read (%s), and was skipped.", type(error).__name__)
+            return
+        if not (label and label.strip()):
+            logger.warning("pipeledger: a check needs a name; this one was skipped.")
+        elif flag is None:
+            kind = type(passed).__name__
+            logger.warning("pipeledger: passed must be True or False, not this %s; the check was skipped.", kind)
+        else:
+            self._checks[named, label, part] = CheckResult(named, label, flag, level, text, part)
 
     def metric(self, name: str, value: float | str | bool | None) -> None:
         """Record a number, a string or a boolean as a metric of this attempt."""
@@ -78,7 +111,8 @@ class Node:
 
 def detail_of(node: Node) -> Detail:
     outputs, metrics = tuple(node._outputs.values()), tuple(node._metrics.items())
-    return Detail(tuple(node._inputs), outputs, metrics, logs=tuple(node._logs))
+    logs, checks = tuple(node._logs), tuple(node._checks.values())
+    return Detail(tuple(node._inputs), outputs, metrics, failed_checks=failed_checks(checks), logs=logs, checks=checks)
 
 
 #: The node of the enclosing `with run.node(...)`.
@@ -129,6 +163,20 @@ def _columns(columns: Any) -> tuple[tuple[str, str], ...] | None:
         return tuple((str(name), "") for name in columns)
     logger.warning("pipeledger: columns must be names, or a mapping of names to types; they were skipped.")
     return None
+
+
+def _flag(value: Any) -> bool | None:
+    # SQL gives 0 and 1. Anything else that is merely truthy, such as "false" or a count of bad rows, is a mistake.
+    scalar = _field(value)
+    return bool(scalar) if scalar in (0, 1) else None
+
+
+def _severity(severity: Any) -> CheckSeverity:
+    # Dagster's AssetCheckSeverity is an enum.
+    if known := _SEVERITIES.get(str(getattr(severity, "value", severity)).lower()):
+        return known
+    logger.warning('pipeledger: severity must be "error" or "warning"; the check is recorded as "error".')
+    return "error"
 
 
 def _field(value: Any) -> Scalar:

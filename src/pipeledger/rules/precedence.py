@@ -49,7 +49,11 @@ def merge_attempts(first: Attempt, second: Attempt) -> Attempt:
 
 
 def merge_runs(first: RunFinished, second: RunFinished) -> RunFinished:
-    return first if first == second else max(first, second, key=_record_rank)
+    """Pick the record that wins. It takes the other's partition, which the first release did not report."""
+    if first == second:
+        return first
+    partitions = [record.partition for record in (first, second) if record.partition is not None]
+    return replace(max(first, second, key=_record_rank), partition=max(partitions, default=None))
 
 
 def best_failure(notes: Iterable[AttemptNote]) -> Failure | None:
@@ -101,7 +105,8 @@ def _outcome_rank(report: AttemptReported) -> tuple[Any, ...]:
 
 def _record_rank(record: RunFinished) -> tuple[Any, ...]:
     # The failure comes last: cleanup erases it, and that must not change which record wins.
-    rest = repr(replace(record, failure=None))
+    rest = repr(replace(record, failure=None, partition=None, failed_outputs=()))
     known = record.terminal_nodes is not None
     when = (_AUTHORITY[record.reporter], record.reported_at)
-    return *when, record.status == "FAILURE", known, rest, repr(record.failure or "")
+    # Dagster marks a run for a retry just after its end, so the record with the mark is the later one.
+    return *when, record.status == "FAILURE", known, record.will_retry, rest, repr(record.failure or "")

@@ -87,7 +87,7 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     changes = save_runs(connection, finished, touched, retracted.replaced_run_ids, stored, pipelines, projects, now)
     save_active_runs(connection, started, finished, stored)
     moved = {*(run.id for run in runs), *(run.run_id for run in retracted.removed_runs)}
-    datasets = write_dataset_facts(connection, events, attempts, moved, retracted.stale_nodes, projects, now)
+    datasets = write_dataset_facts(connection, events, attempts, moved, retracted, projects, now)
     apply_retirements(connection, toggled)
     forget_pipelines(connection, {fact.run.pipeline.key for fact in diff.withdrawn} - pipelines.keys())
     if provider_records:

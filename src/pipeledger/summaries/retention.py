@@ -86,6 +86,10 @@ def _expired(project: ProjectId, horizons: dict[str, date], now: datetime) -> di
         "runs": (runs, lambda moment: runs.c.run_end_at < moment),
     }
     conditions = {table: rule(start_of(horizons[kind])) for kind, (table, rule) in rules.items() if kind in horizons}
+    for kind, time in (("metrics", tables.checks.c.checked_at), ("runs", tables.asset_failures.c.failed_at)):
+        if kind in horizons:
+            # An open row says what is wrong now, however old it is.
+            conditions[time.table] = and_(time < start_of(horizons[kind]), ~time.table.c.is_open)
     conditions[tables.active_runs] = tables.active_runs.c.run_start_at < now - ABANDONED
     return {table: and_(_within(table, project), condition) for table, condition in conditions.items()}
 

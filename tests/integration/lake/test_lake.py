@@ -24,7 +24,7 @@ from tests.support.contents import DERIVED, contents, lake_table
 from tests.support.histories import CONFIG, seeded_history
 from tests.support.past_runs import ago, past_run, store
 
-FACTS = (tables.runs, tables.nodes, tables.failures, tables.active_runs)
+FACTS = (tables.runs, tables.nodes, tables.failures, tables.checks, tables.active_runs)
 
 
 def test_rebuilt_lake_equals_the_database(sqlite_url, lake_url, write_config, tmp_path):

@@ -11,6 +11,8 @@ import pytest
 import typer
 
 from pipeledger.cli.app import build
+from pipeledger.model.datasets import parse_dataset
+from pipeledger.model.events import CheckResult, Detail
 from pipeledger.store import tables
 from tests.support.cli import cli
 from tests.support.past_runs import ago, past_run, store
@@ -52,7 +54,8 @@ def test_yaml_is_accepted(text, write_config, tmp_path):
 
 @pytest.mark.parametrize("text", snippets("sql"))
 def test_sql_finds_something(text, sqlite_url):
-    store(past_run("orders", ago(hours=1), error="no rows"))
+    failed = Detail(checks=(CheckResult(parse_dataset("orders"), "has_rows", False),))
+    store(past_run("orders", ago(hours=1), error="no rows", detail=failed))
     assert query(sqlite_url, text)
 
 

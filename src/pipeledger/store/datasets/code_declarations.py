@@ -80,9 +80,15 @@ def _save_listings(
     for event in listed:
         key, names = _location_key(event), sorted(name.key(event.environment) for name in event.datasets)
         row: Row = {"location_key": key, "listed_at": event.listed_at, "name_keys_json": json.dumps(names)}
-        rows[key] = max(row, rows.get(key, row), key=lambda listing: (listing["listed_at"], listing["name_keys_json"]))
+        checks = sorted({(dataset.key(event.environment), name) for dataset, name in event.checks or ()})
+        row["checks_json"] = None if event.checks is None else json.dumps(checks)
+        rows[key] = max(row, rows.get(key, row), key=_listing_rank)
     save(connection, _LISTINGS, rows.values(), stored)
     return {key: (row["listed_at"], set(json.loads(row["name_keys_json"]))) for key, row in rows.items()}
+
+
+def _listing_rank(row: Row) -> tuple[datetime, str, str]:
+    return row["listed_at"], row["name_keys_json"], row["checks_json"] or ""
 
 
 def _location_key(event: DatasetDeclared | DatasetsListed) -> str:

@@ -1,4 +1,4 @@
-"""Writes the dataset facts in a batch of events: names, declarations, writes and edges."""
+"""Writes the dataset facts in a batch of events: names, declarations, writes, checks, failures and edges."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -14,9 +14,10 @@ from pipeledger.model.events import (
     Event,
     JobDeclared,
     LineageReported,
+    RunFinished,
 )
-from pipeledger.model.ids import PipelineId
 from pipeledger.rules.edges import names_in
+from pipeledger.store.datasets.checks import names_judged, save_asset_failures, save_checks
 from pipeledger.store.datasets.code_declarations import names_declared, save_declarations, save_dependencies
 from pipeledger.store.datasets.current_edges import EDGE_TABLES, JOB
 from pipeledger.store.datasets.edges import NodeLineage, lineage_in, save_edges
@@ -29,6 +30,7 @@ from pipeledger.store.queues.anomaly_queue import queue_writes
 from pipeledger.store.rows import delete_in
 from pipeledger.store.runs.attempt_reports import load_lineage_notes
 from pipeledger.store.runs.attempts import ChangedAttempt
+from pipeledger.store.runs.openlineage_retractions import Retractions
 
 
 def write_dataset_facts(
@@ -36,12 +38,12 @@ def write_dataset_facts(
     events: Sequence[Event],
     attempts: Sequence[ChangedAttempt],
     run_ids: Collection[str],
-    stale_nodes: Collection[tuple[PipelineId, str]],
+    retracted: Retractions,
     projects: Mapping[ProjectId, Project],
     now: datetime,
 ) -> DatasetChanges:
-    """Write the facts. `run_ids` have started or ended. The edges of `stale_nodes` are rebuilt from their notes."""
-    changes = DatasetChanges()
+    """Write the facts. `run_ids` have started or ended. The edges of stale nodes are rebuilt from their notes."""
+    changes, stale_nodes = DatasetChanges(), retracted.stale_nodes
     lineages: list[NodeLineage] = []
     for attempt in attempts:
         lineages += lineage_in(attempt.run.pipeline, attempt.node_name, attempt.notes)
@@ -53,12 +55,15 @@ def write_dataset_facts(
     details += [(lineage.pipeline.environment, detail) for lineage in lineages for detail in lineage.details]
     declared = [event for event in events if isinstance(event, DatasetDeclared)]
     listed = [event for event in events if isinstance(event, DatasetsListed)]
-    if not (details or declared or listed or stale_nodes or writes_of_runs(connection, run_ids)):
+    unchecked = {report.node_id for report in retracted.attempts if report.detail.checks}
+    checked = [attempt for attempt in attempts if attempt.detail.checks or attempt.node_id in unchecked]
+    failed = [event for event in events if isinstance(event, RunFinished) and event.failed_outputs]
+    if not (details or declared or listed or stale_nodes or checked or failed or writes_of_runs(connection, run_ids)):
         return changes
     lock_datasets(connection)
 
     names = {(environment, name) for environment, detail in details for name in names_in(detail)}
-    names |= names_declared(declared)
+    names |= names_declared(declared) | names_judged(checked, failed)
     known = look_up(connection, _keys(names))
     new = {name for name in names if not ((found := known.get(name[1].key(name[0]))) and found.is_reported)}
     add_names(connection, new)
@@ -70,6 +75,8 @@ def write_dataset_facts(
         known = look_up(connection, _keys(names))
     save_dependencies(connection, redeclared)
 
+    save_checks(connection, checked, known, projects, now)
+    save_asset_failures(connection, failed, known, projects, now)
     runless = [event for event in events if isinstance(event, DatasetReported)]
     writes = save_writes(connection, attempts, runless, run_ids, known, projects, now)
     queue_writes(connection, [(row["dataset_key"], row["observed_at"]) for row in writes])

@@ -1,13 +1,14 @@
-"""Recomputes which names are one dataset, and moves the writes and edges of the names that changed."""
+"""Recomputes which names are one dataset, and moves the facts and edges of the names that changed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.events import Alias
 from pipeledger.model.ids import stable_id
@@ -16,8 +17,7 @@ from pipeledger.rules.dataset_identity import DatasetRules, Grouping, group_name
 from pipeledger.store import tables
 from pipeledger.store.datasets.declarations import dataset_rows
 from pipeledger.store.datasets.edges import move_edges, replace_declared_edges
-from pipeledger.store.datasets.metrics import move_writes
-from pipeledger.store.datasets.names import look_up, name_in, name_row, tail_key
+from pipeledger.store.datasets.names import ResolvedDataset, dataset_columns, look_up, name_in, name_row, tail_key
 from pipeledger.store.projects import load_dataset_rules
 from pipeledger.store.queues.anomaly_queue import queue_writes
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, save
@@ -65,7 +65,7 @@ def regroup(
         if (old := stored[key]["dataset_key"]) != names[key]["dataset_key"] and old in before:
             moved[old].append(key)
     known = look_up(connection, [key for keys in moved.values() for key in keys])
-    move_writes(connection, moved, known)
+    _move_facts(connection, moved, known)
     move_edges(connection, moved.keys(), known)
     regrouped = {*moved, *(dataset.key for dataset in known.values())}
     resensitized = {
@@ -77,6 +77,18 @@ def regroup(
         replace_declared_edges(connection, environment, {stable_id("config", environment): (links, now)}, "config")
     changes.redeclared |= {row["dataset_key"] for row in saved} | gone | regrouped
     changes.moves |= moves
+
+
+def _move_facts(
+    connection: Connection, moved: Mapping[str, Sequence[str]], known: Mapping[str, ResolvedDataset]
+) -> None:
+    """Move writes, checks and failures to their new datasets. `moved` has the names that left each old one."""
+    for old, name_keys in moved.items():
+        for dataset in {known[key].key: known[key] for key in name_keys}.values():
+            for chunk in chunks(key for key in name_keys if known[key].key == dataset.key):
+                for table in (tables.dataset_metrics, tables.checks, tables.asset_failures):
+                    moving = table.update().where(table.c.dataset_key == old, table.c.name_key.in_(chunk))
+                    connection.execute(moving.values(dataset_columns(dataset)))
 
 
 def _affected(

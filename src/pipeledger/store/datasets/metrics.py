@@ -7,13 +7,12 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.common.batching import chunks
 from pipeledger.model.events import DatasetReported, Output
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.anomalies.schemas import Columns
 from pipeledger.rules.slas.freshness import backfill_lag
 from pipeledger.store import tables
-from pipeledger.store.datasets.names import ResolvedDataset
+from pipeledger.store.datasets.names import ResolvedDataset, dataset_columns
 from pipeledger.store.dialects import insert_if_absent
 from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, select_all
@@ -68,17 +67,6 @@ def save_writes(
     return saved + [stored[key] for key in withdrawn | ({row["metric_id"] for row in saved} & stored.keys())]
 
 
-def move_writes(
-    connection: Connection, moved: Mapping[str, Sequence[str]], known: Mapping[str, ResolvedDataset]
-) -> None:
-    """Move writes to their new datasets. `moved` has the keys of the names that left each old one."""
-    for old, name_keys in moved.items():
-        for dataset in {known[key].key: known[key] for key in name_keys}.values():
-            moving = _TABLE.update().where(_WRITE.dataset_key == old).values(_dataset_columns(dataset))
-            for chunk in chunks(key for key in name_keys if known[key].key == dataset.key):
-                connection.execute(moving.where(_WRITE.name_key.in_(chunk)))
-
-
 def _of_attempts(attempts: Iterable[ChangedAttempt]) -> Iterator[tuple[Output, ProjectId, datetime, Row]]:
     for attempt in attempts:
         pipeline = attempt.run.pipeline
@@ -97,10 +85,6 @@ def _of_no_run(events: Iterable[DatasetReported]) -> Iterator[tuple[Output, Proj
     return ((event.output, (event.project, event.environment), event.at, _OUTSIDE_A_RUN) for event in events)
 
 
-def _dataset_columns(dataset: ResolvedDataset) -> Row:
-    return {"dataset_key": dataset.key, "namespace": dataset.id.namespace, "dataset_name": dataset.id.name}
-
-
 def _row(
     output: Output, project: ProjectId, at: datetime, writer: Row, dataset: ResolvedDataset, schemas: dict[str, Row]
 ) -> Row:
@@ -110,7 +94,7 @@ def _row(
         schema_id = stable_id("schema", text)
         schemas[schema_id] = {"schema_id": schema_id, "columns_json": text}
     found_at = output.updated_at and min(output.updated_at, at)
-    return (writer | _dataset_columns(dataset)) | {
+    return (writer | dataset_columns(dataset)) | {
         "metric_id": stable_id(output.kind, writer["node_id"] or at, name_key, repr(output.partition)),
         "project": project[0],
         "environment": project[1],

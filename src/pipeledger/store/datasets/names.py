@@ -44,6 +44,10 @@ def look_up(connection: Connection, name_keys: Iterable[str]) -> dict[str, Resol
     }
 
 
+def dataset_columns(dataset: ResolvedDataset) -> Row:
+    return {"dataset_key": dataset.key, "namespace": dataset.id.namespace, "dataset_name": dataset.id.name}
+
+
 def name_in(row: Row) -> DatasetId:
     return DatasetId(row["namespace"], row["dataset_name"])
 

@@ -1,7 +1,7 @@
 """Writes finished runs to meta_pipeline_runs, and the runs in flight to meta_active_runs."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
@@ -65,7 +65,8 @@ def save_runs(
         if run.id in stored and run.id not in withdrawn:
             records[run.id] = record_in(stored[run.id], run)
     unchanged = dict(records)
-    for record in finished:
+    for reported in finished:
+        record = replace(reported, failed_outputs=()) if reported.failed_outputs else reported
         records[record.run.id] = merge_runs(records.get(record.run.id, record), record)
     rollups = _roll_up(connection, {run_id: record.terminal_nodes for run_id, record in records.items()})
     errors = _first_errors(connection, rollups)
@@ -179,6 +180,8 @@ def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
         "backfill_lag_seconds": backfill_lag(record.run_type, record.period_end, record.ended_at),
         "record_json": codec.encode((record.terminal_nodes, record.owner, record.layer, record.reporter)),
         "failure_json": codec.encode(record.failure) if record.failure else None,
+        "partition": record.partition,
+        "will_retry": record.will_retry,
     }
 
 
@@ -203,6 +206,8 @@ def record_in(row: Row, run: RunKey) -> RunFinished:
         layer,
         codec.decode(row["failure_json"]) if row["failure_json"] else None,
         reporter,
+        row["partition"],
+        bool(row["will_retry"]),
     )
 
 

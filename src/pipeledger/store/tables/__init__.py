@@ -5,6 +5,7 @@ Names have no length limit, so keys and indexes are on ids made from them.
 
 # ruff: noqa: F403
 from pipeledger.store.tables.anomalies import *
+from pipeledger.store.tables.checks import *
 from pipeledger.store.tables.columns import metadata as metadata
 from pipeledger.store.tables.context import *
 from pipeledger.store.tables.control import *

@@ -71,4 +71,6 @@ dataset_listings = Table(
     key("location_key"),
     *required(Timestamp, "listed_at"),
     *required(Text, "name_keys_json"),
+    # A [name key, check name] pair for each check that it defines. NULL if the listing did not say.
+    *optional(Text, "checks_json"),
 )

@@ -1,6 +1,6 @@
 """Runs, attempts and failures, and the locks that their writers take."""
 
-from sqlalchemy import BigInteger, Date, Float, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Date, Float, Index, Integer, Table, Text
 
 from pipeledger.store.tables.columns import key, metadata, optional, pipeline_identity, required
 from pipeledger.store.types import Id, Timestamp, Word
@@ -30,7 +30,9 @@ runs = Table(
     *required(Timestamp, "reported_at"),
     *required(BigInteger, "backfill_lag_seconds"),
     *required(Text, "record_json"),
-    *optional(Text, "failure_json"),
+    *optional(Text, "failure_json", "partition"),
+    # NULL in a row that the first release wrote.
+    *optional(Boolean, "will_retry"),
     Index("ix_meta_runs_pipeline_end", "pipeline_key", "run_end_at"),
     Index("ix_meta_runs_pipeline_status_end", "pipeline_key", "status", "run_end_at"),
     Index("ix_meta_runs_pipeline_period", "pipeline_key", "period_end"),
