@@ -21,6 +21,7 @@ from pipeledger.model.declarations import (
     join_owners,
 )
 from pipeledger.model.durations import parse_duration
+from pipeledger.model.ids import stable_id
 from pipeledger.model.redaction import Redactor
 from pipeledger.rules.incidents.routing import Route
 
@@ -50,10 +51,12 @@ def config_file(
             has_routes=bool(alerts.routes),
             alerts=AlertPolicy(alerts.shadow, alerts.early_warning, silent_after),
             providers=tuple(one.name for one in providers),
+            routes_id=stable_id("routes", *map(_route, alerts.routes)) if alerts.routes else None,
         ),
         routes=tuple(map(_route, alerts.routes)),
         connections=tuple((name, connection.url) for name, connection in root.connections.items()),
         heartbeat_url=alerts.heartbeat_url,
+        public_url=root.server.public_url,
         tokens=tuple(Token(one.name, one.token, tuple(one.scopes)) for one in root.server.tokens),
         providers=providers,
         providers_digest="".join(one.digest for one in providers),
@@ -83,6 +86,7 @@ def _route(route: schema.Route) -> Route:
         **{key: tuple(values) for key, values in route.match},
         email_owner=route.email_owner,
         remind_every_seconds=_seconds(route.remind_every) if route.remind_every else None,
+        max_openings=route.max_openings,
     )
 
 

@@ -15,7 +15,7 @@ from pipeledger.model.declarations import (
     parse_timezone,
 )
 from pipeledger.model.urls import scheme_of
-from pipeledger.rules.incidents.routing import ALERT_KINDS
+from pipeledger.rules.incidents.routing import ALERT_KINDS, MAX_OPENINGS
 
 _Item = TypeVar("_Item")
 _ODIBI = "is Odibi's"
@@ -179,6 +179,7 @@ class Route(Section):
     to: Annotated[Many[Annotated[str, AfterValidator(values.destination)]], Field(min_length=1)]
     email_owner: bool = False
     remind_every: Duration | None = None
+    max_openings: Annotated[int, Field(ge=1)] = MAX_OPENINGS
 
     @model_validator(mode="after")
     def _email_owner_has_mailto(self) -> Self:
@@ -209,6 +210,7 @@ class Token(Section):
 
 class Server(Section):
     tokens: Many[Token] = []
+    public_url: Annotated[str, AfterValidator(values.web_address)] | None = None
 
 
 class Root(Section):

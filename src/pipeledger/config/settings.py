@@ -51,6 +51,8 @@ class ConfigFile:
     #: (name, URL) pairs. Like routes, these have their ${VAR} still unexpanded.
     connections: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     heartbeat_url: str | None = field(default=None, repr=False)
+    #: Where people open the pages.
+    public_url: str | None = None
     #: The snapshot drops the tokens and the providers, so only `read_config` gives them.
     tokens: tuple[Token, ...] = field(default=(), compare=False)
     providers: "tuple[ProviderEntry, ...]" = field(default=(), compare=False)

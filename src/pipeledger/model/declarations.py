@@ -180,6 +180,8 @@ class ProjectConfig:
     alerts: AlertPolicy = AlertPolicy()
     #: Their names, so that a process with no config file still fills their outbox.
     providers: tuple[str, ...] = ()
+    #: A digest of the routes, so that a process can tell whether its own are the newest.
+    routes_id: str | None = None
 
 
 def parse_criticality(text: str) -> str:

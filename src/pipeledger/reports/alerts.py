@@ -1,18 +1,20 @@
-"""Incidents, with the delivery status of their messages."""
+"""Alerts, with the delivery status of their messages."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlalchemy import case, null, or_, select
+from sqlalchemy import case, func, null, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports.selection import Selection, is_among
+from pipeledger.rules.incidents.model import LATENESS
 from pipeledger.store import tables
+from pipeledger.store.incidents.outbox import UNSENT
 from pipeledger.store.records import Slice, contains, read_records, select_for
 from pipeledger.store.rows import fetch_in
 
 _ALERTS, _DELIVERIES = tables.alerts, tables.deliveries
-_WORST_FIRST = ("abandoned", "pending", "sent", "grouped")
+_WORST_FIRST = ("abandoned", "pending", "queued", "sent", "grouped")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class AlertRecord:
     #: The worst status among its messages, or why it has none.
     delivery: str
     delivery_error: str | None
+    #: The number of its incident.
+    incident: int | None
+    partition: str | None
+    #: How it ended.
+    outcome: str | None
 
 
 @dataclass(frozen=True)
@@ -51,12 +58,18 @@ class AlertFilter:
     #: Part of the subject or the owner.
     search: str | None = None
     alert_ids: tuple[str, ...] | None = None
+    incident: int | None = None
 
 
 def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: AlertFilter) -> list[AlertRecord]:
     """Return alerts: the open ones first, then newest first."""
     alert = _ALERTS.c
-    query = select_for(AlertRecord, _ALERTS, delivery=alert.routing, delivery_error=null())
+    # An alert that has no message of its own was told with the rest of its incident.
+    delivery = case((alert.routing == "routed", "grouped"), else_=alert.routing)
+    incident, group_id = tables.incidents.c, func.coalesce(alert.incident_id, alert.group_id)
+    query = select_for(
+        AlertRecord, _ALERTS, delivery=delivery, delivery_error=null(), incident=incident.number, group_id=group_id
+    ).outerjoin_from(_ALERTS, tables.incidents, incident.incident_id == alert.incident_id)
     query = query.where(*within.conditions(_ALERTS, "subject_key"))
     if wanted.is_open is not None:
         query = query.where(alert.resolved_at.is_(None) if wanted.is_open else alert.resolved_at.is_not(None))
@@ -68,6 +81,8 @@ def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: 
         query = query.where(is_among(alert.subject_key, wanted.subject_keys))
     if wanted.alert_ids is not None:
         query = query.where(alert.alert_id.in_(wanted.alert_ids))
+    if wanted.incident is not None:
+        query = query.where(incident.number == wanted.incident)
     if wanted.search:
         query = query.where(or_(*(contains(column, wanted.search) for column in (alert.subject, alert.owner))))
     open_first = case((alert.resolved_at.is_(None), 0), else_=1)
@@ -79,20 +94,11 @@ def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: 
 def _without_others(alert: AlertRecord) -> AlertRecord:
     """Remove an alert's mentions of other pipelines and datasets, which this user may not be allowed to see."""
     if alert.kind in ("volume_anomaly", "schema_change"):
-        return replace(alert, message=alert.cause or "", owner=None, url=None, runbook=None)
-    if alert.cause_key == alert.subject_key:
-        return alert
-    cause = "It waits for something upstream."
-    message = f"{alert.message.removesuffix(alert.cause or '')}{cause}"
-    return replace(
-        alert,
-        message=message,
-        cause=cause,
-        url=None,
-        cause_alert_id=None,
-        cause_key=alert.subject_key,
-        cause_subject=alert.subject,
-    )
+        alert = replace(alert, message=alert.cause or "", owner=None, url=None, runbook=None)
+    elif alert.kind in LATENESS and alert.cause_key != alert.subject_key:
+        cause = "It waits for something upstream."
+        alert = replace(alert, message=f"{alert.message.removesuffix(alert.cause or '')}{cause}", cause=cause, url=None)
+    return replace(alert, cause_alert_id=None, cause_key=alert.subject_key, cause_subject=alert.subject)
 
 
 def _with_deliveries(connection: Connection, alerts: list[AlertRecord]) -> list[AlertRecord]:
@@ -102,5 +108,6 @@ def _with_deliveries(connection: Connection, alerts: list[AlertRecord]) -> list[
     ranks = {status: rank for rank, status in enumerate(_WORST_FIRST)}
     for row in sorted(rows, key=lambda row: ranks.get(row["status"], len(ranks)), reverse=True):
         error = None if row["status"] == "sent" else row["last_error"]
-        by_id[row["alert_id"]] = replace(by_id[row["alert_id"]], delivery=row["status"], delivery_error=error)
+        status = "pending" if row["status"] in UNSENT else row["status"]
+        by_id[row["alert_id"]] = replace(by_id[row["alert_id"]], delivery=status, delivery_error=error)
     return list(by_id.values())

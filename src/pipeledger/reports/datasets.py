@@ -8,9 +8,9 @@ from itertools import pairwise
 from sqlalchemy import func, select, true
 from sqlalchemy.engine import Connection
 
-from pipeledger.reports.pipelines import state_by_clock
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.anomalies.schemas import compare
+from pipeledger.rules.slas.freshness import state_by_clock
 from pipeledger.store import tables
 from pipeledger.store.datasets.metrics import load_schemas
 from pipeledger.store.records import Slice, read_records, select_for

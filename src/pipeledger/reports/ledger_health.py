@@ -13,6 +13,7 @@ from pipeledger.model.times import format_time
 from pipeledger.recorder.spool import Spool
 from pipeledger.reports.selection import Selection
 from pipeledger.store import heartbeats, projects, tables
+from pipeledger.store.incidents.outbox import UNSENT
 from pipeledger.store.mutes import EVERYTHING, load_mutes
 from pipeledger.store.records import count_rows
 from pipeledger.store.slas.subjects import SUBJECT_TABLES
@@ -112,12 +113,12 @@ def _alert_notes(connection: Connection, within: Selection, now: datetime) -> It
     if count := count_rows(connection, tables.alerts, alert.routing == "shadow", is_open, *ours):
         yield Notice("alerts", f"alerts.shadow is on, so nobody has been told of {counted(count, 'open alert')}.")
     is_delayed = delivery.last_error.is_not(None) | (delivery.next_attempt_at < now - _SENDING)
-    is_stuck = (delivery.status == "pending") & is_delayed
+    is_stuck = delivery.status.in_(UNSENT) & is_delayed
     was_given_up = (delivery.status == "abandoned") & is_open
     undelivered = (
         select(delivery.destination, func.count(), func.max(delivery.last_error))
         .join_from(tables.deliveries, tables.alerts, alert.alert_id == delivery.alert_id)
-        .where(delivery.status.in_(["pending", "abandoned"]), is_stuck | was_given_up, *ours)
+        .where(delivery.status.in_([*UNSENT, "abandoned"]), is_stuck | was_given_up, *ours)
         .group_by(delivery.destination)
         .order_by(delivery.destination)
     )

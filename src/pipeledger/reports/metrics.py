@@ -6,10 +6,11 @@ from datetime import datetime
 from sqlalchemy import func, literal, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.reports.pipelines import state_by_clock
 from pipeledger.reports.selection import Selection
 from pipeledger.rules.incidents.routing import ALERT_KINDS
+from pipeledger.rules.slas.freshness import state_by_clock
 from pipeledger.store import heartbeats, tables
+from pipeledger.store.incidents.outbox import UNSENT
 from pipeledger.store.records import count_rows
 from pipeledger.store.slas.subjects import SUBJECT_TABLES
 
@@ -66,6 +67,6 @@ def read_metrics(connection: Connection, within: Selection, now: datetime) -> Me
         [PipelineMetrics(tuple(row[:3]), *row[3:]) for row in connection.execute(totals)],
         slas,
         dict.fromkeys(ALERT_KINDS, 0) | {row[0]: row[1] for row in connection.execute(by_kind)},
-        count_rows(connection, tables.deliveries, tables.deliveries.c.status == "pending"),
+        count_rows(connection, tables.deliveries, tables.deliveries.c.status.in_(UNSENT)),
         tick.at if tick else None,
     )

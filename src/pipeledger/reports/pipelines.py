@@ -1,5 +1,6 @@
 """Each pipeline's current status. Due times are compared with the clock, so it is right even if ticks stop."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,8 +9,11 @@ from sqlalchemy import func, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import CANCELLED
+from pipeledger.monitoring.causes.faults import load_faults
 from pipeledger.reports.selection import Selection
-from pipeledger.rules.slas.freshness import to_the_second
+from pipeledger.rules.incidents.detection import detect_faults
+from pipeledger.rules.incidents.model import RUN_FAILURE, Finding
+from pipeledger.rules.slas.freshness import state_by_clock, to_the_second
 from pipeledger.store import tables
 from pipeledger.store.records import count_rows, read_records
 from pipeledger.store.slas.subjects import DATASETS, PIPELINES
@@ -76,20 +80,33 @@ class DatasetSla:
         return self.dataset_key
 
 
-def pipeline_statuses(connection: Connection, within: Selection, now: datetime) -> list[PipelineStatus]:
+def current_faults(connection: Connection, now: datetime) -> list[Finding]:
+    """Return what is wrong apart from lateness, whether or not a tick has seen it, the newest last."""
+    return sorted(detect_faults(load_faults(connection, now), now), key=lambda one: one.alert.happened_at or now)
+
+
+def pipeline_statuses(
+    connection: Connection, within: Selection, now: datetime, faults: Sequence[Finding] | None = None
+) -> list[PipelineStatus]:
     """Return pipelines' statuses, worst first. Omit the retired, and those with no run, SLA or config entry."""
     verdicts = select_verdicts(PIPELINES).where(*within.conditions(tables.sla_status))
     slas = {verdict.key: _sla_summary(verdict, now) for verdict in read_records(connection, StoredVerdict, verdicts)}
     weeks, running = _weeks(connection, within, now), _running(connection, within)
+    faults = current_faults(connection, now) if faults is None else faults
+    failures = {one.pipeline_key: one.alert for one in faults if one.alert.kind == RUN_FAILURE}
     statuses = []
     for row in connection.execute(_pipelines(within)):
-        columns = row._asdict()
+        columns, failure = row._asdict(), failures.get(row.pipeline_key)
+        if failure:
+            columns["error_summary"] = (
+                failure.cause if failure.subject_key == row.pipeline_key and not failure.partition else failure.message
+            )
         is_cancelled, sla = columns.pop("native_status") == CANCELLED, slas.get(row.pipeline_key)
         runs, successes = weeks.get(row.pipeline_key, (0, 0))
         statuses.append(
             PipelineStatus(
                 **columns,
-                state=_state(row.last_run_status, is_cancelled, row.last_run_at, row.presence, sla, now),
+                state=_state(failure is not None, is_cancelled, row.last_run_at, row.presence, sla, now),
                 running_since=running.get(row.pipeline_key),
                 runs_7d=runs,
                 success_rate_7d=successes / runs if runs else None,
@@ -121,12 +138,6 @@ def dataset_slas(connection: Connection, within: Selection, now: datetime, *, sk
     return sorted(statuses, key=lambda status: (*_urgency(status.state, None, status.sla), status.dataset_name))
 
 
-def state_by_clock(stored: str, due_at: datetime | None, now: datetime) -> str:
-    """Return a stored verdict's state as of now: BREACHED once it is overdue."""
-    is_overdue = due_at is not None and to_the_second(now) > due_at
-    return "BREACHED" if is_overdue and stored != "UNKNOWN" else stored
-
-
 def _sla_summary(verdict: StoredVerdict, now: datetime) -> SlaSummary:
     due_at, state = verdict.due_at, state_by_clock(verdict.state, verdict.due_at, now)
     overdue = max(0.0, (to_the_second(now) - due_at) / timedelta(hours=1)) if state == "BREACHED" else None
@@ -139,7 +150,7 @@ def _urgency(state: str, criticality: str | None, sla: SlaSummary | None) -> tup
 
 
 def _state(
-    run_status: str | None,
+    has_failed: bool,
     is_cancelled: bool,
     run_at: datetime | None,
     presence: str | None,
@@ -148,7 +159,7 @@ def _state(
 ) -> str:
     if sla and sla.state == "BREACHED":
         return "BREACHED"
-    if run_status == "FAILURE" and not is_cancelled:
+    if has_failed:
         return "FAILED"
     if sla and sla.state != "MET":
         return sla.state

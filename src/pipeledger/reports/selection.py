@@ -31,6 +31,9 @@ class Selection:
         keys = frozenset([pipeline_key])
         return Selection(pipeline_keys=keys if self.pipeline_keys is None else keys & self.pipeline_keys)
 
+    def has_scope(self, project: str, environment: str) -> bool:
+        return self.project in (None, project) and self.environment in (None, environment)
+
     def has_dataset(self, key: str) -> bool:
         return self.dataset_keys is None or key in self.dataset_keys
 

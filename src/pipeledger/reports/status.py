@@ -7,9 +7,38 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
 from pipeledger.reports.ledger_health import Notice, config_notes, spool_notes, store_notes
-from pipeledger.reports.pipelines import DatasetSla, PipelineStatus, count_dataset_slas, dataset_slas, pipeline_statuses
+from pipeledger.reports.pipelines import (
+    TROUBLE,
+    DatasetSla,
+    PipelineStatus,
+    count_dataset_slas,
+    current_faults,
+    dataset_slas,
+    pipeline_statuses,
+)
 from pipeledger.reports.selection import Selection
+from pipeledger.reports.why import explain_all, is_within
+from pipeledger.rules.incidents.model import CHECK_FAILED, DATASET, RUN_FAILURE, Alert
 from pipeledger.store import heartbeats
+
+_MAX_CAUSES = 10
+
+
+@dataclass(frozen=True)
+class DatasetFault:
+    """A dataset that failed to be made, or failed a check."""
+
+    dataset_key: str
+    dataset_name: str
+    owner: str | None
+    kind: str
+    partition: str | None
+    message: str
+    state: str = "FAILED"
+
+    @property
+    def key(self) -> str:
+        return self.dataset_key
 
 
 @dataclass(frozen=True)
@@ -20,16 +49,36 @@ class Status:
     #: Those that have an SLA.
     datasets: list[DatasetSla]
     notes: list[Notice]
+    #: Newest first.
+    failed_datasets: list[DatasetFault]
+    #: Of the first few subjects in trouble, by key: the words that `why` gives.
+    causes: dict[str, str]
 
 
 def read_status(
     connection: Connection, settings: Settings, within: Selection, now: datetime, *, skip_met: bool = False
 ) -> Status:
     """Read the status. `skip_met` omits datasets whose SLA is met, of which there may be many thousands."""
-    pipelines = pipeline_statuses(connection, within, now)
+    faults = current_faults(connection, now)
+    pipelines = pipeline_statuses(connection, within, now, faults)
     datasets = dataset_slas(connection, within, now, skip_met=skip_met)
     has_slas = any(pipeline.sla for pipeline in pipelines) or count_dataset_slas(connection, within) > 0
     notes = store_notes(connection, within, now, has_slas=has_slas)
     notes += spool_notes(settings) + config_notes(connection, settings)
     tick = heartbeats.last_tick(connection)
-    return Status(now, tick.at if tick else None, pipelines, datasets, notes)
+    failed = [
+        DatasetFault(alert.subject_key, alert.subject, alert.owner, alert.kind, alert.partition, alert.message)
+        for one in reversed(faults)
+        if _is_failed_dataset(alert := one.alert)
+        and within.has_scope(alert.project, alert.environment)
+        and within.has_pipeline(one.pipeline_key)
+    ]
+    troubled = ([row.key for row in rows if row.state in TROUBLE][:_MAX_CAUSES] for rows in (pipelines, datasets))
+    found = explain_all(connection, [key for keys in troubled for key in keys], now)
+    causes = {key: why.cause for key, why in found.items() if why.cause and is_within(why, within)}
+    return Status(now, tick.at if tick else None, pipelines, datasets, notes, failed, causes)
+
+
+def _is_failed_dataset(alert: Alert) -> bool:
+    # A check that fails its run is listed once, as the check.
+    return alert.subject_type == DATASET and alert.kind == (CHECK_FAILED if alert.check_name else RUN_FAILURE)

@@ -1,16 +1,23 @@
 """Why a pipeline or a dataset is late or wrong."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy.engine import Connection
 
-from pipeledger.monitoring.causes.diagnosis import Cause, Diagnosis
-from pipeledger.reports.pipelines import state_by_clock
+from pipeledger.monitoring.causes.diagnosis import Surroundings
+from pipeledger.monitoring.causes.faults import load_faults
 from pipeledger.reports.selection import Selection
+from pipeledger.rules.incidents.conditions import Condition
+from pipeledger.rules.incidents.detection import anomaly_finding, detect_faults
+from pipeledger.rules.incidents.diagnosis import FAULT_KINDS, Diagnosis
+from pipeledger.rules.incidents.inquiry import Answer, Inquiry
+from pipeledger.rules.incidents.model import CHECK_FAILED, RUN_FAILURE, SOURCE_SILENT, Finding
+from pipeledger.rules.slas.freshness import state_by_clock
+from pipeledger.store.incidents.board import load_open_alerts
+from pipeledger.store.incidents.data_faults import load_latest_anomalies
 from pipeledger.store.slas.verdicts import load_verdicts
-
-_ALWAYS_REPORTED = ("silent", "failed", "missing", "paused", "hung")
 
 
 @dataclass(frozen=True)
@@ -42,59 +49,81 @@ class Explanation:
 
 
 def explain(connection: Connection, key: str, now: datetime) -> Explanation:
-    diagnosis = Diagnosis(connection, now, only_of=key)
-    late = diagnosis.causes_of([key])[key]
-    subject = diagnosis.subjects[key]
-    verdict = load_verdicts(connection, {key: subject}).get(key)
-    state = state_by_clock(verdict.state, verdict.due_at, now) if verdict else None
-    is_late = state not in (None, "MET") or late.fault in _ALWAYS_REPORTED or _is_overdue(late, now)
-    cause = _likelier_cause(late if is_late else None, diagnosis.anomaly_above(late.root if is_late else key))
-    steps = [
-        CauseStep(step_key, condition.type, condition.name, _owner(diagnosis, step_key), condition.refreshed_at)
-        for step_key, condition in (zip(cause.keys, cause.path, strict=True) if cause else ())
-    ]
-    failed = late.path[0].latest if is_late and late.fault == "failed" else None
-    root = diagnosis.subjects.get(cause.root) if cause else None
-    return Explanation(
-        subject.name,
-        subject.type,
-        state,
-        verdict.due_at if verdict else None,
-        cause.fault if cause else None,
-        cause.text if cause else None,
-        steps,
-        next((step.owner for step in steps if step.owner), None),
-        failed.error_summary if failed else None,
-        (cause.url or late.url) if cause else None,
-        root.runbook if root else None,
-    )
+    return explain_all(connection, [key], now)[key]
+
+
+def explain_all(connection: Connection, keys: Collection[str], now: datetime) -> dict[str, Explanation]:
+    """Explain these subjects, from one diagnosis."""
+    around = Surroundings(connection, now, only_of=next(iter(keys)) if len(keys) == 1 else None)
+    if not (keys := around.load(keys)):
+        return {}
+    scope = around.graph.ancestors(keys).union(keys)
+    faults = load_faults(connection, now)
+    findings = [one for one in detect_faults(faults, now) if _concerns(one, scope)]
+    examined = {key for one in findings for key in (one.alert.subject_key, one.pipeline_key) if key in scope}
+    diagnosis = around.diagnose(examined.union(keys), findings, load_open_alerts(connection, FAULT_KINDS))
+    # An old anomaly pages nobody, but the data is no better until the next write.
+    writes = load_latest_anomalies(connection, scope)
+    around.load({write.pipeline_key for write in writes if write.pipeline_key})
+    lingering = [anomaly_finding(write, around.subjects) for write in writes]
+    verdicts = load_verdicts(connection, {key: one for key, one in around.subjects.items() if one.sla_json})
+    states = {key: state_by_clock(verdict.state, verdict.due_at, now) for key, verdict in verdicts.items()}
+    inquiry = Inquiry(diagnosis, states, lingering, now)
+    return {
+        key: _explanation(
+            around,
+            diagnosis,
+            key,
+            states.get(key),
+            verdicts[key].due_at if key in verdicts else None,
+            inquiry.answer(key),
+        )
+        for key in keys
+    }
 
 
 def explain_within(connection: Connection, within: Selection, key: str, now: datetime) -> Explanation | None:
     """Explain a subject, or return None if the explanation would name something outside the selection."""
     found = explain(connection, key, now)
+    return found if is_within(found, within) else None
+
+
+def is_within(found: Explanation, within: Selection) -> bool:
     visible = ((within.has_dataset if step.type == "dataset" else within.has_pipeline)(step.key) for step in found.path)
-    return found if all(visible) else None
+    return all(visible)
 
 
-def _is_overdue(cause: Cause, now: datetime) -> bool:
-    """Return whether a subject with no SLA has gone well past its usual interval between refreshes."""
-    own = cause.path[-1]
-    if own.due_at:
-        return False
-    return bool(own.interval and own.refreshed_at and now > own.refreshed_at + 1.5 * own.interval)
+def _concerns(finding: Finding, scope: Collection[str]) -> bool:
+    alert = finding.alert
+    return alert.subject_key in scope or finding.pipeline_key in scope or alert.kind == SOURCE_SILENT
 
 
-def _likelier_cause(late: Cause | None, anomalous: Cause | None) -> Cause | None:
-    """Choose the likelier root cause: an anomaly upstream of a failure and before it, since gates fail on those."""
-    if late is None or anomalous is None:
-        return late or anomalous
-    anomaly, failed_at = anomalous.path[0].anomaly, late.path[0].broken_since
-    if not (anomaly and failed_at and anomaly.at <= failed_at):
-        return late
-    keys, path = anomalous.keys + late.keys[1:], anomalous.path + late.path[1:]
-    return Cause(keys, path, anomalous.fault, f"{anomalous.text} {late.text}", is_broken=True)
-
-
-def _owner(diagnosis: Diagnosis, key: str) -> str | None:
-    return diagnosis.subjects[key].owner if key in diagnosis.subjects else None
+def _explanation(
+    around: Surroundings,
+    diagnosis: Diagnosis,
+    key: str,
+    state: str | None,
+    due_at: datetime | None,
+    answer: Answer | None,
+) -> Explanation:
+    subject = around.subjects[key]
+    if answer is None:
+        return Explanation(subject.name, subject.type, state, due_at, None, None, [], None, None, None, None)
+    cause, subjects = answer.cause, around.load(answer.path)
+    steps = []
+    for step in answer.path:
+        known = diagnosis.conditions.get(step) or Condition(subjects[step].type, subjects[step].name)
+        steps.append(
+            CauseStep(
+                step, known.type, known.name, subjects[step].owner if step in subjects else None, known.refreshed_at
+            )
+        )
+    alert = cause.finding.alert if cause.finding else None
+    failed = diagnosis.conditions[cause.key].latest if cause.fault == "failed" and alert is None else None
+    error = (
+        failed.error_summary if failed else alert.cause if alert and alert.kind in (RUN_FAILURE, CHECK_FAILED) else None
+    )
+    owner = next(filter(None, (*(step.owner for step in steps), alert and alert.owner)), None)
+    runbook = subjects[cause.key].runbook if cause.key in subjects else None
+    found = cause.fault, cause.text, steps, owner, error, cause.url or (alert.url if alert else None), runbook
+    return Explanation(subject.name, subject.type, state, due_at, *found)

@@ -3,7 +3,7 @@
 import os
 import random
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal, TypeVar
 
@@ -16,10 +16,13 @@ from pipeledger.store.dialects import dialect_for, driver_errors
 from pipeledger.store.migrations.revisions import REVISIONS, VERSION_TABLE
 
 _Result = TypeVar("_Result")
+Work = Callable[[Connection], None]
 #: What a process may do to the tables: nothing (reports), create them (hooks), or migrate them too.
 Access = Literal["existing", "create", "migrate"]
 
 DEADLINE_SECONDS = 30.0
+#: For a tick's reads, which grow with a storm and hold no lock.
+LONG_READ_SECONDS = 300.0
 _DEADLOCK_TRIES = 6
 # Closing a parent's connection in a forked child would break it for the parent, so these are never freed.
 _inherited_engines: list[Engine] = []
@@ -55,6 +58,15 @@ class Store:
         """
         self.open()
         return self._transact(lambda connection: self._dialect.begin_write(connection, keys), work, deadline)
+
+    def write_each(self, works: Iterable[Work], keys: Collection[str] | None = ()) -> None:
+        """Run each work in a transaction of its own, and let other writers in between them."""
+        pause = 0.0
+        for work in works:
+            time.sleep(pause)
+            started = time.monotonic()
+            self.write(work, keys)
+            pause = self._dialect.pause_after(time.monotonic() - started)
 
     def open(self) -> None:
         """Check the tables' version once, creating or migrating them if this process may."""

@@ -16,6 +16,7 @@ from pipeledger.store.slas.terms import invalidate_history
 
 EVERYTHING = "*"
 _TABLE = tables.mutes
+_IS_USERS = _TABLE.c.is_handover.is_(None)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Mute:
 
 def load_mutes(connection: Connection, since: datetime) -> list[Mute]:
     """Return the mutes that end after this time, in the order of their starts."""
-    query = select_for(Mute, _TABLE).where(_TABLE.c.ends_at > since).order_by(_TABLE.c.starts_at)
+    query = select_for(Mute, _TABLE).where(_TABLE.c.ends_at > since, _IS_USERS).order_by(_TABLE.c.starts_at)
     return read_records(connection, Mute, query)
 
 
@@ -67,7 +68,7 @@ def end_mutes(connection: Connection, pattern: str | None, environment: str | No
     """End the mutes with this pattern, or all, and cancel the planned ones. Return how many there were."""
     rows = {
         row["mute_id"]: row
-        for row in fetch(connection, select(_TABLE).where(_TABLE.c.ends_at > now))
+        for row in fetch(connection, select(_TABLE).where(_TABLE.c.ends_at > now, _IS_USERS))
         if (pattern is None or row["pattern"].lower() == pattern.lower()) and environment in (None, row["environment"])
     }
     begun = [row | {"ends_at": now} for row in rows.values() if row["starts_at"] < now]

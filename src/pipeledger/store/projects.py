@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model import codec
 from pipeledger.model.declarations import ProjectConfig
-from pipeledger.model.ids import stable_id
+from pipeledger.model.ids import DEFAULT, stable_id
 from pipeledger.model.times import EARLIEST, start_of
 from pipeledger.rules.dataset_identity import DatasetRules
 from pipeledger.rules.precedence import PipelineRules
@@ -68,6 +68,15 @@ def all_projects(connection: Connection) -> set[ProjectId]:
     holders = (tables.pipelines, tables.projects, tables.own_errors)
     queries = [select(table.c.project, table.c.environment).distinct() for table in holders]
     return {(row["project"], row["environment"]) for query in queries for row in fetch(connection, query)}
+
+
+def alerting_projects(connection: Connection) -> set[ProjectId]:
+    """Return every project that an alert can belong to."""
+    holders = (tables.pipelines, tables.projects, tables.datasets, tables.sources)
+    queries = [select(table.c.project, table.c.environment).distinct() for table in holders]
+    return {
+        (project or DEFAULT, environment) for query in queries for project, environment in connection.execute(query)
+    }
 
 
 def config_state(connection: Connection, project: ProjectId, config: ProjectConfig) -> str:

@@ -12,7 +12,7 @@ from pipeledger.rules.cost import sum_costs
 from pipeledger.rules.rollup import sum_known
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import StoredPipeline, pipeline_columns
-from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, save
+from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save
 from pipeledger.store.runs.queries import RunMetrics
 from pipeledger.store.slas.pipeline_refreshes import last_runs
 from pipeledger.summaries.daily import days_by_pipeline, load_days_between
@@ -50,11 +50,14 @@ def update_health(
     delete_in(connection, _TABLE.c.pipeline_key, stored.keys() - {row["pipeline_key"] for row in rows})
 
 
-def slide_windows(connection: Connection, now: datetime) -> None:
-    """Advance the 7- and 30-day windows of pipelines that have not run today."""
-    today = now.date()
-    behind = fetch(connection, select(_TABLE).where(_TABLE.c.window_date != today))
-    stored = {row["pipeline_key"]: row for row in behind}
+def windows_behind(connection: Connection, now: datetime) -> list[str]:
+    """Return the pipelines that have not run today, and whose windows have not been advanced."""
+    return list(connection.execute(select(_TABLE.c.pipeline_key).where(_TABLE.c.window_date != now.date())).scalars())
+
+
+def slide_windows(connection: Connection, keys: Iterable[str], now: datetime) -> None:
+    """Advance these pipelines' 7- and 30-day windows."""
+    today, stored = now.date(), load_health(connection, keys)
     days = recent_days(connection, stored, today)
     rows = [windows(days.get(key, []), today) | {"pipeline_key": key, "updated_at": now} for key in stored]
     save(connection, _TABLE, rows, stored)

@@ -49,6 +49,8 @@ def command(
         output.paragraph(f"No pipeline has run in {store.label} yet. To check the setup: pipeledger doctor")
     if status.datasets:
         _show_datasets(status, show_all)
+    if status.failed_datasets:
+        _show_failed_datasets(status, show_all)
     if status.notes:
         output.say()
     for note in status.notes:
@@ -77,11 +79,13 @@ def _show_pipelines(status: Status, show_all: bool) -> None:
         ],
     )
     _mention_hidden(len(pipelines) - len(shown))
-    explained = [(row, reason) for row in troubled if (reason := _reason(row, now))][:_MAX_REASONS]
+    explained = [(row, reason) for row in troubled if (reason := status.causes.get(row.key) or _reason(row, now))][
+        :_MAX_REASONS
+    ]
     if explained:
         output.say()
     for row, reason in explained:
-        output.item(labels[row.pipeline_key] + (f" ({row.owner})" if row.owner else ""), reason)
+        output.item(labels[row.pipeline_key] + (f" ({row.owner})" if row.owner else ""), " ".join(reason.split()))
 
 
 def _show_datasets(status: Status, show_all: bool) -> None:
@@ -106,6 +110,24 @@ def _show_datasets(status: Status, show_all: bool) -> None:
         ],
     )
     _mention_hidden(len(datasets) - len(shown))
+    explained = [row for row in datasets if row.key in status.causes]
+    if explained:
+        output.say()
+    for row in explained:
+        output.item(
+            row.dataset_name + (f" ({row.owner})" if row.owner else ""), " ".join(status.causes[row.key].split())
+        )
+
+
+def _show_failed_datasets(status: Status, show_all: bool) -> None:
+    failed = status.failed_datasets
+    output.say()
+    output.say(f"{counted(len({row.key for row in failed}), 'dataset')} failed, or failed a check", "bold")
+    output.say()
+    for row in failed if show_all else failed[:_MAX_REASONS]:
+        output.item(row.dataset_name + (f" ({row.owner})" if row.owner else ""), " ".join(row.message.split()))
+    if not show_all and len(failed) > _MAX_REASONS:
+        output.say(f"... and {len(failed) - _MAX_REASONS:,} more. To list them: --all", "dim")
 
 
 def _mention_hidden(count: int) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from pipeledger.model.errors import PipeledgerError, missing_extra
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.messages import RESOLVED, Message
+from pipeledger.rules.incidents.messages import RESOLVED, Message
+from pipeledger.rules.incidents.model import RECOVERED
 
 SENDER_THREAD = "pipeledger-sender"
 _HEADINGS = {
@@ -14,10 +15,12 @@ _HEADINGS = {
     "sla_at_risk": "SLA at risk",
     "sla_unknown": "SLA unknown",
     "run_failure": "Run failed",
+    "check_failed": "Check failed",
     "volume_anomaly": "Unusual volume",
     "schema_change": "Schema changed",
     "source_silent": "Source silent",
     "audit_gap": "Audit gap",
+    "summary": "Also open",
     "test": "Test",
 }
 _MAIL = ("mailto", "mailtos")
@@ -30,20 +33,22 @@ _MAX_SUMMARY_LENGTH = 1_000
 def notify(url: str, message: Message, recipient: str | None) -> int | None:
     """Send a message. Return None if it was accepted, else the HTTP status, or 0 if that is not known."""
     notifier = apprise_for(url)
-    service, is_recovery = notifier[0], message.event == RESOLVED
-    heading = "Recovered" if is_recovery else _HEADINGS.get(message.kind, message.kind)
-    title = " ".join(f"{heading}: {message.subject}".split())[:_MAX_TITLE_LENGTH]
-    details = {"Owner": message.owner, "Log": message.url, "Runbook": None if is_recovery else message.runbook}
+    service, is_closing = notifier[0], message.event == RESOLVED
+    title = " ".join(f"{_heading(message)}: {message.subject}".split())[:_MAX_TITLE_LENGTH]
+    details = {"Owner": message.owner, "Log": message.url, "Runbook": None if is_closing else message.runbook}
+    details["Incident"] = message.page_url
     body = "\n".join([message.message, *(f"{label}: {text}" for label, text in details.items() if text)])
     if scheme_of(url) == "pagerduty":
-        service.dedup, service.action = message.group_id, "resolve" if is_recovery else "trigger"
+        service.dedup, service.action = message.group_id, "resolve" if is_closing else "trigger"
         service.severity = service.severity or message.severity
         body = body[: _MAX_SUMMARY_LENGTH - len(title)]
     elif scheme_of(url) in _MAIL:
         service.targets = [(False, recipient)] if recipient else service.targets
     else:
         title, body = (_MARKUP.sub("\\g<0>\u200b", text) for text in (title, body))
-    notify_type = "success" if is_recovery else "failure" if message.severity in ("error", "critical") else "warning"
+    notify_type = "failure" if message.severity in ("error", "critical") else "warning"
+    if is_closing:
+        notify_type = "success" if message.outcome in (None, RECOVERED) else "info"
     if result := notifier.notify(title=title, body=body, notify_type=notify_type, body_format="text"):
         return None
     # Apprise gives the status only in its log, and Retry-After not at all.
@@ -62,6 +67,13 @@ def apprise_for(url: str) -> Any:
     if not notifier.add(url):
         raise PipeledgerError("Apprise cannot use this URL. Check it against Apprise's page for the service.")
     return notifier
+
+
+def _heading(message: Message) -> str:
+    if message.event != RESOLVED:
+        return "Update" if message.is_update else _HEADINGS.get(message.kind, message.kind)
+    # A closing that the first release queued has no outcome.
+    return "Recovered" if message.outcome in (None, RECOVERED) else f"Closed ({str(message.outcome).replace('_', ' ')})"
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:

@@ -1,28 +1,26 @@
-"""This process's alert routes, with the variables in their URLs expanded."""
+"""This process's alert routes, with the variables in their URLs expanded, and the alerts that it routes."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from datetime import datetime
 
+from sqlalchemy.engine import Connection
+
+from pipeledger.config.settings import Settings
 from pipeledger.config.variables import expand, is_one_variable
 from pipeledger.model.errors import ConfigError
-from pipeledger.model.ids import stable_id
-from pipeledger.model.urls import destination_label
-from pipeledger.rules.incidents.routing import AlertLabels, Route
+from pipeledger.model.ids import DEFAULT, stable_id
+from pipeledger.model.urls import destination_label, scheme_of
+from pipeledger.rules.incidents.audiences import Router
+from pipeledger.rules.incidents.messages import Message
+from pipeledger.rules.incidents.model import Alert
+from pipeledger.rules.incidents.routing import AlertLabels, Route, owners_in
+from pipeledger.rules.incidents.threads import Destination
+from pipeledger.store.mutes import load_mutes
+from pipeledger.store.projects import alerting_projects, config_state, load_projects, project_key
 
 _ADDRESS = re.compile(r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII)
-
-
-@dataclass(frozen=True)
-class Destination:
-    #: Made from the text in the config, so that queued messages follow a variable to its new value.
-    key: str
-    label: str
-    #: None if it needs a variable that this process lacks. Another process may have it.
-    url: str | None = field(repr=False)
-    #: The owner's address, where the URL names only a mail server.
-    recipient: str | None = None
-    remind_seconds: int | None = None
 
 
 class Routes:
@@ -40,12 +38,48 @@ class Routes:
             if route.matches(labels):
                 for recipient in addresses_in(labels.owner) if route.email_owner else [None]:
                     for target in destinations:
-                        found.setdefault((target.url or target.key, recipient), replace(target, recipient=recipient))
+                        addressed = replace(target, recipient=recipient) if recipient else target
+                        found.setdefault((target.url or target.key, recipient), addressed)
         return list(found.values())
 
 
+def load_router(connection: Connection, settings: Settings, routes: Routes, now: datetime) -> tuple[Router, str]:
+    """Return this process's part in routing, and a digest that changes with it."""
+    own, declared = settings.scope.project_id, settings.file.declared
+    configs = {key: one.config for key, one in load_projects(connection, alerting_projects(connection) | {own}).items()}
+    # A project with routes of its own keeps its incidents, and staging never pages production.
+    served = {
+        key for key, config in configs.items() if key == own or (not config.has_routes and own[1] in (DEFAULT, key[1]))
+    }
+    shadowed = {key for key, config in configs.items() if config.alerts.shadow}
+    mutes = [mute for mute in load_mutes(connection, now) if mute.starts_at <= now]
+
+    def is_muted(alert: Alert) -> bool:
+        names = filter(None, (alert.subject, alert.pipeline_name))
+        return any(mute.covers(name, alert.project, alert.environment) for name in names for mute in mutes)
+
+    is_current = bool(routes and declared and config_state(connection, own, declared) == "current")
+    router = Router(
+        project_key(own),
+        routes.destinations if routes else {},
+        routes.destinations_for,
+        served if routes else (),
+        shadowed,
+        is_muted if mutes else lambda _: False,
+        is_current,
+    )
+    return router, stable_id(settings.file.routes, sorted(router.served), sorted(shadowed), mutes, is_current)
+
+
+def page_url(settings: Settings, message: Message) -> str | None:
+    """Return the page that lists the alerts of a message's incident, if the config says where the pages are."""
+    if not (base := settings.file.public_url):
+        return None
+    return f"{base.rstrip('/')}/alerts?" + (f"incident={message.incident}" if message.incident else "state=open")
+
+
 def addresses_in(owners: str | None) -> list[str]:
-    return [owner for owner in map(str.strip, (owners or "").split(",")) if _ADDRESS.fullmatch(owner)]
+    return [owner for owner in owners_in(owners) if _ADDRESS.fullmatch(owner)]
 
 
 def _destination(text: str, route: Route) -> Destination:
@@ -54,4 +88,5 @@ def _destination(text: str, route: Route) -> Destination:
     except ConfigError:
         url = None
     label = text if is_one_variable(text) else destination_label(url or text)
-    return Destination(stable_id("destination", text), label, url, remind_seconds=route.remind_every_seconds)
+    limit = None if scheme_of(url or text) in ("http", "https") else route.max_openings
+    return Destination(stable_id("destination", text), label, url, None, route.remind_every_seconds, limit)

@@ -1,10 +1,11 @@
 """Sends the outbox. A lease on each message keeps two senders from both sending it."""
 
 import time
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import partial
 
-from sqlalchemy import or_, select
+from sqlalchemy import or_, select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.threads import BackgroundCall
@@ -13,12 +14,13 @@ from pipeledger.model.ticks import SendCounts
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.alerts.apprise_services import SENDER_THREAD
 from pipeledger.monitoring.alerts.destinations import Routes
-from pipeledger.monitoring.alerts.messages import message_in
-from pipeledger.monitoring.alerts.outbox import PENDING, SENT
 from pipeledger.monitoring.alerts.transports import SendFailure, send
 from pipeledger.recorder.recorder import logger
+from pipeledger.rules.incidents.messages import message_in
+from pipeledger.rules.incidents.model import SUPERSEDED
 from pipeledger.store import tables
 from pipeledger.store.database import Store
+from pipeledger.store.incidents.outbox import SENT, UNSENT
 from pipeledger.store.rows import Row, fetch
 
 # A round starts no message after this long, and is not waited for much longer; the rest go next round.
@@ -26,7 +28,7 @@ _ROUND_SECONDS = 15
 _LEASE = timedelta(minutes=2)
 _FIRST_RETRY_DELAY = timedelta(seconds=5)
 _MAX_RETRY_DELAY = timedelta(minutes=10)
-_LOCK = ["outbox"]
+_MAX_PER_ROUND = 2_000
 _TABLE = tables.deliveries
 
 
@@ -35,9 +37,7 @@ def send_outbox(store: Store, routes: Routes, now: datetime | None = None) -> Se
     if not routes:
         return SendCounts()
     due_by = max(now or utc_now(), utc_now())
-    queues: dict[str, list[Row]] = {}
-    for row in store.read(_pending):
-        queues.setdefault(row["destination_key"], []).append(row)
+    queues = store.read(partial(_queues, [key for key, one in routes.destinations.items() if one.url], due_by))
     results: list[bool] = []
     stop_at = time.monotonic() + _ROUND_SECONDS
     calls = [
@@ -51,29 +51,39 @@ def send_outbox(store: Store, routes: Routes, now: datetime | None = None) -> Se
     return SendCounts(results.count(True), results.count(False))
 
 
-def _pending(connection: Connection) -> list[Row]:
-    query = select(_TABLE).where(_TABLE.c.status == PENDING).order_by(_TABLE.c.queued_at, _TABLE.c.position)
-    return fetch(connection, query)
+def _queues(keys: Collection[str], due_by: datetime, connection: Connection) -> dict[str, list[Row]]:
+    """Return the oldest unsent messages of each of these destinations that is not waiting after a failure."""
+    column, is_unsent = _TABLE.c, _TABLE.c.status.in_(UNSENT)
+    destinations = select(column.destination_key).where(is_unsent).distinct()
+    held = destinations.where(column.holds_destination == true(), column.next_attempt_at > due_by)
+    waiting = set(connection.execute(destinations).scalars()).intersection(keys)
+    oldest = select(_TABLE).where(is_unsent).order_by(column.queued_at, column.position).limit(_MAX_PER_ROUND)
+    ready = waiting - set(connection.execute(held).scalars()) if waiting else waiting
+    return {key: fetch(connection, oldest.where(column.destination_key == key)) for key in ready}
 
 
 def _send_queue(
     store: Store, url: str, queue: list[Row], due_by: datetime, stop_at: float, results: list[bool]
 ) -> None:
-    if any(row["holds_destination"] and row["next_attempt_at"] > due_by for row in queue):
-        return
     # A subject's messages keep their order: a recovery never overtakes its incident.
     blocked: set[tuple[str, str | None]] = set()
+    is_shared = False
     try:
         for row in queue:
             message = message_in(row["body_json"])
             order = {(name, row["recipient"]) for name in (row["group_id"], message.subject)}
             if time.monotonic() > stop_at:
                 return
-            if order & blocked or not store.write(partial(_lease, row, due_by), _LOCK):
+            if order & blocked or (is_shared and message.outcome == SUPERSEDED):
+                blocked |= order
+                continue
+            if not store.write(partial(_lease, row, due_by), ()):
+                # Another sender may hold the opening that a superseded incident's closing has to follow.
+                is_shared |= row["next_attempt_at"] <= due_by
                 blocked |= order
                 continue
             failure = send(url, message, row["recipient"])
-            store.write(partial(_save_result, row, failure), _LOCK)
+            store.write(partial(_save_result, row, failure), ())
             results.append(failure is None)
             if failure and failure.holds_destination:
                 return
@@ -86,7 +96,7 @@ def _lease(row: Row, due_by: datetime, connection: Connection) -> bool:
     now = utc_now()
     statement = _TABLE.update().where(
         _TABLE.c.delivery_id == row["delivery_id"],
-        _TABLE.c.status == PENDING,
+        _TABLE.c.status.in_(UNSENT),
         _TABLE.c.next_attempt_at <= due_by,
         or_(_TABLE.c.leased_until.is_(None), _TABLE.c.leased_until < now),
     )

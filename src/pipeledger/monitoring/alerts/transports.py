@@ -12,7 +12,7 @@ from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.times import as_utc, utc_now
 from pipeledger.model.urls import scheme_of
 from pipeledger.monitoring.alerts.apprise_services import notify
-from pipeledger.monitoring.alerts.messages import Message
+from pipeledger.rules.incidents.messages import Message
 
 _TIMEOUT_SECONDS = 10
 _MAX_RETRY_AFTER = timedelta(hours=24)

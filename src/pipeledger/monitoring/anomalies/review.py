@@ -10,12 +10,13 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
 from pipeledger.model.times import utc_now
-from pipeledger.monitoring.anomalies.incidents import alert_on
+from pipeledger.monitoring.anomalies.schema_changes import alert_on_schemas
 from pipeledger.monitoring.anomalies.writes import newest_write_time, read_schemas, read_writes
 from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, judge_loads
 from pipeledger.rules.anomalies.loads import Write, loads_of
 from pipeledger.rules.anomalies.schemas import Columns
 from pipeledger.rules.anomalies.volume.series import memory_before
+from pipeledger.rules.incidents.detection import NEWS_AGE
 from pipeledger.store import tables
 from pipeledger.store.database import Store
 from pipeledger.store.datasets.anomalies import ReviewedRange, save_findings
@@ -43,7 +44,7 @@ class _Loaded:
 
 
 def judge_writes(store: Store, now: datetime | None = None, seconds: float = BUDGET_SECONDS) -> int:
-    """Judge every dataset's newest writes, then older ones while time lasts. Return how many alerts were opened."""
+    """Judge every dataset's newest writes, then older ones while time lasts. Return how many schemas changed."""
     stop_at = time.monotonic() + seconds
     opened, is_history = 0, False
     while True:
@@ -97,5 +98,5 @@ def _save(reviews: Sequence[ReviewedRange], now: datetime, connection: Connectio
     taken = anomaly_queue.take(connection, [review.span for review in reviews])
     ours = [review for review in reviews if review.span in taken]
     anomaly_queue.queue_ranges(connection, [span for review in ours for span in review.left])
-    save_findings(connection, ours)
-    return alert_on(connection, ours, now)
+    save_findings(connection, ours, now - NEWS_AGE)
+    return alert_on_schemas(connection, ours, now)

@@ -1,22 +1,22 @@
 """Marks an SLA as AT_RISK while the remaining work is forecast to finish late, or an upstream has failed."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import or_
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import TABLE_MAX_TIMESTAMP
-from pipeledger.monitoring.causes.diagnosis import Diagnosis
+from pipeledger.monitoring.causes.dependencies import DependencyGraph
+from pipeledger.monitoring.causes.diagnosis import Surroundings
 from pipeledger.monitoring.incidents.forecast_inputs import load_histories
-from pipeledger.monitoring.incidents.lifecycle import open_incidents
 from pipeledger.rules.slas.forecast import Forecaster
 from pipeledger.rules.slas.freshness import AT_RISK, MET
 from pipeledger.store.projects import load_projects
-from pipeledger.store.records import read_records, read_records_in
+from pipeledger.store.records import read_records
 from pipeledger.store.slas.subjects import SUBJECT_TABLES
-from pipeledger.store.slas.verdicts import StoredVerdict, save_forecasts, select_verdicts, verdicts_where
+from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
 
 # The rest wait for the next tick, soonest due first.
 _MAX_FORECASTS_PER_TICK = 200
@@ -27,53 +27,66 @@ _SAFE_MARGIN = timedelta(minutes=30)
 # A forecast must miss by this share of the time that is left, since a distant one is less sure.
 _CLEAR_MISS = 0.15
 
-
-@dataclass(frozen=True)
-class Risk:
-    #: None with too little history.
-    expected_at: datetime | None
+#: A verdict before and after its forecast.
+Forecast = tuple[StoredVerdict, StoredVerdict]
 
 
-def review_risks(connection: Connection, diagnosis: Diagnosis, now: datetime) -> dict[str, Risk]:
-    """Forecast the candidate SLAs, store their states, and return those that are at risk."""
-    blocked = diagnosis.blocked_by(open_incidents(connection, "run_failure"))
-    verdicts = _candidates(connection, blocked, now)
-    scopes = {key: (verdict.project, verdict.environment) for key, verdict in verdicts.items()}
-    projects = load_projects(connection, scopes.values())
-    wanted = {key for key, scope in scopes.items() if projects[scope].config.alerts.early_warning}
-    producers = {key: _producers(diagnosis, key) for key in wanted}
-    histories = load_histories(connection, diagnosis.graph, set().union(*producers.values()), now) if wanted else {}
-    forecaster = Forecaster(histories, now)
-
-    risks, updates = {}, []
-    for key, verdict in verdicts.items():
-        due_at = verdict.due_at
-        finishes = [forecaster.finish(producer, due_at) for producer in producers.get(key, ())]
-        expected_at = max(filter(None, finishes), default=None)
-        margin = _SAFE_MARGIN if verdict.state == AT_RISK else (now - due_at) * _CLEAR_MISS
-        if key in wanted and (key in blocked or (expected_at and expected_at + margin > due_at)):
-            risks[key] = Risk(expected_at)
-        # A forecast moves by less than three minutes a minute, so it cannot pass the due time sooner.
-        next_at = now + (due_at - expected_at) / 3 if expected_at else due_at
-        updates.append(replace(verdict, state=AT_RISK if key in risks else MET, next_forecast_at=next_at))
-    save_forecasts(connection, [update for update in updates if update != verdicts[update.key]])
-    return risks
-
-
-def _candidates(connection: Connection, blocked: Collection[str], now: datetime) -> dict[str, StoredVerdict]:
-    found = list(verdicts_where(connection, [AT_RISK]).values())
+def due_for_forecast(connection: Connection, now: datetime) -> dict[str, StoredVerdict]:
+    found = []
     for kind in SUBJECT_TABLES:
         status = kind.status.c
-        met = select_verdicts(kind).where(status.state == MET)
         is_time = or_(status.next_forecast_at.is_(None), status.next_forecast_at <= now)
+        waiting = select_verdicts(kind).where(is_time).limit(_MAX_FORECASTS_PER_TICK)
         # A probe reads its table only when the SLA is due, so until then there is nothing to forecast from.
-        soon = met.where(is_time, status.due_at <= now + _HORIZON, status.freshness_anchor != TABLE_MAX_TIMESTAMP)
-        found += read_records_in(connection, StoredVerdict, met, status[kind.key], blocked)
-        found += read_records(connection, StoredVerdict, soon.order_by(status.due_at).limit(_MAX_FORECASTS_PER_TICK))
+        soon = status.state == MET, status.due_at <= now + _HORIZON, status.freshness_anchor != TABLE_MAX_TIMESTAMP
+        found += read_records(connection, StoredVerdict, waiting.where(*soon).order_by(status.due_at))
+        at_risk = waiting.where(status.state == AT_RISK).order_by(status.next_forecast_at)
+        found += read_records(connection, StoredVerdict, at_risk)
     return {verdict.key: verdict for verdict in found}
 
 
-def _producers(diagnosis: Diagnosis, key: str) -> set[str]:
+def is_held_by_failure(verdict: StoredVerdict) -> bool:
+    """Tell whether a failure upstream put it at risk. No forecast can end that, so none is due before the SLA is."""
+    return verdict.state == AT_RISK and verdict.next_forecast_at == verdict.due_at
+
+
+def forecast(
+    connection: Connection,
+    around: Surroundings,
+    verdicts: Mapping[str, StoredVerdict],
+    blocked: Collection[str],
+    now: datetime,
+) -> list[Forecast]:
+    """Return those of these verdicts that a forecast, or being `blocked` by a failure, changes."""
+    projects = load_projects(connection, {(one.project, one.environment) for one in verdicts.values()})
+    wanted = [one for one in verdicts.values() if projects[one.project, one.environment].config.alerts.early_warning]
+    # A failure can block or free thousands at once. Those that have to wait keep no expected time.
+    chosen = sorted(wanted, key=lambda one: (one.due_at, one.key))[: 4 * _MAX_FORECASTS_PER_TICK]
+    producers = {one.key: _producers(around.graph, one.key) for one in chosen}
+    histories = load_histories(connection, around.graph, set().union(*producers.values()), now) if chosen else {}
+    forecaster, is_wanted = Forecaster(histories, now), {one.key for one in wanted}
+
+    forecasts = []
+    for key, verdict in verdicts.items():
+        due_at, state = verdict.due_at, MET
+        expected_at = max(
+            filter(None, (forecaster.finish(one, due_at) for one in producers.get(key, ()))), default=None
+        )
+        margin = _SAFE_MARGIN if verdict.state == AT_RISK else (now - due_at) * _CLEAR_MISS
+        # A forecast moves by less than three minutes a minute, so it cannot pass the due time sooner.
+        next_at = now + (due_at - expected_at) / 3 if expected_at else due_at
+        if key in is_wanted and key in blocked:
+            state, next_at = AT_RISK, due_at
+        elif expected_at and expected_at + margin > due_at:
+            state, next_at = AT_RISK, min(now, due_at - timedelta.resolution)
+        elif key in is_wanted and key not in producers:
+            next_at = now
+        after = replace(verdict, state=state, next_forecast_at=next_at, expected_at=expected_at)
+        if after != verdict:
+            forecasts.append((verdict, after))
+    return forecasts
+
+
+def _producers(graph: DependencyGraph, key: str) -> set[str]:
     """Return the pipelines whose success refreshes a subject."""
-    graph = diagnosis.graph
     return {key} if key in graph.pipelines else graph.upstream.get(key, set()) & graph.pipelines

@@ -1,12 +1,13 @@
-"""Moves a subject's incidents and SLA history to the subject that replaces it."""
+"""Moves a subject's alerts and SLA history to the subject that replaces it."""
 
 from collections.abc import Mapping
 
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.monitoring.incidents.lifecycle import open_key
+from pipeledger.rules.incidents.model import AlertKey
 from pipeledger.store import tables
+from pipeledger.store.incidents.board import open_key
 from pipeledger.store.rows import fetch
 from pipeledger.store.slas.subjects import load_subjects
 
@@ -14,7 +15,7 @@ _ALERT, _TERM, _DAY = tables.alerts.c, tables.sla_terms.c, tables.sla_history.c
 
 
 def transfer_incidents(connection: Connection, moves: Mapping[str, str]) -> None:
-    """Apply `moves`, which maps old keys to new. A successor keeps any incident or history of its own."""
+    """Apply `moves`, which maps old keys to new. A successor keeps any alert or history of its own."""
     for old, successor in (
         (old, subject)
         for subject in load_subjects(connection, set(moves.values())).values()
@@ -22,15 +23,16 @@ def transfer_incidents(connection: Connection, moves: Mapping[str, str]) -> None
         if moves[old] == subject.key
     ):
         is_open = _ALERT.resolved_at.is_(None)
-        incidents = fetch(
-            connection, select(tables.alerts).where(is_open, _ALERT.subject_key.in_([old, successor.key]))
-        )
-        taken = {row["kind"] for row in incidents if row["subject_key"] == successor.key}
-        renamed = {"subject_key": successor.key, "subject": successor.name}
-        for row in incidents:
-            if row["kind"] not in taken:
-                values = renamed | {"open_key": open_key(row["kind"], successor.key)}
-                connection.execute(tables.alerts.update().where(_ALERT.alert_id == row["alert_id"]).values(values))
+        alerts = fetch(connection, select(tables.alerts).where(is_open, _ALERT.subject_key.in_([old, successor.key])))
+        keys = {row["alert_id"]: AlertKey(*(row[name] for name in AlertKey._fields)) for row in alerts}
+        renamed, taken = {"subject_key": successor.key, "subject": successor.name}, set(keys.values())
+        for alert_id, key in keys.items():
+            if (moved := key._replace(subject_key=successor.key)) not in taken:
+                values = renamed | {"open_key": open_key(moved)}
+                connection.execute(tables.alerts.update().where(_ALERT.alert_id == alert_id).values(values))
+        incident = tables.incidents.c
+        causes = tables.incidents.update().where(incident.closed_at.is_(None), incident.cause_key == old)
+        connection.execute(causes.values(cause_key=successor.key, cause_subject=successor.name))
         connection.execute(
             tables.alerts.update().where(is_open, _ALERT.cause_key == old).values(cause_key=successor.key)
         )

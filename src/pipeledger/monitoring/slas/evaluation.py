@@ -6,8 +6,18 @@ from datetime import datetime, timedelta
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import Probe
-from pipeledger.model.times import latest
-from pipeledger.rules.slas.freshness import AT_RISK, MET, UNKNOWN, LastProbe, Verdict, due_at, judge, judge_probed
+from pipeledger.model.times import latest, utc_now
+from pipeledger.rules.slas.freshness import (
+    AT_RISK,
+    MET,
+    UNKNOWN,
+    LastProbe,
+    Verdict,
+    due_at,
+    horizon_of,
+    judge,
+    judge_probed,
+)
 from pipeledger.store.slas.probe_readings import anchor_key, load_last_probes
 from pipeledger.store.slas.refreshes import load_timelines, watermarks_of
 from pipeledger.store.slas.subjects import Subject
@@ -30,7 +40,9 @@ def judge_subjects(
     last_probes = load_last_probes(connection, anchors.values())
     lost = _lost_watermarks(connection, subjects)
     evaluations = {}
-    for key, timeline in load_timelines(connection, subjects, until).items():
+    timelines, horizon = load_timelines(connection, subjects, until), horizon_of(max(now, utc_now()))
+    early = {key: subjects[key] for key, one in timelines.items() if (one.refreshed_at or now) > horizon and not until}
+    for key, timeline in (timelines | load_timelines(connection, early, horizon)).items():
         subject, problem = subjects[key], lost.get(key)
         sla = subject.sla
         assert sla is not None
@@ -44,7 +56,7 @@ def judge_subjects(
         before = stored.get(key)
         if verdict.state == MET and before and (before.state, before.due_at) == (AT_RISK, verdict.due_at):
             verdict = Verdict(AT_RISK, verdict.due_at)
-        evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem)
+        evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem, key in early)
     return evaluations
 
 

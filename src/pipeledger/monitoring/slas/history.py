@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
+from functools import partial
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.times import start_of
 from pipeledger.rules.slas.compliance import Lateness, lateness_by_day
 from pipeledger.rules.slas.freshness import Breach, find_breaches, to_the_second
+from pipeledger.store.database import Store
 from pipeledger.store.mutes import Mute, load_mutes
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.projects import load_projects
@@ -18,11 +21,19 @@ from pipeledger.store.slas.terms import SlaTerm, save_history, terms_since, term
 
 # The rest wait for the next tick, longest waiting first.
 _MAX_TERMS_PER_TICK = 500
+_SUBJECTS_AT_ONCE = 50
 
 
-def update_history(connection: Connection, now: datetime) -> None:
+def update_history(store: Store, now: datetime) -> None:
     now = to_the_second(now)
-    terms = terms_to_tally(connection, now.date(), _MAX_TERMS_PER_TICK)
+    waiting = store.read(partial(terms_to_tally, today=now.date(), limit=_MAX_TERMS_PER_TICK))
+    batches = chunks(dict.fromkeys(term.subject_key for term in waiting), _SUBJECTS_AT_ONCE)
+    store.write_each((partial(_update, keys, now) for keys in batches), keys=None)
+
+
+def _update(keys: Sequence[str], now: datetime, connection: Connection) -> None:
+    # Read again under the locks, since a run that was recorded meanwhile may have outdated earlier days.
+    terms = [term for term in terms_since(connection, keys, now) if (term.tally_from or date.max) <= now.date()]
     projects = load_projects(connection, [(term.project, term.environment) for term in terms])
     first_days: dict[str, date] = {}
     for term in terms:

@@ -2,14 +2,27 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
+from functools import partial
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.results import SlaStatus
 from pipeledger.monitoring.slas.evaluation import judge_subjects
+from pipeledger.store.database import LONG_READ_SECONDS, Store, Work
 from pipeledger.store.slas.subjects import Subject, load_subjects, subjects_with_sla
 from pipeledger.store.slas.terms import update_terms
-from pipeledger.store.slas.verdicts import Evaluation, age_verdicts, delete_verdicts, load_verdicts, save_verdicts
+from pipeledger.store.slas.verdicts import (
+    Evaluation,
+    delete_verdicts,
+    load_verdicts,
+    outdated_verdicts,
+    save_verdicts,
+    verdict_aging,
+    verdict_updates,
+)
+
+_REDECLARED_AT_ONCE = 100
 
 
 def judge_from_facts(connection: Connection, now: datetime, until: datetime | None) -> list[SlaStatus]:
@@ -40,11 +53,32 @@ def apply_declarations(connection: Connection, keys: Collection[str], now: datet
     return subjects
 
 
-def judge_all(connection: Connection, now: datetime) -> dict[str, Evaluation]:
+def judge_all(store: Store, now: datetime) -> dict[str, Evaluation]:
     """Bring every verdict up to now. Only those that may have changed are judged from the facts, and returned."""
-    to_judge, redeclared = age_verdicts(connection, now)
-    subjects = apply_declarations(connection, redeclared, now) | load_subjects(connection, to_judge - redeclared)
-    return update_slas(connection, subjects, now)
+
+    def plan(connection: Connection) -> tuple[dict[str, Evaluation], set[str], list[Work]]:
+        to_judge, redeclared = outdated_verdicts(connection, now)
+        judged, updates = judge_again(connection, to_judge - redeclared, now)
+        return judged, redeclared, verdict_aging(connection, now) + updates
+
+    def redeclare(keys: Collection[str], connection: Connection) -> dict[str, Evaluation]:
+        return update_slas(connection, apply_declarations(connection, keys, now), now)
+
+    judged, redeclared, updates = store.read(plan, deadline=LONG_READ_SECONDS)
+    store.write_each(updates)
+    for keys in chunks(redeclared, _REDECLARED_AT_ONCE):
+        judged |= store.write(partial(redeclare, keys))
+    return judged
+
+
+def judge_again(
+    connection: Connection, keys: Collection[str], now: datetime
+) -> tuple[dict[str, Evaluation], list[Work]]:
+    """Judge SLAs on a snapshot. Return their verdicts, and the work that stores them."""
+    subjects = {key: subject for key, subject in load_subjects(connection, keys).items() if subject.sla_json}
+    stored = load_verdicts(connection, subjects)
+    judged = judge_subjects(connection, subjects, stored, now)
+    return judged, verdict_updates(judged.values(), stored, now)
 
 
 def _status(evaluation: Evaluation, now: datetime) -> SlaStatus:

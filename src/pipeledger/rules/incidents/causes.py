@@ -1,136 +1,143 @@
-"""Why something is late or wrong: the first thing upstream that failed, hung, paused, never started or shrank."""
+"""What each subject waits for: the first thing upstream that failed, hung, stopped or never started.
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+One pass labels the whole graph. The likeliest roots go first, and each claims all that it holds back.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import NamedTuple
 
-from pipeledger.model.durations import format_duration
-from pipeledger.model.events import CANCELLED
-from pipeledger.model.times import EARLIEST, format_time
+from pipeledger.model.times import EARLIEST
+from pipeledger.rules.incidents.conditions import Condition, builds_asset, fault_of
+from pipeledger.rules.incidents.model import DATASET, PIPELINE
 
-Fault = Literal[
-    "silent", "failed", "missing", "paused", "hung", "running", "volume", "schema", "not_started", "not_written"
-]
-
-# A run has hung once it has taken this many times its usual duration, and at least this long.
-_HUNG_FACTOR, _HUNG_AFTER = 3, timedelta(minutes=15)
 _MOST_NAMED = 6
+_NO_TIME = timedelta()
 
 
-@dataclass(frozen=True)
-class LatestRun:
-    status: str
-    native_status: str
-    started_at: datetime
-    ended_at: datetime
-    nodes_failed: int
-    error_summary: str | None
-    url: str | None
+class Wait(NamedTuple):
+    """How a subject is reached from its root cause."""
 
-
-@dataclass(frozen=True)
-class Anomaly:
-    """An anomaly in a dataset's latest write."""
-
-    kind: Literal["volume", "schema"]
-    at: datetime
-    detail: str
-    url: str | None
-
-
-@dataclass(frozen=True)
-class Condition:
-    """The current state of one pipeline, dataset or source."""
-
-    type: str
-    name: str
-    refreshed_at: datetime | None = None
-    #: The time between its last two refreshes.
-    interval: timedelta | None = None
-    due_at: datetime | None = None
-    presence: str | None = None
-    latest: LatestRun | None = None
-    #: (start, end) of the runs that have failed since its last refresh.
-    failed_runs: tuple[tuple[datetime, datetime], ...] = ()
-    #: Keys of the datasets that it writes, and that the failed run was not building.
-    spared: frozenset[str] = frozenset()
-    running_since: datetime | None = None
-    running_url: str | None = None
-    usual_duration: timedelta | None = None
-    silent_since: datetime | None = None
-    anomaly: Anomaly | None = None
-
-    @property
-    def is_stopped(self) -> bool:
-        return self.presence in ("paused", "missing")
-
-    @property
-    def broken_since(self) -> datetime | None:
-        return self.silent_since or (self.failed_runs[0][1] if self.failed_runs else None)
+    root: str
+    #: None for the root itself.
+    parent: str | None
+    #: The subjects between the two, with None in place of the middle of a long path.
+    through: tuple[str | None, ...]
+    #: The usual duration of all of them.
+    work: timedelta
 
 
 class Causes:
     def __init__(
-        self, conditions: Mapping[str, Condition], upstream: Mapping[str, Collection[str]], now: datetime
+        self,
+        conditions: Mapping[str, Condition],
+        upstream: Mapping[str, Collection[str]],
+        now: datetime,
+        asset_jobs: Collection[str] = (),
     ) -> None:
+        """`asset_jobs` are the pipelines whose failure is that of some of their assets, and no others'."""
         self._conditions = conditions
-        self._upstream = upstream
         self._now = now
+        self._asset_jobs = asset_jobs
+        self._held: dict[str, list[str]] = {}
+        for below in sorted(conditions):
+            for above in upstream.get(below, ()):
+                if above in conditions and self._may_hold_back(above, below):
+                    self._held.setdefault(above, []).append(below)
+        self.waits: dict[str, Wait] = {}
+        for root in self._likeliest_first():
+            if root not in self.waits:
+                self._claim(root)
 
     def path_to(self, key: str) -> list[str]:
-        """Return the keys from the root cause of its lateness down to this one."""
-        # The walk goes through an idle upstream, which is itself the cause only if it was expected to refresh.
-        paths = self._paths(key, self._may_hold_back)
-        suspects = [path for path in paths.values() if len(path) == 1 or self._is_suspect(path[0], path[1])]
-        keys = {path[0] for path in suspects}
-
-        def rank(path: list[str]) -> tuple[object, ...]:
-            above = keys.intersection(self._upstream.get(path[0], ())).difference(path)
-            return *self._priority(path[0]), bool(above), -len(path), path
-
-        return min(suspects, key=rank)
-
-    def path_to_anomaly(self, key: str) -> list[str] | None:
-        """Return the keys from the first dataset upstream whose latest write is an anomaly, if there is one."""
-        anomalous = [
-            (anomaly.at, -len(path), path)
-            for path in self._paths(key, lambda above, below: True).values()
-            if (anomaly := self._conditions[path[0]].anomaly)
-        ]
-        return min(anomalous)[2] if anomalous else None
+        """Return the keys from the root cause down to this one."""
+        path = [key]
+        while parent := self.waits[path[-1]].parent:
+            path.append(parent)
+        return path[::-1]
 
     def is_blocked(self, key: str) -> bool:
-        """Tell whether something upstream has failed, and is not expected to run again in time."""
-        if key not in self._conditions:
+        """Tell whether something that it needs has failed, and is not expected to run again in time."""
+        wait, own = self.waits[key], self._conditions[key]
+        root = self._conditions[wait.root]
+        if not root.failed_runs or (wait.root == key and not self._is_unmade(own)):
             return False
-        path = self.path_to(key)
-        root, due_at = self._conditions[path[0]], self._conditions[key].due_at
-        if len(path) == 1 or not root.failed_runs:
-            return False
-        if root.interval is None or due_at is None or len(root.failed_runs) > 1:
+        if root.interval is None or own.due_at is None or len(root.failed_runs) > 1:
             return True
-        work = sum((self._conditions[one].usual_duration or timedelta() for one in path), timedelta())
-        return max(root.failed_runs[-1][0] + root.interval, self._now) + work > due_at
+        return max(root.failed_runs[-1][0] + root.interval, self._now) + wait.work > own.due_at
 
-    def _paths(self, key: str, follows: Callable[[str, str], bool]) -> dict[str, list[str]]:
-        paths, frontier = {key: [key]}, [key]
-        for below in frontier:
-            for above in sorted(self._upstream.get(below, ())):
-                if above not in paths and follows(above, below):
-                    paths[above] = [above, *paths[below]]
-                    frontier.append(above)
-        return paths
+    def _claim(self, root: str) -> None:
+        waits, conditions = self.waits, self._conditions
+        waits[root] = Wait(root, None, (), conditions[root].usual_duration or _NO_TIME)
+        frontier = [root]
+        for above in frontier:
+            wait = waits[above]
+            through = () if above == root else _extended(wait.through, above)
+            for below in self._held.get(above, ()):
+                if below not in waits and self._passes_on(wait, above, below):
+                    waits[below] = Wait(
+                        root, above, through, wait.work + (conditions[below].usual_duration or _NO_TIME)
+                    )
+                    frontier.append(below)
+
+    def _passes_on(self, wait: Wait, above: str, below: str) -> bool:
+        # The walk goes through an idle upstream, which is itself the cause only if it was expected to refresh.
+        if wait.parent is None:
+            return self._is_suspect(above, below)
+        # An asset waits for its own inputs, not for those of the other assets in its job.
+        return self._conditions[wait.parent].type != DATASET or not builds_asset(
+            self._conditions[above], self._conditions[below]
+        )
+
+    def _likeliest_first(self) -> list[str]:
+        suspected = (below for above, held in self._held.items() for below in held if self._is_suspect(above, below))
+        waiting = self._reached_from(suspected)
+
+        def rank(key: str) -> tuple[object, ...]:
+            one = self._conditions[key]
+            broken = not one.silent_since, not one.failed_runs, one.broken_since or EARLIEST, not one.is_stopped
+            is_overdue = bool(one.due_at and one.due_at < self._now)
+            return *broken, key in waiting, fault_of(one, self._now) != "hung", not is_overdue, key
+
+        def is_candidate(key: str) -> bool:
+            one = self._conditions[key]
+            return key not in waiting or one.is_stopped or one.broken_since is not None
+
+        # What is left after the candidates lies in a cycle, or below one.
+        return [*sorted(filter(is_candidate, self._conditions), key=rank), *self._upstream_first(waiting)]
+
+    def _reached_from(self, keys: Iterable[str]) -> set[str]:
+        found = frontier = set(keys)
+        while frontier := {below for key in frontier for below in self._held.get(key, ())} - found:
+            found |= frontier
+        return found
+
+    def _upstream_first(self, keys: Collection[str]) -> list[str]:
+        """Order keys by reverse postorder, which puts each cycle before everything below it."""
+        seen, finished = set(), []
+        for start in sorted(keys, key=lambda key: (self._conditions[key].refreshed_at or EARLIEST, key)):
+            if start in seen:
+                continue
+            seen.add(start)
+            stack = [(start, iter(self._held.get(start, ())))]
+            while stack:
+                if below := next((key for key in stack[-1][1] if key not in seen), None):
+                    seen.add(below)
+                    stack.append((below, iter(self._held.get(below, ()))))
+                else:
+                    finished.append(stack.pop()[0])
+        return finished[::-1]
 
     def _may_hold_back(self, above: str, below: str) -> bool:
         upper, lower = self._conditions[above], self._conditions[below]
         lower_at = lower.refreshed_at or EARLIEST
-        if upper.failed_runs:
-            return below not in upper.spared and lower_at < upper.failed_runs[-1][0]
+        if upper.failed_runs and not upper.is_stopped:
+            is_spared = above in self._asset_jobs and builds_asset(upper, lower)
+            return not is_spared and lower_at < upper.failed_runs[-1][0]
         if upper.silent_since or upper.is_stopped or lower.refreshed_at is None:
             return True
         # A run ends after the writes that it made, so a writer is compared by its start.
-        is_writer = (upper.type, lower.type) == ("pipeline", "dataset")
+        is_writer = (upper.type, lower.type) == (PIPELINE, DATASET)
         upper_at = upper.latest.started_at if is_writer and upper.latest else upper.refreshed_at
         return (upper_at or EARLIEST) <= lower_at or (is_writer and upper.running_since is not None)
 
@@ -142,79 +149,14 @@ class Causes:
             return upper.refreshed_at + upper.interval <= self._now
         if lower.refreshed_at is None:
             return upper.refreshed_at is None
-        return upper.type == "pipeline"
+        return upper.type == PIPELINE
 
-    def _priority(self, key: str) -> tuple[object, ...]:
-        root = self._conditions[key]
-        return not root.silent_since, not root.failed_runs, root.broken_since or EARLIEST, not root.is_stopped
-
-
-def fault_of(root: Condition, now: datetime) -> Fault:
-    if root.silent_since:
-        return "silent"
-    if root.failed_runs:
-        return "failed"
-    if root.is_stopped:
-        return "missing" if root.presence == "missing" else "paused"
-    if root.running_since:
-        usual = root.usual_duration
-        has_hung = usual is not None and now - root.running_since > max(usual * _HUNG_FACTOR, _HUNG_AFTER)
-        return "hung" if has_hung else "running"
-    return "not_started" if root.type == "pipeline" else "not_written"
+    @staticmethod
+    def _is_unmade(own: Condition) -> bool:
+        """Tell whether a dataset's last attempt failed. A pipeline's own failure says all that a warning would."""
+        return own.type == DATASET and (own.refreshed_at or EARLIEST) < own.failed_runs[-1][0]
 
 
-def explain(path: Sequence[Condition], now: datetime) -> str:
-    """Say what is wrong with the root of a path, in whole sentences."""
-    root = path[0]
-    return f"{_lead_in(path)}{' '.join(_sentences(root, 'It' if len(path) == 1 else root.name, now))}"
-
-
-def explain_anomaly(path: Sequence[Condition]) -> str:
-    root, anomaly = path[0], path[0].anomaly
-    assert anomaly is not None
-    what = "had an unusual volume" if anomaly.kind == "volume" else "changed its schema"
-    return f"{root.name} {what} at {format_time(anomaly.at)}: {anomaly.detail}"
-
-
-def _lead_in(path: Sequence[Condition]) -> str:
-    if len(path) == 1:
-        return ""
-    between = [one.name for one in path[1:-1]]
-    if len(between) > _MOST_NAMED:
-        between[_MOST_NAMED // 2 : -_MOST_NAMED // 2] = ["…"]
-    return f"It waits for {path[0].name}" + (f", through {' → '.join(between)}. " if between else ". ")
-
-
-def _sentences(root: Condition, who: str, now: datetime) -> list[str]:
-    if root.silent_since:
-        return [f"{who} has reported nothing since {format_time(root.silent_since)}."]
-    sentences = []
-    if root.presence == "missing":
-        sentences.append(f"{who} is gone from its orchestrator: look for an import error or a deleted file.")
-    elif root.presence == "paused":
-        sentences.append(f"{who} is paused.")
-    if root.failed_runs and root.latest:
-        sentences.append(_failure(root.latest, who))
-    if root.running_since:
-        usual = f", and usually takes {format_duration(root.usual_duration)}" if root.usual_duration else ""
-        sentences.append(f"{who} has been running since {format_time(root.running_since)}{usual}.")
-    return sentences or [_idleness(root, who)]
-
-
-def _failure(latest: LatestRun, who: str) -> str:
-    when = format_time(latest.ended_at)
-    if latest.native_status == CANCELLED:
-        return f"{who} was cancelled at {when}."
-    verb = f"failed at {when}" if latest.status == "FAILURE" else f"ended at {when} with a failed node"
-    return f"{who} {verb}: {latest.error_summary}"
-
-
-def _idleness(root: Condition, who: str) -> str:
-    if root.type != "pipeline":
-        since = f"since {format_time(root.refreshed_at)}" if root.refreshed_at else "yet"
-        return f"{who} has not been written {since}."
-    if root.latest is None and root.refreshed_at is None:
-        return f"{who} has never run."
-    last_at = root.latest.ended_at if root.latest else root.refreshed_at
-    assert last_at is not None
-    return f"{who} has not started since its run that ended at {format_time(last_at)}."
+def _extended(through: tuple[str | None, ...], key: str) -> tuple[str | None, ...]:
+    longer, half = (*through, key), _MOST_NAMED // 2
+    return longer if len(longer) <= _MOST_NAMED else (*longer[:half], None, *longer[-half:])

@@ -1,6 +1,6 @@
 """Which routes an alert matches, and its severity."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -9,11 +9,13 @@ ALERT_KINDS = (
     "sla_at_risk",
     "sla_unknown",
     "run_failure",
+    "check_failed",
     "volume_anomaly",
     "schema_change",
     "source_silent",
     "audit_gap",
 )
+MAX_OPENINGS = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class AlertLabels:
     subject: str
     owner: str | None
     criticality: str | None
+    #: The pipeline whose run failed a dataset.
+    pipeline: str | None = None
+    #: Only a route that names its kind takes it.
+    is_warning: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,25 +45,35 @@ class Route:
     #: `to` names a mail server, and the recipients are the owners.
     email_owner: bool = False
     remind_every_seconds: int | None = None
+    #: How many openings a chat, mail or pager destination gets in five minutes.
+    max_openings: int = MAX_OPENINGS
 
     def matches(self, labels: AlertLabels) -> bool:
-        owners = [owner.strip() for owner in (labels.owner or "").lower().split(",") if owner.strip()]
-        subjects = {"pipeline": self.pipeline, "dataset": self.dataset}.get(labels.subject_type, ())
         return (
-            (not self.kind or labels.kind in self.kind)
+            (labels.kind in self.kind if self.kind else not labels.is_warning)
             and (not self.criticality or labels.criticality in self.criticality)
-            and (not self.owner or _any_match(owners, [owner.lower() for owner in self.owner]))
-            and (not (self.pipeline or self.dataset) or _any_match([labels.subject], subjects))
+            and (not self.owner or _any_match(owners_in(labels.owner), self.owner, str.lower))
+            and (not (self.pipeline or self.dataset) or self._matches_subject(labels))
         )
+
+    def _matches_subject(self, labels: AlertLabels) -> bool:
+        patterns = {"pipeline": self.pipeline, "dataset": self.dataset}.get(labels.subject_type, ())
+        return _any_match([labels.subject], patterns) or _any_match(filter(None, [labels.pipeline]), self.pipeline)
+
+
+def owners_in(owners: str | None) -> list[str]:
+    return [owner for owner in map(str.strip, (owners or "").split(",")) if owner]
 
 
 def severity(kind: str, criticality: str | None) -> str:
+    is_failure = kind in ("run_failure", "check_failed")
     if criticality == "High":
         return "critical"
     if criticality == "Low":
-        return "info" if kind == "run_failure" else "warning"
-    return "warning" if kind == "run_failure" else "error"
+        return "info" if is_failure else "warning"
+    return "warning" if is_failure else "error"
 
 
-def _any_match(names: Iterable[str], patterns: Iterable[str]) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for name in names for pattern in patterns)
+def _any_match(names: Iterable[str], patterns: Collection[str], fold: Callable[[str], str] = str) -> bool:
+    pairs = ((fold(name), fold(pattern)) for name in names for pattern in patterns)
+    return any(name == pattern or fnmatchcase(name, pattern) for name, pattern in pairs)

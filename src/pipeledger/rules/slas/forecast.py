@@ -42,19 +42,32 @@ class Forecaster:
         self._histories = histories
         self._now = now
         self._finishes: dict[tuple[str, datetime], datetime | None] = {}
+        self._work: dict[str, timedelta] = {}
+        self._intervals = {key: _interval(history) for key, history in histories.items()}
 
     def finish(self, key: str, due_at: datetime) -> datetime | None:
         """Return the expected finish, or None with too little history. `due_at` decides which upstreams count."""
-        if (key, due_at) not in self._finishes:
-            self._finishes[key, due_at] = None  # ends a cycle
-            history = self._histories.get(key)
-            if history and len(history.runs) >= FEWEST_RUNS:
-                self._finishes[key, due_at] = self._finish(history, due_at)
+        # Upstreams first, with a stack of our own: a chain can be deeper than Python's.
+        stack = [(key, False)]
+        while stack:
+            current, has_inputs = stack.pop()
+            history = self._histories.get(current)
+            if has_inputs and history:
+                self._finishes[current, due_at] = self._finish(current, history, due_at)
+            elif (current, due_at) not in self._finishes:
+                self._finishes[current, due_at] = None  # ends a cycle
+                if history and len(history.runs) >= FEWEST_RUNS:
+                    stack += [(current, True), *((above, False) for above in self._awaited(history, due_at))]
         return self._finishes[key, due_at]
 
-    def _finish(self, history: PipelineHistory, due_at: datetime) -> datetime:
-        work = _median([run.ended_at - self._ready_at(history, run.started_at, run.ended_at) for run in history.runs])
-        awaited = [self.finish(key, due_at) for key in history.upstream if self._is_awaited(key, history, due_at)]
+    def _awaited(self, history: PipelineHistory, due_at: datetime) -> list[str]:
+        return [key for key in history.upstream if self._is_awaited(key, history, due_at)]
+
+    def _finish(self, key: str, history: PipelineHistory, due_at: datetime) -> datetime:
+        if key not in self._work:
+            spans = [run.ended_at - self._ready_at(history, run.started_at, run.ended_at) for run in history.runs]
+            self._work[key] = _median(spans)
+        work, awaited = self._work[key], [self._finishes[above, due_at] for above in self._awaited(history, due_at)]
         # Once a node has succeeded, the run is past any wait for its upstreams.
         if not history.node_ends and (inputs_at := max(filter(None, awaited), default=None)):
             return inputs_at + work
@@ -85,7 +98,7 @@ class Forecaster:
         upstream = self._histories.get(key)
         if upstream is None or (upstream.refreshed_at or EARLIEST) > (downstream.refreshed_at or EARLIEST):
             return False
-        interval = _interval(upstream)
+        interval = self._intervals[key]
         return upstream.running_since is not None or (
             interval is not None and upstream.runs[-1].started_at + interval < due_at
         )

@@ -69,6 +69,12 @@ def judge_probed(due: datetime, last_probe: LastProbe | None, now: datetime) -> 
     return verdict if verdict == judge(due, min(now, last_probe.read_at)) else Verdict(UNKNOWN, due)
 
 
+def state_by_clock(stored: str, due_at: datetime | None, now: datetime) -> str:
+    """Return a stored verdict's state as of now: BREACHED once it is overdue."""
+    is_overdue = due_at is not None and to_the_second(now) > due_at
+    return BREACHED if is_overdue and stored != UNKNOWN else stored
+
+
 def needs_probing(state: str, last_probe: LastProbe | None, every: timedelta, now: datetime) -> bool:
     """Tell whether to run the probe now. It is not run while the SLA is met, as no result could change that."""
     return state in (BREACHED, UNKNOWN) and (last_probe is None or abs(now - last_probe.started_at) >= every)
@@ -95,6 +101,11 @@ def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime,
 def backfill_lag(run_type: str | None, period_end: datetime | None, ended_at: datetime) -> int:
     """Return how many seconds after its period a backfill ended. More than one SLA, and it refreshes nothing."""
     return (elapsed_ms(period_end, ended_at) or 0) // 1_000 if run_type == "backfill" else 0
+
+
+def horizon_of(now: datetime) -> datetime:
+    """Return the time after which a fact lies in the future. Clocks that agree to a minute are taken as one."""
+    return now + timedelta(minutes=1)
 
 
 def to_the_second(moment: datetime) -> datetime:

@@ -27,7 +27,7 @@ class ReviewedRange:
     left: Sequence[WriteRange]
 
 
-def save_findings(connection: Connection, reviews: Sequence[ReviewedRange]) -> None:
+def save_findings(connection: Connection, reviews: Sequence[ReviewedRange], news_since: datetime) -> None:
     """Store the anomalies and volume checks, replacing the earlier ones in the same ranges."""
     judged = [(review.dataset, judgement) for review in reviews if review.dataset for judgement in review.judgements]
     checks = [_check_row(dataset, judgement) for dataset, judgement in judged if judgement.load.rows is not None]
@@ -35,6 +35,7 @@ def save_findings(connection: Connection, reviews: Sequence[ReviewedRange]) -> N
         _load_columns(dataset, judgement)
         | vars(anomaly)
         | {"namespace": dataset.namespace, "dataset_name": dataset.dataset_name}
+        | {"is_news": judgement.load.observed_at >= news_since and not judgement.is_of_older_period}
         for dataset, judgement in judged
         for anomaly in anomalies_in(judgement)
     ]

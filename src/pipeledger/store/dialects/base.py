@@ -58,6 +58,10 @@ class Dialect(ABC):
     @abstractmethod
     def insert_if_absent(table: Table, columns: Sequence[str]) -> Any: ...
 
+    def pause_after(self, seconds: float) -> float:
+        """Return how long a series of writes must pause, after one that took this long, for others to get a turn."""
+        return 0.0
+
     def is_deadlock(self, error: exc.DBAPIError) -> bool:
         """Return whether the server rolled this transaction back only to break a deadlock."""
         return False

@@ -15,6 +15,7 @@ from pipeledger.config.urls import sqlite_path
 from pipeledger.store.dialects.base import LOCK_WAIT_SECONDS, POOL, Dialect
 
 _WIDE_CACHE_KIB = 16 * 1024
+_LONGEST_PAUSE_SECONDS = 0.1
 
 
 class Sqlite(Dialect):
@@ -44,6 +45,10 @@ class Sqlite(Dialect):
 
     def deadline(self, connection: Connection, seconds: float | None) -> AbstractContextManager[None]:
         return nullcontext()  # the busy timeout bounds the only wait
+
+    def pause_after(self, seconds: float) -> float:
+        # SQLite has no queue: a waiting writer polls, and misses a lock that is free for only an instant.
+        return min(seconds / 2, _LONGEST_PAUSE_SECONDS)
 
     @staticmethod
     def insert_if_absent(table: Table, columns: Sequence[str]) -> Any:

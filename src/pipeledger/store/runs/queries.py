@@ -8,9 +8,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.model.events import CANCELLED
 from pipeledger.store import tables
-from pipeledger.store.records import read_records, read_records_in, select_for
+from pipeledger.store.records import read_records_in, select_for
 from pipeledger.store.rows import Row, fetch, fetch_in
 
 _RUN, _ACTIVE, _HEALTH = tables.runs.c, tables.active_runs.c, tables.health.c
@@ -75,12 +74,6 @@ def load_run_metrics(connection: Connection, condition: Any, keys: Iterable[str]
 def latest_runs(connection: Connection, pipeline_keys: Iterable[str]) -> dict[str, FinishedRun]:
     runs = read_records_in(connection, FinishedRun, _LATEST, _HEALTH.pipeline_key, pipeline_keys)
     return {run.pipeline_key: run for run in runs}
-
-
-def failed_latest_runs(connection: Connection) -> list[FinishedRun]:
-    """Return each pipeline's latest run if it failed, and was not cancelled."""
-    has_failed = _HEALTH.last_failure_at.is_not(None), _RUN.status == "FAILURE", _RUN.native_status != CANCELLED
-    return read_records(connection, FinishedRun, _LATEST.where(*has_failed))
 
 
 def active_runs(connection: Connection, pipeline_keys: Iterable[str]) -> list[ActiveRun]:

@@ -11,27 +11,19 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import Sla
 from pipeledger.model.ids import DEFAULT
+from pipeledger.rules.incidents.model import DATASET as DATASET
+from pipeledger.rules.incidents.model import PIPELINE as PIPELINE
+from pipeledger.rules.incidents.model import AlertSubject
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import StoredPipeline
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.rows import Row, fetch, fetch_in
 
-PIPELINE, DATASET, SOURCE = "pipeline", "dataset", "source"
 _SHARED = ("project", "environment", "owner", "business_criticality", "runbook", "state", "sla_json")
 
 
 @dataclass(frozen=True)
-class Subject:
-    key: str
-    type: str
-    name: str
-    project: str
-    environment: str
-    namespace: str | None = None
-    owner: str | None = None
-    criticality: str | None = None
-    runbook: str | None = None
-    is_retired: bool = False
+class Subject(AlertSubject):
     sla_json: str | None = None
     sla_seen_at: datetime | None = None
 

@@ -1,21 +1,34 @@
 """meta_sla_status and meta_dataset_freshness: the last verdict on each SLA."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
+from itertools import zip_longest
+from math import ceil
 from typing import Any
 
-from sqlalchemy import BigInteger, and_, case, func, literal, or_, select
+from sqlalchemy import BigInteger, and_, bindparam, case, func, literal, or_, select, true
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.durations import parse_duration
-from pipeledger.rules.slas.freshness import BREACHED, UNKNOWN, Verdict, to_the_second
+from pipeledger.rules.slas.freshness import BREACHED, MET, UNKNOWN, Verdict, to_the_second
+from pipeledger.store.database import Work
 from pipeledger.store.records import count_rows, read_records, read_records_in, select_for
 from pipeledger.store.rows import Row, delete_in, insert, update
 from pipeledger.store.slas.subjects import DATASET, SUBJECT_TABLES, Subject, SubjectTables
 from pipeledger.store.views.dialects import as_float
+
+# Small enough that a recorder never notices the wait for these rows.
+_AGED_AT_ONCE, _SAVED_AT_ONCE = 1_000, 250
+_CLOCK_SKEW_SECONDS = 3_600
+_JUDGED = (
+    *("last_success_at", "refreshed_second", "minutes_since_success", "awaits_refresh", "next_forecast_at"),
+    *("state", "sla_met", "due_at", "due_second", "hours_overdue", "updated_at"),
+)
+_FORECAST = ("state", "next_forecast_at", "expected_at")
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,8 @@ class Evaluation:
     verdict: Verdict
     #: Why the verdict is UNKNOWN. None while a probe's result is still pending.
     problem: str | None = None
+    #: A refresh that is dated in the future was left out.
+    awaits_refresh: bool = False
 
     def hours_overdue(self, now: datetime) -> float | None:
         late_seconds = _unix_second(now) - _unix_second(self.verdict.due_at)
@@ -44,6 +59,7 @@ class StoredVerdict:
     due_at: datetime
     last_success_at: datetime | None
     next_forecast_at: datetime | None
+    expected_at: datetime | None
 
 
 def load_verdicts(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, StoredVerdict]:
@@ -52,11 +68,6 @@ def load_verdicts(connection: Connection, subjects: Mapping[str, Subject]) -> di
         keys = [key for key, subject in subjects.items() if subject.type == kind.type]
         found += read_records_in(connection, StoredVerdict, select_verdicts(kind), kind.status.c[kind.key], keys)
     return {verdict.key: verdict for verdict in found}
-
-
-def verdicts_where(connection: Connection, states: Collection[str]) -> dict[str, StoredVerdict]:
-    queries = (select_verdicts(kind).where(kind.status.c.state.in_(states)) for kind in SUBJECT_TABLES)
-    return {verdict.key: verdict for query in queries for verdict in read_records(connection, StoredVerdict, query)}
 
 
 @cache
@@ -71,25 +82,32 @@ def count_slas(connection: Connection) -> int:
 def save_verdicts(
     connection: Connection, evaluations: Mapping[str, Evaluation], stored: Mapping[str, StoredVerdict], now: datetime
 ) -> None:
+    """Store verdicts that were reached under the locks of their subjects."""
     for kind in SUBJECT_TABLES:
-        own = {key: evaluation for key, evaluation in evaluations.items() if evaluation.subject.type == kind.type}
-        rows = {key: status_row(evaluation, now) for key, evaluation in own.items()}
-        for key, row in rows.items():
-            has_same_due_time = key in stored and stored[key].due_at == row["due_at"]
-            row["next_forecast_at"] = stored[key].next_forecast_at if has_same_due_time else None
+        rows = _rows(kind, evaluations.values(), stored, now)
         insert(connection, kind.status, [row for key, row in rows.items() if key not in stored])
         update(connection, kind.status, [row for key, row in rows.items() if key in stored])
 
 
-def save_forecasts(connection: Connection, verdicts: Collection[StoredVerdict]) -> None:
-    """Store the state and the time of the next forecast."""
+def verdict_updates(
+    evaluations: Collection[Evaluation], stored: Mapping[str, StoredVerdict], now: datetime
+) -> list[Work]:
+    """Return the work that stores verdicts reached on a snapshot. A row that has been written since stays as it is."""
+    updates: list[Work] = []
     for kind in SUBJECT_TABLES:
-        rows = [
-            {kind.key: verdict.key, "state": verdict.state, "next_forecast_at": verdict.next_forecast_at}
-            for verdict in verdicts
-            if verdict.subject_type == kind.type
-        ]
-        update(connection, kind.status, rows)
+        rows = [(stored[key], row) for key, row in _rows(kind, evaluations, stored, now).items() if key in stored]
+        changes = [(before, {name: row[name] for name in _JUDGED}) for before, row in rows]
+        updates += _unless_written(kind, changes)
+    return updates
+
+
+def forecast_updates(changes: Collection[tuple[StoredVerdict, StoredVerdict]]) -> list[Work]:
+    """Return the work that stores the forecast of each (before, after), unless its row has been written since."""
+    updates: list[Work] = []
+    for kind in SUBJECT_TABLES:
+        own = [(before, after) for before, after in changes if before.subject_type == kind.type]
+        updates += _unless_written(kind, [(old, {name: getattr(new, name) for name in _FORECAST}) for old, new in own])
+    return updates
 
 
 def delete_verdicts(connection: Connection, keys: Collection[str]) -> None:
@@ -97,18 +115,33 @@ def delete_verdicts(connection: Connection, keys: Collection[str]) -> None:
         delete_in(connection, kind.status.c[kind.key], keys)
 
 
-def age_verdicts(connection: Connection, now: datetime) -> tuple[set[str], set[str]]:
-    """Bring every row's ages up to now. Return the keys whose state may have changed, and those whose SLA has."""
+def verdict_aging(connection: Connection, now: datetime) -> list[Work]:
+    """Return the work that brings every row's ages up to now, a range of keys at a time."""
+    second, updates = literal(_unix_second(now), BigInteger), list[Work]()
+    for kind in SUBJECT_TABLES:
+        key, ranges = kind.status.c[kind.key], ceil(count_rows(connection, kind.status) / _AGED_AT_ONCE)
+        # Keys are hashes, so equal ranges hold about equal numbers of rows.
+        bounds = [f"{0x10000 * index // ranges:04x}" for index in range(ranges)]
+        aged = kind.status.update().values(_aged(kind.status.c, second, now))
+        for low, high in zip_longest(bounds, bounds[1:]):
+            updates.append(partial(_execute, aged.where(key >= low, *([key < high] if high else ())), {}))
+    return updates
+
+
+def outdated_verdicts(connection: Connection, now: datetime) -> tuple[set[str], set[str]]:
+    """Return the keys whose state may have changed, and those whose SLA has."""
     second = literal(_unix_second(now), BigInteger)
     to_judge, redeclared = set(), set()
     for kind in SUBJECT_TABLES:
         status, declared = kind.status.c, kind.declared.c
         is_late = status.due_second < second
-        connection.execute(kind.status.update().values(_aged(status, second, now)))
         may_change = or_(
             and_(is_late, status.state != BREACHED),
             and_(~is_late, status.state == BREACHED),
             status.freshness_anchor != RUN_COMPLETION,
+            status.awaits_refresh == true(),
+            # The first release counted a refresh that was dated in the future.
+            status.refreshed_second > second + _CLOCK_SKEW_SECONDS,
         )
         to_judge |= set(connection.execute(select(status[kind.key]).where(may_change)).scalars())
         # The two differ only after a failed derived update, or an edit by hand.
@@ -116,6 +149,22 @@ def age_verdicts(connection: Connection, now: datetime) -> tuple[set[str], set[s
         differs = func.coalesce(declared.sla_json, "") != func.coalesce(status.sla_json, "")
         redeclared |= set(connection.execute(select(declared[kind.key]).select_from(both).where(differs)).scalars())
     return to_judge, redeclared
+
+
+def unmet_verdicts(connection: Connection, now: datetime) -> dict[str, StoredVerdict]:
+    """Return the verdicts that are not MET, or have fallen due since they were."""
+    queries = (select_verdicts(kind).where(_is_unmet(kind, now)) for kind in SUBJECT_TABLES)
+    return {verdict.key: verdict for query in queries for verdict in read_records(connection, StoredVerdict, query)}
+
+
+def unmet_states(connection: Connection, now: datetime) -> list[tuple[str, str, int]]:
+    """Return the key, state and due second of `unmet_verdicts`, which is far less to read."""
+    found: list[tuple[Any, ...]] = []
+    for kind in SUBJECT_TABLES:
+        status = kind.status.c
+        query = select(status[kind.key], status.state, status.due_second).where(_is_unmet(kind, now))
+        found += map(tuple, connection.execute(query).all())
+    return sorted(found)
 
 
 def status_row(evaluation: Evaluation, now: datetime) -> Row:
@@ -148,7 +197,44 @@ def status_row(evaluation: Evaluation, now: datetime) -> Row:
         "due_second": due_second,
         "hours_overdue": evaluation.hours_overdue(now),
         "updated_at": now,
+        "awaits_refresh": evaluation.awaits_refresh or None,
     }
+
+
+def _is_unmet(kind: SubjectTables, now: datetime) -> Any:
+    return or_(kind.status.c.state != MET, kind.status.c.due_second < _unix_second(now))
+
+
+def _rows(
+    kind: SubjectTables, evaluations: Iterable[Evaluation], stored: Mapping[str, StoredVerdict], now: datetime
+) -> dict[str, Row]:
+    rows = {one.subject.key: status_row(one, now) for one in evaluations if one.subject.type == kind.type}
+    for key, row in rows.items():
+        has_same_due_time = key in stored and stored[key].due_at == row["due_at"]
+        row["next_forecast_at"] = stored[key].next_forecast_at if has_same_due_time else None
+    return rows
+
+
+def _unless_written(kind: SubjectTables, changes: Sequence[tuple[StoredVerdict, Row]]) -> Iterator[Work]:
+    status = kind.status.c
+    statement = kind.status.update().where(
+        status[kind.key] == bindparam("old_key"),
+        status.state == bindparam("old_state"),
+        status.due_second == bindparam("old_due_second"),
+        status.sla_label == bindparam("old_label"),
+    )
+    for chunk in chunks(sorted(changes, key=lambda change: change[0].key), _SAVED_AT_ONCE):
+        rows = [
+            row
+            | {"old_key": old.key, "old_state": old.state, "old_label": old.sla_label}
+            | {"old_due_second": _unix_second(old.due_at)}
+            for old, row in chunk
+        ]
+        yield partial(_execute, statement, rows)
+
+
+def _execute(statement: Any, rows: Sequence[Row] | Row, connection: Connection) -> None:
+    connection.execute(statement, rows)
 
 
 def _aged(status: Any, second: Any, now: datetime) -> Row:

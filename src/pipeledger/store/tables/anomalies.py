@@ -17,6 +17,8 @@ anomalies = Table(
     *optional(BigInteger, "observed", "expected_low", "expected_high"),
     *required(Text, "detail", "project"),
     *optional(Text, "node_name", "partition"),
+    # It was recent and of the newest period when it was judged.
+    *optional(Boolean, "is_news"),
     Index("ix_meta_anomalies_dataset_time", "dataset_key", "observed_at"),
     Index("ix_meta_anomalies_time", "observed_at"),
 )

@@ -35,6 +35,8 @@ checks = Table(
     *required(Id, "pipeline_key"),
     *required(Timestamp, "created_at"),
     *required(Boolean, "is_open"),
+    # A tick has seen a code location define this check, so its absence from all of them means that it was removed.
+    *optional(Boolean, "was_listed"),
     # A name has no length limit, so `check_name` cannot be part of an index.
     Index("ix_meta_checks_dataset_time", "dataset_key", "checked_at"),
     Index("ix_meta_checks_open", "is_open"),

@@ -1,4 +1,4 @@
-"""SLAs, incidents, their deliveries, and the record of ticks."""
+"""SLAs, mutes, and the record of ticks and sources."""
 
 from typing import Any
 
@@ -25,7 +25,9 @@ def _verdict_columns() -> "list[Column[Any]]":
         *optional(Text, "sla_json"),
         # The two times as Unix seconds, so that one portable UPDATE ages every row.
         *optional(BigInteger, "refreshed_second", "due_second"),
-        *optional(Timestamp, "next_forecast_at"),
+        *optional(Timestamp, "next_forecast_at", "expected_at"),
+        # A refresh is on record whose time has not come.
+        *optional(Boolean, "awaits_refresh"),
     ]
 
 
@@ -95,67 +97,6 @@ readings = Table(
     Index("ix_meta_readings_anchor", "anchor_key", "newest_value"),
 )
 
-alerts = Table(
-    "meta_alerts",
-    metadata,
-    key("alert_id"),
-    *required(Word, "kind"),
-    *required(Text, "project", "environment", "subject"),
-    *required(Word, "subject_type"),
-    *optional(Text, "owner"),
-    *required(Word, "severity"),
-    *required(Timestamp, "opened_at"),
-    *optional(Timestamp, "resolved_at"),
-    *optional(Id, "cause_alert_id"),
-    *required(Text, "message"),
-    *optional(Text, "cause", "url", "runbook", "resolution", "affected_json"),
-    *optional(Word, "business_criticality"),
-    *optional(Timestamp, "due_at", "expected_at"),
-    *required(Id, "subject_key"),
-    # Made from kind and subject while the incident is open, so that a second one cannot be inserted.
-    *required(Id, "open_key"),
-    *required(Word, "routing"),
-    # Incidents with one root cause share a group, and so their messages.
-    *required(Id, "group_id", "cause_key"),
-    *required(Text, "cause_subject"),
-    *optional(Timestamp, "cause_ended_at"),
-    # Set while the subject flaps: how long it must stay healthy before its recovery is sent.
-    *optional(Integer, "settle_seconds"),
-    Index("ix_meta_alerts_open_key", "open_key", unique=True),
-    Index("ix_meta_alerts_resolved", "resolved_at"),
-    Index("ix_meta_alerts_opened", "opened_at"),
-    Index("ix_meta_alerts_routing", "routing"),
-    Index("ix_meta_alerts_group", "group_id"),
-)
-
-deliveries = Table(
-    "meta_alert_deliveries",
-    metadata,
-    key("delivery_id"),
-    *required(Id, "alert_id"),
-    *required(Word, "event"),
-    *required(Id, "destination_key"),
-    *required(Text, "destination"),
-    *optional(Text, "recipient"),
-    *required(Word, "status"),
-    *required(Integer, "attempts"),
-    *required(Timestamp, "queued_at", "next_attempt_at"),
-    *optional(Timestamp, "leased_until", "sent_at"),
-    *optional(Text, "last_error"),
-    # The error was the destination's, so its other messages wait too.
-    *required(Boolean, "holds_destination"),
-    *required(Id, "group_id"),
-    *required(Boolean, "awaits_recovery"),
-    # Orders the messages that were queued in one instant.
-    *required(Integer, "position"),
-    *optional(Text, "body_json"),
-    *optional(Integer, "remind_seconds"),
-    *optional(Timestamp, "remind_at"),
-    Index("ix_meta_deliveries_alert", "alert_id"),
-    Index("ix_meta_deliveries_status", "status"),
-    Index("ix_meta_deliveries_awaiting", "awaits_recovery"),
-)
-
 mutes = Table(
     "meta_mutes",
     metadata,
@@ -165,6 +106,8 @@ mutes = Table(
     *optional(Text, "project", "environment", "reason"),
     *required(Timestamp, "starts_at", "ends_at", "created_at"),
     *required(Boolean, "is_excused"),
+    # It silences only the first release's tickers, which take it for a mute like any other.
+    *optional(Boolean, "is_handover"),
     Index("ix_meta_mutes_end", "ends_at"),
 )
 

@@ -112,7 +112,7 @@ def push_config(context: Context, project: Project, request: ConfigRequest) -> R
         return Receipt(None if is_same else "The server has a config of its own for this project.")
     if current_user(context.request).has_scope(FULL):
         # The caller's routes stay with it, so the server's must be free to take this project's incidents.
-        _backend_of(context, project, declared=replace(declared, has_routes=False)).push_config()
+        _backend_of(context, project, declared=replace(declared, has_routes=False, routes_id=None)).push_config()
     elif _backend_of(context, project, declared=declared).config_state() == "new":
         return Receipt("A worker's token cannot change them. Run: pipeledger config apply --db DATABASE_URL")
     return Receipt(None)

@@ -5,9 +5,8 @@ from fastapi import APIRouter, Response
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports import trends
-from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, count_dataset_slas
-from pipeledger.reports.status import read_status
+from pipeledger.reports.status import DatasetFault, read_status
 from pipeledger.store.dialects.sqlite import widen_cache
 from pipeledger.store.records import Slice
 from pipeledger.web import trend_charts
@@ -28,16 +27,20 @@ def overview(context: Context) -> Response:
         status = read_status(connection, context.settings, within, context.now, skip_met=True)
         met = count_dataset_slas(connection, within) - len(status.datasets)
         subjects: list[PipelineStatus | DatasetSla] = [*status.pipelines, *status.datasets]
-        troubled = sorted((row for row in subjects if row.state in TROUBLE), key=lambda row: STATES.index(row.state))
-        keys = tuple(row.key for row in troubled[:_MAX_TROUBLES])
-        alerts = list_alerts(connection, within, Slice(100), AlertFilter(is_open=True, subject_keys=keys))
+        late = {row.key for row in status.datasets if row.state == "BREACHED"}
+        failed = {row.key: row for row in reversed(status.failed_datasets) if row.key not in late}
+        listed: list[PipelineStatus | DatasetSla | DatasetFault] = [
+            *(row for row in subjects if row.key not in failed),
+            *reversed(failed.values()),
+        ]
+        troubled = sorted((row for row in listed if row.state in TROUBLE), key=lambda row: STATES.index(row.state))
         days = trends.read_days(connection, within, context.now.date())
-        states = Counter(row.state for row in subjects) + Counter(OK=met)
+        states = Counter(row.state for row in listed) + Counter(OK=met)
         return {
             "status": status,
             "troubled": troubled,
             "max_troubles": _MAX_TROUBLES,
-            "causes": {alert.subject_key: alert.cause for alert in alerts if alert.cause},
+            "causes": {key: row.message for key, row in failed.items()} | status.causes,
             "states": {state: states[state] for state in STATES if states[state]},
             "slas": Counter(row.sla.state for row in subjects if row.sla) + Counter(MET=met),
             "month": trends.total(days),

@@ -46,7 +46,7 @@ def test_one_failed_source_above_forty_datasets_gives_three_messages(store_url, 
     clock.store(extract(at("2026-08-05 14:00")))
     for index in range(0, 40, 10):
         clock.tick()
-        clock.store(build(clock.now + timedelta(minutes=5), MARTS[index : index + 10]))
+        clock.store(build(clock.now + timedelta(minutes=3), MARTS[index : index + 10]))
     clock.tick()
     clock.tick(hours=2)
 
@@ -79,18 +79,22 @@ def test_every_owner_is_still_told(clock, source_fails):
     assert all("extract" in body["message"] for body in odd.bodies)
 
 
-def test_breach_that_outlasts_its_cause_gets_its_own_alert(clock, source_fails, webhook):
+def test_breach_that_outlasts_its_cause_stays_in_its_incident_and_is_told_once(clock, source_fails, webhook):
     source_fails()
     pass_the_morning(clock)
     clock.store(extract(at("2026-08-05 14:00")), build(at("2026-08-05 14:10"), MARTS[:-1]))
     clock.tick()
     assert len(webhook.bodies) == 2
     clock.tick(hours=1)
-    assert webhook.told()[2:] == [("opened", "sla_breach", "mart.t39"), ("resolved", "run_failure", "extract")]
-    assert "build mart.t39 has not started" in webhook.bodies[2]["cause"]
+    clock.tick(hours=1)
+    (update,) = webhook.bodies[2:]
+    assert (update["id"], update["is_update"]) == (webhook.bodies[0]["id"], True)
+    assert update["message"] == "The cause, extract, is fixed. Still late: mart.t39."
+    assert "build mart.t39 has not started" in update["cause"]
     clock.store(build(clock.now, MARTS[-1:]))
     clock.tick()
-    assert webhook.told()[4:] == [("resolved", "sla_breach", "mart.t39")]
+    assert webhook.told()[3:] == [("resolved", "run_failure", "extract")]
+    assert len({body["incident"] for body in webhook.bodies}) == 1
 
 
 def test_silent_source_is_one_cause_for_all_its_pipelines(clock, configure, webhook):

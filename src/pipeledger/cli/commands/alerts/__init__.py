@@ -43,8 +43,14 @@ def command(
 
 
 def _show(alert: AlertRecord) -> None:
-    heading = output.text("CLOSED", "green") if alert.resolved_at else output.text("OPEN  ", "bold red")
+    heading = (
+        output.text("CLOSED", "green" if alert.outcome in (None, "recovered") else "dim")
+        if alert.resolved_at
+        else output.text("OPEN  ", "bold red")
+    )
     heading += output.text(f" {minute(alert.opened_at)} UTC  {alert.kind}  {alert.subject}", "bold default")
+    if alert.incident:
+        heading += output.text(f"  #{alert.incident}", "dim")
     delivery = alert.delivery + (f" ({alert.delivery_error})" if alert.delivery_error else "")
     lines = [alert.message, alert.resolution, f"Owner: {alert.owner or 'nobody'}. Delivery: {delivery}."]
     output.item(heading, "\n".join(filter(None, lines)))

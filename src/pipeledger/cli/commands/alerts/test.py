@@ -13,9 +13,10 @@ from pipeledger.model.errors import ConfigError
 from pipeledger.model.times import utc_now
 from pipeledger.model.urls import scheme_of
 from pipeledger.monitoring.alerts.apprise_services import SENDER_THREAD
-from pipeledger.monitoring.alerts.destinations import Destination, Routes
-from pipeledger.monitoring.alerts.messages import RESOLVED, Message, make_test_message
+from pipeledger.monitoring.alerts.destinations import Routes
 from pipeledger.monitoring.alerts.transports import send
+from pipeledger.rules.incidents.messages import RESOLVED, Message, make_test_message
+from pipeledger.rules.incidents.threads import Destination
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,37 @@
+"""Reads everything that is wrong apart from lateness."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.rules.incidents.facts import Faults, ProviderFailure, Silence
+from pipeledger.rules.incidents.model import SOURCE, AlertSubject
+from pipeledger.store import heartbeats
+from pipeledger.store.incidents.board import silent_since
+from pipeledger.store.incidents.data_faults import load_failed_checks, load_unusual_writes
+from pipeledger.store.incidents.failures import load_failures
+from pipeledger.store.incidents.reviews import upgraded_at
+from pipeledger.store.projects import load_projects
+from pipeledger.store.slas.subjects import load_subjects
+
+
+def load_faults(connection: Connection, now: datetime, providers: Collection[ProviderFailure] = ()) -> Faults:
+    failures, checks = load_failures(connection, now), load_failed_checks(connection, now)
+    writes = load_unusual_writes(connection, now)
+    keys = {key for facts in (failures, checks, writes) for one in facts for key in (one.subject_key, one.pipeline_key)}
+    subjects = load_subjects(connection, set(filter(None, keys)))
+    return Faults(
+        failures, checks, writes, list(_silences(connection, now)), providers, subjects, upgraded_at(connection)
+    )
+
+
+def _silences(connection: Connection, now: datetime) -> Iterator[Silence]:
+    seen = heartbeats.sources_seen(connection)
+    projects = load_projects(connection, [(source.project, source.environment) for source in seen])
+    alerted = silent_since(connection) if seen else {}
+    for source, seen_at in seen.items():
+        seconds = projects[source.project, source.environment].config.alerts.silent_after_seconds
+        # A ticker whose clock is behind must not end what another has opened.
+        if seconds and (now - seen_at > timedelta(seconds=seconds) or alerted.get(source.key) == seen_at):
+            yield Silence(AlertSubject(source.key, SOURCE, source.source, source.project, source.environment), seen_at)

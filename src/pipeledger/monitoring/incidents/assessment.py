@@ -1,0 +1,187 @@
+"""Reads one snapshot, and runs the detect and group steps on it."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from uuid import uuid4
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.config.settings import Settings
+from pipeledger.lineage.graph import walk
+from pipeledger.monitoring.causes.diagnosis import Surroundings
+from pipeledger.monitoring.incidents.early_warning import Forecast, due_for_forecast, forecast, is_held_by_failure
+from pipeledger.monitoring.slas.status import judge_again
+from pipeledger.rules.incidents import model
+from pipeledger.rules.incidents.detection import detect_lateness
+from pipeledger.rules.incidents.endings import Aftermath, end_alerts
+from pipeledger.rules.incidents.facts import Lateness
+from pipeledger.rules.incidents.grouping import Board, group, replaced_by_assets
+from pipeledger.rules.incidents.model import Alert, AlertKey, AlertSubject, Finding
+from pipeledger.rules.slas.freshness import AT_RISK, BREACHED, MET, UNKNOWN, horizon_of, state_by_clock
+from pipeledger.store import heartbeats
+from pipeledger.store.database import Work
+from pipeledger.store.incidents.board import unadopted_keys
+from pipeledger.store.incidents.recoveries import last_well_at
+from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict, forecast_updates, load_verdicts, unmet_verdicts
+
+_SLA_KINDS = {BREACHED: model.SLA_BREACH, AT_RISK: model.SLA_AT_RISK, UNKNOWN: model.SLA_UNKNOWN}
+
+
+@dataclass(frozen=True)
+class Occasion:
+    now: datetime
+    #: The SLAs that this tick has judged from the facts. None between ticks, when only faults open alerts.
+    judged: Mapping[str, Evaluation] | None
+    #: Events from an outage may still be on their way, so nothing is newly called late or silent.
+    is_waiting: bool
+
+    @property
+    def holds_lateness(self) -> bool:
+        return self.is_waiting or self.judged is None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    board: Board
+    #: The keys of the subjects that are failed or breached.
+    wrong: Collection[str]
+    verdicts: Mapping[str, StoredVerdict]
+    verdict_updates: Sequence[Work]
+
+
+def assess(
+    connection: Connection, settings: Settings, board: Board, faults: Sequence[Finding], occasion: Occasion
+) -> Assessment:
+    now, around = occasion.now, Surroundings(connection, occasion.now)
+    open_alerts = {alert.key: alert for alert in board.alerts.values() if alert.outcome is None}
+    verdicts, judged, updates = _checked_verdicts(connection, open_alerts, occasion)
+    board = _with(board, _ended_faults(connection, settings, around, open_alerts, faults, now))
+
+    failed = {one.alert.subject_key for one in faults if one.alert.kind == model.RUN_FAILURE}
+    failed |= {one.pipeline_key for one in faults if one.alert.kind == model.RUN_FAILURE and one.pipeline_key}
+    below = around.load(around.graph.descendants(failed) | failed) if failed else {}
+    exposed = {key: subject for key, subject in below.items() if subject.sla_json}
+    soon = {} if occasion.judged is None else due_for_forecast(connection, now)
+    causes = {one.cause_key for one in board.incidents.values() if not (one.closed_at or one.fixed_at)}
+    of_faults = {key for one in faults for key in (one.alert.subject_key, one.pipeline_key) if key}
+    late = {key for key, verdict in verdicts.items() if verdict.state != UNKNOWN}
+    diagnosis = around.diagnose(of_faults.union(exposed, late, causes), faults, board.of_open_incidents())
+    blocked = diagnosis.blocked(exposed)
+    if occasion.judged is not None:
+        met = load_verdicts(connection, {key: exposed[key] for key in blocked if key not in verdicts})
+        forecasts = _forecasts(connection, around, {**met, **verdicts}, soon, blocked, now)
+        verdicts |= {after.key: after for _, after in forecasts}
+        updates += forecast_updates(forecasts)
+        if unseen := {after.key for _, after in forecasts if after.state == AT_RISK} - diagnosis.conditions.keys():
+            diagnosis = around.diagnose(unseen.union(diagnosis.conditions), faults, board.of_open_incidents())
+
+    slas = {key: _lateness(verdict, judged.get(key)) for key, verdict in verdicts.items() if verdict.state != MET}
+    subjects = around.load(slas)
+    lateness = detect_lateness((slas[key] for key in subjects), subjects, hold=occasion.holds_lateness)
+    board = _with(board, _ended_lateness(connection, around, open_alerts, lateness, verdicts, now))
+    findings = [*faults, *lateness]
+    if taken := unadopted_keys(connection):
+        findings = [replace(one, is_quiet=True) if one.alert.key in taken else one for one in findings]
+    grouped = group(board, findings, diagnosis, blocked, now, lambda: str(uuid4()))
+    grouped = _with(grouped, _with_downstream(connection, grouped.alerts.keys() - board.alerts.keys(), grouped))
+    wrong = {one.alert.subject_key for one in findings if one.alert.rules_out_recovery}
+    return Assessment(grouped, wrong, verdicts, updates)
+
+
+def _checked_verdicts(
+    connection: Connection, open_alerts: Collection[AlertKey], occasion: Occasion
+) -> tuple[dict[str, StoredVerdict], Mapping[str, Evaluation], list[Work]]:
+    """Return the unmet verdicts. No alert opens on a derived row alone, so the new ones are judged from the facts."""
+    now, verdicts = occasion.now, unmet_verdicts(connection, occasion.now)
+    for key, verdict in verdicts.items():
+        if (state := state_by_clock(verdict.state, verdict.due_at, now)) != verdict.state:
+            verdicts[key] = replace(verdict, state=state)
+    if occasion.judged is None or occasion.is_waiting:
+        return verdicts, occasion.judged or {}, []
+    new = {key for key, verdict in verdicts.items() if AlertKey(_SLA_KINDS[verdict.state], key) not in open_alerts}
+    judged, updates = judge_again(connection, new - occasion.judged.keys(), now)
+    for key, one in judged.items():
+        state, due_at = one.verdict.state, one.verdict.due_at
+        verdicts[key] = replace(verdicts[key], state=state, due_at=due_at, last_success_at=one.refreshed_at)
+    return verdicts, {**occasion.judged, **judged}, updates
+
+
+def _forecasts(
+    connection: Connection,
+    around: Surroundings,
+    verdicts: Mapping[str, StoredVerdict],
+    soon: Mapping[str, StoredVerdict],
+    blocked: Collection[str],
+    now: datetime,
+) -> list[Forecast]:
+    """Forecast the SLAs whose turn it is, and those that a failure has just blocked or freed."""
+    candidates = {key: verdicts.get(key, verdict) for key, verdict in soon.items()}
+    candidates |= {key: one for key, one in verdicts.items() if (key in blocked) != is_held_by_failure(one)}
+    return forecast(
+        connection, around, {key: one for key, one in candidates.items() if one.state in (MET, AT_RISK)}, blocked, now
+    )
+
+
+def _ended_faults(
+    connection: Connection,
+    settings: Settings,
+    around: Surroundings,
+    open_alerts: Mapping[AlertKey, Alert],
+    faults: Sequence[Finding],
+    now: datetime,
+) -> list[Alert]:
+    lasting = {one.alert.key for one in faults}
+    lasting |= {alert.key for alert in replaced_by_assets(open_alerts.values(), faults).values()}
+    gone = [
+        alert
+        for key, alert in open_alerts.items()
+        if key not in lasting and alert.kind not in _SLA_KINDS.values()
+        # Only a process of its own audited project looks at a provider.
+        if alert.kind != model.AUDIT_GAP
+        or (settings.file.is_audited and (alert.project, alert.environment) == settings.scope.project_id)
+    ]
+    if not gone:
+        return []
+    subjects: dict[str, AlertSubject] = {**around.load({alert.subject_key for alert in gone})}
+    well_at = last_well_at(connection, gone, horizon_of(now))
+    for source, seen_at in heartbeats.sources_seen(connection).items():
+        subjects[source.key] = AlertSubject(source.key, model.SOURCE, source.source, source.project, source.environment)
+        well_at[AlertKey(model.SOURCE_SILENT, source.key)] = seen_at
+    return end_alerts(gone, Aftermath(subjects, well_at, {}), now)
+
+
+def _ended_lateness(
+    connection: Connection,
+    around: Surroundings,
+    open_alerts: Mapping[AlertKey, Alert],
+    findings: Sequence[Finding],
+    verdicts: Mapping[str, StoredVerdict],
+    now: datetime,
+) -> list[Alert]:
+    lasting = {one.alert.key for one in findings}
+    gone = [alert for key, alert in open_alerts.items() if key not in lasting and alert.kind in _SLA_KINDS.values()]
+    keys = {alert.subject_key for alert in gone}
+    known = {**load_verdicts(connection, around.load(keys - verdicts.keys())), **verdicts}
+    return end_alerts(gone, Aftermath({}, {}, {key: _lateness(known[key], None) for key in keys & known.keys()}), now)
+
+
+def _with_downstream(connection: Connection, alert_ids: Collection[str], board: Board) -> list[Alert]:
+    """Return those of these alerts that are an incident's first anomaly, with the datasets below each."""
+    found = []
+    for alert in (board.alerts[alert_id] for alert_id in alert_ids):
+        if alert.kind == model.VOLUME_ANOMALY and alert.is_root:
+            datasets = walk(connection, [alert.subject_key], "downstream").datasets
+            names = [dataset.name for dataset in datasets if dataset.key != alert.subject_key]
+            found.append(alert._replace(affected_json=json.dumps(names) if names else None))
+    return found
+
+
+def _lateness(verdict: StoredVerdict, judged: Evaluation | None) -> Lateness:
+    times = verdict.due_at, verdict.last_success_at, verdict.expected_at
+    return Lateness(verdict.key, verdict.state, verdict.sla_label, *times, judged.problem if judged else None)
+
+
+def _with(board: Board, alerts: Sequence[Alert]) -> Board:
+    return replace(board, alerts={**board.alerts, **{one.alert_id: one for one in alerts}}) if alerts else board

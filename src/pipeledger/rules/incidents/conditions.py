@@ -1,0 +1,131 @@
+"""The state of a pipeline, a dataset or a source, as far as it can make something late."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from pipeledger.model.durations import format_duration
+from pipeledger.model.events import CANCELLED
+from pipeledger.model.times import format_time
+from pipeledger.rules.incidents.model import DATASET, PIPELINE
+
+Fault = Literal[
+    "silent",
+    "failed",
+    "missing",
+    "paused",
+    "hung",
+    "running",
+    "check",
+    "volume",
+    "schema",
+    "not_started",
+    "not_written",
+]
+#: The faults that somebody has to fix, unlike being slow or idle.
+BROKEN = ("silent", "failed", "missing", "paused", "hung")
+
+# A run has hung once it has taken this many times its usual duration, and at least this long.
+_HUNG_FACTOR, _HUNG_AFTER = 3, timedelta(minutes=15)
+
+
+@dataclass(frozen=True, slots=True)
+class LatestRun:
+    status: str
+    native_status: str
+    started_at: datetime
+    ended_at: datetime
+    nodes_failed: int
+    error_summary: str | None
+    url: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    name: str
+    refreshed_at: datetime | None = None
+    #: The time between its last two refreshes.
+    interval: timedelta | None = None
+    due_at: datetime | None = None
+    presence: str | None = None
+    #: Its latest run, or the latest of `failed_runs`.
+    latest: LatestRun | None = None
+    #: (start, end) of the first and the last run that have failed since it was last well.
+    failed_runs: tuple[tuple[datetime, datetime], ...] = ()
+    running_since: datetime | None = None
+    running_url: str | None = None
+    usual_duration: timedelta | None = None
+    silent_since: datetime | None = None
+    #: A Dagster asset, or a Dagster job. The runs of one job can build unrelated assets.
+    is_dagster: bool = False
+    #: Of a dataset's failure.
+    partition: str | None = None
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.presence in ("paused", "missing")
+
+    @property
+    def broken_since(self) -> datetime | None:
+        return self.silent_since or (self.failed_runs[0][1] if self.failed_runs else None)
+
+    @property
+    def url(self) -> str | None:
+        if self.running_since and not self.failed_runs:
+            return self.running_url
+        return self.latest.url if self.latest else None
+
+
+def builds_asset(upper: Condition, lower: Condition) -> bool:
+    return upper.is_dagster and lower.is_dagster and (upper.type, lower.type) == (PIPELINE, DATASET)
+
+
+def fault_of(root: Condition, now: datetime) -> Fault:
+    if root.silent_since:
+        return "silent"
+    if root.failed_runs:
+        return "failed"
+    if root.is_stopped:
+        return "missing" if root.presence == "missing" else "paused"
+    if root.running_since:
+        usual = root.usual_duration
+        has_hung = usual is not None and now - root.running_since > max(usual * _HUNG_FACTOR, _HUNG_AFTER)
+        return "hung" if has_hung else "running"
+    return "not_started" if root.type == "pipeline" else "not_written"
+
+
+def describe(root: Condition, who: str) -> str:
+    """Say what is wrong with a root cause, in whole sentences about `who`."""
+    if root.silent_since:
+        return f"{who} has reported nothing since {format_time(root.silent_since)}."
+    sentences = []
+    if root.presence == "missing":
+        sentences.append(f"{who} is gone from its orchestrator: look for an import error or a deleted file.")
+    elif root.presence == "paused":
+        sentences.append(f"{who} is paused.")
+    if root.failed_runs and root.latest:
+        sentences.append(_failure(root.latest, f"{who} (partition {root.partition})" if root.partition else who))
+    if root.running_since:
+        usual = f", and usually takes {format_duration(root.usual_duration)}" if root.usual_duration else ""
+        sentences.append(f"{who} has been running since {format_time(root.running_since)}{usual}.")
+    return " ".join(sentences) or _idleness(root, who)
+
+
+def _failure(latest: LatestRun, who: str) -> str:
+    when = format_time(latest.ended_at)
+    if latest.native_status == CANCELLED:
+        return f"{who} was cancelled at {when}."
+    verb = f"failed at {when}" if latest.status == "FAILURE" else f"ended at {when} with a failed node"
+    return f"{who} {verb}: {latest.error_summary}"
+
+
+def _idleness(root: Condition, who: str) -> str:
+    if root.type != "pipeline":
+        since = f"since {format_time(root.refreshed_at)}" if root.refreshed_at else "yet"
+        return f"{who} has not been written {since}."
+    if root.latest is None and root.refreshed_at is None:
+        return f"{who} has never run."
+    last_at = root.latest.ended_at if root.latest else root.refreshed_at
+    assert last_at is not None
+    return f"{who} has not started since its run that ended at {format_time(last_at)}."

@@ -1,0 +1,228 @@
+"""Detect: from the facts and the time, the alerts that should be open now."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from pipeledger.model.ids import DEFAULT
+from pipeledger.model.times import EARLIEST, format_time
+from pipeledger.rules.incidents import model
+from pipeledger.rules.incidents.facts import FailedCheck, Failure, Faults, Lateness, UnusualWrite
+from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, new_alert
+from pipeledger.rules.incidents.outages import outage_key
+from pipeledger.rules.incidents.routing import owners_in
+from pipeledger.rules.slas.freshness import AT_RISK, BREACHED
+
+#: What was older than this when it was stored is history, and pages nobody. An anomaly lasts this long too.
+NEWS_AGE = timedelta(days=1)
+PARTITION_LIFE = timedelta(days=7)
+_WAIT_FOR_RETRY = timedelta(minutes=15)
+#: Airflow 3 ends a run before its task has reported the error, and the alert should give that.
+WAIT_FOR_ERROR = timedelta(seconds=10)
+_MAX_ERROR_LENGTH = 500
+_ANOMALY_KINDS = {"volume": model.VOLUME_ANOMALY, "schema": model.SCHEMA_CHANGE}
+
+_Fact = TypeVar("_Fact", Failure, FailedCheck)
+
+
+def detect_faults(faults: Faults, now: datetime, *, hold_silence: bool = False) -> list[Finding]:
+    """Return the failures, failed checks, anomalies, silent sources and failing providers."""
+    found = [*_failures(faults, now), *_checks(faults, now), *_anomalies(faults)]
+    for source, seen_at in faults.silences:
+        text = (
+            f"{source.name} has reported nothing since {format_time(seen_at)}. "
+            "Check that its scheduler or daemon is running, and can reach the store."
+        )
+        alert = new_alert(source, model.SOURCE_SILENT, text)._replace(due_at=seen_at, began_at=seen_at)
+        found.append(Finding(alert, hold_silence))
+    for provider, error, since in faults.providers:
+        text = f"{error} It has been failing since {format_time(since)}."
+        found.append(Finding(new_alert(provider, model.AUDIT_GAP, text)._replace(began_at=since)))
+    return found
+
+
+def detect_lateness(slas: Iterable[Lateness], subjects: Mapping[str, AlertSubject], *, hold: bool) -> list[Finding]:
+    """Return the breaches, risks and SLAs that cannot be judged. Grouping adds the cause of the first two."""
+    found = []
+    for sla in slas:
+        subject, due = subjects[sla.key], f"its SLA ({sla.sla_label}) at {format_time(sla.due_at)}."
+        if sla.state == BREACHED:
+            text = f"{subject.name} missed {due} {last_refresh(sla.refreshed_at)}"
+            alert = new_alert(subject, model.SLA_BREACH, text)._replace(due_at=sla.due_at)
+        elif sla.state == AT_RISK:
+            text = f"{subject.name} is at risk of missing {due}{_expectation(sla)}"
+            alert = new_alert(subject, model.SLA_AT_RISK, text)._replace(due_at=sla.due_at, expected_at=sla.expected_at)
+        elif sla.problem:
+            text = f"It is not known whether {subject.name} meets its SLA ({sla.sla_label}). {sla.problem}"
+            alert = new_alert(subject, model.SLA_UNKNOWN, text)._replace(cause=sla.problem)
+        else:
+            continue
+        found.append(Finding(alert, hold))
+    return found
+
+
+def outdated_rows(facts: Iterable[_Fact], now: datetime) -> set[str]:
+    """Return the rows that detection will never need again: all but the first and last of each unfixed streak."""
+    rows = list(facts)
+    needed = {fact.row_id for streak in _streaks(rows, now) for fact in (streak[0], streak[-1])}
+    return {fact.row_id for fact in rows if fact.row_id and fact.row_id not in needed}
+
+
+def last_refresh(at: datetime | None) -> str:
+    return f"It was last refreshed at {format_time(at)}." if at else "It has no refresh on record."
+
+
+def with_partition(name: str, partition: str | None) -> str:
+    return f"{name} (partition {partition})" if partition else name
+
+
+def anomaly_finding(write: UnusualWrite, subjects: Mapping[str, AlertSubject]) -> Finding:
+    dataset, pipeline = subjects[write.subject_key], subjects.get(write.pipeline_key or "")
+    when = format_time(write.observed_at)
+    if write.kind == "volume":
+        text = f"{with_partition(dataset.name, write.partition)} had an unusual volume at {when}: {write.detail}"
+    else:
+        text = f"{dataset.name} changed its schema at {when}. {write.detail}"
+    if pipeline and write.node_name:
+        text += f" It was written by {pipeline.name} / {write.node_name}."
+    alert = new_alert(_inheriting(dataset, pipeline, write.project), _ANOMALY_KINDS[write.kind], text)._replace(
+        cause=write.detail,
+        url=write.url,
+        partition=write.partition,
+        evidence=write.anomaly_id,
+        began_at=write.observed_at,
+        happened_at=write.observed_at,
+    )
+    return Finding(alert, not write.is_news, write.run_id, write.pipeline_key, write.node_name, write.started_at)
+
+
+def _failures(faults: Faults, now: datetime) -> Iterator[Finding]:
+    for streak in _streaks(faults.failures, now):
+        last = streak[-1]
+        subject, pipeline = faults.subjects.get(last.subject_key), faults.subjects.get(last.pipeline_key)
+        if subject is None or pipeline is None or subject.is_retired or pipeline.is_retired:
+            continue
+        pipeline = replace(pipeline, owner=pipeline.owner or last.run_owner)
+        error = _error_of(last)
+        text = f"{with_partition(subject.name, last.partition)} failed at {format_time(last.failed_at)}. {error}"
+        alert = _failure_alert(subject, pipeline, text)._replace(
+            cause=error,
+            url=last.url,
+            partition=last.partition,
+            evidence=last.run_id,
+            began_at=streak[0].failed_at,
+            happened_at=last.failed_at,
+            outage_key=outage_key(subject.environment, last.error_code, last.error_type, last.error_message),
+        )
+        is_quiet = _is_old(last, faults) or _has_to_wait(streak, now)
+        yield Finding(alert, is_quiet, last.run_id, last.pipeline_key, last.node_name, last.started_at)
+
+
+def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:
+    for streak in _streaks(faults.checks, now):
+        last = streak[-1]
+        dataset, pipeline = faults.subjects.get(last.subject_key), faults.subjects.get(last.pipeline_key)
+        if dataset is None or pipeline is None or dataset.is_retired:
+            continue
+        name, when = with_partition(dataset.name, last.partition), format_time(last.failed_at)
+        error = f'The check "{last.name}" failed' + (f": {last.detail}" if last.detail else ".")
+        text = f'{name} failed its check "{last.name}" at {when}. {last.detail or ""}'.rstrip()
+        alerts = [new_alert(_inheriting(dataset, pipeline, pipeline.project), model.CHECK_FAILED, text)]
+        if last.severity == "warning":
+            alerts[0] = alerts[0]._replace(is_warning=True, severity="info")
+        elif any(check.fails_run for check in streak):
+            alerts.append(_failure_alert(dataset, pipeline, f"{name} failed at {when}. {error}"))
+        for alert in alerts:
+            yield Finding(
+                alert._replace(
+                    cause=error,
+                    url=last.url,
+                    partition=last.partition,
+                    check_name=last.name,
+                    pipeline_name=pipeline.name,
+                    evidence=last.run_id,
+                    began_at=streak[0].failed_at,
+                    happened_at=last.failed_at,
+                ),
+                _is_old(last, faults),
+                last.run_id,
+                last.pipeline_key,
+                last.node_name,
+                last.started_at,
+            )
+
+
+def _anomalies(faults: Faults) -> Iterator[Finding]:
+    writes = [one for one in faults.writes if (found := faults.subjects.get(one.subject_key)) and not found.is_retired]
+    writes.sort(key=lambda write: (write.observed_at, write.anomaly_id))
+    for streak in _grouped(writes, lambda write: (write.kind, write.subject_key, write.partition)):
+        finding = anomaly_finding(streak[-1], faults.subjects)
+        yield replace(finding, alert=finding.alert._replace(began_at=streak[0].observed_at))
+
+
+def _streaks(facts: Iterable[_Fact], now: datetime) -> list[list[_Fact]]:
+    """Return the failures of each thing since it was last well, oldest first."""
+    unfixed = sorted((fact for fact in facts if not fact.fixed_at), key=lambda fact: (fact.failed_at, fact.run_id))
+    streaks = _grouped(unfixed, lambda fact: (fact.subject_key, fact.partition, getattr(fact, "name", None)))
+    return [streak for streak in streaks if not _has_lapsed(streak[-1], now)]
+
+
+def _has_lapsed(last: Failure | FailedCheck, now: datetime) -> bool:
+    is_past = now - last.failed_at >= PARTITION_LIFE
+    if isinstance(last, FailedCheck) and not last.is_listed and (last.was_listed or (is_past and last.was_skipped)):
+        return True
+    return is_past and last.partition is not None
+
+
+_Item = TypeVar("_Item")
+
+
+def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    groups: dict[Hashable, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def _is_old(fact: Failure | FailedCheck, faults: Faults) -> bool:
+    return fact.stored_at - fact.failed_at > NEWS_AGE or fact.stored_at <= (faults.upgraded_at or EARLIEST)
+
+
+def _has_to_wait(streak: list[Failure], now: datetime) -> bool:
+    if all(failure.will_retry for failure in streak) and now < streak[0].ended_at + _WAIT_FOR_RETRY:
+        return True
+    return streak[-1].lacks_error and now < streak[-1].stored_at + WAIT_FOR_ERROR
+
+
+def _error_of(failure: Failure) -> str | None:
+    if failure.row_id is None or failure.error_type is None:
+        return failure.summary
+    return f"{failure.error_type}: {failure.error_message}"[:_MAX_ERROR_LENGTH]
+
+
+def _failure_alert(subject: AlertSubject, pipeline: AlertSubject, text: str) -> Alert:
+    if subject.key == pipeline.key:
+        return new_alert(pipeline, model.RUN_FAILURE, text)
+    owners = ", ".join(dict.fromkeys([*owners_in(subject.owner), *owners_in(pipeline.owner)])) or None
+    asset = replace(_inheriting(subject, pipeline, pipeline.project), owner=owners, project=pipeline.project)
+    return new_alert(asset, model.RUN_FAILURE, text)._replace(pipeline_name=pipeline.name)
+
+
+def _inheriting(dataset: AlertSubject, pipeline: AlertSubject | None, project: str) -> AlertSubject:
+    """Return a dataset with its writer's project, owner, criticality and runbook where it has none of its own."""
+    writer = pipeline or dataset
+    return replace(
+        dataset,
+        project=project if dataset.project == DEFAULT else dataset.project,
+        owner=dataset.owner or writer.owner,
+        criticality=dataset.criticality or writer.criticality,
+        runbook=dataset.runbook or writer.runbook,
+    )
+
+
+def _expectation(sla: Lateness) -> str:
+    if sla.expected_at is None:
+        return ""
+    lead_in = "It is" if sla.expected_at > sla.due_at else "With a rerun now, it is"
+    return f" {lead_in} expected at {format_time(sla.expected_at)}."

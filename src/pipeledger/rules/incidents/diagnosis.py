@@ -1,0 +1,169 @@
+"""The one answer about a cause, which alerts, `why`, `status` and the pages all give."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from pipeledger.model.times import EARLIEST
+from pipeledger.rules.incidents import model
+from pipeledger.rules.incidents.cascades import Cascades
+from pipeledger.rules.incidents.causes import Causes
+from pipeledger.rules.incidents.conditions import BROKEN, Condition, Fault, LatestRun, builds_asset, describe, fault_of
+from pipeledger.rules.incidents.model import Alert, Finding
+
+FAULT_KINDS: dict[str, Fault] = {
+    model.RUN_FAILURE: "failed",
+    model.SOURCE_SILENT: "silent",
+    model.CHECK_FAILED: "check",
+    model.VOLUME_ANOMALY: "volume",
+    model.SCHEMA_CHANGE: "schema",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    key: str
+    name: str
+    fault: Fault
+    text: str
+    url: str | None
+    #: The fault that the subject has or waits for, which may itself come from the root's.
+    finding: Finding | None
+    #: Somebody has to fix it: it is not merely slow or idle.
+    is_broken: bool
+
+
+class Diagnosis:
+    def __init__(
+        self,
+        faults: Sequence[Finding],
+        stored: Iterable[Alert],
+        conditions: Mapping[str, Condition],
+        upstream: Mapping[str, Collection[str]],
+        now: datetime,
+    ) -> None:
+        """`stored` are the alerts of the open incidents. `conditions` has the subjects and all their ancestors."""
+        self.faults, self.upstream, self._now = faults, upstream, now
+        alerts = [alert for alert in stored if alert.kind in FAULT_KINDS]
+        self._open = {alert.key: alert for alert in alerts if alert.outcome is None}
+        self._ended = [Finding(alert) for alert in alerts if alert.outcome == model.RECOVERED]
+        self._failures: dict[str, list[Finding]] = {}
+        self._asset_jobs: dict[str, Finding] = {}
+        for fault in sorted(faults, key=lambda fault: (fault.alert.began_at or EARLIEST, fault.alert.subject)):
+            if fault.alert.kind in (model.RUN_FAILURE, model.SOURCE_SILENT):
+                self._failures.setdefault(fault.alert.subject_key, []).append(fault)
+                if fault.pipeline_key:
+                    self._asset_jobs.setdefault(fault.pipeline_key, fault)
+        self.conditions = dict(conditions)
+        for key, failures in self._failures.items():
+            self._asset_jobs.pop(key, None)
+            if key in conditions:
+                self.conditions[key] = _failed(conditions[key], failures)
+        self.cascades = Cascades(faults, self._ended, self.conditions, upstream, self._open)
+
+    @cached_property
+    def causes(self) -> Causes:
+        return Causes(self.conditions, self.upstream, self._now, self._asset_jobs)
+
+    def of_lateness(self, key: str) -> Cause:
+        """Return why a subject is, or would be, late."""
+        wait = self.causes.waits[key]
+        root = self.conditions[wait.root]
+        fault, finding = fault_of(root, self._now), self.failure_of(wait.root)
+        if wait.root == key:
+            text = describe(root, root.name if root.partition else "It")
+        else:
+            between = " → ".join(self.conditions[one].name if one else "…" for one in wait.through)
+            text = f"It waits for {root.name}{f', through {between}' if between else ''}. {describe(root, root.name)}"
+        first = finding and self.first_fault(finding)
+        if first is None or first.alert.subject_key == wait.root:
+            return Cause(wait.root, root.name, fault, text, root.url, finding, fault in BROKEN)
+        return self._from_fault(first, f"{text} Before that, {first.alert.message}", finding)
+
+    def of_fault(self, fault: Finding) -> Cause:
+        """Return the cause of a failure, a failed check or an anomaly."""
+        first = self.first_fault(fault)
+        is_own = first.alert.key[1:] == fault.alert.key[1:]
+        text = fault.alert.message if is_own else f"{fault.alert.message} Before that, {first.alert.message}"
+        return self._from_fault(first, text, fault)
+
+    def failure_of(self, key: str) -> Finding | None:
+        """Return the failure that keeps a subject from refreshing."""
+        if failures := self._failures.get(key):
+            return _last(failures)
+        return self._asset_jobs.get(key) if self.conditions[key].failed_runs else None
+
+    def depends_on(self, below: str, above: str) -> bool:
+        """Tell whether an edge can carry a fault. An asset does not depend on all that its job reads."""
+        upper, lower = self.conditions.get(above), self.conditions[below]
+        return upper is not None and (above in self._failures or not builds_asset(upper, lower))
+
+    def first_fault(self, fault: Finding) -> Finding:
+        """Return the first fault of a cascade that has not been fixed."""
+        if (root := self.cascades.root_of(fault)).alert.outcome is None:
+            return root
+        return self._first_unfixed[fault]
+
+    def blocked(self, keys: Iterable[str]) -> dict[str, Finding]:
+        """Return those of these subjects that an alerted failure will make late, each with that failure."""
+        found = {}
+        for key in keys:
+            failure = self.failure_of(self.causes.waits[key].root) if self.causes.is_blocked(key) else None
+            if failure and (not failure.is_quiet or failure.alert.key in self._open):
+                found[key] = failure
+        return found
+
+    @cached_property
+    def awaiting_rerun(self) -> dict[str, str]:
+        """The subjects that have not refreshed since something above them broke and was fixed, with its incident."""
+        downstream: dict[str, list[str]] = {}
+        for below in self.conditions if self._ended else ():
+            for above in self.upstream.get(below, ()):
+                downstream.setdefault(above, []).append(below)
+        found: dict[str, str] = {}
+        seen: set[str] = set()
+        for fault in sorted(self._ended, key=lambda fault: fault.alert.fixed_at or EARLIEST, reverse=True):
+            alert, frontier = fault.alert, [fault.alert.subject_key]
+            for above in frontier if alert.kind in (model.RUN_FAILURE, model.SOURCE_SILENT) else ():
+                for below in set(downstream.get(above, ())) - seen:
+                    seen.add(below)
+                    frontier.append(below)
+                    if (self.conditions[below].refreshed_at or EARLIEST) < (alert.began_at or self._now):
+                        found[below] = alert.incident_id
+        return found
+
+    @cached_property
+    def _first_unfixed(self) -> dict[Finding, Finding]:
+        found: dict[Finding, Finding] = {}
+        for fault in self.faults:
+            chain = [fault]
+            while chain[-1] not in found and (link := self.cascades.parents.get(chain[-1])):
+                if link[0].alert.outcome:
+                    break
+                chain.append(link[0])
+            found |= dict.fromkeys(chain, found.get(chain[-1], chain[-1]))
+        return found
+
+    @staticmethod
+    def _from_fault(first: Finding, text: str, finding: Finding | None) -> Cause:
+        alert = first.alert
+        return Cause(
+            alert.subject_key, alert.subject, FAULT_KINDS[alert.kind], text, alert.url, finding, is_broken=True
+        )
+
+
+def _last(failures: Iterable[Finding]) -> Finding:
+    return max(failures, key=lambda fault: fault.alert.happened_at or EARLIEST)
+
+
+def _failed(condition: Condition, failures: Sequence[Finding]) -> Condition:
+    """Return a condition with its open failures, which a success of another period or partition does not hide."""
+    last, began_at = _last(failures), failures[0].alert.began_at
+    alert = last.alert
+    if alert.happened_at is None or began_at is None:
+        return replace(condition, silent_since=began_at)
+    times = last.started_at or alert.happened_at, alert.happened_at
+    runs = (times,) if began_at == alert.happened_at else ((began_at, began_at), times)
+    latest = LatestRun("FAILURE", "failed", *times, 1, alert.cause, alert.url)
+    return replace(condition, latest=latest, failed_runs=runs, partition=alert.partition)

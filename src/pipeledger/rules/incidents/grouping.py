@@ -1,0 +1,301 @@
+"""Group: puts each finding into the incident of its root cause, and opens, fixes and closes the incidents."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from pipeledger.model.times import EARLIEST
+from pipeledger.rules.incidents import flapping, model
+from pipeledger.rules.incidents.conditions import BROKEN, fault_of
+from pipeledger.rules.incidents.diagnosis import Cause, Diagnosis
+from pipeledger.rules.incidents.endings import end
+from pipeledger.rules.incidents.model import SUPERSEDED, Alert, AlertKey, Finding, Incident
+from pipeledger.rules.incidents.progress import advance
+
+_BLOCKING = (model.RUN_FAILURE, model.SOURCE_SILENT)
+_STORED_FROM = Alert._fields.index("alert_id")
+
+
+@dataclass(frozen=True)
+class Board:
+    """The incidents that are open or recent, and their alerts, by id."""
+
+    alerts: Mapping[str, Alert]
+    incidents: Mapping[str, Incident]
+    last_number: int = 0
+
+    def of_open_incidents(self) -> list[Alert]:
+        return [alert for alert in self.alerts.values() if not self.incidents[alert.incident_id].closed_at]
+
+
+def group(
+    board: Board,
+    findings: Sequence[Finding],
+    diagnosis: Diagnosis,
+    blocked: Mapping[str, Finding],
+    now: datetime,
+    new_id: Callable[[], str],
+) -> Board:
+    """Return the board with an open alert for each finding that is not quiet. `board` has the endings already."""
+    grouping = _Grouping(board, diagnosis, now, new_id)
+    grouping.place_faults([one for one in findings if one.alert.kind not in model.LATENESS], blocked)
+    grouping.place_lateness([one for one in findings if one.alert.kind in model.LATENESS])
+    return grouping.board()
+
+
+def replaced_by_assets(open_alerts: Iterable[Alert], findings: Collection[Finding]) -> dict[str, Alert]:
+    """Return, by pipeline, the failures that turned out to be those of its assets."""
+    own = {one.alert.key for one in findings}
+    runs = {(one.pipeline_key, run) for one in findings if _is_asset_failure(one) for run in (one.run_id, None)}
+    return {
+        alert.subject_key: alert
+        for alert in open_alerts
+        if alert.kind == model.RUN_FAILURE and alert.key not in own and (alert.subject_key, alert.evidence) in runs
+    }
+
+
+class _Grouping:
+    def __init__(self, board: Board, diagnosis: Diagnosis, now: datetime, new_id: Callable[[], str]) -> None:
+        self._diagnosis, self._now, self._new_id = diagnosis, now, new_id
+        self._alerts, self._incidents = dict(board.alerts), dict(board.incidents)
+        self._number = board.last_number
+        self._open = {alert.key: alert for alert in board.alerts.values() if alert.outcome is None}
+        self._earlier: dict[AlertKey, list[Alert]] = defaultdict(list)
+        for alert in board.alerts.values():
+            if alert.outcome not in (None, SUPERSEDED):
+                self._earlier[alert.key].append(alert)
+        #: The incident that something with each trait joins.
+        self._by_trait: dict[Hashable, str] = {
+            (one.cause_key, _family(one.cause_kind)): one.incident_id
+            for one in sorted(board.incidents.values(), key=lambda one: one.number)
+            if not (one.closed_at or one.fixed_at)
+        }
+        self._homes: dict[Finding, str] = {}
+        #: An incident is made with its first alert, so a quiet root that nothing joins has none.
+        self._unmade: dict[str, Incident] = {}
+        self._root_alerts: dict[str, str] = {}
+        self._broken: set[str] = set()
+        self._new: list[str] = []
+
+    def place_faults(self, faults: Sequence[Finding], blocked: Mapping[str, Finding]) -> None:
+        faults = sorted(faults, key=lambda fault: (fault.alert.began_at or self._now, fault.alert.subject))
+        replaced = replaced_by_assets(self._open.values(), faults)
+        self._keep_in_place(faults)
+        at_risk: dict[Finding, list[str]] = defaultdict(list)
+        for key, failure in blocked.items():
+            at_risk[self._diagnosis.first_fault(failure)].append(self._diagnosis.conditions[key].name)
+        for fault in faults:
+            old = replaced.get(fault.pipeline_key or "") if _is_asset_failure(fault) else None
+            if old and fault.alert.key not in self._open:
+                self._homes[fault] = old.incident_id
+            elif fault.alert.key not in self._open and self._is_quiet(fault):
+                continue
+            names = json.dumps(sorted(at_risk[fault])) if fault in at_risk else None
+            self._put(self._with_root(fault)._replace(affected_json=names), self._home_of(fault), old)
+        for old in replaced.values():
+            self._alerts[old.alert_id] = end(old, SUPERSEDED, "Its assets now have alerts of their own.", self._now)
+
+    def place_lateness(self, findings: Iterable[Finding]) -> None:
+        causes = {one: self._diagnosis.of_lateness(one.alert.subject_key) for one in findings}
+        previous = {one: self._predecessor(one.alert) for one in causes}
+        waiting_for: dict[str, str] = {}
+
+        def order(one: Finding) -> tuple[object, ...]:
+            # What is already placed goes first, then each root, so that the others can join them.
+            return previous[one] is None, causes[one].key != one.alert.subject_key, one.alert.due_at, one.alert.subject
+
+        for finding in sorted(causes, key=order):
+            alert, cause, before = finding.alert, causes[finding], previous[finding]
+            if finding.is_quiet and alert.key not in self._open:
+                continue
+            if before and (finding.is_quiet or not self._must_move(before, cause)):
+                home = before.incident_id
+            else:
+                home = self._home_of_lateness(alert, cause, waiting_for)
+            waiting_for.setdefault(cause.key, home)
+            explained = alert._replace(
+                message=f"{alert.message} {cause.text}",
+                cause=cause.text,
+                url=cause.url,
+                cause_key=cause.key,
+                cause_subject=cause.name,
+            )
+            self._put(explained, home, before)
+            if alert.kind == model.SLA_BREACH:
+                self._end_warnings(alert)
+
+    def board(self) -> Board:
+        for alert_id in self._new:
+            alert = self._alerts[alert_id]
+            root = self._root_alerts.get(alert.incident_id)
+            if root and root != alert_id and not (alert.is_root and alert.kind not in model.LATENESS):
+                self._alerts[alert_id] = alert._replace(cause_alert_id=root)
+        members: dict[str, list[Alert]] = defaultdict(list)
+        for alert in self._alerts.values():
+            members[alert.incident_id].append(alert)
+        conditions = self._diagnosis.conditions
+        incidents = {
+            key: advance(one, members[key], conditions.get(one.cause_key), self._now)
+            for key, one in self._incidents.items()
+        }
+        return Board(self._alerts, incidents, self._number)
+
+    def _keep_in_place(self, faults: Sequence[Finding]) -> None:
+        """Decide which open faults stay in their incident, and let others join those that are roots."""
+        stored = {fault: self._open[fault.alert.key] for fault in faults if fault.alert.key in self._open}
+        outages: dict[tuple[str, str | None], set[str]] = defaultdict(set)
+        for fault, alert in stored.items():
+            if alert.is_root and alert.outage_key and alert.outage_key == fault.alert.outage_key:
+                outages[alert.incident_id, alert.outage_key].add(alert.subject_key)
+        for fault, alert in stored.items():
+            parent = self._diagnosis.cascades.parents.get(fault, (None,))[0]
+            if alert.evidence in (None, fault.alert.evidence):
+                # Its cause may be reported after it.
+                is_news = parent and not (parent.alert.outcome or parent.alert.key in self._open or parent.is_quiet)
+                stays = not (alert.is_root and is_news)
+            else:
+                others = outages[alert.incident_id, alert.outage_key]
+                stays = parent is None and alert.is_root and (not others or alert.outage_key == fault.alert.outage_key)
+            if stays:
+                self._homes[fault] = alert.incident_id
+                if alert.is_root and parent is None:
+                    self._by_trait |= dict.fromkeys(_traits(fault), alert.incident_id)
+
+    def _home_of(self, fault: Finding) -> str:
+        chain = [fault]
+        while chain[-1] not in self._homes and (link := self._diagnosis.cascades.parents.get(chain[-1])):
+            chain.append(link[0])
+        top = chain[-1]
+        home = self._homes.get(top) or top.alert.incident_id or self._home_of_root(top)
+        self._homes |= dict.fromkeys(chain, home)
+        return home
+
+    def _home_of_root(self, root: Finding) -> str:
+        alert, traits, stored = root.alert, _traits(root), self._open.get(root.alert.key)
+        shared = [*traits, *([(alert.subject_key, _family(alert.kind))] if root.is_quiet else ())]
+        homes = [self._flapping_home(alert), *map(self._by_trait.get, shared)]
+        if stored:  # It is leaving, and only its outage or its step can keep it.
+            by_subject = self._by_trait.get(traits[0])
+            homes = [None if by_subject == stored.incident_id else by_subject, *map(self._by_trait.get, traits[1:])]
+        home = next(filter(None, homes), None) or self._reserve(alert, alert.subject_key, alert.subject, alert.kind)
+        self._by_trait[traits[0]] = home
+        for trait in traits:
+            self._by_trait.setdefault(trait, home)
+        return home
+
+    def _with_root(self, fault: Finding) -> Alert:
+        alert, stored = fault.alert, self._open.get(fault.alert.key)
+        root = self._diagnosis.cascades.root_of(fault).alert
+        is_unchanged = stored and stored.evidence in (None, alert.evidence)
+        if stored and is_unchanged and self._home_of(fault) == stored.incident_id:
+            root = stored
+        return alert._replace(
+            cause_key=root.cause_key if root.alert_id else root.subject_key,
+            cause_subject=root.cause_subject if root.alert_id else root.subject,
+        )
+
+    def _predecessor(self, alert: Alert) -> Alert | None:
+        """Return the open alert that a late subject already has."""
+        kinds = (alert.kind, model.SLA_AT_RISK) if alert.kind == model.SLA_BREACH else (alert.kind,)
+        return next(filter(None, (self._open.get(AlertKey(kind, alert.subject_key)) for kind in kinds)), None)
+
+    def _must_move(self, alert: Alert, cause: Cause) -> bool:
+        """Tell whether a late subject now has a cause of another incident. Waiting for a rerun is none."""
+        incident = self._incidents[alert.incident_id]
+        if not cause.is_broken:
+            return False
+        if cause.finding and cause.finding.alert.subject_key == alert.subject_key:
+            return True
+        own = None if incident.fixed_at else self._diagnosis.conditions.get(incident.cause_key)
+        return not (alert.incident_id in self._broken or (own and fault_of(own, self._now) in BROKEN))
+
+    def _home_of_lateness(self, alert: Alert, cause: Cause, waiting_for: Mapping[str, str]) -> str:
+        if cause.finding:
+            return self._home_of(cause.finding)
+        trait = cause.key, _family(None)
+        homes = [self._by_trait.get(trait), self._flapping_home(alert)]
+        if not cause.is_broken:
+            homes += [waiting_for.get(cause.key), self._diagnosis.awaiting_rerun.get(alert.subject_key)]
+        if home := next(filter(None, homes), None):
+            return home
+        self._by_trait[trait] = self._reserve(alert, cause.key, cause.name, None)
+        return self._by_trait[trait]
+
+    def _end_warnings(self, breach: Alert) -> None:
+        if warning := self._open.get(AlertKey(model.SLA_AT_RISK, breach.subject_key)):
+            text = f"{breach.subject} has gone on to miss its SLA."
+            self._alerts[warning.alert_id] = end(warning, SUPERSEDED, text, self._now)
+
+    def _flapping_home(self, alert: Alert) -> str | None:
+        unsettled = (one for one in self._earlier.get(alert.key, ()) if not one.has_settled(self._now))
+        return next((one.incident_id for one in unsettled), None)
+
+    def _is_quiet(self, fault: Finding) -> bool:
+        """A run whose alert has ended opens no other, even for a ticker whose clock has not reached the fix."""
+        evidence, earlier = fault.alert.evidence, self._earlier.get(fault.alert.key, ())
+        is_over = any(one.evidence == evidence and one.outcome != model.RETIRED for one in earlier)
+        return fault.is_quiet or (evidence is not None and is_over)
+
+    def _reserve(self, alert: Alert, cause_key: str, name: str, kind: str | None) -> str:
+        incident_id, cause = self._new_id(), self._diagnosis.conditions.get(cause_key)
+        refreshed_at = cause.refreshed_at if cause else None
+        about = alert.project, alert.environment, cause_key, name, kind
+        self._unmade[incident_id] = Incident(incident_id, 0, *about, "info", self._now, refreshed_at)
+        return incident_id
+
+    def _put(self, alert: Alert, incident_id: str, continued: Alert | None) -> None:
+        """Update the open alert of a finding, or open one. One that changes its incident gets a new id."""
+        if incident := self._unmade.pop(incident_id, None):
+            self._number += 1
+            self._incidents[incident_id] = replace(incident, number=self._number)
+        stored = self._open.get(alert.key)
+        if stored and stored.incident_id == incident_id:
+            placed = Alert(*alert[:_STORED_FROM], *stored[_STORED_FROM:])  # type: ignore[arg-type]
+        else:
+            if stored:
+                text = f"It continues in incident {self._incidents[incident_id].number}."
+                self._alerts[stored.alert_id] = end(stored, SUPERSEDED, text, self._now)
+            is_continued = continued and continued is not stored and continued.incident_id == incident_id
+            placed = alert._replace(
+                # An anomaly's first alert has its id, so that a write that is judged again alerts once.
+                alert_id=(alert.kind == model.VOLUME_ANOMALY and not stored and alert.evidence) or self._new_id(),
+                incident_id=incident_id,
+                opened_at=self._now,
+                replaces_id=continued.alert_id if continued and is_continued else None,
+                settle_seconds=self._settling_seconds(alert),
+            )
+            self._new.append(placed.alert_id)
+        self._alerts[placed.alert_id] = placed
+        if placed.is_root and placed.kind != model.SLA_AT_RISK:
+            self._root_alerts.setdefault(incident_id, placed.alert_id)
+            if placed.kind in _BLOCKING:
+                self._broken.add(incident_id)
+
+    def _settling_seconds(self, alert: Alert) -> int | None:
+        if alert.kind in (model.VOLUME_ANOMALY, model.SLA_UNKNOWN, model.AUDIT_GAP):
+            return None
+        times = (one.opened_at or EARLIEST for one in self._earlier.get(alert.key, ()))
+        wait = flapping.settling_time([at for at in times if self._now - flapping.WINDOW < at <= self._now], self._now)
+        return int(wait.total_seconds()) if wait else None
+
+
+def _family(kind: str | None) -> str:
+    """A subject that is late, hung or stopped and then fails has had one fault."""
+    return model.RUN_FAILURE if kind in (None, model.SOURCE_SILENT) else str(kind)
+
+
+def _traits(root: Finding) -> list[Hashable]:
+    """Return what a root has in common with the other roots of its incident: its subject, its step or its outage."""
+    alert = root.alert
+    if alert.kind == model.VOLUME_ANOMALY:
+        return [(alert.subject_key, alert.kind, alert.partition), (alert.subject_key, root.run_id or alert.evidence)]
+    traits: list[Hashable] = [(alert.subject_key, _family(alert.kind))]
+    if _is_asset_failure(root):
+        traits.append((root.run_id, root.node_name))
+    return [*traits, alert.outage_key] if alert.outage_key else traits
+
+
+def _is_asset_failure(fault: Finding) -> bool:
+    return fault.alert.kind == model.RUN_FAILURE and fault.alert.subject_type == model.DATASET

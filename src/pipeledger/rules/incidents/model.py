@@ -1,0 +1,185 @@
+"""Alerts, which are single things that are wrong, and incidents, which are the alerts that share a root cause."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from pipeledger.rules.incidents.routing import AlertLabels, severity
+
+PIPELINE, DATASET, SOURCE = "pipeline", "dataset", "source"
+
+RUN_FAILURE, CHECK_FAILED, SOURCE_SILENT, AUDIT_GAP = "run_failure", "check_failed", "source_silent", "audit_gap"
+VOLUME_ANOMALY, SCHEMA_CHANGE = "volume_anomaly", "schema_change"
+SLA_BREACH, SLA_AT_RISK, SLA_UNKNOWN = "sla_breach", "sla_at_risk", "sla_unknown"
+#: The kinds whose cause is what their subject waits for.
+LATENESS = (SLA_BREACH, SLA_AT_RISK)
+
+RECOVERED, SUPERSEDED, CLOSED_BY_HAND = "recovered", "superseded", "closed_by_hand"
+EXPIRED, RETIRED = "expired", "retired"
+#: Whether anybody was told of an alert, or why not. It is EXPIRED if it ended before a route took it.
+UNROUTED, ROUTED, MUTED, SHADOW = "unrouted", "routed", "muted", "shadow"
+
+_OUTCOMES = (SUPERSEDED, CLOSED_BY_HAND, EXPIRED, RETIRED, RECOVERED)
+_SEVERITY_RANKS = {"info": 0, "warning": 1, "error": 2, "critical": 3}
+
+
+@dataclass(frozen=True)
+class AlertSubject:
+    """What an alert is about: a pipeline, a dataset, a source or a part of pipeledger."""
+
+    key: str
+    type: str
+    name: str
+    project: str
+    environment: str
+    namespace: str | None = None
+    owner: str | None = None
+    criticality: str | None = None
+    runbook: str | None = None
+    is_retired: bool = False
+
+
+class AlertKey(NamedTuple):
+    """At most one alert with this key is open."""
+
+    kind: str
+    subject_key: str
+    partition: str | None = None
+    check_name: str | None = None
+
+
+class Alert(NamedTuple):
+    """A row of meta_alerts. A storm copies tens of thousands, which is several times quicker with a tuple."""
+
+    kind: str
+    subject_key: str
+    subject: str
+    subject_type: str
+    project: str
+    environment: str
+    owner: str | None
+    business_criticality: str | None
+    runbook: str | None
+    severity: str
+    message: str
+    cause_key: str
+    cause_subject: str
+    cause: str | None = None
+    url: str | None = None
+    partition: str | None = None
+    check_name: str | None = None
+    #: Of the run that failed a dataset, so that the pipeline's routes match too.
+    pipeline_name: str | None = None
+    #: A warning-level check.
+    is_warning: bool | None = None
+    due_at: datetime | None = None
+    expected_at: datetime | None = None
+    #: The id of the newest run or anomaly that shows it.
+    evidence: str | None = None
+    #: When it first went wrong, and when it last did.
+    began_at: datetime | None = None
+    happened_at: datetime | None = None
+    #: The same for the failures of one outage.
+    outage_key: str | None = None
+
+    alert_id: str = ""
+    incident_id: str = ""
+    opened_at: datetime | None = None
+    cause_alert_id: str | None = None
+    #: The alert of the same incident that this one continues, as a breach does its warning.
+    replaces_id: str | None = None
+    #: Set while it flaps: how long it must stay well before its closing is sent.
+    settle_seconds: int | None = None
+    #: The names of what was at risk or downstream when it opened.
+    affected_json: str | None = None
+    routing: str = UNROUTED
+    #: None while it is open.
+    outcome: str | None = None
+    resolution: str | None = None
+    resolved_at: datetime | None = None
+    #: When the run or write that ended it happened.
+    fixed_at: datetime | None = None
+
+    @property
+    def key(self) -> AlertKey:
+        return AlertKey(self.kind, self.subject_key, self.partition, self.check_name)
+
+    @property
+    def labels(self) -> AlertLabels:
+        subject = self.kind, self.subject_type, self.subject, self.owner, self.business_criticality
+        return AlertLabels(*subject, self.pipeline_name, bool(self.is_warning))
+
+    @property
+    def is_root(self) -> bool:
+        return self.cause_key == self.subject_key
+
+    @property
+    def rules_out_recovery(self) -> bool:
+        """Whether it means that its subject is failed or breached."""
+        return self.kind in (RUN_FAILURE, SLA_BREACH, CHECK_FAILED) and not self.is_warning
+
+    def has_settled(self, now: datetime) -> bool:
+        """Return whether it has ended, and for long enough if it flaps."""
+        if self.outcome is None or self.resolved_at is None:
+            return False
+        is_flapping = self.settle_seconds and self.outcome == RECOVERED
+        return not is_flapping or now >= self.resolved_at + timedelta(seconds=self.settle_seconds or 0)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Finding:
+    """An alert that the facts call for now, with what grouping needs to know of its run."""
+
+    alert: Alert
+    #: It is shown, and opens no alert: it is old, or its alert has to wait.
+    is_quiet: bool = False
+    run_id: str | None = None
+    pipeline_key: str | None = None
+    node_name: str | None = None
+    started_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    """A row of meta_incidents."""
+
+    incident_id: str
+    number: int
+    project: str
+    environment: str
+    cause_key: str
+    cause_subject: str
+    #: The kind of the alert that is its cause. None if the cause is only late, hung or stopped.
+    cause_kind: str | None
+    severity: str
+    opened_at: datetime
+    #: Of a cause that is no alert: its last refresh when the incident opened. A later one fixes it.
+    cause_refreshed_at: datetime | None = None
+    fixed_at: datetime | None = None
+    closed_at: datetime | None = None
+    outcome: str | None = None
+    acknowledged_by: str | None = None
+    acknowledged_at: datetime | None = None
+
+
+def new_alert(subject: AlertSubject, kind: str, message: str) -> Alert:
+    about = subject.key, subject.name, subject.type, subject.project, subject.environment
+    declared = subject.owner, subject.criticality, subject.runbook
+    return Alert(kind, *about, *declared, severity(kind, subject.criticality), message, subject.key, subject.name)
+
+
+def severity_rank(name: str) -> int:
+    return _SEVERITY_RANKS[name]
+
+
+def highest_severity(alerts: Iterable[Alert]) -> str:
+    return max({alert.severity for alert in alerts}, key=severity_rank, default="info")
+
+
+def joint_outcome(alerts: Iterable[Alert]) -> str:
+    """Return how these ended alerts ended together. One that another of them continues has no say."""
+    ended = list(alerts)
+    replaced = {alert.replaces_id for alert in ended}
+    outcomes = {alert.outcome for alert in ended if alert.alert_id not in replaced}
+    return next((outcome for outcome in _OUTCOMES if outcome in outcomes), SUPERSEDED)

@@ -1,0 +1,242 @@
+"""Notify: compares what each destination has been told with what is true now, and returns the difference."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from pipeledger.rules.incidents import messages, model, threads
+from pipeledger.rules.incidents.audiences import Audiences, Router
+from pipeledger.rules.incidents.grouping import Board
+from pipeledger.rules.incidents.messages import Message
+from pipeledger.rules.incidents.model import RECOVERED, Alert, highest_severity, joint_outcome, severity_rank
+from pipeledger.rules.incidents.threads import CLOSING, OPENING, SUMMARY, Address, Audience, Destination, Thread
+
+FLOOD_WINDOW = timedelta(minutes=5)
+_GIVE_UP_AFTER = timedelta(days=7)
+
+
+@dataclass(frozen=True, slots=True)
+class Unsent:
+    """A message in the outbox."""
+
+    delivery_id: str
+    group_id: str
+    destination_key: str
+    recipient: str | None
+    #: None if the first release queued it.
+    reason: str | None
+    queued_at: datetime
+    #: Read only for a closing.
+    body_json: str | None
+
+    @property
+    def address(self) -> Address:
+        return Address(self.destination_key, self.recipient)
+
+
+@dataclass(frozen=True)
+class Outbox:
+    threads: Sequence[Thread] = ()
+    unsent: Sequence[Unsent] = ()
+    #: How many openings each destination was sent in the last five minutes.
+    recent_openings: Mapping[Address, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    destination: Destination
+    reason: str
+    alert_id: str
+    message: Message
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One change to the outbox, which is stored whole or not at all."""
+
+    saved: Sequence[Thread] = ()
+    ended: Sequence[Thread] = ()
+    outgoing: Sequence[Outgoing] = ()
+    #: The ids of unsent messages to delete, and to give up on.
+    dropped: Sequence[str] = ()
+    abandoned: Sequence[str] = ()
+    #: The ended alerts that this is the only chance to tell of.
+    routed: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Notifications:
+    #: In the order of sending. Closings come last, after the openings of the incidents that supersede them.
+    steps: Sequence[Step]
+    #: By alert id.
+    routings: Mapping[str, str]
+
+
+def notify(
+    board: Board, wrong: Collection[str], outbox: Outbox, router: Router, now: datetime, new_id: Callable[[], str]
+) -> Notifications:
+    """`wrong` are the keys of the subjects that are failed or breached, with an alert or without."""
+    audiences = Audiences(board, outbox.threads, router, now)
+    notifier = _Notifier(board, wrong, outbox, router, now, new_id)
+    views = [view for incident in board.incidents.values() for view in audiences.of(incident)]
+    for view, thread in sorted(views, key=lambda pair: _urgency(pair[0])):
+        if thread is None:
+            notifier.open(view)
+        elif notifier.is_unsent(thread) and router.is_current and not audiences.matches(view):
+            notifier.drop(thread)
+        else:
+            notifier.carry_on(thread, view)
+    notifier.summarise()
+    notifier.tidy_up()
+    return Notifications([*notifier.steps, *notifier.last_steps], audiences.routings)
+
+
+def _urgency(view: Audience) -> tuple[int, int]:
+    return -severity_rank(highest_severity(view.audible)), view.incident.number
+
+
+class _Notifier:
+    def __init__(
+        self,
+        board: Board,
+        wrong: Collection[str],
+        outbox: Outbox,
+        router: Router,
+        now: datetime,
+        new_id: Callable[[], str],
+    ) -> None:
+        self._board, self._wrong, self._outbox, self._router = board, wrong, outbox, router
+        self._now, self._new_id = now, new_id
+        self.steps: list[Step] = []
+        self.last_steps: list[Step] = []
+        self._unsent: dict[tuple[str, Address], list[Unsent]] = defaultdict(list)
+        for row in outbox.unsent:
+            self._unsent[row.group_id, row.address].append(row)
+        self._stored = {(thread.group_id, thread.address): thread for thread in outbox.threads}
+        # What waits for a receiver that is down will arrive all at once, so it counts too.
+        self._openings = Counter(outbox.recent_openings)
+        self._openings.update(row.address for row in outbox.unsent if row.reason == OPENING)
+        self._summaries = {one.group_id: one for one in outbox.threads if one.summary_id == one.group_id}
+        self._joinable = {one.address: key for key, one in self._summaries.items() if self._is_gathering(one)}
+        self._summarised: dict[str, list[tuple[Thread, Audience]]] = defaultdict(list)
+
+    def open(self, view: Audience) -> None:
+        thread, message = threads.open_thread(view, self._router.key, self._now)
+        address, limit = thread.address, view.destination.max_openings
+        if limit is not None and self._openings[address] >= limit:
+            key = self._joinable.setdefault(address, self._new_id())
+            self._summarised[key].append((replace(thread, summary_id=key), view))
+            return
+        self._openings[address] += 1
+        thread, more = threads.follow_up(thread, view, self._wrong, self._now, is_behind=False)
+        outgoing = _outgoing(view, [(OPENING, message), *more])
+        self.steps.append(Step(saved=[thread], outgoing=outgoing, routed=_ended_ids([view])))
+        self._close_if_over(thread, view)
+
+    def carry_on(self, thread: Thread, view: Audience) -> None:
+        if thread.summary_id:
+            self._summarised[thread.summary_id].append((thread, view))
+        elif not self._close_if_over(thread, view):
+            is_behind = (thread.group_id, thread.address) in self._unsent
+            after, more = threads.follow_up(thread, view, self._wrong, self._now, is_behind=is_behind)
+            if after != thread:
+                self.steps.append(Step(saved=[after], outgoing=_outgoing(view, more)))
+
+    def is_unsent(self, thread: Thread) -> bool:
+        """Tell whether this project's routes opened a thread, and its opening has yet to go."""
+        rows = self._unsent.get((thread.summary_id or thread.group_id, thread.address), ())
+        return thread.router_key == self._router.key and any(row.reason in (OPENING, SUMMARY, None) for row in rows)
+
+    def drop(self, thread: Thread) -> None:
+        rows = self._unsent.get((thread.group_id, thread.address), ())
+        self.steps.append(Step(ended=[thread], dropped=[row.delivery_id for row in rows]))
+
+    def summarise(self) -> None:
+        for key, members in self._summarised.items():
+            views, stored = [view for _, view in members], self._summaries.get(key)
+            leads = [(view.incident, _lead(thread, view)) for thread, view in members if view.members]
+            severity = highest_severity(alert for view in views for alert in view.audible)
+            named = tuple(sorted(view.incident.incident_id for view in views))
+            summary = stored or Thread(
+                key, *members[0][0].address, self._router.key, self._now, (), "info", summary_id=key
+            )
+            outcomes = [threads.outcome_of(view, self._wrong, self._now) for view in views]
+            has_risen = severity_rank(severity) > severity_rank(summary.severity)
+            # Those that joined it later are named once its five minutes are over.
+            has_grown = set(named) - set(summary.sent_ids) and (all(outcomes) or not self._is_gathering(summary))
+            joined = [
+                (thread, view) for thread, view in members if (thread.group_id, thread.address) not in self._stored
+            ]
+            saved, outgoing = [thread for thread, _ in joined], []
+            if leads and (stored is None or has_risen or has_grown):
+                summary = replace(summary, sent_ids=named, severity=severity if has_risen else summary.severity)
+                message = replace(messages.summary(key, leads, summary.severity), is_update=stored is not None)
+                saved.append(summary)
+                outgoing.append(Outgoing(views[0].destination, SUMMARY, leads[0][1].alert_id, message))
+            if saved:
+                self.steps.append(Step(saved, outgoing=outgoing, routed=_ended_ids(view for _, view in joined)))
+            if all(outcomes):
+                outgoing = []
+                if leads and not all(view.is_one_off for view in views):
+                    closed = (leads[0][1]._replace(outcome=outcome, replaces_id=None) for outcome in outcomes)
+                    message = messages.summary(key, leads, summary.severity, joint_outcome(closed))
+                    outgoing.append(Outgoing(views[0].destination, CLOSING, leads[0][1].alert_id, message))
+                self.last_steps.append(Step(ended=[summary, *(thread for thread, _ in members)], outgoing=outgoing))
+
+    def tidy_up(self) -> None:
+        """Forget removed routes, correct the recoveries that went stale in the outbox, and give up on old closings."""
+        for thread in self._outbox.threads:
+            if thread.destination_key not in self._router.destinations:
+                if (self._router.is_current and self.is_unsent(thread)) or self._is_forgotten(thread):
+                    self.drop(thread)
+            elif thread.group_id in self._summaries and thread.group_id not in self._summarised:
+                self.drop(thread)
+        wrong_names: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for alert in self._board.alerts.values() if self._unsent else ():
+            if alert.subject_key in self._wrong:
+                wrong_names[alert.project, alert.environment].add(alert.subject)
+        for (group_id, address), rows in self._unsent.items():
+            if (group_id, address) not in self._stored and self._now - rows[-1].queued_at > _GIVE_UP_AFTER:
+                self.last_steps.append(Step(abandoned=[row.delivery_id for row in rows]))
+            elif destination := self._router.destinations.get(address.destination_key):
+                for row in rows:
+                    self._withdraw_if_untrue(row, replace(destination, recipient=address.recipient), wrong_names)
+
+    def _withdraw_if_untrue(
+        self, row: Unsent, destination: Destination, wrong_names: Mapping[tuple[str, str], set[str]]
+    ) -> None:
+        if row.body_json is None or (message := messages.message_in(row.body_json)).outcome != RECOVERED:
+            return
+        scopes = [scope for scope in wrong_names if scope[1] == message.environment]
+        if names := {name for name in message.affected if any(name in wrong_names[scope] for scope in scopes)}:
+            outgoing = Outgoing(destination, CLOSING, message.id, messages.withdrawn(message, names))
+            self.last_steps.append(Step(outgoing=[outgoing], dropped=[row.delivery_id]))
+
+    def _close_if_over(self, thread: Thread, view: Audience) -> bool:
+        if outcome := threads.outcome_of(view, self._wrong, self._now):
+            closings = [(CLOSING, message) for message in threads.closings(thread, view, outcome, self._wrong)]
+            self.last_steps.append(Step(ended=[thread], outgoing=_outgoing(view, closings)))
+        return outcome is not None
+
+    def _is_gathering(self, summary: Thread) -> bool:
+        return self._now - summary.opened_at < FLOOD_WINDOW
+
+    def _is_forgotten(self, thread: Thread) -> bool:
+        """Tell whether no process with this destination has come to close it."""
+        incidents = [self._board.incidents.get(key) for key in (thread.group_id, *thread.sent_ids)]
+        return all(one.closed_at and self._now - one.closed_at > _GIVE_UP_AFTER for one in incidents if one)
+
+
+def _outgoing(view: Audience, told: Iterable[tuple[str, Message]]) -> list[Outgoing]:
+    return [Outgoing(view.destination, reason, message.id, message) for reason, message in told]
+
+
+def _ended_ids(views: Iterable[Audience]) -> list[str]:
+    return [
+        alert.alert_id for view in views for alert in view.audible if alert.outcome and alert.routing != model.ROUTED
+    ]
+
+
+def _lead(thread: Thread, view: Audience) -> Alert:
+    return next((alert for alert in view.members if alert.alert_id in thread.sent_ids), view.members[0])

@@ -1,0 +1,44 @@
+"""How an incident stands, given its alerts: its severity, whether its cause is fixed, and whether it is over."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from pipeledger.model.times import EARLIEST
+from pipeledger.rules.incidents import model
+from pipeledger.rules.incidents.conditions import Condition
+from pipeledger.rules.incidents.model import Alert, Incident, highest_severity, joint_outcome, severity_rank
+
+
+def advance(incident: Incident, alerts: Sequence[Alert], cause: Condition | None, now: datetime) -> Incident:
+    is_over = all(alert.has_settled(now) for alert in alerts)
+    if incident.closed_at and is_over:
+        return incident
+    severity, acknowledgement = incident.severity, (incident.acknowledged_by, incident.acknowledged_at)
+    if severity_rank(highest := highest_severity(alerts)) > severity_rank(severity):
+        severity, acknowledgement = highest, (None, None)
+    return replace(
+        incident,
+        severity=severity,
+        acknowledged_by=acknowledgement[0],
+        acknowledged_at=acknowledgement[1],
+        fixed_at=_fixed_at(incident, alerts, cause, now),
+        closed_at=max(now, incident.opened_at) if is_over else None,
+        outcome=joint_outcome(alerts) if is_over else None,
+    )
+
+
+def _fixed_at(incident: Incident, alerts: Sequence[Alert], cause: Condition | None, now: datetime) -> datetime | None:
+    replaced = {alert.replaces_id for alert in alerts}
+    faults = (alert for alert in alerts if alert.kind not in model.LATENESS and alert.alert_id not in replaced)
+    roots = [alert for alert in faults if alert.is_root and alert.outcome != model.SUPERSEDED]
+    if roots:
+        if any(root.outcome != model.RECOVERED for root in roots):
+            return None
+        return max(incident.opened_at, *(min(root.fixed_at or now, root.resolved_at or now) for root in roots))
+    if incident.fixed_at or cause is None:
+        return incident.fixed_at
+    is_blamed = any(alert.outcome is None and alert.cause_key == incident.cause_key for alert in alerts)
+    if is_blamed or not cause.refreshed_at or cause.refreshed_at <= (incident.cause_refreshed_at or EARLIEST):
+        return None
+    return max(incident.opened_at, min(cause.refreshed_at, now))

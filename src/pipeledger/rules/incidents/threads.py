@@ -1,0 +1,177 @@
+"""What one destination has been told of one incident, and the messages that it is owed."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from pipeledger.model.times import EARLIEST
+from pipeledger.rules.incidents import messages, model
+from pipeledger.rules.incidents.messages import Message
+from pipeledger.rules.incidents.model import RECOVERED, Alert, Incident, highest_severity, joint_outcome, severity_rank
+from pipeledger.rules.incidents.routing import MAX_OPENINGS
+
+#: Why a message is sent.
+OPENING, BREACH, FIXED, RISE, REMINDER, CLOSING = "opening", "breach", "fixed", "rise", "reminder", "closing"
+SUMMARY = messages.SUMMARY
+# Once a cause is fixed, what it held back gets this long to be rerun before anybody is told that it is still late.
+_CATCH_UP_TIME = timedelta(minutes=15)
+_LEADING = {model.SLA_BREACH: 1, model.SLA_AT_RISK: 2}
+
+
+class Address(NamedTuple):
+    destination_key: str
+    #: The owner's address, where the destination is only a mail server.
+    recipient: str | None
+
+
+@dataclass(frozen=True)
+class Destination:
+    #: Made from the text in the config, so that queued messages follow a variable to its new value.
+    key: str
+    label: str
+    #: None if it needs a variable that this process lacks. Another process may have it.
+    url: str | None = field(repr=False)
+    recipient: str | None = None
+    remind_seconds: int | None = None
+    #: None for a plain webhook, which is read by a program and gets every message.
+    max_openings: int | None = MAX_OPENINGS
+
+    @property
+    def address(self) -> Address:
+        return Address(self.key, self.recipient)
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    """It lasts from a destination's opening to its closing."""
+
+    #: Of an incident, or of a summary.
+    group_id: str
+    destination_key: str
+    recipient: str | None
+    #: The project and environment whose routes opened it.
+    router_key: str
+    opened_at: datetime
+    #: The alerts whose ids it has used, the opening's first. A summary has the incidents that it has named.
+    sent_ids: tuple[str, ...]
+    severity: str
+    has_breach: bool = False
+    has_fix: bool = False
+    remind_at: datetime | None = None
+    #: The summary that speaks for it.
+    summary_id: str | None = None
+
+    @property
+    def address(self) -> Address:
+        return Address(self.destination_key, self.recipient)
+
+
+@dataclass(frozen=True)
+class Audience:
+    """An incident, as one destination sees it."""
+
+    incident: Incident
+    destination: Destination
+    #: Every alert of the incident that is open, whoever it matches.
+    everything_open: Sequence[Alert]
+    #: The alerts that match the destination or were sent to it, open or ended.
+    members: Sequence[Alert]
+    #: Those that it may be told of now, the most telling first.
+    audible: Sequence[Alert]
+    #: The incident is one anomaly or one-off, which needs no closing.
+    is_one_off: bool
+
+
+def leading_first(alert: Alert) -> tuple[object, ...]:
+    """Sort causes before what they broke, then breaches, and last the warnings that those make redundant."""
+    rank = alert.outcome is not None, _LEADING.get(alert.kind, 0), not alert.is_root, bool(alert.is_warning)
+    return *rank, alert.began_at or alert.due_at or EARLIEST, alert.kind, alert.subject, alert.partition or ""
+
+
+def open_thread(view: Audience, router_key: str, now: datetime) -> tuple[Thread, Message]:
+    lead, incident = view.audible[0], view.incident
+    is_late = lead.kind in model.LATENESS
+    # A breach that comes with a failure gets the next message, and brings its own severity then.
+    told = [one for one in view.audible if one.kind == lead.kind or (not is_late and one.kind not in model.LATENESS)]
+    thread = Thread(
+        incident.incident_id,
+        *view.destination.address,
+        router_key,
+        min([now, *(one.resolved_at for one in view.audible if one.resolved_at)]),
+        (lead.alert_id,),
+        highest_severity(told),
+        has_breach=lead.kind == model.SLA_BREACH,
+        has_fix=_is_overdue_for_rerun(incident, now),
+        remind_at=_next_reminder(view.destination, now),
+    )
+    return thread, replace(messages.opening(incident, lead, view.everything_open), severity=thread.severity)
+
+
+def follow_up(
+    thread: Thread, view: Audience, wrong: Collection[str], now: datetime, *, is_behind: bool
+) -> tuple[Thread, list[tuple[str, Message]]]:
+    """Return an open thread's next message, if it is owed one. `is_behind` says that an earlier one is unsent."""
+    incident, live = view.incident, [one for one in view.audible if one.outcome is None]
+    facts = [one for one in live if one.kind != model.SLA_AT_RISK]
+    severity = max(thread.severity, highest_severity(facts), key=severity_rank)
+    has_risen, thread = severity != thread.severity, replace(thread, severity=severity)
+    if bool(thread.remind_at) != bool(view.destination.remind_seconds):
+        thread = replace(thread, remind_at=_next_reminder(view.destination, now))
+    if not live:
+        return thread, []
+    sent = _sent(thread, view)
+    spoken = next((one for one in sent if one.outcome is None), sent[0]) if sent else live[0]
+    if not thread.has_breach and (breach := next((one for one in live if one.kind == model.SLA_BREACH), None)):
+        thread = replace(thread, has_breach=True, sent_ids=(*thread.sent_ids, breach.alert_id))
+        reason, message = BREACH, messages.opening(incident, breach, view.everything_open)
+    elif has_risen:
+        worst = next(one for one in facts if one.severity == severity)
+        message = messages.restated(incident, spoken, worst, view.everything_open, f"Now {severity}:")
+        reason, message = RISE, replace(message, is_update=True)
+    elif facts and not thread.has_fix and _is_overdue_for_rerun(incident, now) and incident.cause_key not in wrong:
+        thread = replace(thread, has_fix=True)
+        reason, message = FIXED, messages.cause_fixed(incident, spoken, facts)
+    elif thread.remind_at and thread.remind_at <= now and not (is_behind or incident.acknowledged_at):
+        message = messages.restated(incident, spoken, live[0], view.everything_open, "Still open:")
+        reason, message = REMINDER, replace(message, is_reminder=True)
+    else:
+        return thread, []
+    thread = replace(thread, remind_at=_next_reminder(view.destination, now))
+    return thread, [(reason, replace(message, severity=severity))]
+
+
+def outcome_of(view: Audience, wrong: Collection[str], now: datetime) -> str | None:
+    """Return how a thread has ended, or None while it lasts."""
+    ours = [one for one in view.members if one.incident_id == view.incident.incident_id]
+    if not all(one.has_settled(now) for one in ours):
+        return None
+    outcome = joint_outcome(ours)
+    is_untrue = len(ours) < len(view.members) or any(one.subject_key in wrong for one in ours)
+    return model.SUPERSEDED if outcome == RECOVERED and is_untrue else outcome
+
+
+def closings(thread: Thread, view: Audience, outcome: str, wrong: Collection[str]) -> Iterator[Message]:
+    sent = _sent(thread, view)
+    if view.is_one_off or not sent:
+        return
+    leads = sent[:1]
+    if view.destination.max_openings is None and len({one.subject_key for one in view.members}) == 1:
+        # A program may keep a ticket for each id. A breach's closing stands for its warning's.
+        leads = [one for one in sent if one.kind != model.SLA_AT_RISK] or sent
+    for lead in leads:
+        message = messages.closing(view.incident, lead, view.members, outcome, wrong)
+        yield replace(message, resolves=thread.sent_ids if lead is leads[-1] else [lead.alert_id])
+
+
+def _sent(thread: Thread, view: Audience) -> list[Alert]:
+    found = {one.alert_id: one for one in view.members if one.alert_id in thread.sent_ids}
+    return [found[alert_id] for alert_id in thread.sent_ids if alert_id in found]
+
+
+def _is_overdue_for_rerun(incident: Incident, now: datetime) -> bool:
+    return incident.fixed_at is not None and now >= incident.fixed_at + _CATCH_UP_TIME
+
+
+def _next_reminder(destination: Destination, now: datetime) -> datetime | None:
+    return now + timedelta(seconds=destination.remind_seconds) if destination.remind_seconds else None

@@ -1,0 +1,1 @@
+"""Alerts, incidents and their messages, and the facts that they are detected from."""

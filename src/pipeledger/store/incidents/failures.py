@@ -1,0 +1,165 @@
+"""The failures of pipelines and assets that no later success has fixed."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from sqlalchemy import and_, bindparam, case, exists, func, null, or_, select, true
+from sqlalchemy.engine import Connection
+
+from pipeledger.common.batching import chunks
+from pipeledger.model.events import CANCELLED
+from pipeledger.rules.incidents.detection import NEWS_AGE, PARTITION_LIFE, WAIT_FOR_ERROR
+from pipeledger.rules.incidents.facts import Failure
+from pipeledger.rules.incidents.model import RUN_FAILURE
+from pipeledger.rules.slas.freshness import horizon_of
+from pipeledger.store import tables
+from pipeledger.store.records import read_tuples_in
+from pipeledger.store.runs.pipeline_runs import runs_without_error
+from pipeledger.store.types import Timestamp
+
+_RUNS, _RUN, _HEALTH, _ASSET = tables.runs, tables.runs.c, tables.health.c, tables.asset_failures.c
+HORIZON = bindparam("horizon", type_=Timestamp)
+_LAST_DAY, _LAST_WEEK = bindparam("last_day", type_=Timestamp), bindparam("last_week", type_=Timestamp)
+_OF_RUN = (
+    *(_RUN.run_id, _RUN.pipeline_key, _RUN.orchestrator, _RUN.run_start_at, _RUN.run_end_at, _RUN.created_at),
+    *(_RUN.will_retry, _RUN.owner, _RUN.url, _RUN.error_summary),
+)
+_HAS_FAILED = and_(_RUN.status == "FAILURE", _RUN.native_status != CANCELLED)
+
+
+def load_failures(connection: Connection, now: datetime) -> list[Failure]:
+    """Return the first and last unfixed failure of each pipeline, and every open row of an asset's."""
+    times = {"horizon": horizon_of(now), "last_day": now - NEWS_AGE, "last_week": now - PARTITION_LIFE}
+    rows = (row for query in (*_pipeline_queries(), _asset_query()) for row in connection.execute(query, times))
+    failures = sorted({Failure(*row) for row in rows}, key=lambda one: (one.failed_at, one.run_id, one.row_id or ""))
+    newest = {(one.subject_key, one.partition): one for one in failures if not one.fixed_at}.values()
+    errors = _errors(connection, {one.run_id for one in newest})
+    just_ended = [
+        one.run_id for one in newest if one.orchestrator == "airflow" and one.stored_at > now - WAIT_FOR_ERROR
+    ]
+    unreported = runs_without_error(connection, just_ended)
+    return [_with_error(one, errors.get(one.run_id, ()), one.run_id in unreported) for one in failures]
+
+
+def close_asset_failures(connection: Connection, row_ids: Collection[str]) -> None:
+    for chunk in chunks(row_ids):
+        connection.execute(tables.asset_failures.update().where(_ASSET.asset_failure_id.in_(chunk)), {"is_open": False})
+
+
+def same_partition(failed: Any, well: Any) -> Any:
+    """Return the SQL for whether a success counts for a failure. One with no partition stands for them all."""
+    return or_(failed.is_(None), well.is_(None), failed == well)
+
+
+@cache
+def _pipeline_queries() -> list[Any]:
+    """Return queries that each start from the few pipelines that may be failing, and walk an index from there."""
+    alert, latest = tables.alerts.c, _RUNS.alias("latest")
+    alerted = select(alert.subject_key, alert.evidence).where(alert.kind == RUN_FAILURE, alert.resolved_at.is_(None))
+    is_failing = and_(
+        _HEALTH.last_failure_at.is_not(None),
+        or_(
+            _HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at),
+            _HEALTH.last_success_at > HORIZON,
+            _HEALTH.pipeline_key.in_(alerted.with_only_columns(alert.subject_key)),
+            exists().where(latest.c.run_id == _HEALTH.latest_run_id, latest.c.status == "FAILURE"),
+        ),
+    )
+    since = case((is_failing, _LAST_WEEK), (_HEALTH.last_failure_at > _LAST_DAY, _LAST_DAY))
+    recent = select(_HEALTH.pipeline_key, since.label("since")).where(_HEALTH.last_failure_at > _LAST_WEEK).subquery()
+    first, last = func.min(_RUN.run_end_at).label("first_at"), func.max(_RUN.run_end_at).label("last_at")
+    streaks = (
+        select(_RUN.pipeline_key, first, last)
+        .join_from(recent, _RUNS, and_(_RUN.pipeline_key == recent.c.pipeline_key, _RUN.run_end_at > recent.c.since))
+        .where(*_is_unfixed())
+        .group_by(_RUN.pipeline_key, _RUN.partition)
+        .subquery()
+    )
+    about = _RUN.pipeline_key.label("subject_key"), _RUN.partition, null().label("node_name")
+    times = _RUN.run_end_at.label("failed_at"), null().label("fixed_at")
+    failures = select(null().label("row_id"), *about, *times, *_OF_RUN).where(*_is_unfixed())
+    at_ends = _RUN.pipeline_key == streaks.c.pipeline_key, _RUN.run_end_at.in_([streaks.c.first_at, streaks.c.last_at])
+    at_last_failure = _RUN.pipeline_key == _HEALTH.pipeline_key, _RUN.run_end_at == _HEALTH.last_failure_at
+    return [
+        failures.join_from(streaks, _RUNS, and_(*at_ends)),
+        failures.join_from(tables.health, _RUNS, and_(*at_last_failure)).where(
+            _HEALTH.last_failure_at <= _LAST_WEEK, is_failing
+        ),
+        failures.where(_RUN.run_id.in_(alerted.with_only_columns(alert.evidence))),
+    ]
+
+
+def _is_unfixed() -> list[Any]:
+    later, node, check = _RUNS.alias("later"), tables.nodes.c, tables.checks.c
+    success = exists().where(later.c.pipeline_key == _RUN.pipeline_key).correlate(_RUNS)
+    # A backfill of an older period fixes nothing.
+    is_not_older = or_(_RUN.period_end.is_(None), later.c.period_end.is_(None), later.c.period_end >= _RUN.period_end)
+    is_fixed = success.where(
+        later.c.status == "SUCCESS",
+        later.c.run_end_at > _RUN.run_end_at,
+        later.c.run_end_at <= HORIZON,
+        same_partition(_RUN.partition, later.c.partition),
+        is_not_older,
+    )
+    # The CASE hides status and end from the planner, which leaves it the index on periods.
+    success_end = case((later.c.status == "SUCCESS", later.c.run_end_at))
+    is_of_older_period = success.where(later.c.period_end > _RUN.period_end, success_end <= HORIZON)
+    # The failure of an asset or of its check is that asset's, whatever job it was run under.
+    of_asset = exists().where(_ASSET.run_id == _RUN.run_id).correlate(_RUNS)
+    of_check = exists().where(node.run_id == _RUN.run_id, check.node_id == node.node_id, fails_run()).correlate(_RUNS)
+    return [
+        _HAS_FAILED,
+        ~is_fixed,
+        or_(_RUN.partition.is_not(None), ~is_of_older_period),
+        or_(_RUN.orchestrator != "dagster", and_(~of_asset, ~of_check)),
+    ]
+
+
+def fails_run() -> Any:
+    """Return the SQL for a check whose failure failed its node."""
+    check = tables.checks.c
+    return and_(check.passed != true(), check.severity == "error", tables.nodes.c.status == "FAILURE")
+
+
+@cache
+def _asset_query() -> Any:
+    write = tables.dataset_metrics.c
+    made_at = (
+        select(func.min(write.observed_at))
+        .where(write.dataset_key == _ASSET.dataset_key, write.kind == "write")
+        .where(write.observed_at > _ASSET.failed_at, write.observed_at <= HORIZON)
+        .where(same_partition(_ASSET.partition, write.partition))
+        .scalar_subquery()
+    )
+    # A run that was cancelled, or that a retry of its step saved, has left nothing to fix.
+    fixed_at = case((_HAS_FAILED, made_at), else_=_RUN.run_end_at)
+    about = _ASSET.asset_failure_id, _ASSET.dataset_key, _ASSET.partition, _ASSET.node_name, _ASSET.failed_at
+    return (
+        select(*about, fixed_at.label("fixed_at"), *_OF_RUN)
+        .join_from(tables.asset_failures, _RUNS, _RUN.run_id == _ASSET.run_id)
+        .where(_ASSET.is_open == true())
+    )
+
+
+def _errors(connection: Connection, run_ids: Collection[str]) -> dict[str, list[tuple[Any, ...]]]:
+    """Return the node, type, message and code of each run's errors, newest first."""
+    failure = tables.failures.c
+    error = failure.node_name, failure.error_type, failure.error_message, failure.error_code
+    is_not_a_check = failure.failure_id == func.coalesce(failure.node_id, failure.run_id)
+    query = select(failure.run_id, *error).where(is_not_a_check).order_by(failure.timestamp.desc(), failure.failure_id)
+    errors: dict[str, list[tuple[Any, ...]]] = {}
+    for run_id, *found in read_tuples_in(connection, query, failure.run_id, run_ids):
+        errors.setdefault(run_id, []).append(tuple(found))
+    return errors
+
+
+def _with_error(failure: Failure, errors: Sequence[tuple[Any, ...]], lacks_error: bool) -> Failure:
+    def is_its_own(node_name: str | None) -> bool:
+        if failure.row_id:
+            return node_name == failure.node_name
+        return node_name is None or (failure.summary or "").startswith(f"{node_name}: "[:100])
+
+    _, kind, message, code = next((error for error in errors if is_its_own(error[0])), (None,) * 4)
+    return failure._replace(error_type=kind, error_message=message, error_code=code, lacks_error=lacks_error)
