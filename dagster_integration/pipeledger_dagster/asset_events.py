@@ -7,11 +7,12 @@ from dataclasses import replace
 import dagster as dg
 from dagster import DagsterEventType as Kind
 
-from pipeledger.model.events import Alias, Detail, FailedCheck, Output, Scalar
+from pipeledger.model.checks import failed_checks
+from pipeledger.model.events import Alias, Detail, Output, Scalar
 from pipeledger.model.ids import DatasetId
 from pipeledger_dagster import metadata
 from pipeledger_dagster.catalog import RepoCatalog
-from pipeledger_dagster.failures import failed_check
+from pipeledger_dagster.checks import results_in
 from pipeledger_dagster.metadata import count_in, dataset_of
 from pipeledger_dagster.steps import event_in, time_of
 
@@ -56,12 +57,14 @@ def detail_from(records: Sequence[dg.EventLogRecord], catalog: RepoCatalog, *, i
         events = map(_asset_event, reported)
         exact = {dataset_of(event.asset_key) for event in events if _PARTITION_ROWS in event.metadata}
         outputs = list(_counting_rows_once(outputs, exact))
+    checks = results_in(records)
     return Detail(
         inputs=tuple(sorted({parent for output in outputs for parent in output.inputs or ()})),
         outputs=tuple(outputs),
         metrics=tuple(_metrics(reported).items()),
         aliases=_unshared({alias: None for record in reported for alias in aliases_of(record)}),
-        failed_checks=tuple({check.name: check for check in _failed_checks(records)}.values()),
+        failed_checks=failed_checks(checks),
+        checks=checks,
     )
 
 
@@ -105,10 +108,3 @@ def _unshared(aliases: Iterable[Alias]) -> tuple[Alias, ...]:
     for alias in aliases:
         by_name[alias.other].append(alias)
     return tuple(group[0] for group in by_name.values() if len(group) == 1)
-
-
-def _failed_checks(records: Iterable[dg.EventLogRecord]) -> Iterator[FailedCheck]:
-    for event in map(event_in, records):
-        evaluation = event.event_specific_data
-        if isinstance(evaluation, dg.AssetCheckEvaluation) and not evaluation.passed:
-            yield failed_check(evaluation, dataset_of(evaluation.asset_key).name)

@@ -20,6 +20,7 @@ class RepoCatalog:
     repository: str = ""
     jobs: dict[str, dg.JobDefinition] = field(default_factory=dict)
     assets: dict[dg.AssetKey, Any] = field(default_factory=dict)
+    checks: dict[dg.AssetCheckKey, dg.AssetCheckSpec] = field(default_factory=dict)
 
     def job_of(self, run: dg.DagsterRun) -> dg.JobDefinition | None:
         return self.jobs.get(run.job_name) if self.may_define(run) else None
@@ -29,6 +30,13 @@ class RepoCatalog:
 
     def metadata_of(self, key: dg.AssetKey) -> Metadata:
         return self.assets[key].metadata if key in self.assets else {}
+
+    def parents_of(self, key: dg.AssetKey) -> set[dg.AssetKey]:
+        """Return an asset's parents, without the asset itself, whose partitions may depend on earlier ones."""
+        return set(self.assets[key].parent_keys) - {key} if key in self.assets else set()
+
+    def is_partitioned(self, key: dg.AssetCheckKey) -> bool:
+        return key in self.checks and self.checks[key].partitions_def is not None
 
     def shared_group(self, keys: Collection[dg.AssetKey]) -> str | None:
         groups = {self.assets[key].group_name if key in self.assets else None for key in keys}
@@ -57,4 +65,5 @@ def _catalog(location: str, label: str, repository: dg.RepositoryDefinition | No
     if repository is None:
         return RepoCatalog(location, label)
     jobs = {name: repository.get_job(name) for name in repository.job_names if not is_ad_hoc(name)}
-    return RepoCatalog(location, label, jobs, storage.asset_nodes(repository.asset_graph))
+    graph = repository.asset_graph
+    return RepoCatalog(location, label, jobs, storage.asset_nodes(graph), storage.check_specs(graph))

@@ -45,6 +45,9 @@ class RecordingCursor(BaseModel):
     #: The update time of each finished run inside that overlap, as it was read.
     seen: dict[str, float] = {}
 
+    #: The recent failed runs that the first release read, which lack their failed outputs. None once they have them.
+    failures_to_reread: Gap | None = Gap()
+
     #: Runless events up to the first id have been read, except for those below the second.
     runless_after: int | None = None
     runless_before: int | None = None

@@ -39,7 +39,8 @@ def declare_location(catalog: RepoCatalog, project: str, at: datetime) -> list[E
         dataset, repository = dataset_of(key), catalog.repository
         events.append(DatasetDeclared(dataset, "dagster", at, declaration, upstream, others, tags, repository, project))
     datasets = tuple(sorted(map(dataset_of, catalog.assets)))
-    events.append(DatasetsListed("dagster", at, datasets, catalog.repository, project))
+    checks = tuple(sorted((dataset_of(key.asset_key), key.name) for key in catalog.checks))
+    events.append(DatasetsListed("dagster", at, datasets, catalog.repository, project, checks=checks))
     return events + [OwnError("dagster_definitions", problem, at, None, project) for problem in problems]
 
 

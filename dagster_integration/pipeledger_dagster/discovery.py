@@ -28,6 +28,7 @@ _MARKERS = 20
 # A run whose process was killed can stay STARTED for years. Its end is noticed all the same.
 _ABANDONED = timedelta(days=1).total_seconds()
 _ABANDONED_PAUSE = timedelta(hours=1).total_seconds()
+_RECENT = timedelta(days=7)
 _WAITING = [status for status in dg.DagsterRunStatus if status not in (*FINISHED, *RUNNING)]
 
 
@@ -38,12 +39,16 @@ def note_new_runs(instance: dg.DagsterInstance, cursor: RecordingCursor) -> None
         cursor.newest = newest
 
 
-def next_in_gap(instance: dg.DagsterInstance, gap: Gap) -> list[str]:
+def recent_failures() -> dg.RunsFilter:
+    return dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], updated_after=time_of(time.time()) - _RECENT)
+
+
+def next_in_gap(instance: dg.DagsterInstance, gap: Gap, filters: dg.RunsFilter | None = None) -> list[str]:
     """Return the next runs to read, or an empty list once the gap is closed."""
     known, floor = set(gap.known), set(gap.known[_OVERLAP_RUNS:])
     while True:
         marker = gap.passed[-1] if gap.passed else None
-        page = storage.run_ids(instance, before=marker, limit=BATCH_RUNS)
+        page = storage.run_ids(instance, filters, before=marker, limit=BATCH_RUNS)
         if not page:
             # If the cursor names a deleted run, Dagster returns an empty page.
             if marker is None or storage.run_ids(instance, dg.RunsFilter(run_ids=[marker])):

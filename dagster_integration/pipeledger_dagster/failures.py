@@ -1,10 +1,8 @@
-"""Translates Dagster's errors and failed checks into failures."""
+"""Translates Dagster's errors into failures."""
 
 import re
 
-import dagster as dg
-
-from pipeledger.model.events import CHECK_FAILED, FailedCheck, Failure
+from pipeledger.model.events import Failure
 from pipeledger.model.failures import failure_from_text
 from pipeledger_dagster.storage import SerializableErrorInfo
 
@@ -31,11 +29,3 @@ def failure_from_error(error: SerializableErrorInfo) -> Failure:
     message = re.sub(rf"^[\w.<>]*\b{re.escape(error_type)}(: |$)", "", error.message.strip())
     trace = f"Traceback (most recent call last):\n{''.join(error.stack)}{error.message}"
     return failure_from_text(error_type, message, trace if error.stack else None)
-
-
-def failed_check(evaluation: dg.AssetCheckEvaluation, dataset_name: str) -> FailedCheck:
-    name = f"{dataset_name}:{evaluation.check_name}"
-    error_type = "AssetCheckWarning" if evaluation.severity == dg.AssetCheckSeverity.WARN else "AssetCheckFailed"
-    description = f" {evaluation.description}" if evaluation.description else ""
-    message = f"The check {evaluation.check_name} of {dataset_name} did not pass.{description}"
-    return FailedCheck(name, Failure(error_type, message, CHECK_FAILED))

@@ -17,9 +17,10 @@ from pipeledger_dagster.asset_events import detail_from
 from pipeledger_dagster.catalog import RepoCatalog
 from pipeledger_dagster.metadata import dataset_of
 from pipeledger_dagster.op_reports import reports_in, with_reports
+from pipeledger_dagster.partitions import is_range
 from pipeledger_dagster.plans import split_step_key
 from pipeledger_dagster.resource import PipeledgerResource, options_of
-from pipeledger_dagster.runs import is_range, run_type_of
+from pipeledger_dagster.runs import run_type_of
 
 # Other runs may have written the asset between this run's write and its check.
 _NEWEST_WRITES = 200

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import dagster as dg
 
 from pipeledger.model import codec
-from pipeledger.model.events import Event, RunStarted
+from pipeledger.model.events import Event, RunFinished, RunStarted
 from pipeledger.model.ids import PipelineId
 from pipeledger.recorder.recorder import Recorder
 from pipeledger_dagster import storage
@@ -16,6 +16,7 @@ from pipeledger_dagster.cursor import RecordingCursor, WatchedRun
 from pipeledger_dagster.declarations import declare_missing
 from pipeledger_dagster.discovery import GRACE_SECONDS, OVERLAP_SECONDS
 from pipeledger_dagster.naming import Naming, derived_name, own_name
+from pipeledger_dagster.partitions import partition_of
 from pipeledger_dagster.plans import Plan, plan_from
 from pipeledger_dagster.runs import FINISHED, RUN_EVENTS, RUNNING, RunLog, TranslatedRun, deleted_run, read_run
 from pipeledger_dagster.steps import time_of
@@ -60,6 +61,15 @@ class RunReader:
             events += self._translate(log, PipelineId(name, self.naming.project_of(log.run)))
         return events, count
 
+    def reread_ends(self, run_ids: Sequence[str], has_time: Callable[[], bool]) -> tuple[list[Event], int]:
+        """Like `read`, but for runs that were read before, of which it returns only the records of their ends.
+
+        Their checks stay out: one that failed would look open, since the runs in which it passed are not read again.
+        """
+        scratch = replace(self, cursor=RecordingCursor(peers=self.cursor.peers))
+        events, count = scratch.read(run_ids, has_time)
+        return [event for event in events if isinstance(event, RunFinished)], count
+
     def _records(self, run_ids: Sequence[str]) -> dict[str, dg.RunRecord | None]:
         """Fetch the runs' records. A deleted run is left out, and a corrupt one maps to None."""
         try:
@@ -93,6 +103,8 @@ class RunReader:
         except Exception as error:
             return RunLog(record, Plan(), None, error)
         kinds = RUN_EVENTS | {dg.DagsterEventType.STEP_OUTPUT} if plan.mapped else RUN_EVENTS
+        if run.is_failure and plan.partitioned_assets and partition_of(run) is None:
+            kinds = kinds | {dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED}
         try:
             return RunLog(record, plan, storage.run_events(self.instance, run.run_id, kinds))
         except Exception as error:

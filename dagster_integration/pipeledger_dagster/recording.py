@@ -75,7 +75,12 @@ class Recording:
             and self._read_gaps([gap for gap in cursor.gaps if not gap.is_history])
             and self._send_pages(self._runless.recent())
         )
-        is_caught_up = is_live and self._send_pages(self._runless.history()) and self._read_gaps(cursor.gaps)
+        is_caught_up = (
+            is_live
+            and self._reread_failures()
+            and self._send_pages(self._runless.history())
+            and self._read_gaps(cursor.gaps)
+        )
         self._send([])
         self._store_calls.run(lambda: self._finish(is_live))
         return RecordingResult(self._finished_runs, is_caught_up)
@@ -85,7 +90,7 @@ class Recording:
         digest = stable_id(scope.ignore, scope.only, self._naming.project_per_location)
         if start_over or cursor.scope != digest:
             # Keep the jobs and the watched runs: either may be gone from Dagster before it is read again.
-            return RecordingCursor(scope=digest, jobs=cursor.jobs, watched=cursor.watched)
+            return RecordingCursor(scope=digest, jobs=cursor.jobs, watched=cursor.watched, failures_to_reread=None)
         return cursor
 
     def _sync_peers(self, saved: Mapping[str, SavedCursor], own_age: float) -> list[RecordingCursor]:
@@ -132,6 +137,17 @@ class Recording:
                 discovery.mark_passed(gap, run_ids[:count])
                 self._send_read(events)
             self._cursor.gaps.remove(gap)
+        return True
+
+    def _reread_failures(self) -> bool:
+        gap = self._cursor.failures_to_reread
+        while gap and (run_ids := discovery.next_in_gap(self._instance, gap, discovery.recent_failures())):
+            if not self._may_continue():
+                return False
+            events, count = self._reader.reread_ends(run_ids, self._has_time)
+            discovery.mark_passed(gap, run_ids[:count])
+            self._send_read(events)
+        self._cursor.failures_to_reread = None
         return True
 
     def _send_pages(self, pages: Iterable[list[Event]]) -> bool:

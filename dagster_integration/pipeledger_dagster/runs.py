@@ -27,9 +27,12 @@ from pipeledger.model.times import latest
 from pipeledger_dagster import steps
 from pipeledger_dagster.asset_events import DATASET_EVENTS, detail_from
 from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
+from pipeledger_dagster.checks import crashed_checks
 from pipeledger_dagster.declarations import job_declaration, selection_declaration
+from pipeledger_dagster.failed_outputs import failed_outputs
 from pipeledger_dagster.failures import failure_from_error
 from pipeledger_dagster.op_reports import is_throttled, reports_in, with_reports
+from pipeledger_dagster.partitions import is_range, partition_of, range_of
 from pipeledger_dagster.periods import period_end
 from pipeledger_dagster.plans import Plan
 from pipeledger_dagster.steps import StepAttempt, event_in, time_of
@@ -40,8 +43,6 @@ RUN_EVENTS = {*RUN_ENDS, *steps.STARTS, *steps.ENDS, *DATASET_EVENTS, Kind.ASSET
 FINISHED = {Status.SUCCESS: "success", Status.FAILURE: "failure", Status.CANCELED: CANCELLED}
 RUNNING = (Status.STARTED, Status.CANCELING, Status.SUSPENDED)
 
-_RANGE_START = "dagster/asset_partition_range_start"
-_RANGE_END = "dagster/asset_partition_range_end"
 _TRIGGERS = ("dagster/sensor_name", "dagster/auto_materialize", "dagster/from_automation_condition")
 # When a run is read twice, the later timestamp wins. This offset makes the more complete read the later one.
 _TIE_BREAK = timedelta(microseconds=1)
@@ -92,7 +93,8 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
     # With no end event, the log was purged, so a step's missing events mean nothing.
     if endings:
         steps.complete(attempts, log.plan, ended_at, is_cancelled=run.status == Status.CANCELED)
-    declaration = _declaration(log, catalog)
+    declaration, has_failed = _declaration(log, catalog), run.status == Status.FAILURE
+    unwritten = failed_outputs(run, log.plan, log.events or (), attempts, catalog, ended_at) if has_failed else ()
     finished = RunFinished(
         key,
         "SUCCESS" if run.status == Status.SUCCESS else "FAILURE",
@@ -107,6 +109,9 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
         declaration.owner,
         declaration.layer,
         _run_failure(run, endings),
+        partition=partition_of(run),
+        will_retry=has_failed and run.tags.get("dagster/will_retry", "").lower() == "true",
+        failed_outputs=unwritten,
     )
     events: list[Event] = [*started, *_reports(log, key, attempts, catalog, url, offset, 0, ended_at), finished]
     if is_ad_hoc(run.job_name) and declaration != Declaration() and pipeline.name not in catalog.jobs:
@@ -145,10 +150,6 @@ def run_type_of(run: dg.DagsterRun) -> RunType:
     return "triggered" if any(tag in run.tags for tag in _TRIGGERS) else "manual"
 
 
-def is_range(run: dg.DagsterRun) -> bool:
-    return run.tags.get(_RANGE_START) != run.tags.get(_RANGE_END)
-
-
 def _reports(
     log: RunLog,
     key: RunKey,
@@ -169,6 +170,8 @@ def _reports(
             detail = detail_from(records, catalog, is_range=is_range(log.run))
             if attempt.status and attempt.number in reports:
                 detail = with_reports(detail, reports[attempt.number])
+            if crashed := crashed_checks(attempt, log.plan.checks.get(name, ()), catalog, partition_of(log.run)):
+                detail = replace(detail, checks=detail.checks + crashed)
             if attempt.status is None and not detail:
                 continue
             failure, detail = _split_check_failures(attempt, detail)
@@ -206,7 +209,7 @@ def _declaration(log: RunLog, catalog: RepoCatalog) -> Declaration:
 
 
 def _period_end(log: RunLog, catalog: RepoCatalog) -> datetime | None:
-    partition = log.run.tags.get("dagster/partition") or log.run.tags.get(_RANGE_END)
+    partition = partition_of(log.run) or range_of(log.run)[1]
     if partition is None:
         return None
     job = catalog.job_of(log.run)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import dagster as dg
+from dagster._core.definitions.assets.definition.asset_spec import AssetExecutionType as AssetExecutionType
 from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 from dagster._core.event_api import EventLogCursor
 from dagster._core.events import EngineEventData
@@ -51,6 +52,17 @@ def plan_snapshot(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Execution
 def asset_nodes(graph: AssetGraph) -> dict[dg.AssetKey, Any]:
     """Return a location's assets, without the stubs that stand for those of other locations."""
     return {node.key: node for node in graph.asset_nodes if not node.metadata.get("dagster/auto_created_stub_asset")}
+
+
+def check_specs(graph: AssetGraph) -> dict[dg.AssetCheckKey, dg.AssetCheckSpec]:
+    return {key: graph.get_check_spec(key) for key in graph.asset_check_keys}
+
+
+def planned_partitions(event: dg.DagsterEvent) -> tuple[dg.AssetKey, list[str]]:
+    """Return the asset and the partitions of a planned materialization."""
+    planned = event.asset_materialization_planned_data
+    keys = planned.partitions_subset.get_partition_keys() if planned.partitions_subset else [planned.partition]
+    return planned.asset_key, [str(key) for key in keys if key]
 
 
 def location_of_run(run: dg.DagsterRun) -> str | None:
