@@ -9,7 +9,8 @@ from pipeledger.common.batching import chunks
 from pipeledger.delivery.backends.protocol import Backend
 from pipeledger.model import codec
 from pipeledger.model.errors import PipeledgerError
-from pipeledger.model.events import Event, OwnError
+from pipeledger.model.events import Event, OwnError, pipeline_of
+from pipeledger.model.future import future_problem
 from pipeledger.model.ids import stable_id
 from pipeledger.model.times import utc_now
 from pipeledger.recorder.recorder import Recorder
@@ -45,6 +46,21 @@ def deliver_inbox_batches(recorder: Recorder, backend: Backend, batches: Mapping
 
 
 def deliver_or_set_aside(recorder: Recorder, backend: Backend, events: Sequence[Event]) -> None:
+    """Deliver a batch. Set aside the events that are dated in the future, and those that the store rejects."""
+    now, timely = utc_now(), []
+    notices: dict[str, OwnError] = {}
+    for event in events:
+        if (problem := future_problem(event, now)) is None:
+            timely.append(event)
+            continue
+        _set_aside(recorder, event, f"This event is {problem}")
+        subject = f" of {pipeline.name}" if (pipeline := pipeline_of(event)) else ""
+        message = f"Events{subject} dated more than a day ahead were set aside in {recorder.spool.set_aside_folder}."
+        notices[message] = OwnError("spool", message, now)
+    _deliver_or_bisect(recorder, backend, [*timely, *recorder.preparer.prepare(notices.values())])
+
+
+def _deliver_or_bisect(recorder: Recorder, backend: Backend, events: Sequence[Event]) -> None:
     """Deliver a batch. If the store rejects it, bisect it to find the bad event, and set that aside."""
     if not events:
         return
@@ -55,15 +71,19 @@ def deliver_or_set_aside(recorder: Recorder, backend: Backend, events: Sequence[
     except Exception as error:
         if len(events) > 1:
             middle = len(events) // 2
-            deliver_or_set_aside(recorder, backend, events[:middle])
-            deliver_or_set_aside(recorder, backend, events[middle:])
+            _deliver_or_bisect(recorder, backend, events[:middle])
+            _deliver_or_bisect(recorder, backend, events[middle:])
             return
         # If the store rejects a harmless write too, this raises: the event is not at fault.
         reason = recorder.describe(error)
         message = f"An event was set aside in {recorder.spool.set_aside_folder}: {reason}"
         backend.deliver(recorder.preparer.prepare([OwnError("spool", message, utc_now())]))
-        text = f"{codec.encode(events[0])}\n"
-        recorder.spool.set_aside(stable_id(text), text.encode(), reason)
+        _set_aside(recorder, events[0], reason)
+
+
+def _set_aside(recorder: Recorder, event: Event, reason: str) -> None:
+    text = f"{codec.encode(event)}\n"
+    recorder.spool.set_aside(stable_id(text), text.encode(), reason)
 
 
 def _batches(recorder: Recorder, files: Sequence[Path]) -> Iterator[tuple[list[Path], list[Event]]]:

@@ -5,7 +5,9 @@ from typing import Any
 
 from pipeledger.delivery.channel import Channel
 from pipeledger.model.events import Event
+from pipeledger.model.future import future_problem
 from pipeledger.model.results import IngestResult, Rejection
+from pipeledger.model.times import utc_now
 from pipeledger.openlineage.documents import DEPTH_LIMIT, Unreadable, is_too_deep
 from pipeledger.openlineage.translation import translate
 
@@ -16,12 +18,22 @@ _MAX_LISTED_REJECTIONS = 1_000
 
 
 def events_from(value: Any) -> list[Event]:
-    """Translate one OpenLineage event. Raise ValueError, with the reason, if it is invalid."""
+    """Translate one OpenLineage event. Raise ValueError, with the reason, if it is invalid or dated in the future."""
     if isinstance(value, Unreadable):
         raise ValueError(value.reason)
     if is_too_deep(value):
         raise ValueError(f"nested deeper than the limit of {DEPTH_LIMIT} levels.")
-    return translate(value)
+    events = translate(value)
+    refuse_future(events)
+    return events
+
+
+def refuse_future(events: Iterable[Event]) -> None:
+    """Raise ValueError, with the reason, if an event is dated more than a day ahead of this host's clock."""
+    now = utc_now()
+    for event in events:
+        if problem := future_problem(event, now):
+            raise ValueError(problem)
 
 
 def ingest(channel: Channel, values: Iterable[tuple[str, Any]]) -> IngestResult:

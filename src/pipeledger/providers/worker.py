@@ -193,7 +193,7 @@ class Worker:
                 errors.append(self._error(f"dropped records, since over {delivery.max_waiting:,} were waiting."))
         if errors:
             projects = load_projects(connection, [(subscriber.project, subscriber.environment)])
-            save_own_errors(connection, errors, projects)
+            save_own_errors(connection, errors, projects, now)
 
         entries = outbox.oldest(connection, subscriber, count if has_lease else 1) if count else []
         if not entries:

@@ -66,7 +66,7 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     events = [*events, *diff.added]
     retracted = retract(connection, diff, _of(RunFinished, events))
     projects = load_projects(connection, _scopes([*events, *diff.withdrawn]))
-    save_own_errors(connection, _of(OwnError, events), projects)
+    save_own_errors(connection, _of(OwnError, events), projects, now)
     started, reports, finished = (_of(RunStarted, events), _of(AttemptReported, events), _of(RunFinished, events))
     runs = {event.run for group in (started, reports, finished, retracted.attempts) for event in group}
     stored = load_executions(connection, runs)

@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import FailedCheck, Failure, OwnError
+from pipeledger.model.future import MAX_AHEAD
 from pipeledger.model.ids import RunKey, stable_id
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_columns
@@ -44,11 +45,15 @@ def replace_failures(connection: Connection, outdated_ids: Iterable[str], rows: 
     insert(connection, tables.failures, rows)
 
 
-def save_own_errors(connection: Connection, errors: Iterable[OwnError], projects: Mapping[ProjectId, Project]) -> None:
+def save_own_errors(
+    connection: Connection, errors: Iterable[OwnError], projects: Mapping[ProjectId, Project], now: datetime
+) -> None:
     """Keep one row an hour for each message, however many processes hit the same fault."""
     rows: dict[str, Row] = {}
     for error in sorted(errors, key=lambda error: error.occurred_at):
         project, at = (error.project, error.environment), error.occurred_at
+        # An error from a host with a wrong clock would otherwise count as recent until its date.
+        at = now if at - now > MAX_AHEAD else at
         run_id = error.run.id if error.run else None
         error_id = stable_id("own error", *project, run_id, error.component, error.message, f"{at:%Y%m%d%H}")
         if error_id not in rows and at >= projects[project].kept_from("observability_errors"):

@@ -15,6 +15,7 @@ from pipeledger.delivery.backends.http_messages import (
     TickRequest,
 )
 from pipeledger.delivery.backends.sql import SqlBackend
+from pipeledger.delivery.ingestion import refuse_future
 from pipeledger.model import codec
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.declarations import ProjectConfig
@@ -50,6 +51,8 @@ def deliver(context: Context, body: Body) -> dict[str, int]:
         events = [codec.decode(line) for line in body.splitlines()]
         if not all(isinstance(event, Event) for event in events):
             raise ValueError("a line is not an event")
+        # The caller has checked too, but a host cannot see that its own clock is wrong.
+        refuse_future(events)
         if prepared := recorder.preparer.prepare(events):
             context.backend.deliver(prepared)
     except PipeledgerError:

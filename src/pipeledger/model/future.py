@@ -1,0 +1,58 @@
+"""Finds facts dated too far ahead. Once stored, one would outrank every true fact until its date."""
+
+from datetime import datetime, timedelta
+
+from pipeledger.model.events import (
+    AttemptReported,
+    DatasetDeclared,
+    DatasetReported,
+    DatasetsListed,
+    Detail,
+    Event,
+    JobDeclared,
+    LineageReported,
+    OwnError,
+    PipelineDeclared,
+    PipelinesListed,
+    RunFinished,
+    RunStarted,
+)
+from pipeledger.model.times import as_utc, format_time
+
+#: More than any time zone that was mistaken for UTC.
+MAX_AHEAD = timedelta(days=1)
+
+
+def future_problem(event: Event, now: datetime) -> str | None:
+    """Return why the event cannot be stored yet, or None if it can."""
+    dated_at = max((as_utc(time) for time in _times(event) if isinstance(time, datetime)), default=now)
+    if dated_at - now <= MAX_AHEAD:
+        return None
+    return f"dated {format_time(dated_at)}, which is more than a day ahead. Check the clock of the host that sent it."
+
+
+def _times(event: Event) -> list[datetime | None]:
+    """Return when the event says that things happened. The end of a period is left out, as it may well lie ahead."""
+    match event:
+        case RunStarted():
+            return [event.started_at]
+        case RunFinished():
+            return [event.started_at, event.ended_at, event.reported_at, *(one.at for _, one in event.failed_outputs)]
+        case AttemptReported():
+            span = (event.outcome.started_at, event.outcome.ended_at) if event.outcome else ()
+            return [event.reported_at, event.detail_since, *span, *_times_in(event.detail)]
+        case LineageReported():
+            return [event.at, event.airflow.run_started_at if event.airflow else None, *_times_in(event.detail)]
+        case DatasetReported():
+            return [event.at, event.output.at]
+        case PipelineDeclared() | DatasetDeclared() | JobDeclared():
+            return [event.declared_at]
+        case PipelinesListed() | DatasetsListed():
+            return [event.listed_at]
+        case OwnError():
+            # A host with a wrong clock must still be able to say that its facts were set aside.
+            return []
+
+
+def _times_in(detail: Detail) -> list[datetime | None]:
+    return [*(output.at for output in detail.outputs), *(result.at for result in detail.checks)]
