@@ -1,4 +1,4 @@
-"""The one file that Airflow needs for SLA alerts: a DAG that checks them, whether or not anything runs."""
+"""An optional DAG that checks the SLAs more often than the courier, which does so every 90 seconds."""
 
 from datetime import timedelta
 

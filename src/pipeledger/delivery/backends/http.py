@@ -19,6 +19,7 @@ from pipeledger.delivery.backends.http_messages import (
     ConfigRequest,
     FreshnessRequest,
     Receipt,
+    TickAge,
     TickRequest,
 )
 from pipeledger.model import codec
@@ -63,6 +64,9 @@ class HttpBackend:
     def tick(self, backlog: Backlog, now: datetime | None = None) -> TickResult:
         self.push_config()
         return self._call("tick", TickRequest(backlog.saw_outage, backlog.is_behind, now), TickResult)
+
+    def seconds_since_tick(self) -> float | None:
+        return self._call("tick-age", None, TickAge).seconds
 
     def alert_failures(self) -> SendCounts:
         return self._call("alert-failures", None, SendCounts)

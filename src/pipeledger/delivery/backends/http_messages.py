@@ -14,6 +14,11 @@ class TickRequest:
 
 
 @dataclass(frozen=True)
+class TickAge:
+    seconds: float | None
+
+
+@dataclass(frozen=True)
 class FreshnessRequest:
     at: datetime | None = None
 

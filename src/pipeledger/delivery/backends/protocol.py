@@ -31,6 +31,9 @@ class Backend(Protocol):
 
     def tick(self, backlog: Backlog, now: datetime | None = None) -> TickResult: ...
 
+    def seconds_since_tick(self) -> float | None:
+        """Return how long ago any process last ticked, or None if none has."""
+
     def alert_failures(self) -> SendCounts: ...
 
     def freshness(self, at: datetime | None = None) -> list[SlaStatus]:

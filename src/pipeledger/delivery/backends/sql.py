@@ -82,6 +82,10 @@ class SqlBackend:
         self.push_config()
         return alert_failures(self.store, self._settings)
 
+    def seconds_since_tick(self) -> float | None:
+        last = self.store.read(heartbeats.last_tick)
+        return (utc_now() - last.at).total_seconds() if last else None
+
     def freshness(self, at: datetime | None = None) -> list[SlaStatus]:
         return self.store.read(partial(judge_from_facts, now=at or utc_now(), until=at))
 

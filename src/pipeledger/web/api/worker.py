@@ -12,6 +12,7 @@ from pipeledger.delivery.backends.http_messages import (
     ConfigRequest,
     FreshnessRequest,
     Receipt,
+    TickAge,
     TickRequest,
 )
 from pipeledger.delivery.backends.sql import SqlBackend
@@ -66,6 +67,11 @@ def deliver(context: Context, body: Body) -> dict[str, int]:
 def tick(context: Context, request: TickRequest) -> TickResult:
     backlog = Backlog(request.saw_outage, request.is_behind or not context.channel.drain_all())
     return context.backend.tick(backlog, request.now and as_utc(request.now))
+
+
+@router.post("/tick-age")
+def tick_age(context: Context) -> TickAge:
+    return TickAge(context.backend.seconds_since_tick())
 
 
 @router.post("/alert-failures")
