@@ -17,7 +17,7 @@ from pipeledger.control import ETLMonitor
 from pipeledger.web import app
 from tests.support.cli import cli
 from tests.support.openlineage import event
-from tests.support.past_runs import ago, past_run, store
+from tests.support.past_runs import ago, past_run
 from tests.support.server import TOKEN, Server
 from tests.support.sql import column
 from tests.support.waiting import wait_for
@@ -177,7 +177,7 @@ def test_control_calls_answer_as_data_factory_reads_them(server, monkeypatch):
 
 
 def test_metrics_are_prometheus_text(server, clock):
-    store(past_run("orders", ago(hours=3)))
+    clock.store(past_run("orders", ago(hours=3)))
     clock.tick(ago())
     samples = [
         one for family in text_string_to_metric_families(server.client.get("/metrics").text) for one in family.samples
