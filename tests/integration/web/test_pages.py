@@ -72,7 +72,7 @@ def test_every_page_and_report_answers_on_each_engine(store_url, write_config):
 def test_html_and_formulas_stay_text(sqlite_url, configure, clock):
     configure()
     detail = flow([f"in {HTML}"], [FORMULA], rows=1, columns=((HTML, HTML),))
-    store(
+    clock.store(
         past_run(HTML, ago(hours=2), node=HTML, detail=detail, url="javascript:alert(1)"),
         past_run(FORMULA, ago(hours=1), node=HTML, error=HTML),
     )
