@@ -39,7 +39,7 @@ def sail_url():
 
 @pytest.fixture
 def source(sqlite_url, write_config, tmp_path):
-    write_config(lakes.SHORT_RETENTION.replace("runs: 30, failures: 10, daily_stats: 35", "failures: 90"))
+    write_config(lakes.SHORT_RETENTION.replace("runs: 30, metrics: 20, failures: 10, daily_stats: 35", "failures: 90"))
     lakes.fill(sqlite_url, tmp_path)
     with ETLMonitor() as monitor:
         monitor.register_organisation("acme")
