@@ -12,9 +12,11 @@ from pipeledger.delivery.backends.http_messages import (
     ConfigRequest,
     FreshnessRequest,
     Receipt,
+    TickAge,
     TickRequest,
 )
 from pipeledger.delivery.backends.sql import SqlBackend
+from pipeledger.delivery.ingestion import refuse_future
 from pipeledger.model import codec
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.declarations import ProjectConfig
@@ -50,6 +52,8 @@ def deliver(context: Context, body: Body) -> dict[str, int]:
         events = [codec.decode(line) for line in body.splitlines()]
         if not all(isinstance(event, Event) for event in events):
             raise ValueError("a line is not an event")
+        # The caller has checked too, but a host cannot see that its own clock is wrong.
+        refuse_future(events)
         if prepared := recorder.preparer.prepare(events):
             context.backend.deliver(prepared)
     except PipeledgerError:
@@ -63,6 +67,11 @@ def deliver(context: Context, body: Body) -> dict[str, int]:
 def tick(context: Context, request: TickRequest) -> TickResult:
     backlog = Backlog(request.saw_outage, request.is_behind or not context.channel.drain_all())
     return context.backend.tick(backlog, request.now and as_utc(request.now))
+
+
+@router.post("/tick-age")
+def tick_age(context: Context) -> TickAge:
+    return TickAge(context.backend.seconds_since_tick())
 
 
 @router.post("/alert-failures")
