@@ -12,9 +12,11 @@ from pipeledger.delivery.backends.http_messages import (
     ConfigRequest,
     FreshnessRequest,
     Receipt,
+    TickAge,
     TickRequest,
 )
 from pipeledger.delivery.backends.sql import SqlBackend
+from pipeledger.delivery.ingestion import refuse_future
 from pipeledger.model import codec
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.declarations import ProjectConfig
@@ -50,6 +52,8 @@ def deliver(context: Context, body: Body) -> dict[str, int]:
         events = [codec.decode(line) for line in body.splitlines()]
         if not all(isinstance(event, Event) for event in events):
             raise ValueError("a line is not an event")
+        # The caller has checked too, but a host cannot see that its own clock is wrong.
+        refuse_future(events)
         if prepared := recorder.preparer.prepare(events):
             context.backend.deliver(prepared)
     except PipeledgerError:
@@ -63,6 +67,11 @@ def deliver(context: Context, body: Body) -> dict[str, int]:
 def tick(context: Context, request: TickRequest) -> TickResult:
     backlog = Backlog(request.saw_outage, request.is_behind or not context.channel.drain_all())
     return context.backend.tick(backlog, request.now and as_utc(request.now))
+
+
+@router.post("/tick-age")
+def tick_age(context: Context) -> TickAge:
+    return TickAge(context.backend.seconds_since_tick())
 
 
 @router.post("/alert-failures")
@@ -112,7 +121,7 @@ def push_config(context: Context, project: Project, request: ConfigRequest) -> R
         return Receipt(None if is_same else "The server has a config of its own for this project.")
     if current_user(context.request).has_scope(FULL):
         # The caller's routes stay with it, so the server's must be free to take this project's incidents.
-        _backend_of(context, project, declared=replace(declared, has_routes=False)).push_config()
+        _backend_of(context, project, declared=replace(declared, has_routes=False, routes_id=None)).push_config()
     elif _backend_of(context, project, declared=declared).config_state() == "new":
         return Receipt("A worker's token cannot change them. Run: pipeledger config apply --db DATABASE_URL")
     return Receipt(None)
