@@ -8,7 +8,8 @@ from pipeledger.config.loading import load_valid_settings
 from pipeledger.config.settings import Options
 from pipeledger.delivery.channel import Channel
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.events import AttemptReported, Detail, Failure, Outcome, Output, RunFinished, RunStarted
+from pipeledger.model.events import AttemptReported, Detail, Outcome, Output, RunFinished, RunStarted
+from pipeledger.model.failures import failure_from_text
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.recorder.recorder import Recorder
 
@@ -35,7 +36,7 @@ def past_run(
     status, native_status = ("FAILURE", "failed") if error else ("SUCCESS", "success")
     started_at = ended_at - timedelta(minutes=minutes)
     outcome = Outcome(status, native_status, started_at, ended_at)
-    failure = Failure("ValueError", error, stack_trace=f"Traceback of {node}") if error else None
+    failure = failure_from_text("ValueError", error, f"Traceback of {node}") if error else None
     return [
         AttemptReported(key, node, 1, "orchestrator", ended_at, outcome, failure=failure, detail=detail or Detail()),
         RunFinished(

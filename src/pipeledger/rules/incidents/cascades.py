@@ -112,7 +112,7 @@ def _was_wrong_for(other: Finding, fault: Finding) -> bool:
 def _was_written(dataset: Condition, writer: Finding, reader: Finding) -> bool:
     """Tell whether the dataset was written in its writer's failed run, or since, and before it was read."""
     at = dataset.refreshed_at
-    return at is not None and writer.started_at is not None and writer.started_at <= at <= _start_of(reader)
+    return at is not None and writer.started_at is not None and writer.started_at < at <= _start_of(reader)
 
 
 def _overlap(one: str | None, other: str | None) -> bool:

@@ -208,8 +208,15 @@ class _Grouping:
             return False
         if cause.finding and cause.finding.alert.subject_key == alert.subject_key:
             return True
+        return not (alert.incident_id in self._broken or self._is_still_stalled(incident))
+
+    def _is_still_stalled(self, incident: Incident) -> bool:
+        """Tell whether an incident's cause is still broken without an alert of its own, as a hung run is."""
         own = None if incident.fixed_at else self._diagnosis.conditions.get(incident.cause_key)
-        return not (alert.incident_id in self._broken or (own and fault_of(own, self._now) in BROKEN))
+        if own is None or fault_of(own, self._now) not in BROKEN:
+            return False
+        failure = self._diagnosis.failure_of(incident.cause_key)
+        return failure is None or self._home_of(failure) == incident.incident_id
 
     def _home_of_lateness(self, alert: Alert, cause: Cause, waiting_for: Mapping[str, str]) -> str:
         if cause.finding:
