@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import EARLIEST
@@ -19,8 +19,14 @@ from pipeledger.store.slas.verdicts import load_verdicts
 
 _HEALTH, _PIPELINE, _NAME = tables.health.c, tables.pipelines.c, tables.dataset_names.c
 _PIPELINES = select(
-    _PIPELINE.pipeline_key, _PIPELINE.presence, _PIPELINE.orchestrator, _HEALTH.avg_duration_ms_7d
+    _PIPELINE.pipeline_key,
+    _PIPELINE.presence,
+    _PIPELINE.orchestrator,
+    _HEALTH.avg_duration_ms_7d,
+    _HEALTH.last_failure_at,
 ).outerjoin_from(tables.pipelines, tables.health, _HEALTH.pipeline_key == _PIPELINE.pipeline_key)
+_FAILURE = tables.asset_failures.c
+_LAST_FAILURES = select(_FAILURE.dataset_key, func.max(_FAILURE.failed_at)).group_by(_FAILURE.dataset_key)
 _DECLARED = select(_NAME.dataset_key).join_from(
     tables.dataset_declarations, tables.dataset_names, _NAME.name_key == tables.dataset_declarations.c.name_key
 )
@@ -34,14 +40,21 @@ def load_conditions(connection: Connection, subjects: Mapping[str, Subject], now
     keys = [key for key, subject in subjects.items() if subject.type == PIPELINE]
     latest, running = latest_runs(connection, keys), {run.pipeline_key: run for run in active_runs(connection, keys)}
     particulars: dict[str, dict[str, Any]] = {}
-    for key, presence, orchestrator, usual_ms in read_tuples_in(connection, _PIPELINES, _PIPELINE.pipeline_key, keys):
+    rows = read_tuples_in(connection, _PIPELINES, _PIPELINE.pipeline_key, keys)
+    for key, presence, orchestrator, usual_ms, failed_at in rows:
+        is_dagster = (latest[key].orchestrator if key in latest else orchestrator) == "dagster"
         particulars[key] = _of_runs(latest.get(key), running.get(key), last.get(key)) | {
             "presence": presence,
             "usual_duration": None if usual_ms is None else timedelta(milliseconds=usual_ms),
-            "is_dagster": (latest[key].orchestrator if key in latest else orchestrator) == "dagster",
+            "is_dagster": is_dagster,
+            # A Dagster job's failures may be those of unrelated assets.
+            "last_failed_at": None if is_dagster else failed_at,
         }
     if any(one["is_dagster"] for one in particulars.values()):
-        particulars |= {key: {"is_dagster": True} for key in _assets(connection, subjects.keys() - particulars.keys())}
+        datasets = subjects.keys() - particulars.keys()
+        failed = dict(read_tuples_in(connection, _LAST_FAILURES, _FAILURE.dataset_key, datasets))
+        assets = _assets(connection, datasets).union(failed)
+        particulars |= {key: {"is_dagster": True, "last_failed_at": failed.get(key)} for key in assets}
     return {
         key: Condition(
             subject.type,

@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
+from pipeledger.store.incidents.failures import inputs_of_failed_runs
 from pipeledger.store.records import read_records, read_tuples_in, select_for
 from pipeledger.store.slas.dataset_refreshes import last_write_column
 
@@ -87,7 +88,7 @@ class _PipelineGraph:
         self._successors = {row.pipeline_key: row.replaced_by_key for row in rows if row.replaced_by_key}
         between = tables.pipeline_edges.c
         reported = connection.execute(select(between.upstream_key, between.downstream_key).where(between.is_current))
-        self._between = [*_declared(rows), *map(tuple, reported)]
+        self._between = [*_declared(rows), *map(tuple, reported), *inputs_of_failed_runs(connection)]
 
     def extended(self, edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]) -> DependencyGraph:
         upstream: dict[str, set[str]] = {}

@@ -53,6 +53,8 @@ class Condition:
     latest: LatestRun | None = None
     #: (start, end) of the first and the last run that have failed since it was last well.
     failed_runs: tuple[tuple[datetime, datetime], ...] = ()
+    #: However long ago, and whether or not it has been fixed.
+    last_failed_at: datetime | None = None
     running_since: datetime | None = None
     running_url: str | None = None
     usual_duration: timedelta | None = None
@@ -77,6 +79,10 @@ class Condition:
         return self.latest.url if self.latest else None
 
 
+def has_hung(duration: timedelta, usual: timedelta | None) -> bool:
+    return usual is not None and duration > max(usual * _HUNG_FACTOR, _HUNG_AFTER)
+
+
 def builds_asset(upper: Condition, lower: Condition) -> bool:
     return upper.is_dagster and lower.is_dagster and (upper.type, lower.type) == (PIPELINE, DATASET)
 
@@ -89,9 +95,7 @@ def fault_of(root: Condition, now: datetime) -> Fault:
     if root.is_stopped:
         return "missing" if root.presence == "missing" else "paused"
     if root.running_since:
-        usual = root.usual_duration
-        has_hung = usual is not None and now - root.running_since > max(usual * _HUNG_FACTOR, _HUNG_AFTER)
-        return "hung" if has_hung else "running"
+        return "hung" if has_hung(now - root.running_since, root.usual_duration) else "running"
     return "not_started" if root.type == "pipeline" else "not_written"
 
 

@@ -1,6 +1,6 @@
 """The one answer about a cause, which alerts, `why`, `status` and the pages all give."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -10,7 +10,8 @@ from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.cascades import Cascades
 from pipeledger.rules.incidents.causes import Causes
 from pipeledger.rules.incidents.conditions import BROKEN, Condition, Fault, LatestRun, builds_asset, describe, fault_of
-from pipeledger.rules.incidents.model import Alert, Finding
+from pipeledger.rules.incidents.mending import Mishap, awaiting_rerun, mishap_of
+from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, new_alert
 
 FAULT_KINDS: dict[str, Fault] = {
     model.RUN_FAILURE: "failed",
@@ -32,6 +33,8 @@ class Cause:
     finding: Finding | None
     #: Somebody has to fix it: it is not merely slow or idle.
     is_broken: bool
+    #: The root is well again, and only a rerun is missing.
+    is_mended: bool = False
 
 
 class Diagnosis:
@@ -60,7 +63,9 @@ class Diagnosis:
             self._asset_jobs.pop(key, None)
             if key in conditions:
                 self.conditions[key] = _failed(conditions[key], failures)
-        self.cascades = Cascades(faults, self._ended, self.conditions, upstream, self._open)
+        self._mishaps = {key: found for key, one in self.conditions.items() if (found := mishap_of(key, one))}
+        ended = [*self._ended, *self._unalerted_failures()]
+        self.cascades = Cascades(faults, ended, self.conditions, upstream, self._open)
 
     @cached_property
     def causes(self) -> Causes:
@@ -76,16 +81,20 @@ class Diagnosis:
         else:
             between = " → ".join(self.conditions[one].name if one else "…" for one in wait.through)
             text = f"It waits for {root.name}{f', through {between}' if between else ''}. {describe(root, root.name)}"
+        if mishap := self._mishap_behind(wait.root):
+            name, who = self.conditions[mishap.key].name, "it" if wait.root == key else root.name
+            text += f" Before that, {name} {mishap.words}. That is over, and {who} has yet to be rerun."
+            return Cause(mishap.key, name, fault, text, root.url, None, is_broken=False, is_mended=True)
         first = finding and self.first_fault(finding)
         if first is None or first.alert.subject_key == wait.root:
             return Cause(wait.root, root.name, fault, text, root.url, finding, fault in BROKEN)
-        return self._from_fault(first, f"{text} Before that, {first.alert.message}", finding)
+        return self._from_fault(first, f"{text} {_before_that(first)}", finding)
 
     def of_fault(self, fault: Finding) -> Cause:
         """Return the cause of a failure, a failed check or an anomaly."""
         first = self.first_fault(fault)
         is_own = first.alert.key[1:] == fault.alert.key[1:]
-        text = fault.alert.message if is_own else f"{fault.alert.message} Before that, {first.alert.message}"
+        text = fault.alert.message if is_own else f"{fault.alert.message} {_before_that(first)}"
         return self._from_fault(first, text, fault)
 
     def failure_of(self, key: str) -> Finding | None:
@@ -100,10 +109,26 @@ class Diagnosis:
         return upper is not None and (above in self._failures or not builds_asset(upper, lower))
 
     def first_fault(self, fault: Finding) -> Finding:
-        """Return the first fault of a cascade that has not been fixed."""
-        if (root := self.cascades.root_of(fault)).alert.outcome is None:
-            return root
-        return self._first_unfixed[fault]
+        """Return the first fault of a cascade, which may have been fixed."""
+        return self.cascades.root_of(fault)
+
+    def path_to(self, key: str) -> list[str]:
+        """Return the keys from the cause of a subject's lateness down to it."""
+        path = self.causes.path_to(key)[::-1]
+        if (finding := self.failure_of(path[-1])) is not None:
+            path += self.cascade_to(finding)[::-1]
+        elif mishap := self._mishap_behind(path[-1]):
+            while path[-1] != mishap.key:
+                path.append(self._awaiting_rerun[path[-1]][1])
+        return list(dict.fromkeys(reversed(path)))
+
+    def cascade_to(self, fault: Finding) -> list[str]:
+        """Return the keys from the first fault of a cascade down to this one."""
+        path = [fault.alert.subject_key]
+        while link := self.cascades.parents.get(fault):
+            fault = link[0]
+            path += filter(None, (link[1], fault.alert.subject_key))
+        return list(dict.fromkeys(reversed(path)))
 
     def blocked(self, keys: Iterable[str]) -> dict[str, Finding]:
         """Return those of these subjects that an alerted failure will make late, each with that failure."""
@@ -114,36 +139,37 @@ class Diagnosis:
                 found[key] = failure
         return found
 
+    def below(self, key: str) -> Sequence[str]:
+        return self._downstream.get(key, ())
+
     @cached_property
-    def awaiting_rerun(self) -> dict[str, str]:
-        """The subjects that have not refreshed since something above them broke and was fixed, with its incident."""
-        downstream: dict[str, list[str]] = {}
-        for below in self.conditions if self._ended else ():
+    def _downstream(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for below in sorted(self.conditions):
             for above in self.upstream.get(below, ()):
-                downstream.setdefault(above, []).append(below)
-        found: dict[str, str] = {}
-        seen: set[str] = set()
-        for fault in sorted(self._ended, key=lambda fault: fault.alert.fixed_at or EARLIEST, reverse=True):
-            alert, frontier = fault.alert, [fault.alert.subject_key]
-            for above in frontier if alert.kind in (model.RUN_FAILURE, model.SOURCE_SILENT) else ():
-                for below in set(downstream.get(above, ())) - seen:
-                    seen.add(below)
-                    frontier.append(below)
-                    if (self.conditions[below].refreshed_at or EARLIEST) < (alert.began_at or self._now):
-                        found[below] = alert.incident_id
+                if self.depends_on(below, above):
+                    found.setdefault(above, []).append(below)
         return found
 
     @cached_property
-    def _first_unfixed(self) -> dict[Finding, Finding]:
-        found: dict[Finding, Finding] = {}
-        for fault in self.faults:
-            chain = [fault]
-            while chain[-1] not in found and (link := self.cascades.parents.get(chain[-1])):
-                if link[0].alert.outcome:
-                    break
-                chain.append(link[0])
-            found |= dict.fromkeys(chain, found.get(chain[-1], chain[-1]))
-        return found
+    def _awaiting_rerun(self) -> dict[str, tuple[Mishap, str]]:
+        return awaiting_rerun(self._mishaps.values(), self.conditions, self.below)
+
+    def _mishap_behind(self, root: str) -> Mishap | None:
+        """Return the mended fault that an idle subject has not been rerun since."""
+        one, found = self.conditions[root], self._awaiting_rerun.get(root)
+        is_idle = fault_of(one, self._now) not in BROKEN
+        return found[0] if found and is_idle and (one.refreshed_at or EARLIEST) < found[0].at else None
+
+    def _unalerted_failures(self) -> Iterator[Finding]:
+        """Yield the failures that were fixed before any tick saw them. A run may have read their output meanwhile."""
+        alerted = {fault.alert.subject_key for fault in self._ended}
+        for key, mishap in self._mishaps.items():
+            one = self.conditions[key]
+            if key not in alerted and one.type == model.PIPELINE and mishap.at == one.last_failed_at:
+                subject = AlertSubject(key, one.type, one.name, "", "")
+                alert = new_alert(subject, model.RUN_FAILURE, f"{one.name} {mishap.words}.")
+                yield Finding(alert._replace(began_at=mishap.at, fixed_at=one.refreshed_at, outcome=model.RECOVERED))
 
     @staticmethod
     def _from_fault(first: Finding, text: str, finding: Finding | None) -> Cause:
@@ -151,6 +177,13 @@ class Diagnosis:
         return Cause(
             alert.subject_key, alert.subject, FAULT_KINDS[alert.kind], text, alert.url, finding, is_broken=True
         )
+
+
+def _before_that(first: Finding) -> str:
+    text = first.alert.message
+    if first.alert.outcome is None:
+        return f"Before that, {text}"
+    return f"Before that, {text}{'' if text.endswith('.') else '.'} That has been fixed, so a rerun may be enough."
 
 
 def _last(failures: Iterable[Finding]) -> Finding:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import flapping, model
@@ -168,18 +169,20 @@ class _Grouping:
         while chain[-1] not in self._homes and (link := self._diagnosis.cascades.parents.get(chain[-1])):
             chain.append(link[0])
         top = chain[-1]
-        home = self._homes.get(top) or top.alert.incident_id or self._home_of_root(top)
+        home = self._homes.get(top) or top.alert.incident_id or self._home_of_root(top, fault.alert)
         self._homes |= dict.fromkeys(chain, home)
         return home
 
-    def _home_of_root(self, root: Finding) -> str:
+    def _home_of_root(self, root: Finding, first: Alert) -> str:
+        """Return a root's incident. `first` is the alert that asks, since a root may have none."""
         alert, traits, stored = root.alert, _traits(root), self._open.get(root.alert.key)
         shared = [*traits, *([(alert.subject_key, _family(alert.kind))] if root.is_quiet else ())]
         homes = [self._flapping_home(alert), *map(self._by_trait.get, shared)]
         if stored:  # It is leaving, and only its outage or its step can keep it.
             by_subject = self._by_trait.get(traits[0])
             homes = [None if by_subject == stored.incident_id else by_subject, *map(self._by_trait.get, traits[1:])]
-        home = next(filter(None, homes), None) or self._reserve(alert, alert.subject_key, alert.subject, alert.kind)
+        cause = alert.subject_key, alert.subject, alert.kind
+        home = next(filter(None, homes), None) or self._reserve(first, *cause, is_fixed=alert.outcome is not None)
         self._by_trait[traits[0]] = home
         for trait in traits:
             self._by_trait.setdefault(trait, home)
@@ -224,11 +227,33 @@ class _Grouping:
         trait = cause.key, _family(None)
         homes = [self._by_trait.get(trait), self._flapping_home(alert)]
         if not cause.is_broken:
-            homes += [waiting_for.get(cause.key), self._diagnosis.awaiting_rerun.get(alert.subject_key)]
+            homes += [waiting_for.get(cause.key), self._held_back.get(alert.subject_key)]
         if home := next(filter(None, homes), None):
             return home
-        self._by_trait[trait] = self._reserve(alert, cause.key, cause.name, None)
+        self._by_trait[trait] = self._reserve(alert, cause.key, cause.name, None, is_fixed=cause.is_mended)
         return self._by_trait[trait]
+
+    @cached_property
+    def _held_back(self) -> dict[str, str]:
+        """The subjects that have not refreshed since an open incident's cause broke above them, by key."""
+        conditions = self._diagnosis.conditions
+        faults = (one for one in self._alerts.values() if one.kind in _BLOCKING and one.outcome == model.RECOVERED)
+        mended = [(one.began_at or self._now, one.subject_key, one.incident_id) for one in faults]
+        for one in self._incidents.values():
+            cause = conditions.get(one.cause_key)
+            if one.cause_kind is None and cause and cause.refreshed_at != one.cause_refreshed_at:
+                mended.append((one.opened_at, one.cause_key, one.incident_id))
+        found: dict[str, str] = {}
+        seen: set[str] = set()
+        for since, key, incident_id in sorted(mended, reverse=True):
+            frontier = [] if self._incidents[incident_id].closed_at else [key]
+            for above in frontier:
+                for below in set(self._diagnosis.below(above)) - seen:
+                    seen.add(below)
+                    frontier.append(below)
+                    if (conditions[below].refreshed_at or EARLIEST) < since:
+                        found[below] = incident_id
+        return found
 
     def _end_warnings(self, breach: Alert) -> None:
         if warning := self._open.get(AlertKey(model.SLA_AT_RISK, breach.subject_key)):
@@ -245,11 +270,13 @@ class _Grouping:
         is_over = any(one.evidence == evidence and one.outcome != model.RETIRED for one in earlier)
         return fault.is_quiet or (evidence is not None and is_over)
 
-    def _reserve(self, alert: Alert, cause_key: str, name: str, kind: str | None) -> str:
+    def _reserve(self, alert: Alert, cause_key: str, name: str, kind: str | None, *, is_fixed: bool) -> str:
         incident_id, cause = self._new_id(), self._diagnosis.conditions.get(cause_key)
         refreshed_at = cause.refreshed_at if cause else None
         about = alert.project, alert.environment, cause_key, name, kind
-        self._unmade[incident_id] = Incident(incident_id, 0, *about, "info", self._now, refreshed_at)
+        self._unmade[incident_id] = Incident(
+            incident_id, 0, *about, "info", self._now, refreshed_at, self._now if is_fixed else None
+        )
         return incident_id
 
     def _put(self, alert: Alert, incident_id: str, continued: Alert | None) -> None:

@@ -70,18 +70,10 @@ class Inquiry:
         return replace(found, path=path)
 
     def _of_lateness(self, key: str) -> Answer:
-        cause, path = self._diagnosis.of_lateness(key), self._diagnosis.causes.path_to(key)
-        return Answer(cause, list(dict.fromkeys([*(self._cascade_to(cause.finding) if cause.finding else ()), *path])))
+        return Answer(self._diagnosis.of_lateness(key), self._diagnosis.path_to(key))
 
     def _of_fault(self, fault: Finding) -> Answer:
-        return Answer(self._diagnosis.of_fault(fault), self._cascade_to(fault))
-
-    def _cascade_to(self, fault: Finding) -> list[str]:
-        first, path = self._diagnosis.first_fault(fault), [fault.alert.subject_key]
-        while fault is not first:
-            fault, dataset = self._diagnosis.cascades.parents[fault]
-            path += filter(None, (dataset, fault.alert.subject_key))
-        return list(dict.fromkeys(reversed(path)))
+        return Answer(self._diagnosis.of_fault(fault), self._diagnosis.cascade_to(fault))
 
     def _is_wrong(self, key: str) -> bool:
         condition = self._diagnosis.conditions[key]

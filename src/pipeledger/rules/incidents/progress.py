@@ -6,7 +6,7 @@ from datetime import datetime
 
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import model
-from pipeledger.rules.incidents.conditions import Condition
+from pipeledger.rules.incidents.conditions import BROKEN, Condition, fault_of
 from pipeledger.rules.incidents.model import Alert, Incident, highest_severity, joint_outcome, severity_rank
 
 
@@ -38,7 +38,8 @@ def _fixed_at(incident: Incident, alerts: Sequence[Alert], cause: Condition | No
         return max(incident.opened_at, *(min(root.fixed_at or now, root.resolved_at or now) for root in roots))
     if incident.fixed_at or cause is None:
         return incident.fixed_at
-    is_blamed = any(alert.outcome is None and alert.cause_key == incident.cause_key for alert in alerts)
-    if is_blamed or not cause.refreshed_at or cause.refreshed_at <= (incident.cause_refreshed_at or EARLIEST):
+    is_wrong = any(alert.outcome is None and alert.subject_key == incident.cause_key for alert in alerts)
+    is_wrong |= fault_of(cause, now) in BROKEN
+    if is_wrong or not cause.refreshed_at or cause.refreshed_at <= (incident.cause_refreshed_at or EARLIEST):
         return None
     return max(incident.opened_at, min(cause.refreshed_at, now))

@@ -102,7 +102,7 @@ def open_thread(view: Audience, router_key: str, now: datetime) -> tuple[Thread,
         (lead.alert_id,),
         highest_severity(told),
         has_breach=lead.kind == model.SLA_BREACH,
-        has_fix=_is_overdue_for_rerun(incident, now),
+        has_fix=incident.fixed_at is not None,
         remind_at=_next_reminder(view.destination, now),
     )
     return thread, replace(messages.opening(incident, lead, view.everything_open), severity=thread.severity)

@@ -9,6 +9,7 @@ from sqlalchemy import and_, bindparam, case, exists, func, null, or_, select, t
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
+from pipeledger.model import codec
 from pipeledger.model.events import CANCELLED
 from pipeledger.rules.incidents.detection import NEWS_AGE, PARTITION_LIFE, WAIT_FOR_ERROR
 from pipeledger.rules.incidents.facts import Failure
@@ -46,6 +47,27 @@ def load_failures(connection: Connection, now: datetime) -> list[Failure]:
 def close_asset_failures(connection: Connection, row_ids: Collection[str]) -> None:
     for chunk in chunks(row_ids):
         connection.execute(tables.asset_failures.update().where(_ASSET.asset_failure_id.in_(chunk)), {"is_open": False})
+
+
+def inputs_of_failed_runs(connection: Connection) -> set[tuple[str, str]]:
+    """Return (dataset, pipeline) for what each failed latest run read. One that writes nothing leaves no edge."""
+    node, note, name = tables.nodes.c, tables.notes.c, tables.dataset_names.c
+    query = (
+        select(_RUN.pipeline_key, _RUN.environment, note.detail_json)
+        .join_from(tables.health, _RUNS, _RUN.run_id == _HEALTH.latest_run_id)
+        .join(tables.nodes, node.run_id == _RUN.run_id)
+        .join(tables.notes, note.node_id == node.node_id)
+        .where(_HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at))
+        .where(_HAS_FAILED, node.status == "FAILURE", note.detail_json.is_not(None))
+    )
+    reads = set()
+    for pipeline, environment, text in connection.execute(query):
+        detail = codec.decode(text)
+        written = {output.dataset for output in detail.outputs}
+        reads |= {(one.key(environment), pipeline) for one in detail.inputs if one not in written}
+    names = select(name.name_key, name.dataset_key)
+    datasets = dict(read_tuples_in(connection, names, name.name_key, {key for key, _ in reads}))
+    return {(datasets[key], pipeline) for key, pipeline in reads if key in datasets}
 
 
 def same_partition(failed: Any, well: Any) -> Any:

@@ -135,3 +135,22 @@ def test_success_dated_hours_ahead_counts_when_its_time_comes(store_url, clock, 
     assert webhook.told() == [("opened", "run_failure", "p"), ("opened", "sla_breach", "p")]
     clock.tick(now, hours=5)
     assert [body["outcome"] for body in webhook.bodies[2:]] == ["recovered"] * 2
+
+
+def test_breach_after_the_fix_names_what_made_it_miss_its_turn(clock, chain, run, webhook):
+    run("source", error="the API is down")
+    run("source", [], ["raw"])
+    clock.tick(hours=4)
+    (body,) = webhook.bodies
+    assert (body["cause_subject"], body["affected"]) == ("source", list(BELOW))
+    assert body["cause"].endswith("That is over, and it has yet to be rerun.")
+    assert [step["name"] for step in cli("why", "a", "--json").json["path"]] == ["source", "raw", "a"]
+
+
+def test_runs_that_read_a_failure_between_two_ticks_share_its_incident(clock, chain, run, webhook):
+    run("source", error="the API is down")
+    run("export", ["raw"], error="raw is empty")
+    run("mail", ["raw"], error="raw is empty")
+    run("source", [], ["raw"])
+    clock.tick()
+    assert [(body["cause_subject"], body["affected"]) for body in webhook.bodies] == [("source", ["export", "mail"])]

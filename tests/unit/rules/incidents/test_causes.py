@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -74,7 +75,7 @@ def test_explanation_gives_the_path_and_the_error():
 
 def test_path_deeper_than_the_stack_is_told_by_its_ends():
     names = [f"p{number}" for number in range(5_000)]
-    upstream = {below: [above] for above, below in zip(names, names[1:], strict=False)}
+    upstream = {below: [above] for above, below in pairwise(names)}
     cause = Diagnosis([], [], conditions(failed("p0"), names=names), upstream, NOW).of_lateness("p4999")
     assert cause.text.startswith("It waits for p0, through p1 → p2 → p3 → … → p4996 → p4997 → p4998.")
 
