@@ -3,7 +3,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
 
 import pytest
 from apprise.plugins import pagerduty
@@ -14,7 +13,6 @@ from pipeledger.config.loading import load_valid_settings
 from pipeledger.config.settings import Options
 from pipeledger.delivery.channel import Channel
 from pipeledger.recorder.recorder import Recorder
-from pipeledger.rules.incidents.routing import ALERT_KINDS
 from tests.simulator import reports
 from tests.simulator.config import config_of
 from tests.simulator.observations import Alert, Observation, message_from
@@ -66,7 +64,7 @@ class Driver:
         if routes != self._routes:
             self._routes = routes
             addresses = {route.destination: self._address(route) for route in routes}
-            self._path.write_text(json.dumps(config_of(self._scenario.layout, map(_supported, routes), addresses)))
+            self._path.write_text(json.dumps(config_of(self._scenario.layout, routes, addresses)))
 
     def _address(self, route):
         if route.destination not in self._receivers:
@@ -110,19 +108,14 @@ class Driver:
         return tuple(
             Alert(
                 str(row["alert_id"]),
-                str(row.get("incident_id") or row["group_id"]),
+                str(row["incident_id"]),
                 row["kind"],
                 row["subject"],
-                row.get("partition"),
+                row["partition"],
                 row["resolved_at"] is None,
             )
             for row in rows
         )
-
-
-def _supported(route):
-    """Leave out the kinds that the first release lacks."""
-    return replace(route, kinds=tuple(kind for kind in route.kinds if kind in ALERT_KINDS))
 
 
 @contextmanager

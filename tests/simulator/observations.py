@@ -94,6 +94,6 @@ def message_from(body, at, destination, service):
         **{name: body[name] for name in ("severity", "id", "kind", "subject", "cause_subject", "is_reminder")},
         affected=tuple(body["affected"]),
         resolves=tuple(body["resolves"]),
-        outcome=body.get("outcome", "recovered" if is_closing else None),
-        is_update=body.get("is_update", False),
+        outcome=body["outcome"],
+        is_update=body["is_update"],
     )

@@ -1,11 +1,17 @@
 """Turns the model's runs into the events that an orchestrator would report."""
 
-from dataclasses import fields
-
-from pipeledger.model import events
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.declarations import Declaration
-from pipeledger.model.events import AttemptReported, DatasetDeclared, Detail, Outcome, Output, RunFinished, RunStarted
+from pipeledger.model.events import (
+    AttemptReported,
+    CheckResult,
+    DatasetDeclared,
+    Detail,
+    Outcome,
+    Output,
+    RunFinished,
+    RunStarted,
+)
 from pipeledger.model.failures import failure_from_text
 from pipeledger.model.ids import PipelineId, RunKey
 
@@ -36,7 +42,7 @@ def _finished(run, is_checked):
     if job.is_asset:
         unmade = Output(parse_dataset(job.dataset), partition=run.partition, at=run.end)
         failed_outputs = ((node, unmade),) if run.error else ()
-        extra = _known(RunFinished, partition=run.partition, will_retry=run.will_retry, failed_outputs=failed_outputs)
+        extra = {"partition": run.partition, "will_retry": run.will_retry, "failed_outputs": failed_outputs}
     yield AttemptReported(key, node, 1, "orchestrator", run.end, outcome, failure=failure, detail=detail)
     yield RunFinished(key, status, native_status, run.start, run.end, run.end, "scheduled", **extra)
 
@@ -46,17 +52,12 @@ def _success(run, is_checked):
     rows = (3 if run.is_shrunk else 100_000 + run.number * 37 % 500) if job.counts_rows else None
     output = Output(dataset, rows, partition=run.partition, at=run.end, is_committed=job.is_asset)
     checks = ()
-    if is_checked and hasattr(events, "CheckResult"):
+    if is_checked:
         checks = tuple(
-            events.CheckResult(dataset, f"{level}_level", level not in run.failed_checks, level, None, run.partition)
+            CheckResult(dataset, f"{level}_level", level not in run.failed_checks, level, None, run.partition)
             for level in ("error", "warning")
         )
-    return Detail(_inputs(job), (output,), **_known(Detail, checks=checks))
-
-
-def _known(record, **values):
-    """Leave out what the first release lacks, so that it can be put through the simulator too."""
-    return {field.name: values[field.name] for field in fields(record) if field.name in values}
+    return Detail(_inputs(job), (output,), checks=checks)
 
 
 def _inputs(job):

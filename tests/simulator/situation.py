@@ -55,7 +55,7 @@ class Situation:
     def alerts_for(self, problem):
         """Return the open alerts that stand for a problem."""
         same = [alert for alert in self.alerts if (alert.kind, alert.subject) == (problem.kind, problem.subject)]
-        return [alert for alert in same if alert.is_open and alert.partition in (None, problem.partition)]
+        return [alert for alert in same if alert.is_open and alert.partition == problem.partition]
 
     def is_flapping(self, kind, subject):
         stored = [self.opened_at[one.id] for one in self.alerts if (one.kind, one.subject) == (kind, subject)]

@@ -5,7 +5,9 @@ import re
 from tests.simulator.observations import names_in
 from tests.simulator.situation import Violation
 
-_ALL_CLEAR = re.compile(r"recovered|no longer late|meets its SLA", re.IGNORECASE)
+_ALL_CLEAR = re.compile(r"recovered|no longer late|meets its SLA|well again|is fixed|succeeded at", re.IGNORECASE)
+# One partition may have succeeded while another is failed.
+_ONE_PARTITION = re.compile(r"\w+ \(partition \w+\) succeeded at")
 
 
 def nothing_wrong_is_called_recovered(situation):
@@ -19,6 +21,6 @@ def nothing_wrong_is_called_recovered(situation):
 
 
 def _called_recovered(message):
-    sentences = re.split(r"\.\s|\n", message.text)
+    sentences = re.split(r"\.\s|\n", _ONE_PARTITION.sub("", message.text))
     names = {name for sentence in sentences if _ALL_CLEAR.search(sentence) for name in names_in(sentence)}
     return names | {message.subject, *message.affected} if message.outcome == "recovered" else names
