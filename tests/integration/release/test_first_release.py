@@ -155,6 +155,15 @@ def test_open_alerts_are_closed_after_an_upgrade_and_not_before_they_end(
         assert_told_once_and_closed(receiver)
 
 
+def test_failure_that_the_first_release_stored_and_never_judged_is_told(old, tick, clock, webhook):
+    clock.now += timedelta(minutes=5)
+    old.run("broken", error="bad column")
+    clock.now += timedelta(seconds=30)
+    upgrade()
+    tick()
+    assert webhook.told() == [("opened", "run_failure", "broken")]
+
+
 def test_trouble_after_an_upgrade_is_told_once(tick, clock, webhook):
     upgrade()
     clock.store(past_run("source", clock.now + timedelta(hours=1), error="division by zero"))
@@ -169,6 +178,7 @@ def test_trouble_after_an_upgrade_is_told_once(tick, clock, webhook):
 
 def test_failed_partition_stays_open_when_its_pipeline_succeeds(tick, clock, webhook):
     upgrade()
+    clock.now += timedelta(minutes=5)
     clock.store(asset_run(clock, "sales", "apac", error="division by zero"))
     tick()
     clock.store(asset_run(clock, "sales", "us"))
