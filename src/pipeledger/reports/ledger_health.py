@@ -78,7 +78,7 @@ def spool_notes(settings: Settings) -> list[Notice]:
 
 def _tick_notes(connection: Connection, now: datetime, has_slas: bool) -> Iterator[Notice]:
     last = heartbeats.last_tick(connection)
-    fix = "Add sla_monitor_dag() to Airflow or the sensor to Dagster, or run: pipeledger watch"
+    fix = "Start Airflow's scheduler or Dagster's daemon, or run: pipeledger watch"
     if last is None and has_slas:
         yield Notice("ticks", f"No tick has run yet, so no breach is reported. {fix}")
     elif last and now - last.at > TICK_GAP:

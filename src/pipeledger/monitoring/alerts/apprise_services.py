@@ -48,7 +48,7 @@ def notify(url: str, message: Message, recipient: str | None) -> int | None:
         title, body = (_MARKUP.sub("\\g<0>\u200b", text) for text in (title, body))
     notify_type = "failure" if message.severity in ("error", "critical") else "warning"
     if is_closing:
-        notify_type = "success" if message.outcome in (None, RECOVERED) else "info"
+        notify_type = "success" if message.outcome == RECOVERED else "info"
     if result := notifier.notify(title=title, body=body, notify_type=notify_type, body_format="text"):
         return None
     # Apprise gives the status only in its log, and Retry-After not at all.
@@ -72,8 +72,7 @@ def apprise_for(url: str) -> Any:
 def _heading(message: Message) -> str:
     if message.event != RESOLVED:
         return "Update" if message.is_update else _HEADINGS.get(message.kind, message.kind)
-    # A closing that the first release queued has no outcome.
-    return "Recovered" if message.outcome in (None, RECOVERED) else f"Closed ({str(message.outcome).replace('_', ' ')})"
+    return "Recovered" if message.outcome == RECOVERED else f"Closed ({str(message.outcome).replace('_', ' ')})"
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:

@@ -70,9 +70,20 @@ class Message:
         return json.dumps(vars(self))
 
 
+_FIELDS = {field.name for field in fields(Message)}
+
+
 def message_in(text: str) -> Message:
-    known = {field.name for field in fields(Message)}
-    return Message(**{name: value for name, value in json.loads(text).items() if name in known})
+    message = Message(**{name: value for name, value in json.loads(text).items() if name in _FIELDS})
+    is_first_release = message.event == RESOLVED and message.outcome is None
+    return replace(message, outcome=outcome_in(message.message)) if is_first_release else message
+
+
+def outcome_in(text: str) -> str:
+    """Return how an alert or a message of the first release ended, which that said only in words."""
+    if text.endswith(("has been retired.", "no longer has a freshness SLA.")):
+        return model.RETIRED
+    return model.SUPERSEDED if "gone on to miss its SLA" in text or "alerted separately" in text else RECOVERED
 
 
 def opening(incident: Incident, lead: Alert, members: Sequence[Alert]) -> Message:

@@ -6,6 +6,7 @@ our alerts is put back.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -15,8 +16,8 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.audiences import UNSENT_LIFE, Router
-from pipeledger.rules.incidents.messages import message_in
-from pipeledger.rules.incidents.model import Alert, Incident, highest_severity
+from pipeledger.rules.incidents.messages import message_in, outcome_in
+from pipeledger.rules.incidents.model import Alert, Incident, highest_severity, severity_rank
 from pipeledger.rules.incidents.threads import Thread, leading_first
 from pipeledger.store import tables
 from pipeledger.store.incidents import outbox
@@ -84,7 +85,12 @@ def _incident_changes(
 ) -> Iterator[Change]:
     if not (keys := list(dict.fromkeys([*adopted, *deliveries]))):
         return
-    known, threads = load_incidents(connection, keys), set(map(outbox.thread_id, outbox.load_threads(connection)))
+    known = load_incidents(connection, keys)
+    threads = {outbox.thread_id(thread): thread for thread in outbox.load_threads(connection)}
+    risks = select(_ALERT.group_id, _ALERT.subject_key, _ALERT.alert_id).where(_ALERT.kind == model.SLA_AT_RISK)
+    warnings = {
+        (key, subject): one for key, subject, one in read_tuples_in(connection, risks, _ALERT.group_id, adopted)
+    }
     told_ids = {row["alert_id"] for rows in deliveries.values() for row in rows}
     told = {
         one.alert_id: one for one in map(Alert._make, read_tuples_in(connection, ALERTS, _ALERT.alert_id, told_ids))
@@ -96,7 +102,9 @@ def _incident_changes(
         if key not in known:
             number += 1
             incident = _incident(key, number, alerts or [told[row["alert_id"]] for row in rows])
-        new = [thread for thread in _threads(rows, told, router) if outbox.thread_id(thread) not in threads]
+        new = [_joined(threads.get(outbox.thread_id(thread)), thread) for thread in _threads(rows, told, router)]
+        breaches = {one.alert_id: (key, one.subject_key) for one in alerts if one.kind == model.SLA_BREACH}
+        alerts = [one._replace(replaces_id=warnings.get(breaches.get(one.alert_id, (key, None)))) for one in alerts]
         yield partial(_adopt, key, incident, alerts, new, rows)
 
 
@@ -112,12 +120,11 @@ def _adopt(
         batch.insert(tables.incidents, incident_row(incident))
     elif alerts:
         batch.update(tables.incidents, {"incident_id": key, "closed_at": None, "outcome": None})
-    warnings = {alert.subject_key: alert.alert_id for alert in alerts if alert.kind == model.SLA_AT_RISK}
     for alert in alerts:
-        replaced = warnings.get(alert.subject_key) if alert.kind == model.SLA_BREACH else None
-        ending = {"outcome": _outcome(alert), "routing": alert.routing, "replaces_id": replaced}
+        ending = {"outcome": _outcome(alert), "routing": alert.routing, "replaces_id": alert.replaces_id}
         batch.update(tables.alerts, {"alert_id": alert.alert_id, "incident_id": key} | ending)
     for thread in threads:
+        batch.delete(tables.threads.c.thread_id, outbox.thread_id(thread))
         batch.insert(tables.threads, outbox.thread_row(thread))
     for row in rows:
         batch.update(tables.deliveries, {"delivery_id": row["delivery_id"], "awaits_recovery": False})
@@ -151,15 +158,22 @@ def _threads(rows: Sequence[Row], alerts: Mapping[str, Alert], router: Router) -
             )
 
 
+def _joined(stored: Thread | None, told: Thread) -> Thread:
+    """Add what the first release has sent since a thread was adopted, as it may while no newer ticker runs."""
+    if stored is None:
+        return told
+    return replace(
+        stored,
+        sent_ids=tuple(dict.fromkeys([*stored.sent_ids, *told.sent_ids])),
+        severity=max(stored.severity, told.severity, key=severity_rank),
+        has_breach=stored.has_breach or told.has_breach,
+    )
+
+
 def _outcome(alert: Alert) -> str | None:
-    """The first release stored how an alert ended only in words."""
     if alert.resolved_at is None:
         return None
-    if alert.resolution is None:
-        return model.EXPIRED
-    if alert.resolution.endswith(("has been retired.", "no longer has a freshness SLA.")):
-        return model.RETIRED
-    return model.SUPERSEDED if alert.resolution.endswith("gone on to miss its SLA.") else model.RECOVERED
+    return model.EXPIRED if alert.resolution is None else outcome_in(alert.resolution)
 
 
 def _repairs(connection: Connection, now: datetime) -> Iterator[Change]:

@@ -16,6 +16,7 @@ from pipeledger.monitoring.alerts.apprise_services import SENDER_THREAD
 from pipeledger.monitoring.alerts.destinations import Routes
 from pipeledger.monitoring.alerts.transports import send
 from pipeledger.rules.incidents.messages import RESOLVED, Message, make_test_message
+from pipeledger.rules.incidents.model import RECOVERED
 from pipeledger.rules.incidents.threads import Destination
 
 
@@ -61,5 +62,5 @@ def _send(destination: Destination, message: Message) -> str | None:
         return "Its URL needs an environment variable that is not set here."
     failure = send(destination.url, message, destination.recipient)
     if failure is None and scheme_of(destination.url) == "pagerduty":  # a test must not stay open
-        failure = send(destination.url, replace(message, event=RESOLVED))
+        failure = send(destination.url, replace(message, event=RESOLVED, outcome=RECOVERED))
     return failure.reason if failure else None
