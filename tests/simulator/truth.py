@@ -37,6 +37,7 @@ class Truth:
         self._layout = layout
         self._runs = defaultdict(list)
         self._arrived_at = {}
+        self._started = []
         self.now = None
         self.problems = []
         #: When each (kind, subject) began to be wrong.
@@ -44,6 +45,7 @@ class Truth:
 
     def advance(self, step):
         self.now, before = step.at, {problem.key for problem in self.problems}
+        self._started += step.started
         for run in step.finished:
             if run.number not in self._arrived_at:
                 self._arrived_at[run.number] = step.at
@@ -54,6 +56,9 @@ class Truth:
 
     def runs_of(self, job):
         return sorted((run for run in self._runs[job.name] if run.end <= self.now), key=lambda run: run.end)
+
+    def is_running(self, job):
+        return any(run.job is job and run.number not in self._arrived_at for run in self._started)
 
     def has_future_run(self, job):
         return any(run.end > self.now for run in self._runs[job.name])

@@ -50,12 +50,14 @@ def _shared_cause(situation, problem):
     if problem.kind == BREACH:
         refreshed_at = max(run.end for run in situation.truth.runs_of(job) if not run.error)
         is_failed = any(one.kind == FAILURE and one.job is job for one in situation.truth.problems)
+        if is_failed or situation.truth.is_running(job):
+            return None, ()  # It has started, so it does not wait.
         causes = [
             one
             for one in alerted
             if one.kind == FAILURE and one.job.dataset in job.needs and refreshed_at < one.runs[0].start
         ]
-        return (None if is_failed else next(iter(causes), None)), layout.at_or_above(job)
+        return next(iter(causes), None), layout.at_or_above(job)
     run = problem.runs[0]
     if run.error == OUTAGE_ERROR:
         hit = [other for other in layout.jobs if other.uses_warehouse]
