@@ -39,6 +39,14 @@ class Causes:
         self._conditions = conditions
         self._now = now
         self._asset_jobs = asset_jobs
+        #: The datasets whose writer has failed since their last write.
+        self._unwritten = {
+            key
+            for key, one in conditions.items()
+            for writer in (upstream.get(key, ()) if one.type == DATASET else ())
+            if writer in conditions and conditions[writer].failed_runs and conditions[writer].type == PIPELINE
+            if self._has_failed_for(writer, key)
+        }
         self._held: dict[str, list[str]] = {}
         for below in sorted(conditions):
             for above in upstream.get(below, ()):
@@ -132,14 +140,21 @@ class Causes:
         upper, lower = self._conditions[above], self._conditions[below]
         lower_at = lower.refreshed_at or EARLIEST
         if upper.failed_runs and not upper.is_stopped:
-            is_spared = above in self._asset_jobs and builds_asset(upper, lower)
-            return not is_spared and lower_at < upper.failed_runs[-1][0]
+            return self._has_failed_for(above, below)
         if upper.silent_since or upper.is_stopped or lower.refreshed_at is None:
             return True
         # A run ends after the writes that it made, so a writer is compared by its start.
         is_writer = (upper.type, lower.type) == (PIPELINE, DATASET)
         upper_at = upper.latest.started_at if is_writer and upper.latest else upper.refreshed_at
-        return (upper_at or EARLIEST) <= lower_at or (is_writer and upper.running_since is not None)
+        if (upper_at or EARLIEST) <= lower_at or (is_writer and upper.running_since is not None):
+            return True
+        # Newer data is no use to a reader that is skipped while its writer is failed.
+        return above in self._unwritten and lower.running_since is None
+
+    def _has_failed_for(self, above: str, below: str) -> bool:
+        upper, lower = self._conditions[above], self._conditions[below]
+        is_spared = above in self._asset_jobs and builds_asset(upper, lower)
+        return not is_spared and (lower.refreshed_at or EARLIEST) < upper.failed_runs[-1][0]
 
     def _is_suspect(self, above: str, below: str) -> bool:
         upper, lower = self._conditions[above], self._conditions[below]

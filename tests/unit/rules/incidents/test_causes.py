@@ -83,3 +83,8 @@ def test_path_deeper_than_the_stack_is_told_by_its_ends():
 def test_idle_pipeline_has_not_started_and_an_idle_dataset_is_not_written():
     faults = [fault_of(pipeline("gold", type=one), NOW) for one in ("pipeline", "dataset")]
     assert faults == ["not_started", "not_written"]
+
+
+def test_failed_writer_is_the_cause_though_its_last_write_is_newer_than_the_reader():
+    known = conditions(failed("bronze"), pipeline("table", type="dataset", refreshed_at=monday("04:00")))
+    assert Causes(known, {"table": ["bronze"], "gold": ["table"]}, NOW).path_to("gold") == ["bronze", "table", "gold"]
