@@ -42,9 +42,12 @@ class Situation:
             self.routes_ever[route.destination] += [] if route in self.routes_ever[route.destination] else [route]
         self._refused_at |= dict.fromkeys(seen.refused, step.at)
         self._note_alerts()
-        self.news = [message for message in seen.messages if not self._is_excused_repeat(message, seen.was_killed)]
+        self.received, self.news, changed = seen.messages, [], []
+        for message in seen.messages:
+            if not self._is_excused_repeat(message, seen.was_killed):
+                self.news.append(message)
+                changed += [self.threads.add(message)] if message.incident else []
         self.messages += self.news
-        changed = [self.threads.add(message) for message in self.news if message.incident]
         self.changed_threads = list({id(thread): thread for thread in changed}.values())
 
     def can_be_told(self, destination):
@@ -77,8 +80,10 @@ class Situation:
         self.new_alerts = {alert.id for alert in self.alerts if self.opened_at[alert.id] == self.now}
 
     def _is_excused_repeat(self, message, was_killed):
-        key = message.destination, message.delivery
-        is_excused = key in self._repeatable
+        """A killed tick may have sent a message and not recorded it. A closing may be corrected as it is resent."""
+        key = message.destination, (message.incident, message.id) if message.is_closing else message.delivery
+        thread = self.threads.get(message.destination, message.incident)
+        is_excused = key in self._repeatable and (thread is None or thread.is_open != message.is_closing)
         self._repeatable.discard(key)
         if was_killed:
             self._repeatable.add(key)

@@ -12,7 +12,7 @@ _ONE_PARTITION = re.compile(r"\w+ \(partition \w+\) succeeded at")
 
 def nothing_wrong_is_called_recovered(situation):
     truth = situation.truth
-    for message in situation.news:
+    for message in situation.received:
         for name in sorted(_called_recovered(message)):
             if problem := truth.failed_or_breached(name):
                 rule = 6 if truth.has_future_run(problem.job) else 1
