@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.support.airflow import Airflow
 from tests.support.dagster import RECORDER, Dagster
+from tests.support.sql import column
 from tests.support.webhook import Webhook
 
 EXAMPLES = Path(__file__).parents[1] / "example_dags"
@@ -26,6 +27,11 @@ alerts:
 
 def say(text):
     print(f"\n== {text}", flush=True)
+
+
+def pipelines_with_a_failure(home):
+    statement = "SELECT DISTINCT coalesce(pipeline_name, subject) FROM meta_alerts WHERE kind = 'run_failure'"
+    return column(f"sqlite:///{home}/pipeledger.db", statement)
 
 
 def tell(folder):
@@ -58,7 +64,7 @@ def tell(folder):
 
         def wait_for_alert(kind, subject):
             def sent():
-                return [body for body in owners.bodies if (body["kind"], body["subject"]) == (kind, subject)]
+                return [body for body in owners.bodies if body["kind"] == kind and subject in body["affected"]]
 
             [body] = airflow.wait(sent, f"the {kind} alert of {subject}")
             print(f"   Alert to {body['owner']}: {body['message']}", flush=True)
@@ -80,8 +86,9 @@ def tell(folder):
         build_revenue()
         print(f"   Airflow  finance_close: {airflow.run('finance_close')}")
         dagster.wait_for_ticks(RECORDER)
-        airflow.wait(lambda: {"revenue", "finance_close"} <= {one for _, one in owners.events()}, "the last alerts")
+        airflow.wait(lambda: len(pipelines_with_a_failure(home)) == 3, "the last alerts")
 
+        say("Both gates failed because of the collapse, so they join its incident and nobody is paged again.")
         show("status")
         show("why", "revenue")
         show("lineage", "gold_monthly_revenue", "--upstream", "--column", "total_amount")

@@ -1,5 +1,4 @@
 import sqlite3
-from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -11,9 +10,12 @@ def test_demo_tells_each_owner_once_and_keeps_the_collapse_from_spreading(tmp_pa
     from demo.story import tell
 
     # Airflow's sensor and Dagster's both tick on this one store.
-    told = Counter((body["kind"], body["subject"]) for body in tell(tmp_path))
-    assert told[("sla_breach", "inventory_sync")] == told[("volume_anomaly", "silver_orders")] == 1
-    assert set(told.values()) == {1}
+    told = [(body["kind"], body["subject"]) for body in tell(tmp_path)]
+    assert told == [
+        ("run_failure", "inventory_sync"),
+        ("sla_breach", "inventory_sync"),
+        ("volume_anomaly", "bronze_orders"),
+    ]
     printed = capfd.readouterr().out
     assert "revenue: success" in printed
     assert "revenue: failure" in printed

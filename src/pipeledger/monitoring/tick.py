@@ -17,7 +17,7 @@ from pipeledger.model.times import utc_now
 from pipeledger.monitoring.alerts.destinations import Routes
 from pipeledger.monitoring.alerts.sending import send_outbox
 from pipeledger.monitoring.alerts.transports import send_heartbeat
-from pipeledger.monitoring.anomalies.review import judge_writes
+from pipeledger.monitoring.anomalies.review import BUDGET_SECONDS, judge_writes
 from pipeledger.monitoring.incidents.assessment import Occasion
 from pipeledger.monitoring.incidents.audit_gaps import alert_on_gaps
 from pipeledger.monitoring.recompute import rebuild
@@ -35,8 +35,9 @@ from pipeledger.summaries.health import slide_windows, windows_behind
 ReportError = Callable[[str, Exception | str], None]
 
 _WINDOWS_AT_ONCE = 200
-# Between ticks, the newest writes are judged for this long, so that a failure can name the anomaly that caused it.
-_QUICK_JUDGING_SECONDS = 1.0
+# Writes are judged before the alerts, so that a failure can name the anomaly that caused it. But only for this long
+# on a tick, and between ticks. What the rest shows is told at the next review.
+_JUDGING_SECONDS, _QUICK_JUDGING_SECONDS = 5.0, 1.0
 
 
 def run_tick(
@@ -51,7 +52,7 @@ def run_tick(
     with _isolated("probes", report):
         run_probes(store, dict(file.connections), project, now)
     with _isolated("anomalies", report):
-        schema_changes = judge_writes(store, now)
+        schema_changes = judge_writes(store, now, _JUDGING_SECONDS)
     clock = utc_now()
     at = now or clock
     is_waiting = store.write(partial(record_tick, backlog=backlog, clock=clock, now=at), [tables.ticks.name])
@@ -60,6 +61,8 @@ def run_tick(
         store.write(lambda connection: alert_on_gaps(connection, *project, at), [tables.alerts.name])
     counts = review_alerts(store, settings, routes, Occasion(at, judged, is_waiting))
     sent = send_outbox(store, routes, now)
+    with _isolated("anomalies", report):
+        schema_changes += judge_writes(store, now, BUDGET_SECONDS - _JUDGING_SECONDS)
     behind = chunks(store.read(partial(windows_behind, now=at)), _WINDOWS_AT_ONCE)
     store.write_each((partial(slide_windows, keys=keys, now=at) for keys in behind), keys=None)
     with _isolated("sla_history", report):

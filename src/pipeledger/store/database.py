@@ -61,12 +61,12 @@ class Store:
 
     def write_each(self, works: Iterable[Work], keys: Collection[str] | None = ()) -> None:
         """Run each work in a transaction of its own, and let other writers in between them."""
-        pause = 0.0
+        resume_at = 0.0
         for work in works:
-            time.sleep(pause)
+            time.sleep(max(0.0, resume_at - time.monotonic()))
             started = time.monotonic()
             self.write(work, keys)
-            pause = self._dialect.pause_after(time.monotonic() - started)
+            resume_at = time.monotonic() + self._dialect.pause_after(time.monotonic() - started)
 
     def open(self) -> None:
         """Check the tables' version once, creating or migrating them if this process may."""

@@ -48,7 +48,7 @@ class Sqlite(Dialect):
 
     def pause_after(self, seconds: float) -> float:
         # SQLite has no queue: a waiting writer polls, and misses a lock that is free for only an instant.
-        return min(seconds / 2, _LONGEST_PAUSE_SECONDS)
+        return min(seconds / 3, _LONGEST_PAUSE_SECONDS)
 
     @staticmethod
     def insert_if_absent(table: Table, columns: Sequence[str]) -> Any:
