@@ -86,9 +86,10 @@ def tell(folder):
         build_revenue()
         print(f"   Airflow  finance_close: {airflow.run('finance_close')}")
         dagster.wait_for_ticks(RECORDER)
-        airflow.wait(lambda: len(pipelines_with_a_failure(home)) == 3, "the last alerts")
+        wait_for_alert("run_failure", "finance_close")
+        airflow.wait(lambda: "revenue" in pipelines_with_a_failure(home), "the failure of revenue")
 
-        say("Both gates failed because of the collapse, so they join its incident and nobody is paged again.")
+        say("The lineage shows that revenue failed because of the collapse, so it joins that incident.")
         show("status")
         show("why", "revenue")
         show("lineage", "gold_monthly_revenue", "--upstream", "--column", "total_amount")

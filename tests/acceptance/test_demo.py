@@ -15,6 +15,7 @@ def test_demo_tells_each_owner_once_and_keeps_the_collapse_from_spreading(tmp_pa
         ("run_failure", "inventory_sync"),
         ("sla_breach", "inventory_sync"),
         ("volume_anomaly", "bronze_orders"),
+        ("run_failure", "finance_close"),
     ]
     printed = capfd.readouterr().out
     assert "revenue: success" in printed
