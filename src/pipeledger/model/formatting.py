@@ -4,10 +4,22 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from pipeledger.model.durations import format_duration
+from pipeledger.model.ids import DEFAULT
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def as_sentence(text: str) -> str:
+    """Add the full stop that an error message may lack, so that more can follow it."""
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def scope_suffix(project: str, environment: str) -> str:
+    """Return what tells a name from the same one in another project or environment."""
+    named = [name for name in (project, environment) if name != DEFAULT]
+    return f" ({', '.join(named)})" if named else ""
 
 
 def listed(names: Sequence[str], limit: int) -> str:

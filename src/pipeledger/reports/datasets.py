@@ -8,6 +8,7 @@ from itertools import pairwise
 from sqlalchemy import func, select, true
 from sqlalchemy.engine import Connection
 
+from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.anomalies.schemas import compare
 from pipeledger.rules.slas.freshness import state_by_clock
@@ -16,9 +17,9 @@ from pipeledger.store.datasets.metrics import load_schemas
 from pipeledger.store.records import Slice, read_records, select_for
 from pipeledger.store.views.freshness import STALE_HOURS, last_updates
 
-#: Worst first. The first four need somebody's attention. STALE is over a day old, with no SLA.
-DATASET_STATES = ("BREACHED", "ANOMALY", "UNKNOWN", "AT_RISK", "STALE", "OK", "UNWRITTEN")
-DATASET_TROUBLE = DATASET_STATES[:4]
+#: Worst first. The first five need somebody's attention. STALE is over a day old, with no SLA.
+DATASET_STATES = ("BREACHED", "FAILED", "ANOMALY", "UNKNOWN", "AT_RISK", "STALE", "OK", "UNWRITTEN")
+DATASET_TROUBLE = DATASET_STATES[:5]
 _RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
 _SCHEMA_WRITES = 2_000
 
@@ -83,10 +84,12 @@ def dataset_statuses(
     query = query.where(*within.across_projects().conditions(tables.datasets, "dataset_key"))
     if keys is not None:
         query = query.where(is_among(dataset.dataset_key, keys))
+    failed = {one.alert.subject_key for one in current_faults(connection, now) if one.alert.rules_out_recovery}
     statuses = []
     for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):
         kind, owner, label, anomaly_at = rest
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
+        state = "FAILED" if key in failed and state != "BREACHED" else state
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
     return sorted(statuses, key=lambda status: (_RANKS[status.state], status.dataset_name, status.dataset_key))
 

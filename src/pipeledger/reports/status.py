@@ -34,6 +34,8 @@ class DatasetFault:
     kind: str
     partition: str | None
     message: str
+    #: Of the run that failed it or checked it.
+    pipeline_key: str | None
     state: str = "FAILED"
 
     @property
@@ -54,6 +56,11 @@ class Status:
     #: Of the first few subjects in trouble, by key: the words that `why` gives.
     causes: dict[str, str]
 
+    def is_told_by_its_assets(self, pipeline: PipelineStatus) -> bool:
+        """Tell whether a Dagster job's only trouble is already among the failed datasets."""
+        is_failed_job = (pipeline.state, pipeline.orchestrator) == ("FAILED", "dagster")
+        return is_failed_job and any(fault.pipeline_key == pipeline.key for fault in self.failed_datasets)
+
 
 def read_status(
     connection: Connection, settings: Settings, within: Selection, now: datetime, *, skip_met: bool = False
@@ -67,7 +74,9 @@ def read_status(
     notes += spool_notes(settings) + config_notes(connection, settings)
     tick = heartbeats.last_tick(connection)
     failed = [
-        DatasetFault(alert.subject_key, alert.subject, alert.owner, alert.kind, alert.partition, alert.message)
+        DatasetFault(
+            alert.subject_key, alert.subject, alert.owner, alert.kind, alert.partition, alert.message, one.pipeline_key
+        )
         for one in reversed(faults)
         if _is_failed_dataset(alert := one.alert)
         and within.has_scope(alert.project, alert.environment)

@@ -27,6 +27,10 @@ from pipeledger.store.slas.pipeline_refreshes import last_refreshes, last_runs
 _BATCH = 900
 # A run that is still active after this long was killed without reporting its end.
 ABANDONED = timedelta(days=30)
+# The run behind an open alert stays, or its failure would be taken for over.
+_STILL_FAILED = select(tables.alerts.c.evidence).where(
+    tables.alerts.c.resolved_at.is_(None), tables.alerts.c.evidence.is_not(None)
+)
 
 
 def clean_up(store: Store, now: datetime, *, dry_run: bool, retention: Mapping[ProjectId, Retention]) -> dict[str, int]:
@@ -83,7 +87,7 @@ def _expired(project: ProjectId, horizons: dict[str, date], now: datetime) -> di
         "observability_errors": (tables.own_errors, lambda moment: tables.own_errors.c.timestamp < moment),
         "metrics": (writes, write_is_before),
         "nodes": (nodes, node_is_before),
-        "runs": (runs, lambda moment: runs.c.run_end_at < moment),
+        "runs": (runs, lambda moment: and_(runs.c.run_end_at < moment, runs.c.run_id.not_in(_STILL_FAILED))),
     }
     conditions = {table: rule(start_of(horizons[kind])) for kind, (table, rule) in rules.items() if kind in horizons}
     for kind, time in (("metrics", tables.checks.c.checked_at), ("runs", tables.asset_failures.c.failed_at)):

@@ -47,7 +47,7 @@ def command(
             return f"{subject.name} is back."
         if replaced_by:
             return f"{subject.name} is now {replaced_by}."
-        return f"Retired {subject.name}. Its incidents close on the next tick."
+        return f"Retired {subject.name}. Its alerts close on the next tick."
 
     with configured_store(options) as store:
         output.say(store.write(change, deadline=None))

@@ -79,7 +79,8 @@ def _show_pipelines(status: Status, show_all: bool) -> None:
         ],
     )
     _mention_hidden(len(pipelines) - len(shown))
-    explained = [(row, reason) for row in troubled if (reason := status.causes.get(row.key) or _reason(row, now))][
+    untold = (row for row in troubled if not status.is_told_by_its_assets(row))
+    explained = [(row, reason) for row in untold if (reason := status.causes.get(row.key) or _reason(row, now))][
         :_MAX_REASONS
     ]
     if explained:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from pipeledger.model.errors import PipeledgerError, missing_extra
+from pipeledger.model.formatting import scope_suffix
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.messages import RESOLVED, Message
 from pipeledger.rules.incidents.model import RECOVERED
@@ -34,9 +35,11 @@ def notify(url: str, message: Message, recipient: str | None) -> int | None:
     """Send a message. Return None if it was accepted, else the HTTP status, or 0 if that is not known."""
     notifier = apprise_for(url)
     service, is_closing = notifier[0], message.event == RESOLVED
-    title = " ".join(f"{_heading(message)}: {message.subject}".split())[:_MAX_TITLE_LENGTH]
+    title = " ".join(
+        f"{_heading(message)}: {message.subject}{scope_suffix(message.project, message.environment)}".split()
+    )[:_MAX_TITLE_LENGTH]
     details = {"Owner": message.owner, "Log": message.url, "Runbook": None if is_closing else message.runbook}
-    details["Incident"] = message.page_url
+    details["Incident"] = " ".join(filter(None, (f"#{message.incident}" if message.incident else "", message.page_url)))
     body = "\n".join([message.message, *(f"{label}: {text}" for label, text in details.items() if text)])
     if scheme_of(url) == "pagerduty":
         service.dedup, service.action = message.group_id, "resolve" if is_closing else "trigger"

@@ -103,8 +103,11 @@ class Audiences:
     ) -> list[Alert]:
         members = {alert.alert_id: alert for alert in audible}
         for alert in matched:
-            is_ours = thread and alert.routing == ROUTED and (alert.resolved_at or self._now) > thread.opened_at
-            if alert.outcome is None or is_ours:
+            # One that has been muted all along keeps nobody waiting for a closing.
+            has_ended_before = (
+                alert.resolved_at and alert.outcome and (not thread or alert.resolved_at <= thread.opened_at)
+            )
+            if alert.routing == ROUTED and not has_ended_before:
                 members[alert.alert_id] = alert
         sent = (self._board.alerts.get(alert_id) for alert_id in (thread.sent_ids if thread else ()))
         members |= {alert.alert_id: alert for alert in sent if alert}

@@ -1,7 +1,7 @@
 """Links a failure or an anomaly to the one that its run read: an input that was failed or anomalous at its start."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from pipeledger.model.times import EARLIEST
@@ -9,6 +9,8 @@ from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.conditions import Condition
 from pipeledger.rules.incidents.model import Alert, AlertKey, Finding
 
+#: An older fault no longer explains a new one by likeness alone.
+STALE_AFTER = timedelta(hours=12)
 _CONTAGIOUS = (model.RUN_FAILURE, model.CHECK_FAILED, model.VOLUME_ANOMALY, model.SCHEMA_CHANGE)
 
 
@@ -52,6 +54,7 @@ class Cascades:
             link
             for link in self._candidates(fault)
             if self.root_of(link[0]) is not fault
+            and not self._has_lived_with(link[0], fault)
             # What was already wrong for a reason of its own is not explained by something later.
             and not (stored and stored.is_root and _age(link[0]) > _age(fault))
         ]
@@ -59,6 +62,14 @@ class Cascades:
             home = stored and stored.incident_id
             link = min(candidates, key=lambda link: (self._incident_of(link[0]) != home, _age(link[0])))
             self.parents[fault], self._roots[fault] = link, link[0]
+
+    def _has_lived_with(self, other: Finding, fault: Finding) -> bool:
+        """Tell whether a failed subject has succeeded since a long-standing fault began, which is then not to blame."""
+        own, since = self._conditions.get(fault.alert.subject_key), other.alert.began_at or EARLIEST
+        has_succeeded = (
+            fault.alert.kind == model.RUN_FAILURE and own is not None and (own.refreshed_at or EARLIEST) > since
+        )
+        return has_succeeded and _start_of(fault) - since > STALE_AFTER
 
     def _candidates(self, fault: Finding) -> Iterator[tuple[Finding, str | None]]:
         alert = fault.alert

@@ -146,8 +146,11 @@ class Causes:
         # A run ends after the writes that it made, so a writer is compared by its start.
         is_writer = (upper.type, lower.type) == (PIPELINE, DATASET)
         upper_at = upper.latest.started_at if is_writer and upper.latest else upper.refreshed_at
-        if (upper_at or EARLIEST) <= lower_at or (is_writer and upper.running_since is not None):
+        if (upper_at or EARLIEST) <= lower_at:
             return True
+        if is_writer and upper.running_since is not None:
+            # A Dagster job that has since run without this asset is as likely to be busy with another.
+            return not builds_asset(upper, lower) or fault_of(upper, self._now) == "hung"
         # Newer data is no use to a reader that is skipped while its writer is failed.
         return above in self._unwritten and lower.running_since is None
 

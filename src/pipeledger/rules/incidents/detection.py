@@ -123,14 +123,17 @@ def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:
     for streak in _streaks(faults.checks, now):
         last = streak[-1]
         dataset, pipeline = faults.subjects.get(last.subject_key), faults.subjects.get(last.pipeline_key)
-        if dataset is None or pipeline is None or dataset.is_retired:
+        if dataset is None or pipeline is None or dataset.is_retired or pipeline.is_retired:
             continue
         name, when = with_partition(dataset.name, last.partition), format_time(last.failed_at)
         error = f'The check "{last.name}" failed' + (f": {last.detail}" if last.detail else ".")
-        text = f'{name} failed its check "{last.name}" at {when}. {last.detail or ""}'.rstrip()
+        level = "warning-level " if last.severity == "warning" else ""
+        text = f'{name} failed its {level}check "{last.name}" at {when}. {last.detail or ""}'.rstrip()
         alerts = [new_alert(_inheriting(dataset, pipeline, pipeline.project), model.CHECK_FAILED, text)]
         if last.severity == "warning":
-            alerts[0] = alerts[0]._replace(is_warning=True, severity="info")
+            alerts[0] = alerts[0]._replace(
+                is_warning=True, severity="info" if dataset.criticality == "Low" else "warning"
+            )
         elif any(check.fails_run for check in streak):
             alerts.append(_failure_alert(dataset, pipeline, f"{name} failed at {when}. {error}"))
         for alert in alerts:

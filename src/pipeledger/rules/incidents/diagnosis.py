@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
+from pipeledger.model.formatting import as_sentence
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.cascades import Cascades
@@ -83,18 +84,20 @@ class Diagnosis:
             text = f"It waits for {root.name}{f', through {between}' if between else ''}. {describe(root, root.name)}"
         if mishap := self._mishap_behind(wait.root):
             name, who = self.conditions[mishap.key].name, "it" if wait.root == key else root.name
-            text += f" Before that, {name} {mishap.words}. That is over, and {who} has yet to be rerun."
+            text = (
+                f"{as_sentence(text)} Before that, {name} {mishap.words}. That is over, and {who} has yet to be rerun."
+            )
             return Cause(mishap.key, name, fault, text, root.url, None, is_broken=False, is_mended=True)
         first = finding and self.first_fault(finding)
         if first is None or first.alert.subject_key == wait.root:
             return Cause(wait.root, root.name, fault, text, root.url, finding, fault in BROKEN)
-        return self._from_fault(first, f"{text} {_before_that(first)}", finding)
+        return self._from_fault(first, f"{as_sentence(text)} {_before_that(first)}", finding)
 
     def of_fault(self, fault: Finding) -> Cause:
         """Return the cause of a failure, a failed check or an anomaly."""
         first = self.first_fault(fault)
         is_own = first.alert.key[1:] == fault.alert.key[1:]
-        text = fault.alert.message if is_own else f"{fault.alert.message} {_before_that(first)}"
+        text = fault.alert.message if is_own else f"{as_sentence(fault.alert.message)} {_before_that(first)}"
         return self._from_fault(first, text, fault)
 
     def failure_of(self, key: str) -> Finding | None:
@@ -183,7 +186,7 @@ def _before_that(first: Finding) -> str:
     text = first.alert.message
     if first.alert.outcome is None:
         return f"Before that, {text}"
-    return f"Before that, {text}{'' if text.endswith('.') else '.'} That has been fixed, so a rerun may be enough."
+    return f"Before that, {as_sentence(text)} That has been fixed, so a rerun may be enough."
 
 
 def _last(failures: Iterable[Finding]) -> Finding:

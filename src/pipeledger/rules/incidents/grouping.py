@@ -9,6 +9,7 @@ from functools import cached_property
 
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import flapping, model
+from pipeledger.rules.incidents.cascades import STALE_AFTER
 from pipeledger.rules.incidents.conditions import BROKEN, fault_of
 from pipeledger.rules.incidents.diagnosis import Cause, Diagnosis
 from pipeledger.rules.incidents.endings import end
@@ -67,11 +68,14 @@ class _Grouping:
         for alert in board.alerts.values():
             if alert.outcome not in (None, SUPERSEDED):
                 self._earlier[alert.key].append(alert)
+        with_roots = {
+            one.incident_id for one in board.alerts.values() if one.is_root and one.kind not in model.LATENESS
+        }
         #: The incident that something with each trait joins.
         self._by_trait: dict[Hashable, str] = {
             (one.cause_key, _family(one.cause_kind)): one.incident_id
             for one in sorted(board.incidents.values(), key=lambda one: one.number)
-            if not (one.closed_at or one.fixed_at)
+            if not (one.closed_at or one.fixed_at or one.incident_id in with_roots)
         }
         self._homes: dict[Finding, str] = {}
         #: An incident is made with its first alert, so a quiet root that nothing joins has none.
@@ -161,7 +165,9 @@ class _Grouping:
                 stays = parent is None and alert.is_root and (not others or alert.outage_key == fault.alert.outage_key)
             if stays:
                 self._homes[fault] = alert.incident_id
-                if alert.is_root and parent is None:
+                # A root that nobody has rerun for long must not swallow what is news.
+                is_recent = self._now - (fault.alert.happened_at or self._now) <= STALE_AFTER
+                if alert.is_root and parent is None and is_recent and alert.kind != model.VOLUME_ANOMALY:
                     self._by_trait |= dict.fromkeys(_traits(fault), alert.incident_id)
 
     def _home_of(self, fault: Finding) -> str:
@@ -176,8 +182,7 @@ class _Grouping:
     def _home_of_root(self, root: Finding, first: Alert) -> str:
         """Return a root's incident. `first` is the alert that asks, since a root may have none."""
         alert, traits, stored = root.alert, _traits(root), self._open.get(root.alert.key)
-        shared = [*traits, *([(alert.subject_key, _family(alert.kind))] if root.is_quiet else ())]
-        homes = [self._flapping_home(alert), *map(self._by_trait.get, shared)]
+        homes = [self._flapping_home(alert), *map(self._by_trait.get, reversed(traits))]
         if stored:  # It is leaving, and only its outage or its step can keep it.
             by_subject = self._by_trait.get(traits[0])
             homes = [None if by_subject == stored.incident_id else by_subject, *map(self._by_trait.get, traits[1:])]
@@ -323,8 +328,6 @@ def _family(kind: str | None) -> str:
 def _traits(root: Finding) -> list[Hashable]:
     """Return what a root has in common with the other roots of its incident: its subject, its step or its outage."""
     alert = root.alert
-    if alert.kind == model.VOLUME_ANOMALY:
-        return [(alert.subject_key, alert.kind, alert.partition), (alert.subject_key, root.run_id or alert.evidence)]
     traits: list[Hashable] = [(alert.subject_key, _family(alert.kind))]
     if _is_asset_failure(root):
         traits.append((root.run_id, root.node_name))

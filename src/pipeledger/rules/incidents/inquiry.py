@@ -40,7 +40,7 @@ class Inquiry:
         if not is_due and own and own[0].alert.kind in (model.RUN_FAILURE, model.CHECK_FAILED):
             return self._of_fault(own[0])
         of_assets = [fault for fault in self._of_runs.get(key, ()) if fault.alert.rules_out_recovery]
-        if is_due or self._is_overdue(key) or (self._diagnosis.of_lateness(key).is_broken and not of_assets):
+        if is_due or (not of_assets and (self._is_overdue(key) or self._diagnosis.of_lateness(key).is_broken)):
             return self._of_lateness(key)
         if own:
             return self._of_fault(own[0])

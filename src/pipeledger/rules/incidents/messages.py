@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
-from pipeledger.model.formatting import counted, listed
+from pipeledger.model.formatting import as_sentence, counted, listed
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.model import RECOVERED, Alert, AlertSubject, Incident, new_alert
 
@@ -88,7 +88,7 @@ def outcome_in(text: str) -> str:
 
 def opening(incident: Incident, lead: Alert, members: Sequence[Alert]) -> Message:
     """Tell of one alert, and of the incident's other open `members`."""
-    text, named = lead.message, {lead.subject}
+    text, named = as_sentence(lead.message), {lead.subject}
     if lead.kind not in model.LATENESS and not lead.is_root:
         text += f" It comes from {lead.cause_subject}."
     partitions = _partitions(lead, members)
@@ -96,7 +96,7 @@ def opening(incident: Incident, lead: Alert, members: Sequence[Alert]) -> Messag
         text += f" Other partitions: {listed(others, _MAX_NAMED)}."
     checks = {one.check_name for one in members if one.subject_key == lead.subject_key} - {lead.check_name}
     if other_checks := sorted(filter(None, checks)):
-        text += f" Failed checks: {listed(other_checks, _MAX_NAMED)}."
+        text += f" Other failed checks: {listed(other_checks, _MAX_NAMED)}."
     below = set(json.loads(lead.affected_json or "[]"))
     lists = {heading: {one.subject for one in members if one.kind in kinds} for heading, kinds in _OTHERS}
     if lead.kind in (model.VOLUME_ANOMALY, model.SCHEMA_CHANGE):
@@ -104,11 +104,11 @@ def opening(incident: Incident, lead: Alert, members: Sequence[Alert]) -> Messag
     elif lead.outcome is None:
         lists["At risk"] |= below
     for heading, names in lists.items():
-        if unnamed := sorted(names - named):
+        if unnamed := sorted(names - named - {lead.cause_subject}):
             text += f" {heading}: {listed(unnamed, _MAX_NAMED)}."
-            named.update(unnamed)
+        named.update(names)
     if lead.settle_seconds:
-        text += " This keeps happening, so nothing more is sent until it has stayed healthy for a while."
+        text += " This keeps happening, so it is closed only once it has stayed healthy for a while."
     affected = [lead.subject, *sorted(named - {lead.subject})[:_MAX_AFFECTED]]
     return replace(_message(incident, lead, OPENED, text, affected), partitions=partitions[:_MAX_AFFECTED])
 
@@ -125,6 +125,8 @@ def cause_fixed(incident: Incident, sent: Alert, left: Sequence[Alert]) -> Messa
     text = f"The cause, {incident.cause_subject}, is fixed."
     text += f" Still late: {listed(late, _MAX_NAMED)}." if late else ""
     text += f" Still to be rerun: {listed(wrong, _MAX_NAMED)}." if wrong else ""
+    failed = next((alert for alert in left if alert.kind == model.RUN_FAILURE), None)
+    text += f" {as_sentence(failed.message)}" if failed else ""
     message = _message(incident, left[0], OPENED, text, [*late, *wrong][:_MAX_AFFECTED])
     return replace(message, id=sent.alert_id, cause_subject=incident.cause_subject, is_update=True)
 

@@ -1,6 +1,6 @@
 """Alerts, which are single things that are wrong, and incidents, which are the alerts that share a root cause."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -181,5 +181,8 @@ def joint_outcome(alerts: Iterable[Alert]) -> str:
     """Return how these ended alerts ended together. One that another of them continues has no say."""
     ended = list(alerts)
     replaced = {alert.replaces_id for alert in ended}
-    outcomes = {alert.outcome for alert in ended if alert.alert_id not in replaced}
+    return worst_outcome({alert.outcome for alert in ended if alert.alert_id not in replaced})
+
+
+def worst_outcome(outcomes: Collection[str | None]) -> str:
     return next((outcome for outcome in _OUTCOMES if outcome in outcomes), SUPERSEDED)

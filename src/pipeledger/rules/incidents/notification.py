@@ -5,14 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from pipeledger.rules.incidents import messages, model, threads
+from pipeledger.rules.incidents import messages, model, summaries, threads
 from pipeledger.rules.incidents.audiences import Audiences, Router
 from pipeledger.rules.incidents.grouping import Board
 from pipeledger.rules.incidents.messages import Message
-from pipeledger.rules.incidents.model import RECOVERED, Alert, highest_severity, joint_outcome, severity_rank
+from pipeledger.rules.incidents.model import RECOVERED, highest_severity, severity_rank
 from pipeledger.rules.incidents.threads import CLOSING, OPENING, SUMMARY, Address, Audience, Destination, Thread
 
-FLOOD_WINDOW = timedelta(minutes=5)
 _GIVE_UP_AFTER = timedelta(days=7)
 
 
@@ -118,7 +117,7 @@ class _Notifier:
         self._openings = Counter(outbox.recent_openings)
         self._openings.update(row.address for row in outbox.unsent if row.reason == OPENING)
         self._summaries = {one.group_id: one for one in outbox.threads if one.summary_id == one.group_id}
-        self._joinable = {one.address: key for key, one in self._summaries.items() if self._is_gathering(one)}
+        self._joinable = {one.address: key for key, one in self._summaries.items() if summaries.is_gathering(one, now)}
         self._summarised: dict[str, list[tuple[Thread, Audience]]] = defaultdict(list)
 
     def open(self, view: Audience) -> None:
@@ -155,34 +154,20 @@ class _Notifier:
     def summarise(self) -> None:
         for key, members in self._summarised.items():
             views, stored = [view for _, view in members], self._summaries.get(key)
-            leads = [(view.incident, _lead(thread, view)) for thread, view in members if view.members]
-            severity = highest_severity(alert for view in views for alert in view.audible)
-            named = tuple(sorted(view.incident.incident_id for view in views))
-            summary = stored or Thread(
-                key, *members[0][0].address, self._router.key, self._now, (), "info", summary_id=key
-            )
-            outcomes = [threads.outcome_of(view, self._wrong, self._now) for view in views]
-            has_risen = severity_rank(severity) > severity_rank(summary.severity)
-            # Those that joined it later are named once its five minutes are over.
-            has_grown = set(named) - set(summary.sent_ids) and (all(outcomes) or not self._is_gathering(summary))
+            first = members[0][0]
+            summary = stored or Thread(key, *first.address, self._router.key, self._now, (), "info", summary_id=key)
+            is_behind = (key, summary.address) in self._unsent
+            after, update, closing = summaries.follow_up(summary, members, self._wrong, self._now, is_behind=is_behind)
+            lead_id = first.sent_ids[0]
             joined = [
                 (thread, view) for thread, view in members if (thread.group_id, thread.address) not in self._stored
             ]
-            saved, outgoing = [thread for thread, _ in joined], []
-            if leads and (stored is None or has_risen or has_grown):
-                summary = replace(summary, sent_ids=named, severity=severity if has_risen else summary.severity)
-                message = replace(messages.summary(key, leads, summary.severity), is_update=stored is not None)
-                saved.append(summary)
-                outgoing.append(Outgoing(views[0].destination, SUMMARY, leads[0][1].alert_id, message))
-            if saved:
+            if saved := [*(thread for thread, _ in joined), *([after] if after != stored else ())]:
+                outgoing = [Outgoing(views[0].destination, SUMMARY, lead_id, one) for one in update]
                 self.steps.append(Step(saved, outgoing=outgoing, routed=_ended_ids(view for _, view in joined)))
-            if all(outcomes):
-                outgoing = []
-                if leads and not all(view.is_one_off for view in views):
-                    closed = (leads[0][1]._replace(outcome=outcome, replaces_id=None) for outcome in outcomes)
-                    message = messages.summary(key, leads, summary.severity, joint_outcome(closed))
-                    outgoing.append(Outgoing(views[0].destination, CLOSING, leads[0][1].alert_id, message))
-                self.last_steps.append(Step(ended=[summary, *(thread for thread, _ in members)], outgoing=outgoing))
+            if closing is not None:
+                outgoing = [Outgoing(views[0].destination, CLOSING, lead_id, one) for one in closing]
+                self.last_steps.append(Step(ended=[after, *(thread for thread, _ in members)], outgoing=outgoing))
 
     def tidy_up(self) -> None:
         """Forget removed routes, correct the recoveries that went stale in the outbox, and give up on old closings."""
@@ -219,9 +204,6 @@ class _Notifier:
             self.last_steps.append(Step(ended=[thread], outgoing=_outgoing(view, closings)))
         return outcome is not None
 
-    def _is_gathering(self, summary: Thread) -> bool:
-        return self._now - summary.opened_at < FLOOD_WINDOW
-
     def _is_forgotten(self, thread: Thread) -> bool:
         """Tell whether no process with this destination has come to close it."""
         incidents = [self._board.incidents.get(key) for key in (thread.group_id, *thread.sent_ids)]
@@ -236,7 +218,3 @@ def _ended_ids(views: Iterable[Audience]) -> list[str]:
     return [
         alert.alert_id for view in views for alert in view.audible if alert.outcome and alert.routing != model.ROUTED
     ]
-
-
-def _lead(thread: Thread, view: Audience) -> Alert:
-    return next((alert for alert in view.members if alert.alert_id in thread.sent_ids), view.members[0])

@@ -66,7 +66,7 @@ def owners_in(owners: str | None) -> list[str]:
 
 
 def severity(kind: str, criticality: str | None) -> str:
-    is_failure = kind in ("run_failure", "check_failed")
+    is_failure = kind == "run_failure"
     if criticality == "High":
         return "critical"
     if criticality == "Low":

@@ -103,7 +103,7 @@ def open_thread(view: Audience, router_key: str, now: datetime) -> tuple[Thread,
         highest_severity(told),
         has_breach=lead.kind == model.SLA_BREACH,
         has_fix=incident.fixed_at is not None,
-        remind_at=_next_reminder(view.destination, now),
+        remind_at=next_reminder(view.destination, now),
     )
     return thread, replace(messages.opening(incident, lead, view.everything_open), severity=thread.severity)
 
@@ -117,7 +117,7 @@ def follow_up(
     severity = max(thread.severity, highest_severity(facts), key=severity_rank)
     has_risen, thread = severity != thread.severity, replace(thread, severity=severity)
     if bool(thread.remind_at) != bool(view.destination.remind_seconds):
-        thread = replace(thread, remind_at=_next_reminder(view.destination, now))
+        thread = replace(thread, remind_at=next_reminder(view.destination, now))
     if not live:
         return thread, []
     sent = _sent(thread, view)
@@ -137,7 +137,7 @@ def follow_up(
         reason, message = REMINDER, replace(message, is_reminder=True)
     else:
         return thread, []
-    thread = replace(thread, remind_at=_next_reminder(view.destination, now))
+    thread = replace(thread, remind_at=next_reminder(view.destination, now))
     return thread, [(reason, replace(message, severity=severity))]
 
 
@@ -173,5 +173,5 @@ def _is_overdue_for_rerun(incident: Incident, now: datetime) -> bool:
     return incident.fixed_at is not None and now >= incident.fixed_at + _CATCH_UP_TIME
 
 
-def _next_reminder(destination: Destination, now: datetime) -> datetime | None:
+def next_reminder(destination: Destination, now: datetime) -> datetime | None:
     return now + timedelta(seconds=destination.remind_seconds) if destination.remind_seconds else None

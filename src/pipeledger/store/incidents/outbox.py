@@ -10,7 +10,8 @@ from sqlalchemy import case, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import stable_id
-from pipeledger.rules.incidents.notification import FLOOD_WINDOW, Outbox, Outgoing, Unsent
+from pipeledger.rules.incidents.notification import Outbox, Outgoing, Unsent
+from pipeledger.rules.incidents.summaries import FLOOD_WINDOW
 from pipeledger.rules.incidents.threads import CLOSING, OPENING, Address, Thread
 from pipeledger.store import tables
 from pipeledger.store.records import read_records, select_for

@@ -27,10 +27,11 @@ def overview(context: Context) -> Response:
         status = read_status(connection, context.settings, within, context.now, skip_met=True)
         met = count_dataset_slas(connection, within) - len(status.datasets)
         subjects: list[PipelineStatus | DatasetSla] = [*status.pipelines, *status.datasets]
+        repeats = {row.key for row in status.pipelines if status.is_told_by_its_assets(row)}
         late = {row.key for row in status.datasets if row.state == "BREACHED"}
         failed = {row.key: row for row in reversed(status.failed_datasets) if row.key not in late}
         listed: list[PipelineStatus | DatasetSla | DatasetFault] = [
-            *(row for row in subjects if row.key not in failed),
+            *(row for row in subjects if row.key not in failed and row.key not in repeats),
             *reversed(failed.values()),
         ]
         troubled = sorted((row for row in listed if row.state in TROUBLE), key=lambda row: STATES.index(row.state))

@@ -89,3 +89,20 @@ def test_storm_that_has_not_changed_is_not_reviewed_again_until_something_does(c
     assert (webhook.events()[-1], assess.call_count) == (("resolved", "p00"), 1)
     clock.tick(minutes=5)
     assert assess.call_count == 2
+
+
+def test_summary_is_told_of_its_first_breach_and_is_reminded(clock, write_config, slack):
+    route = f"{{to: '{slack.to}', max_openings: 1, remind_every: 4h}}"
+    write_config(
+        f"pipelines: [{{pipeline: p01, freshness_sla: 1h}}]\nalerts: {{routes: [{route}], early_warning: false}}"
+    )
+    end_runs(clock, NAMES[:2], "no")
+    clock.tick(hours=2)
+    clock.tick(hours=4)
+    assert slack.titles()[2:] == ["Update: 1 more incident", "Run failed: p00", "Also open: 1 more incident"]
+
+
+def test_chat_title_names_the_project_and_environment(clock, write_config, slack):
+    write_config(f"project: hr\nsystem: {{environment: staging}}\nalerts: {{routes: [{{to: '{slack.to}'}}]}}")
+    end_runs(clock, ["load"], "no")
+    assert slack.titles() == ["Run failed: load (hr, staging)"]

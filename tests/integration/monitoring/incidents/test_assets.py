@@ -1,5 +1,6 @@
 """The failures of assets, partitions and checks."""
 
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,6 +9,9 @@ import pytest
 from pipeledger import Ledger
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.events import CheckResult, Detail, Output
+from pipeledger.reports.datasets import dataset_statuses
+from pipeledger.reports.selection import Selection
+from pipeledger.store.database import Store
 from tests.support.cli import cli
 from tests.support.past_runs import flow, past_run
 from tests.support.sql import column
@@ -92,6 +96,8 @@ def test_failed_check_is_open_until_it_passes(store_url, clock, configure, check
     clock.tick()
     assert (webhook.told(), webhook.bodies[0]["owner"]) == ([("opened", "check_failed", "sales")], "finance")
     assert cli("why", "sales", "--json").json["fault"] == "check"
+    with closing(Store(store_url)) as store:
+        assert [row.state for row in store.read(lambda db: dataset_statuses(db, Selection(), clock.now))] == ["FAILED"]
     check(True)
     clock.tick()
     assert webhook.bodies[1]["message"].startswith('sales passed its check "not_null"')

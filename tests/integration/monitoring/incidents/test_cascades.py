@@ -154,3 +154,46 @@ def test_runs_that_read_a_failure_between_two_ticks_share_its_incident(clock, ch
     run("source", [], ["raw"])
     clock.tick()
     assert [(body["cause_subject"], body["affected"]) for body in webhook.bodies] == [("source", ["export", "mail"])]
+
+
+def test_outage_days_later_is_not_swallowed_by_a_job_that_was_never_rerun(clock, configure, run, webhook):
+    configure()
+    run("weekly", error="could not connect to dw:5439")
+    clock.tick()
+    clock.tick(days=3)
+    run("billing", error="could not connect to dw:5439")
+    clock.tick()
+    assert [(body["incident"], body["subject"]) for body in webhook.bodies] == [(1, "weekly"), (2, "billing")]
+
+
+def test_failure_that_a_job_has_lived_with_for_days_is_not_its_cause(clock, configure, run, webhook):
+    configure()
+    run("dim", [], ["countries"])
+    run("dim", error="the API is down")
+    clock.tick()
+    clock.tick(days=2)
+    run("billing", ["countries"], ["invoices"])
+    run("billing", ["countries"], error="a bug")
+    clock.tick()
+    assert [body["cause_subject"] for body in webhook.bodies] == ["dim", "billing"]
+
+
+def test_muted_member_holds_back_no_closing(clock, configure, run, webhook):
+    configure()
+    run("dev", error="could not connect to dw:5439")
+    cli("mute", "dev", "--for", "9d")
+    run("billing", error="could not connect to dw:5439")
+    clock.tick()
+    run("billing")
+    clock.tick()
+    assert webhook.events() == [("opened", "billing"), ("resolved", "billing")]
+
+
+def test_cleanup_keeps_the_run_behind_an_open_failure(store_url, clock, configure, run, webhook):
+    configure("system: {retention_days: {runs: 30}}")
+    run("monthly", error="no")
+    clock.tick()
+    clock.tick(days=40)
+    assert cli("cleanup").code == 0
+    clock.tick()
+    assert (len(webhook.bodies), cli("why", "monthly", "--json").json["fault"]) == (1, "failed")

@@ -7,7 +7,7 @@ from pipeledger.cli.options import AsJson, Limit, Project, Since, read_time, row
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError, did_you_mean
-from pipeledger.model.formatting import minute
+from pipeledger.model.formatting import minute, scope_suffix
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
 from pipeledger.rules.incidents.routing import ALERT_KINDS
 from pipeledger.store.records import Slice
@@ -49,6 +49,7 @@ def _show(alert: AlertRecord) -> None:
         else output.text("OPEN  ", "bold red")
     )
     heading += output.text(f" {minute(alert.opened_at)} UTC  {alert.kind}  {alert.subject}", "bold default")
+    heading += output.text(scope_suffix(alert.project, alert.environment))
     if alert.incident:
         heading += output.text(f"  #{alert.incident}", "dim")
     delivery = alert.delivery + (f" ({alert.delivery_error})" if alert.delivery_error else "")
