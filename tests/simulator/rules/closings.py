@@ -8,7 +8,7 @@ from tests.simulator.history import SWEEPS
 from tests.simulator.routes import WEBHOOK
 from tests.simulator.rules.floods import is_summary
 from tests.simulator.situation import Violation
-from tests.simulator.truth import ANOMALY, BREACH, CHECK, FAILURE, RISK
+from tests.simulator.truth import ANOMALY, BREACH, CHECK, RISK
 
 _LONGEST_SETTLING = timedelta(hours=6)
 
@@ -94,7 +94,6 @@ def _has_matched(situation, destination, alert):
     if not (job := situation.layout.job.get(alert.subject)):
         return True
     labels = situation.truth.labels(alert.kind, alert.subject)
-    if job.is_asset and alert.kind in (FAILURE, CHECK):
-        owners = situation.truth.labels(FAILURE, alert.subject).owners
-        labels = replace(labels, pipeline=job.pipeline, owners=owners)
+    if alert.kind == CHECK:  # It is not owed to the routes of its run's pipeline, but may go there.
+        labels = replace(labels, pipeline=job.pipeline)
     return any(route.matches(labels) for route in routes)
