@@ -16,6 +16,8 @@ SWEEPS = (END + 10 * MINUTE, END + timedelta(hours=8))
 OUTAGE_ERROR = 'could not connect to server "warehouse.example.com", port 5432: Connection refused'
 _FAULTS = {"fail": 8, "hang": 2, "stop": 2, "shrink": 3, "check": 2, "warn": 1, "flap": 1, "outage": 1, "burst": 0.5}
 _BASELINE_PERIODS = 6
+# Runs start on the minute and end just after one, so it is always clear which came first.
+_NO_TIE = timedelta(seconds=5)
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ class History:
         end = at + job.minutes * MINUTE
         if "hang" in faults:
             end = max(end, faults["hang"].end)
-        run = Run(len(self.runs), job, partition, at, end, **self._result(job, faults, inputs, earlier))
+        run = Run(len(self.runs), job, partition, at, end + _NO_TIE, **self._result(job, faults, inputs, earlier))
         self.runs.append(run)
         earlier.append(run)
         if run.will_retry and self._random.random() < 0.8 and end + 20 * MINUTE < END:

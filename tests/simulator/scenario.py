@@ -8,7 +8,7 @@ from tests.simulator.history import END, MINUTE, START, SWEEPS, Fault, History, 
 from tests.simulator.layout import Layout
 from tests.simulator.routes import Route, edited, first_routes
 
-# Runs end on the minute and ticks come between, so that no verdict rests on a tie.
+# Ticks come halfway through a minute, when no run starts or ends, so that no verdict rests on a tie.
 _OFFSET = timedelta(seconds=30)
 _GAPS = (1, 3, 6, 11, 11, 16, 16, 21, 31)
 #: What a killed tick had leased is free again by then.
