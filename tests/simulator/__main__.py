@@ -1,6 +1,7 @@
 """Runs a range of seeds, and prints the story of each violation and a summary."""
 
 import argparse
+import gc
 import logging
 import sys
 import tempfile
@@ -27,7 +28,7 @@ def main():
     results = []
     with ExitStack() as stack:
         server = stack.enter_context(Postgres()) if options.engine == "postgres" else None
-        pool = stack.enter_context(ProcessPoolExecutor(options.jobs))
+        pool = stack.enter_context(ProcessPoolExecutor(options.jobs, initializer=_prepare_worker))
         for result in pool.map(_run, seeds, (server and server.create_database() for _ in seeds)):
             results.append(result)
             _print_stories(result, options)
@@ -45,9 +46,15 @@ def _options():
     return parser.parse_args()
 
 
-def _run(seed, url):
+def _prepare_worker():
+    # Collecting less often saves a sixth of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)
     # A killed tick logs its own death.
     logging.getLogger("pipeledger").addFilter(lambda record: "Killed" not in record.getMessage())
+
+
+def _run(seed, url):
     with tempfile.TemporaryDirectory(prefix="pipeledger-simulator-", dir=_SCRATCH) as folder:
         try:
             return simulate(seed, Path(folder), url or f"sqlite:///{folder}/pipeledger.db")
