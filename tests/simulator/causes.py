@@ -13,17 +13,23 @@ def names_an_injected_fault(situation, faults, message):
     """Tell whether the named cause had a fault that can have reached the subject since it was last sound."""
     layout, opened_at = situation.layout, situation.opened_at.get(message.id, message.at)
     job, cause = layout.job.get(message.subject), layout.job.get(message.cause_subject)
-    if job is None or cause is None:
+    if job is None:
         return False
     begun = [fault for fault in faults if fault.start <= opened_at]
     above = layout.at_or_above(job)
     shares_outage = any(fault.kind == "outage" and fault.job in above for fault in begun)
     sound_at = _last_sound(situation, job, opened_at)
     return any(
-        fault.job is cause and _felt_until(situation, fault) >= sound_at
+        (fault.job is cause or _is_stuck_run_of(fault, message.cause_subject, opened_at))
+        and _felt_until(situation, fault) >= sound_at
         for fault in begun
-        if cause in above or (fault.kind == "outage" and shares_outage)
+        if fault.job in above or (fault.kind == "outage" and shares_outage)
     )
+
+
+def _is_stuck_run_of(fault, pipeline, moment):
+    """An asset's run that hangs, or whose end is not reported, is known by the name of its job."""
+    return fault.kind in ("hang", "late report") and fault.job.pipeline == pipeline and moment <= fault.end
 
 
 def _last_sound(situation, job, moment):

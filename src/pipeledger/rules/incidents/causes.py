@@ -163,8 +163,10 @@ class Causes:
         upper, lower = self._conditions[above], self._conditions[below]
         if upper.broken_since or upper.running_since or upper.is_stopped or (upper.due_at and upper.due_at < self._now):
             return True
-        if upper.refreshed_at and upper.interval:
-            return upper.refreshed_at + upper.interval <= self._now
+        # The gaps between the runs of a Dagster job say nothing of when one of its assets is next built.
+        paced = lower if builds_asset(upper, lower) else upper
+        if paced.refreshed_at and paced.interval:
+            return paced.refreshed_at + paced.interval <= self._now
         if lower.refreshed_at is None:
             return upper.refreshed_at is None
         return upper.type == PIPELINE
