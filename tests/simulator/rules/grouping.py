@@ -24,6 +24,8 @@ def own_failure_is_not_buried(situation):
             continue
         others = _other_jobs(situation, alert)
         strangers = sorted(other.name for other in others - set(layout.below(job)))
+        # A parent whose failure waits for its retry is an incident's cause before it has an alert.
+        others |= {one.job for one in situation.truth.problems if one.kind == FAILURE and not situation.alerts_for(one)}
         if strangers and not others & set(layout.parents(job)):
             text = f"the {problem} is buried in the incident of {strangers[0]}, which it does not read"
             yield Violation(2, text, problem.subject, alert.incident)

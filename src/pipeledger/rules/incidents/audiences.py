@@ -33,7 +33,11 @@ class Router:
 
 
 class Audiences:
-    def __init__(self, board: Board, threads: Iterable[Thread], router: Router, now: datetime) -> None:
+    def __init__(
+        self, board: Board, threads: Iterable[Thread], closing: Iterable[Thread], router: Router, now: datetime
+    ) -> None:
+        """`closing` are the threads whose closing is still in the outbox. One goes on if it has news."""
+        self._closing = {(thread.group_id, thread.address): thread for thread in closing}
         self._board, self._router, self._now = board, router, now
         #: The new routing state of each alert whose state changes.
         self.routings: dict[str, str] = {}
@@ -67,7 +71,8 @@ class Audiences:
         is_one_off = len({alert.subject_key for alert in alerts}) == 1 and all(map(_is_one_off, alerts))
         views = []
         for address in dict.fromkeys([*threads, *audible]):
-            thread, plain = threads.get(address), self._router.destinations[address.destination_key]
+            thread = threads.get(address) or self._closing.get((incident.incident_id, address))
+            plain = self._router.destinations[address.destination_key]
             destination = destinations.get(address) or replace(plain, recipient=address.recipient)
             members = self._members_of(matched[address], audible[address], thread, alerts)
             ours = sorted(audible[address], key=leading_first)

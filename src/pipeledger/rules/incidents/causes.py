@@ -25,6 +25,8 @@ class Wait(NamedTuple):
     through: tuple[str | None, ...]
     #: The usual duration of all of them.
     work: timedelta
+    #: Something on the way has newer data to run on, so it may well run in time.
+    has_new_input: bool = False
 
 
 class Causes:
@@ -68,7 +70,7 @@ class Causes:
         """Tell whether something that it needs has failed, and is not expected to run again in time."""
         wait, own = self.waits[key], self._conditions[key]
         root = self._conditions[wait.root]
-        if not root.failed_runs or (wait.root == key and not self._is_unmade(own)):
+        if not root.failed_runs or wait.has_new_input or (wait.root == key and not self._is_unmade(own)):
             return False
         if root.interval is None or own.due_at is None or len(root.failed_runs) > 1:
             return True
@@ -83,9 +85,9 @@ class Causes:
             through = () if above == root else _extended(wait.through, above)
             for below in self._held.get(above, ()):
                 if below not in waits and self._passes_on(wait, above, below):
-                    waits[below] = Wait(
-                        root, above, through, wait.work + (conditions[below].usual_duration or _NO_TIME)
-                    )
+                    work = wait.work + (conditions[below].usual_duration or _NO_TIME)
+                    has_new_input = wait.has_new_input or (above in self._unwritten and self._is_newer(above, below))
+                    waits[below] = Wait(root, above, through, work, has_new_input)
                     frontier.append(below)
 
     def _passes_on(self, wait: Wait, above: str, below: str) -> bool:
@@ -153,6 +155,10 @@ class Causes:
             return not builds_asset(upper, lower) or fault_of(upper, self._now) == "hung"
         # Newer data is no use to a reader that is skipped while its writer is failed.
         return above in self._unwritten and lower.running_since is None
+
+    def _is_newer(self, above: str, below: str) -> bool:
+        lower_at = self._conditions[below].refreshed_at
+        return lower_at is not None and (self._conditions[above].refreshed_at or EARLIEST) > lower_at
 
     def _has_failed_for(self, above: str, below: str) -> bool:
         upper, lower = self._conditions[above], self._conditions[below]

@@ -10,7 +10,7 @@ from pipeledger.rules.incidents.audiences import Audiences, Router
 from pipeledger.rules.incidents.grouping import Board
 from pipeledger.rules.incidents.messages import Message
 from pipeledger.rules.incidents.model import RECOVERED, highest_severity, severity_rank
-from pipeledger.rules.incidents.threads import CLOSING, OPENING, SUMMARY, Address, Audience, Destination, Thread
+from pipeledger.rules.incidents.threads import CLOSING, FIXED, OPENING, SUMMARY, Address, Audience, Destination, Thread
 
 _GIVE_UP_AFTER = timedelta(days=7)
 
@@ -28,6 +28,8 @@ class Unsent:
     queued_at: datetime
     #: Read only for a closing.
     body_json: str | None
+    #: It has been tried, so the receiver may have it.
+    was_tried: bool
 
     @property
     def address(self) -> Address:
@@ -60,6 +62,8 @@ class Step:
     #: The ids of unsent messages to delete, and to give up on.
     dropped: Sequence[str] = ()
     abandoned: Sequence[str] = ()
+    #: New words for unsent messages, each under its delivery id.
+    reworded: Sequence[Message] = ()
     #: The ended alerts that this is the only chance to tell of.
     routed: Sequence[str] = ()
 
@@ -76,7 +80,7 @@ def notify(
     board: Board, wrong: Collection[str], outbox: Outbox, router: Router, now: datetime, new_id: Callable[[], str]
 ) -> Notifications:
     """`wrong` are the keys of the subjects that are failed or breached, with an alert or without."""
-    audiences = Audiences(board, outbox.threads, router, now)
+    audiences = Audiences(board, outbox.threads, _closing_threads(board, outbox, router), router, now)
     notifier = _Notifier(board, wrong, outbox, router, now, new_id)
     views = [view for incident in board.incidents.values() for view in audiences.of(incident)]
     for view, thread in sorted(views, key=lambda pair: _urgency(pair[0])):
@@ -89,6 +93,25 @@ def notify(
     notifier.summarise()
     notifier.tidy_up()
     return Notifications([*notifier.steps, *notifier.last_steps], audiences.routings)
+
+
+def _closing_threads(board: Board, outbox: Outbox, router: Router) -> list[Thread]:
+    """Rebuild the threads of open incidents whose closings have not left, from the ids that those resolve."""
+    closings: dict[tuple[str, Address], list[Unsent]] = defaultdict(list)
+    for row in outbox.unsent:
+        if row.body_json and row.group_id in board.incidents and not board.incidents[row.group_id].closed_at:
+            closings[row.group_id, row.address].append(row)
+    found = []
+    for (group_id, address), rows in closings.items():
+        ids = tuple(messages.message_in(str(rows[-1].body_json)).resolves)
+        sent = [board.alerts[alert_id] for alert_id in ids if alert_id in board.alerts]
+        if sent and not any(row.was_tried for row in rows):
+            has_breach = any(alert.kind == model.SLA_BREACH for alert in sent)
+            opened_at = sent[0].opened_at or rows[0].queued_at
+            found.append(
+                Thread(group_id, *address, router.key, opened_at, ids, highest_severity(sent), has_breach, True)
+            )
+    return found
 
 
 def _urgency(view: Audience) -> tuple[int, int]:
@@ -113,6 +136,8 @@ class _Notifier:
         for row in outbox.unsent:
             self._unsent[row.group_id, row.address].append(row)
         self._stored = {(thread.group_id, thread.address): thread for thread in outbox.threads}
+        self._live = set(self._stored)
+        self._dropped: set[str] = set()
         # What waits for a receiver that is down will arrive all at once, so it counts too.
         self._openings = Counter(outbox.recent_openings)
         self._openings.update(row.address for row in outbox.unsent if row.reason == OPENING)
@@ -128,12 +153,19 @@ class _Notifier:
             self._summarised[key].append((replace(thread, summary_id=key), view))
             return
         self._openings[address] += 1
+        self._live.add((thread.group_id, address))
         thread, more = threads.follow_up(thread, view, self._wrong, self._now, is_behind=False)
         outgoing = _outgoing(view, [(OPENING, message), *more])
         self.steps.append(Step(saved=[thread], outgoing=outgoing, routed=_ended_ids([view])))
         self._close_if_over(thread, view)
 
     def carry_on(self, thread: Thread, view: Audience) -> None:
+        key = thread.group_id, thread.address
+        if key not in self._live:
+            self._live.add(key)
+            closings = [row.delivery_id for row in self._unsent[key] if row.body_json]
+            self._dropped.update(closings)
+            self.steps.append(Step(saved=[thread], dropped=closings, routed=_ended_ids([view])))
         if thread.summary_id:
             self._summarised[thread.summary_id].append((thread, view))
         elif not self._close_if_over(thread, view):
@@ -191,12 +223,23 @@ class _Notifier:
     def _withdraw_if_untrue(
         self, row: Unsent, destination: Destination, wrong_names: Mapping[tuple[str, str], set[str]]
     ) -> None:
-        if row.body_json is None or (message := messages.message_in(row.body_json)).outcome != RECOVERED:
+        incident = self._board.incidents.get(row.group_id)
+        if row.reason == FIXED and incident and incident.cause_key in self._wrong:
+            self.steps.append(Step(dropped=[row.delivery_id]))
+        if (
+            row.delivery_id in self._dropped
+            or row.body_json is None
+            or (message := messages.message_in(row.body_json)).outcome != RECOVERED
+        ):
             return
         scopes = [scope for scope in wrong_names if scope[1] == message.environment]
         if names := {name for name in message.affected if any(name in wrong_names[scope] for scope in scopes)}:
-            outgoing = Outgoing(destination, CLOSING, message.id, messages.withdrawn(message, names))
-            self.last_steps.append(Step(outgoing=[outgoing], dropped=[row.delivery_id]))
+            corrected = messages.withdrawn(message, names)
+            if (row.group_id, row.address) in self._live:  # It must stay ahead of its own incident's new opening.
+                self.steps.append(Step(reworded=[corrected]))
+            else:
+                outgoing = Outgoing(destination, CLOSING, message.id, corrected)
+                self.last_steps.append(Step(outgoing=[outgoing], dropped=[row.delivery_id]))
 
     def _close_if_over(self, thread: Thread, view: Audience) -> bool:
         if outcome := threads.outcome_of(view, self._wrong, self._now):

@@ -86,8 +86,8 @@ def review_changes(
             for thread in (*step.saved, *step.ended):
                 row = outbox.thread_row(thread)
                 batch.delete(tables.threads.c.thread_id, row["thread_id"])
-                # A thread may open and end in one review.
-                if unsaved := batch.inserted.get(tables.threads) if step.ended else None:
+                # One review may save a thread twice, or save and end it.
+                if unsaved := batch.inserted.get(tables.threads):
                     unsaved[:] = [other for other in unsaved if other["thread_id"] != row["thread_id"]]
                 if not step.ended:
                     batch.insert(tables.threads, row)
@@ -95,6 +95,8 @@ def review_changes(
                 batch.delete(tables.deliveries.c.delivery_id, delivery_id)
             for delivery_id in step.abandoned:
                 batch.update(tables.deliveries, {"delivery_id": delivery_id, "status": outbox.ABANDONED})
+            for message in step.reworded:
+                batch.update(tables.deliveries, {"delivery_id": message.delivery_id, "body_json": message.as_json()})
             for alert_id in step.routed:
                 batch.update(tables.alerts, {"alert_id": alert_id, "routing": ROUTED})
             for one in step.outgoing:

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from datetime import datetime
 from uuid import uuid4
 
-from sqlalchemy import case, select
+from sqlalchemy import case, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import stable_id
@@ -27,7 +27,10 @@ _THREAD_FIELDS = [field.name for field in fields(Thread) if field.name != "sent_
 
 def load_outbox(connection: Connection, clock: datetime) -> Outbox:
     closing = case((_DELIVERY.reason == CLOSING, _DELIVERY.body_json))
-    unsent = select_for(Unsent, tables.deliveries, body_json=closing).where(_DELIVERY.status.in_(UNSENT))
+    was_tried = case((or_(_DELIVERY.attempts > 0, _DELIVERY.leased_until.is_not(None)), 1), else_=0)
+    unsent = select_for(Unsent, tables.deliveries, body_json=closing, was_tried=was_tried).where(
+        _DELIVERY.status.in_(UNSENT)
+    )
     opened = select(_DELIVERY.destination_key, _DELIVERY.recipient).where(
         _DELIVERY.sent_at > clock - FLOOD_WINDOW, _DELIVERY.reason == OPENING
     )

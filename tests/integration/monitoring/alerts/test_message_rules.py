@@ -106,3 +106,16 @@ def test_chat_title_names_the_project_and_environment(clock, write_config, slack
     write_config(f"project: hr\nsystem: {{environment: staging}}\nalerts: {{routes: [{{to: '{slack.to}'}}]}}")
     end_runs(clock, ["load"], "no")
     assert slack.titles() == ["Run failed: load (hr, staging)"]
+
+
+def test_closing_that_never_left_is_taken_back_when_its_incident_has_news(store_url, clock, write_config, webhook):
+    write_config(f"alerts: {{routes: [{{match: {{pipeline: 'p*'}}, to: '{webhook.url}'}}]}}")
+    webhook.status = 503
+    end_runs(clock, ["elsewhere", "p1"], "could not connect to dw:5439")
+    end_runs(clock, ["p1"])
+    end_runs(clock, ["p2"], "could not connect to dw:5439")
+    webhook.status = 200
+    clock.tick(minutes=15)
+    assert webhook.events() == [("opened", "p1")]
+    end_runs(clock, ["p2"])
+    assert (webhook.bodies[1]["outcome"], webhook.bodies[1]["affected"]) == ("recovered", ["p1", "p2"])
