@@ -1,6 +1,7 @@
 """Reads the condition of pipelines and datasets, as input to the root-cause rules."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,10 +14,11 @@ from pipeledger.rules.slas.freshness import horizon_of
 from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.runs.queries import ActiveRun, FinishedRun, active_runs, latest_runs
-from pipeledger.store.slas.refreshes import last_refreshes, refreshes_before_last
+from pipeledger.store.slas.refreshes import last_refreshes, refreshes_before_last, refreshes_since
 from pipeledger.store.slas.subjects import PIPELINE, Subject
 from pipeledger.store.slas.verdicts import load_verdicts
 
+_LOOK_BACK, _MOST_REFRESHES = timedelta(days=2), 200
 _HEALTH, _PIPELINE, _NAME = tables.health.c, tables.pipelines.c, tables.dataset_names.c
 _PIPELINES = select(
     _PIPELINE.pipeline_key,
@@ -55,7 +57,7 @@ def load_conditions(connection: Connection, subjects: Mapping[str, Subject], now
         failed = dict(read_tuples_in(connection, _LAST_FAILURES, _FAILURE.dataset_key, datasets))
         assets = _assets(connection, datasets).union(failed)
         particulars |= {key: {"is_dagster": True, "last_failed_at": failed.get(key)} for key in assets}
-    return {
+    conditions = {
         key: Condition(
             subject.type,
             subject.name,
@@ -65,6 +67,32 @@ def load_conditions(connection: Connection, subjects: Mapping[str, Subject], now
             **particulars.get(key, {}),
         )
         for key, subject in subjects.items()
+    }
+    return conditions | _with_refreshes(connection, subjects, conditions, now)
+
+
+def _with_refreshes(
+    connection: Connection, subjects: Mapping[str, Subject], conditions: Mapping[str, Condition], now: datetime
+) -> dict[str, Condition]:
+    """Add the recent refreshes of whatever has refreshed since something else missed its turn."""
+    missed = [
+        (turn, turn - 2 * one.interval)
+        for one in conditions.values()
+        if one.interval and (turn := one.next_turn) and now - _LOOK_BACK < turn < now
+    ]
+    if not missed:
+        return {}
+    first_turn, since = min(missed)[0], max(min(start for _, start in missed), now - 2 * _LOOK_BACK)
+    # What refreshes very often is never late by much, and would be a great deal to read.
+    shortest = (now - since) / _MOST_REFRESHES
+    newer = {
+        key: subjects[key]
+        for key, one in conditions.items()
+        if (one.refreshed_at or EARLIEST) > first_turn and (one.interval or shortest) >= shortest
+    }
+    return {
+        key: replace(conditions[key], refreshes=tuple(refresh.at for refresh in refreshes))
+        for key, refreshes in refreshes_since(connection, newer, since, horizon_of(now)).items()
     }
 
 

@@ -61,8 +61,17 @@ class Condition:
     silent_since: datetime | None = None
     #: A Dagster asset, or a Dagster job. The runs of one job can build unrelated assets.
     is_dagster: bool = False
+    #: Its recent refreshes, oldest first. Read only where something below it may have missed its turn.
+    refreshes: tuple[datetime, ...] = ()
     #: Of a dataset's failure.
     partition: str | None = None
+
+    @property
+    def next_turn(self) -> datetime | None:
+        """When its next run would usually have started."""
+        if self.refreshed_at is None or self.interval is None:
+            return None
+        return self.refreshed_at + self.interval - (self.usual_duration or timedelta())
 
     @property
     def is_stopped(self) -> bool:

@@ -11,7 +11,7 @@ from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.cascades import Cascades
 from pipeledger.rules.incidents.causes import Causes
 from pipeledger.rules.incidents.conditions import BROKEN, Condition, Fault, LatestRun, builds_asset, describe, fault_of
-from pipeledger.rules.incidents.mending import Mishap, awaiting_rerun, mishap_of
+from pipeledger.rules.incidents.mending import Mishap, awaiting_rerun, late_input, mishap_of
 from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, new_alert
 
 FAULT_KINDS: dict[str, Fault] = {
@@ -65,6 +65,7 @@ class Diagnosis:
             if key in conditions:
                 self.conditions[key] = _failed(conditions[key], failures)
         self._mishaps = {key: found for key, one in self.conditions.items() if (found := mishap_of(key, one))}
+        self._late_inputs: dict[str, tuple[Mishap, list[str]] | None] = {}
         ended = [*self._ended, *self._unalerted_failures()]
         self.cascades = Cascades(faults, ended, self.conditions, upstream, self._open)
 
@@ -82,7 +83,8 @@ class Diagnosis:
         else:
             between = " → ".join(self.conditions[one].name if one else "…" for one in wait.through)
             text = f"It waits for {root.name}{f', through {between}' if between else ''}. {describe(root, root.name)}"
-        if mishap := self._mishap_behind(wait.root):
+        late = self._late_input(wait.root)
+        if mishap := late[0] if late else self._mishap_behind(wait.root):
             name, who = self.conditions[mishap.key].name, "it" if wait.root == key else root.name
             text = (
                 f"{as_sentence(text)} Before that, {name} {mishap.words}. That is over, and {who} has yet to be rerun."
@@ -120,6 +122,8 @@ class Diagnosis:
         path = self.causes.path_to(key)[::-1]
         if (finding := self.failure_of(path[-1])) is not None:
             path += self.cascade_to(finding)[::-1]
+        elif found := self._late_input(path[-1]):
+            path += found[1][::-1]
         elif mishap := self._mishap_behind(path[-1]):
             while path[-1] != mishap.key:
                 path.append(self._awaiting_rerun[path[-1]][1])
@@ -163,6 +167,17 @@ class Diagnosis:
         one, found = self.conditions[root], self._awaiting_rerun.get(root)
         is_idle = fault_of(one, self._now) not in BROKEN
         return found[0] if found and is_idle and (one.refreshed_at or EARLIEST) < found[0].at else None
+
+    def _late_input(self, root: str) -> tuple[Mishap, list[str]] | None:
+        """Return the input that came too late for an idle subject, where no failure or hang on record explains it."""
+
+        def above(key: str) -> list[str]:
+            return [one for one in self.upstream.get(key, ()) if self.depends_on(key, one)]
+
+        if root not in self._late_inputs:
+            is_unexplained = fault_of(self.conditions[root], self._now) not in BROKEN and not self._mishap_behind(root)
+            self._late_inputs[root] = late_input(root, self.conditions, above) if is_unexplained else None
+        return self._late_inputs[root]
 
     def _unalerted_failures(self) -> Iterator[Finding]:
         """Yield the failures that were fixed before any tick saw them. A run may have read their output meanwhile."""

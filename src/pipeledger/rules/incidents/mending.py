@@ -1,13 +1,15 @@
-"""What is late only because it has not been rerun since something above it failed or hung, and was mended."""
+"""What is late only because it has not been rerun since something above it failed, hung or came late."""
 
-from collections.abc import Callable, Iterable, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pipeledger.model.times import EARLIEST, format_time
 from pipeledger.rules.incidents.conditions import Condition, has_hung
 
-_NO_TIME = timedelta()
+# An input has to miss a turn by this much, since a turn is only an estimate.
+_LEAST_DELAY, _LEAST_SHARE = timedelta(minutes=5), 0.05
 
 
 class Mishap(NamedTuple):
@@ -48,15 +50,48 @@ def awaiting_rerun(
                 if key == mishap.key or key in found or not _is_first_refresh_since(one, mishap.at):
                     continue
                 # An hourly job's blip is long over when a daily one is to start.
-                if one.refreshed_at and one.interval and interval and one.refreshed_at < mishap.at:
-                    turn = one.refreshed_at + one.interval - (one.usual_duration or _NO_TIME)
-                    if mishap.at + interval < turn:
-                        continue
+                if (
+                    one.next_turn
+                    and interval
+                    and mishap.at + interval < one.next_turn
+                    and not _has_run_since(one, mishap)
+                ):
+                    continue
                 found[key] = mishap, above
                 frontier.append(key)
     return found
 
 
+def late_input(
+    key: str, conditions: Mapping[str, Condition], above: Callable[[str], Iterable[str]]
+) -> tuple[Mishap, list[str]] | None:
+    """Return the first thing upstream that came after its reader's turn, and the path from it to this subject."""
+    own = conditions[key]
+    if own.refreshed_at is None or own.interval is None or own.next_turn is None:
+        return None
+    margin = max(_LEAST_DELAY, own.interval * _LEAST_SHARE)
+    path, since, turn, came_at = [key], own.refreshed_at, own.next_turn, None
+    while True:
+        gaps = ((_gap_around(conditions[one].refreshes, since), one) for one in above(path[-1]) if one not in path)
+        # Only an input that came in time for the last turn is one that it waits for.
+        late = [(gap, one) for gap, one in gaps if gap and since - gap[0] < own.interval and gap[1] > turn + margin]
+        if not late:
+            break
+        (since, came_at), parent = max(late, key=lambda pair: (pair[0][1], pair[1]))
+        path.append(parent)
+        turn = since + own.interval - (conditions[parent].usual_duration or timedelta())
+    return (Mishap(path[-1], came_at, f"came late, at {format_time(came_at)}"), path[::-1]) if came_at else None
+
+
+def _gap_around(times: Sequence[datetime], moment: datetime) -> tuple[datetime, datetime] | None:
+    index = bisect_right(times, moment)
+    return (times[index - 1], times[index]) if 0 < index < len(times) else None
+
+
+def _has_run_since(one: Condition, mishap: Mishap) -> bool:
+    return (one.refreshed_at or EARLIEST) >= mishap.at
+
+
 def _is_first_refresh_since(one: Condition, at: datetime) -> bool:
     """Tell whether a subject has refreshed at most once since then."""
-    return not (one.refreshed_at and one.interval) or (one.refreshed_at or EARLIEST) - one.interval < at
+    return not (one.refreshed_at and one.interval) or one.refreshed_at - one.interval < at

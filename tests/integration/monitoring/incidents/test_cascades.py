@@ -197,3 +197,15 @@ def test_cleanup_keeps_the_run_behind_an_open_failure(store_url, clock, configur
     assert cli("cleanup").code == 0
     clock.tick()
     assert (len(webhook.bodies), cli("why", "monthly", "--json").json["fault"]) == (1, "failed")
+
+
+@pytest.mark.parametrize(("source_minute", "cause"), [(200, "source"), (120, "report")], ids=["late", "in time"])
+def test_input_that_came_after_its_readers_turn_is_the_cause(clock, configure, webhook, source_minute, cause):
+    configure("pipelines: [{pipeline: report, freshness_sla: 3h}]", "early_warning: false")
+    start = clock.now + 120 * MINUTE
+    for minute in (-120, 0):
+        clock.store(past_run("source", start + minute * MINUTE, minutes=1, detail=flow([], ["raw"])))
+        clock.store(past_run("report", start + (minute + 30) * MINUTE, minutes=1, detail=flow(["raw"], ["out"])))
+    clock.store(past_run("source", start + source_minute * MINUTE, minutes=1, detail=flow([], ["raw"])))
+    clock.tick(start, minutes=215)
+    assert [body["cause_subject"] for body in webhook.bodies] == [cause]
