@@ -39,7 +39,9 @@ def _excesses(situation, thread):
     if any(one.is_reminder for one in thread.openings) and not any(route.remind_every for route in routes):
         yield "got a reminder that no route asked for"
     if thread.earlier and thread.earlier.openings and len(routes) == 1:
-        since = thread.earlier.openings[0].at
+        # A receiver that was down gets an opening long after its alert opened.
+        first = thread.earlier.openings[0]
+        since = situation.opened_at.get(first.id, first.at)
         if not any(situation.opened_at[alert.id] > since for alert in situation.members[thread.incident]):
             yield "was opened again with no new alert"
 

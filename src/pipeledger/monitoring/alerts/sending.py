@@ -1,7 +1,7 @@
 """Sends the outbox. A lease on each message keeps two senders from both sending it."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -41,7 +41,7 @@ def send_outbox(store: Store, routes: Routes, now: datetime | None = None) -> Se
     results: list[bool] = []
     stop_at = time.monotonic() + _ROUND_SECONDS
     calls = [
-        BackgroundCall(partial(_send_queue, store, target.url, queues[key], due_by, stop_at, results), SENDER_THREAD)
+        BackgroundCall(partial(_send_all, store, key, target.url, queues[key], due_by, stop_at, results), SENDER_THREAD)
         for key, target in routes.destinations.items()
         if key in queues and target.url
     ]
@@ -62,34 +62,44 @@ def _queues(keys: Collection[str], due_by: datetime, connection: Connection) -> 
     return {key: fetch(connection, oldest.where(column.destination_key == key)) for key in ready}
 
 
-def _send_queue(
-    store: Store, url: str, queue: list[Row], due_by: datetime, stop_at: float, results: list[bool]
+def _send_all(
+    store: Store, key: str, url: str, queue: list[Row], due_by: datetime, stop_at: float, results: list[bool]
 ) -> None:
+    """Send a destination's queue, and then what another sender has left because it had to follow one of ours."""
+    try:
+        while queue:
+            outcomes = set()
+            for is_sent in _send_queue(store, url, queue, due_by, stop_at):
+                results.append(is_sent)
+                outcomes.add(is_sent)
+            queue = store.read(partial(_queues, [key], due_by)).get(key, []) if outcomes == {True} else []
+    except PipeledgerError:
+        results.append(False)  # the store is down; the lease expires, and a later round retries
+
+
+def _send_queue(store: Store, url: str, queue: list[Row], due_by: datetime, stop_at: float) -> Iterator[bool]:
     # A subject's messages keep their order: a recovery never overtakes its incident.
     blocked: set[tuple[str, str | None]] = set()
     is_shared = False
-    try:
-        for row in queue:
-            message = message_in(row["body_json"])
-            order = {(name, row["recipient"]) for name in (row["group_id"], message.subject)}
-            if time.monotonic() > stop_at:
-                return
-            if order & blocked or (is_shared and message.outcome == SUPERSEDED):
-                blocked |= order
-                continue
-            if not store.write(partial(_lease, row, due_by), ()):
-                # Another sender may hold the opening that a superseded incident's closing has to follow.
-                is_shared |= row["next_attempt_at"] <= due_by
-                blocked |= order
-                continue
-            failure = send(url, message, row["recipient"])
-            store.write(partial(_save_result, row, failure), ())
-            results.append(failure is None)
-            if failure and failure.holds_destination:
-                return
-            blocked |= order if failure else set()
-    except PipeledgerError:
-        results.append(False)  # the store is down; the lease expires, and a later round retries
+    for row in queue:
+        message = message_in(row["body_json"])
+        order = {(name, row["recipient"]) for name in (row["group_id"], message.subject)}
+        if time.monotonic() > stop_at:
+            return
+        if order & blocked or (is_shared and message.outcome == SUPERSEDED):
+            blocked |= order
+            continue
+        if not store.write(partial(_lease, row, due_by), ()):
+            # Another sender may hold the opening that a superseded incident's closing has to follow.
+            is_shared |= row["next_attempt_at"] <= due_by
+            blocked |= order
+            continue
+        failure = send(url, message, row["recipient"])
+        store.write(partial(_save_result, row, failure), ())
+        yield failure is None
+        if failure and failure.holds_destination:
+            return
+        blocked |= order if failure else set()
 
 
 def _lease(row: Row, due_by: datetime, connection: Connection) -> bool:

@@ -104,8 +104,8 @@ def backfill_lag(run_type: str | None, period_end: datetime | None, ended_at: da
 
 
 def horizon_of(now: datetime) -> datetime:
-    """Return the time after which a fact lies in the future. Clocks that agree to a minute are taken as one."""
-    return now + timedelta(minutes=1)
+    """Return the time after which a fact lies in the future. Clocks that agree to five seconds are taken as one."""
+    return now + timedelta(seconds=5)
 
 
 def to_the_second(moment: datetime) -> datetime:
