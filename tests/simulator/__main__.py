@@ -77,6 +77,8 @@ def _print_summary(results, engine, seconds):
         print(f"{rule or ' '} {title:<20} " + (f"broken by {len(seeds)}: {seeds[:20]}" if seeds else "holds"))
     right = counts["causes"] - sum(len(result.wrong_causes) for result in results)
     print(f"The named cause was an injected fault in {right / max(counts['causes'], 1):.1%} of the openings")
+    informed = counts["right of those"] / max(counts["fully reported"], 1)
+    print(f"Where every run upstream had been reported by then, in {informed:.1%}")
 
 
 if __name__ == "__main__":

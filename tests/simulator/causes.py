@@ -27,9 +27,16 @@ def names_an_injected_fault(situation, faults, message):
     )
 
 
+def awaits_a_report(situation, faults, message):
+    """Tell whether a run upstream of the subject had ended, and the ledger had not been told, when it opened."""
+    job, opened_at = situation.layout.job.get(message.subject), situation.opened_at.get(message.id, message.at)
+    above = set(situation.layout.at_or_above(job)) - {job} if job else ()
+    return any(one.kind == "late report" and one.job in above and one.start <= opened_at < one.end for one in faults)
+
+
 def _is_stuck_run_of(fault, pipeline, moment):
-    """An asset's run that hangs, or whose end is not reported, is known by the name of its job."""
-    return fault.kind in ("hang", "late report") and fault.job.pipeline == pipeline and moment <= fault.end
+    """An asset's run that hangs, never starts or is not reported to have ended is known by the name of its job."""
+    return fault.kind in ("hang", "stop", "late report") and fault.job.pipeline == pipeline and moment <= fault.end
 
 
 def _last_sound(situation, job, moment):

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tests.simulator.causes import names_an_injected_fault, scored_messages
+from tests.simulator.causes import awaits_a_report, names_an_injected_fault, scored_messages
 from tests.simulator.driver import driving
 from tests.simulator.rules import CHECKS
 from tests.simulator.scenario import Scenario
@@ -35,7 +35,12 @@ def simulate(seed, folder, url):
                     result.broken[violation.rule] = story_of(violation, scenario, played)
             scored = scored_messages(situation)
             for message in scored:
-                if not names_an_injected_fault(situation, scenario.faults, message):
+                is_informed = not awaits_a_report(situation, scenario.faults, message)
+                is_right = names_an_injected_fault(situation, scenario.faults, message)
+                result.counts.update(
+                    {"fully reported": int(is_informed), "right of those": int(is_informed and is_right)}
+                )
+                if not is_right:
                     text = f"{message.cause_subject} is not the cause of the {message.kind} of {message.subject}"
                     wrong = Violation(0, text, message.subject, message.incident)
                     result.wrong_causes.append(story_of(wrong, scenario, played))

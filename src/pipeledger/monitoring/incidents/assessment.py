@@ -18,7 +18,7 @@ from pipeledger.rules.incidents.detection import detect_lateness
 from pipeledger.rules.incidents.endings import Aftermath, end_alerts
 from pipeledger.rules.incidents.facts import Lateness
 from pipeledger.rules.incidents.grouping import Board, group, replaced_by_assets
-from pipeledger.rules.incidents.model import Alert, AlertKey, AlertSubject, Finding
+from pipeledger.rules.incidents.model import Alert, AlertKey, AlertSubject, Finding, Wrong
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED, MET, UNKNOWN, horizon_of, state_by_clock
 from pipeledger.store import heartbeats
 from pipeledger.store.database import Work
@@ -45,8 +45,7 @@ class Occasion:
 @dataclass(frozen=True)
 class Assessment:
     board: Board
-    #: The keys of the subjects that are failed or breached.
-    wrong: Collection[str]
+    wrong: Wrong
     verdicts: Mapping[str, StoredVerdict]
     verdict_updates: Sequence[Work]
 
@@ -86,7 +85,11 @@ def assess(
         findings = [replace(one, is_quiet=True) if one.alert.key in taken else one for one in findings]
     grouped = group(board, findings, diagnosis, blocked, now, lambda: str(uuid4()))
     grouped = _with(grouped, _with_downstream(connection, grouped.alerts.keys() - board.alerts.keys(), grouped))
-    wrong = {one.alert.subject_key for one in findings if one.alert.rules_out_recovery}
+    wrong: dict[str, bool] = {}
+    for one in (one for one in findings if one.alert.rules_out_recovery):
+        wrong[one.alert.subject_key] = (
+            wrong.get(one.alert.subject_key) or not one.is_waiting or one.alert.key in open_alerts
+        )
     return Assessment(grouped, wrong, verdicts, updates)
 
 

@@ -58,7 +58,7 @@ def detect_lateness(slas: Iterable[Lateness], subjects: Mapping[str, AlertSubjec
             alert = new_alert(subject, model.SLA_UNKNOWN, text)._replace(cause=sla.problem)
         else:
             continue
-        found.append(Finding(alert, hold))
+        found.append(Finding(alert, hold, is_waiting=hold))
     return found
 
 
@@ -115,8 +115,8 @@ def _failures(faults: Faults, now: datetime) -> Iterator[Finding]:
             happened_at=last.failed_at,
             outage_key=outage_key(subject.environment, last.error_code, last.error_type, last.error_message),
         )
-        is_quiet = _is_old(last, faults) or _has_to_wait(streak, now)
-        yield Finding(alert, is_quiet, last.run_id, last.pipeline_key, last.node_name, last.started_at)
+        is_waiting, run = _has_to_wait(streak, now), (last.run_id, last.pipeline_key, last.node_name, last.started_at)
+        yield Finding(alert, is_waiting or _is_old(last, faults), *run, is_waiting)
 
 
 def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:

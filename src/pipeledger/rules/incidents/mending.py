@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 from pipeledger.model.times import EARLIEST, format_time
@@ -72,7 +73,11 @@ def late_input(
     margin = max(_LEAST_DELAY, own.interval * _LEAST_SHARE)
     path, since, turn, came_at = [key], own.refreshed_at, own.next_turn, None
     while True:
-        gaps = ((_gap_around(conditions[one].refreshes, since), one) for one in above(path[-1]) if one not in path)
+        gaps = (
+            (_long_gap_around(conditions[one].refreshes, since, margin), one)
+            for one in above(path[-1])
+            if one not in path
+        )
         # Only an input that came in time for the last turn is one that it waits for.
         late = [(gap, one) for gap, one in gaps if gap and since - gap[0] < own.interval and gap[1] > turn + margin]
         if not late:
@@ -83,9 +88,13 @@ def late_input(
     return (Mishap(path[-1], came_at, f"came late, at {format_time(came_at)}"), path[::-1]) if came_at else None
 
 
-def _gap_around(times: Sequence[datetime], moment: datetime) -> tuple[datetime, datetime] | None:
-    index = bisect_right(times, moment)
-    return (times[index - 1], times[index]) if 0 < index < len(times) else None
+def _long_gap_around(times: Sequence[datetime], at: datetime, margin: timedelta) -> tuple[datetime, datetime] | None:
+    """Return the refreshes on either side of a time, if they are further apart than any two before them."""
+    index = bisect_right(times, at)
+    if not 0 < index < len(times):
+        return None
+    *earlier, gap = (later - sooner for sooner, later in pairwise(times[: index + 1]))
+    return (times[index - 1], times[index]) if all(gap > one + margin for one in earlier) else None
 
 
 def _has_run_since(one: Condition, mishap: Mishap) -> bool:

@@ -1,6 +1,6 @@
 """Alerts, which are single things that are wrong, and incidents, which are the alerts that share a root cause."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -19,6 +19,9 @@ RECOVERED, SUPERSEDED, CLOSED_BY_HAND = "recovered", "superseded", "closed_by_ha
 EXPIRED, RETIRED = "expired", "retired"
 #: Whether anybody was told of an alert, or why not. It is EXPIRED if it ended before a route took it.
 UNROUTED, ROUTED, MUTED, SHADOW = "unrouted", "routed", "muted", "shadow"
+
+#: The keys of the subjects that are failed or breached, each with False if its only alert has yet to open.
+Wrong = Mapping[str, bool]
 
 _OUTCOMES = (SUPERSEDED, CLOSED_BY_HAND, EXPIRED, RETIRED, RECOVERED)
 _SEVERITY_RANKS = {"info": 0, "warning": 1, "error": 2, "critical": 3}
@@ -138,6 +141,8 @@ class Finding:
     pipeline_key: str | None = None
     node_name: str | None = None
     started_at: datetime | None = None
+    #: It is quiet only for now. It will open an alert or pass, within minutes.
+    is_waiting: bool = False
 
 
 @dataclass(frozen=True, slots=True)

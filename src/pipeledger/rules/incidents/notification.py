@@ -1,7 +1,7 @@
 """Notify: compares what each destination has been told with what is true now, and returns the difference."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -9,7 +9,7 @@ from pipeledger.rules.incidents import messages, model, summaries, threads
 from pipeledger.rules.incidents.audiences import Audiences, Router
 from pipeledger.rules.incidents.grouping import Board
 from pipeledger.rules.incidents.messages import Message
-from pipeledger.rules.incidents.model import RECOVERED, highest_severity, severity_rank
+from pipeledger.rules.incidents.model import RECOVERED, Wrong, highest_severity, severity_rank
 from pipeledger.rules.incidents.threads import CLOSING, FIXED, OPENING, SUMMARY, Address, Audience, Destination, Thread
 
 _GIVE_UP_AFTER = timedelta(days=7)
@@ -59,9 +59,10 @@ class Step:
     saved: Sequence[Thread] = ()
     ended: Sequence[Thread] = ()
     outgoing: Sequence[Outgoing] = ()
-    #: The ids of unsent messages to delete, and to give up on.
+    #: The ids of unsent messages to delete, to give up on, and to hold back for a moment.
     dropped: Sequence[str] = ()
     abandoned: Sequence[str] = ()
+    postponed: Sequence[str] = ()
     #: New words for unsent messages, each under its delivery id.
     reworded: Sequence[Message] = ()
     #: The ended alerts that this is the only chance to tell of.
@@ -77,9 +78,8 @@ class Notifications:
 
 
 def notify(
-    board: Board, wrong: Collection[str], outbox: Outbox, router: Router, now: datetime, new_id: Callable[[], str]
+    board: Board, wrong: Wrong, outbox: Outbox, router: Router, now: datetime, new_id: Callable[[], str]
 ) -> Notifications:
-    """`wrong` are the keys of the subjects that are failed or breached, with an alert or without."""
     audiences = Audiences(board, outbox.threads, _closing_threads(board, outbox, router), router, now)
     notifier = _Notifier(board, wrong, outbox, router, now, new_id)
     views = [view for incident in board.incidents.values() for view in audiences.of(incident)]
@@ -122,7 +122,7 @@ class _Notifier:
     def __init__(
         self,
         board: Board,
-        wrong: Collection[str],
+        wrong: Wrong,
         outbox: Outbox,
         router: Router,
         now: datetime,
@@ -209,10 +209,11 @@ class _Notifier:
                     self.drop(thread)
             elif thread.group_id in self._summaries and thread.group_id not in self._summarised:
                 self.drop(thread)
-        wrong_names: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for alert in self._board.alerts.values() if self._unsent else ():
-            if alert.subject_key in self._wrong:
-                wrong_names[alert.project, alert.environment].add(alert.subject)
+        wrong_names = {
+            (alert.environment, alert.subject): self._wrong[alert.subject_key]
+            for alert in (self._board.alerts.values() if self._unsent else ())
+            if alert.subject_key in self._wrong
+        }
         for (group_id, address), rows in self._unsent.items():
             if (group_id, address) not in self._stored and self._now - rows[-1].queued_at > _GIVE_UP_AFTER:
                 self.last_steps.append(Step(abandoned=[row.delivery_id for row in rows]))
@@ -221,7 +222,7 @@ class _Notifier:
                     self._withdraw_if_untrue(row, replace(destination, recipient=address.recipient), wrong_names)
 
     def _withdraw_if_untrue(
-        self, row: Unsent, destination: Destination, wrong_names: Mapping[tuple[str, str], set[str]]
+        self, row: Unsent, destination: Destination, wrong_names: Mapping[tuple[str, str], bool]
     ) -> None:
         incident = self._board.incidents.get(row.group_id)
         if row.reason == FIXED and incident and incident.cause_key in self._wrong:
@@ -232,8 +233,10 @@ class _Notifier:
             or (message := messages.message_in(row.body_json)).outcome != RECOVERED
         ):
             return
-        scopes = [scope for scope in wrong_names if scope[1] == message.environment]
-        if names := {name for name in message.affected if any(name in wrong_names[scope] for scope in scopes)}:
+        names = {name for name in message.affected if (message.environment, name) in wrong_names}
+        if names and not any(wrong_names[message.environment, name] for name in names):
+            self.steps.append(Step(postponed=[row.delivery_id]))
+        elif names:
             corrected = messages.withdrawn(message, names)
             if (row.group_id, row.address) in self._live:  # It must stay ahead of its own incident's new opening.
                 self.steps.append(Step(reworded=[corrected]))

@@ -1,12 +1,12 @@
 """The one thread that speaks for the incidents that were too many to open one by one."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from pipeledger.rules.incidents import messages, model
 from pipeledger.rules.incidents.messages import Message
-from pipeledger.rules.incidents.model import Alert, Incident, highest_severity, severity_rank, worst_outcome
+from pipeledger.rules.incidents.model import Alert, Incident, Wrong, highest_severity, severity_rank, worst_outcome
 from pipeledger.rules.incidents.threads import Audience, Thread, next_reminder, outcome_of
 
 FLOOD_WINDOW = timedelta(minutes=5)
@@ -19,7 +19,7 @@ def is_gathering(summary: Thread, now: datetime) -> bool:
 def follow_up(
     summary: Thread,
     members: Sequence[tuple[Thread, Audience]],
-    wrong: Collection[str],
+    wrong: Wrong,
     now: datetime,
     *,
     is_behind: bool,

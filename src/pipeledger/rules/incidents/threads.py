@@ -1,6 +1,6 @@
 """What one destination has been told of one incident, and the messages that it is owed."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -8,7 +8,15 @@ from typing import NamedTuple
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import messages, model
 from pipeledger.rules.incidents.messages import Message
-from pipeledger.rules.incidents.model import RECOVERED, Alert, Incident, highest_severity, joint_outcome, severity_rank
+from pipeledger.rules.incidents.model import (
+    RECOVERED,
+    Alert,
+    Incident,
+    Wrong,
+    highest_severity,
+    joint_outcome,
+    severity_rank,
+)
 from pipeledger.rules.incidents.routing import MAX_OPENINGS
 
 #: Why a message is sent.
@@ -109,7 +117,7 @@ def open_thread(view: Audience, router_key: str, now: datetime) -> tuple[Thread,
 
 
 def follow_up(
-    thread: Thread, view: Audience, wrong: Collection[str], now: datetime, *, is_behind: bool
+    thread: Thread, view: Audience, wrong: Wrong, now: datetime, *, is_behind: bool
 ) -> tuple[Thread, list[tuple[str, Message]]]:
     """Return an open thread's next message, if it is owed one. `is_behind` says that an earlier one is unsent."""
     incident, live = view.incident, [one for one in view.audible if one.outcome is None]
@@ -141,17 +149,20 @@ def follow_up(
     return thread, [(reason, replace(message, severity=severity))]
 
 
-def outcome_of(view: Audience, wrong: Collection[str], now: datetime) -> str | None:
+def outcome_of(view: Audience, wrong: Wrong, now: datetime) -> str | None:
     """Return how a thread has ended, or None while it lasts."""
     ours = [one for one in view.members if one.incident_id == view.incident.incident_id]
     if not all(one.has_settled(now) for one in ours):
         return None
     outcome = joint_outcome(ours)
-    is_untrue = len(ours) < len(view.members) or any(one.subject_key in wrong for one in ours)
+    verdicts = {wrong[one.subject_key] for one in ours if one.subject_key in wrong}
+    if outcome == RECOVERED and verdicts == {False}:
+        return None  # It has neither recovered nor moved on, until that alert opens or does not.
+    is_untrue = len(ours) < len(view.members) or bool(verdicts)
     return model.SUPERSEDED if outcome == RECOVERED and is_untrue else outcome
 
 
-def closings(thread: Thread, view: Audience, outcome: str, wrong: Collection[str]) -> Iterator[Message]:
+def closings(thread: Thread, view: Audience, outcome: str, wrong: Wrong) -> Iterator[Message]:
     sent = _sent(thread, view)
     if view.is_one_off or not sent:
         return

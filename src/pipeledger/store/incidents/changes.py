@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
@@ -20,6 +20,8 @@ from pipeledger.store.incidents.board import alert_changes, alert_row, incident_
 from pipeledger.store.rows import Row, delete_in, insert, update
 
 _ROWS_AT_ONCE = 200
+# Past the next tick, which decides again.
+_POSTPONEMENT = timedelta(minutes=2)
 
 
 @dataclass
@@ -95,6 +97,9 @@ def review_changes(
                 batch.delete(tables.deliveries.c.delivery_id, delivery_id)
             for delivery_id in step.abandoned:
                 batch.update(tables.deliveries, {"delivery_id": delivery_id, "status": outbox.ABANDONED})
+            for delivery_id in step.postponed:
+                later = {"next_attempt_at": clock + _POSTPONEMENT, "holds_destination": False}
+                batch.update(tables.deliveries, {"delivery_id": delivery_id} | later)
             for message in step.reworded:
                 batch.update(tables.deliveries, {"delivery_id": message.delivery_id, "body_json": message.as_json()})
             for alert_id in step.routed:
