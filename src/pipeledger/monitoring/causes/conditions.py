@@ -14,6 +14,7 @@ from pipeledger.rules.slas.freshness import horizon_of
 from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.runs.queries import ActiveRun, FinishedRun, active_runs, latest_runs
+from pipeledger.store.slas.dataset_refreshes import last_write_column
 from pipeledger.store.slas.refreshes import last_refreshes, refreshes_before_last, refreshes_since
 from pipeledger.store.slas.subjects import PIPELINE, Subject
 from pipeledger.store.slas.verdicts import load_verdicts
@@ -34,7 +35,9 @@ _DECLARED = select(_NAME.dataset_key).join_from(
 )
 
 
-def load_conditions(connection: Connection, subjects: Mapping[str, Subject], now: datetime) -> dict[str, Condition]:
+def load_conditions(
+    connection: Connection, subjects: Mapping[str, Subject], downstream: Mapping[str, set[str]], now: datetime
+) -> dict[str, Condition]:
     verdicts = load_verdicts(connection, {key: subject for key, subject in subjects.items() if subject.sla_json})
     last = {key: verdict.last_success_at for key, verdict in verdicts.items()}
     last |= _last_refreshes(connection, {key: one for key, one in subjects.items() if key not in verdicts}, now)
@@ -52,6 +55,9 @@ def load_conditions(connection: Connection, subjects: Mapping[str, Subject], now
             # A Dagster job's failures may be those of unrelated assets.
             "last_failed_at": None if is_dagster else failed_at,
         }
+    failing = {key: latest[key] for key, one in particulars.items() if "failed_runs" in one}
+    for key, spared in _spared_datasets(connection, failing, downstream).items():
+        particulars[key]["spared"] = spared
     if any(one["is_dagster"] for one in particulars.values()):
         datasets = subjects.keys() - particulars.keys()
         failed = dict(read_tuples_in(connection, _LAST_FAILURES, _FAILURE.dataset_key, datasets))
@@ -118,3 +124,22 @@ def _of_runs(run: FinishedRun | None, active: ActiveRun | None, refreshed_at: da
         if active and active.run_start_at < times[0]:
             active = None
     return found | ({"running_since": active.run_start_at, "running_url": active.url} if active else {})
+
+
+def _spared_datasets(
+    connection: Connection, failing: Mapping[str, FinishedRun], downstream: Mapping[str, set[str]]
+) -> dict[str, frozenset[str]]:
+    """Return the datasets that each failed Dagster run left out. Runs of one job can select different assets."""
+    runs = {run.run_id: key for key, run in failing.items() if run.orchestrator == "dagster"}
+    node, dataset = tables.nodes.c, tables.datasets.c
+    steps: dict[str, set[str]] = {}
+    for run_id, step in read_tuples_in(connection, select(node.run_id, node.node_name), node.run_id, runs):
+        steps.setdefault(runs[run_id], set()).add(step)
+    last_step = last_write_column("node_name")
+    below = {other for key in steps for other in downstream.get(key, ())}
+    rows = read_tuples_in(connection, select(dataset.dataset_key, last_step.label("step")), dataset.dataset_key, below)
+    written_by = {key: step for key, step in rows if step}
+    return {
+        key: frozenset(other for other in written_by.keys() & downstream.get(key, ()) if written_by[other] not in names)
+        for key, names in steps.items()
+    }

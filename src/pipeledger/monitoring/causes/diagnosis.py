@@ -38,7 +38,8 @@ class Surroundings:
         if not keys:
             return Diagnosis(faults, stored, {}, {}, self._now)
         subjects = self.load(self.graph.ancestors(keys).union(keys))
-        conditions, upstream = load_conditions(self._connection, subjects, self._now), dict(self.graph.upstream)
+        conditions = load_conditions(self._connection, subjects, self.graph.downstream, self._now)
+        upstream = dict(self.graph.upstream)
         silent = {one.alert.subject_key: one.alert.subject for one in faults if one.alert.subject_type == SOURCE}
         conditions |= {key: Condition(SOURCE, name) for key, name in silent.items()}
         for key, source in self._sources_of(subjects if silent else ()):

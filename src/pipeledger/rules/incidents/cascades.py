@@ -84,9 +84,12 @@ class Cascades:
                 continue
             for writer in self._upstream.get(key, ()):
                 for other in self._by_subject.get(writer, ()):
-                    is_writer = other.alert.subject_type == model.PIPELINE
+                    is_writer = other.alert.subject_type == model.PIPELINE and not self._was_spared(writer, key)
                     if is_writer and _was_wrong_for(other, fault) and not _was_written(dataset, other, fault):
                         yield other, key
+
+    def _was_spared(self, writer: str, dataset: str) -> bool:
+        return writer in self._conditions and dataset in self._conditions[writer].spared
 
     def _inputs(self, fault: Finding) -> set[str]:
         key = fault.alert.subject_key

@@ -162,7 +162,7 @@ class Causes:
 
     def _has_failed_for(self, above: str, below: str) -> bool:
         upper, lower = self._conditions[above], self._conditions[below]
-        is_spared = above in self._asset_jobs and builds_asset(upper, lower)
+        is_spared = below in upper.spared or (above in self._asset_jobs and builds_asset(upper, lower))
         return not is_spared and (lower.refreshed_at or EARLIEST) < upper.failed_runs[-1][0]
 
     def _is_suspect(self, above: str, below: str) -> bool:

@@ -53,6 +53,8 @@ class Condition:
     latest: LatestRun | None = None
     #: (start, end) of the first and the last run that have failed since it was last well.
     failed_runs: tuple[tuple[datetime, datetime], ...] = ()
+    #: Keys of the datasets that it writes, and that the failed run was not building.
+    spared: frozenset[str] = frozenset()
     #: However long ago, and whether or not it has been fixed.
     last_failed_at: datetime | None = None
     running_since: datetime | None = None

@@ -88,3 +88,10 @@ def test_idle_pipeline_has_not_started_and_an_idle_dataset_is_not_written():
 def test_failed_writer_is_the_cause_though_its_last_write_is_newer_than_the_reader():
     known = conditions(failed("bronze"), pipeline("table", type="dataset", refreshed_at=monday("04:00")))
     assert Causes(known, {"table": ["bronze"], "gold": ["table"]}, NOW).path_to("gold") == ["bronze", "table", "gold"]
+
+
+def test_failed_run_blocks_no_dataset_that_it_was_not_building():
+    tables = [pipeline(name, type="dataset") for name in ("built", "left out")]
+    known = conditions(failed("job", spared=frozenset(["left out"])), *tables, names=())
+    found = Causes(known, {"built": ["job"], "left out": ["job"]}, NOW)
+    assert (found.is_blocked("built"), found.is_blocked("left out")) == (True, False)
