@@ -82,7 +82,8 @@ class Diagnosis:
             text = describe(root, root.name if root.partition else "It")
         else:
             between = " → ".join(self.conditions[one].name if one else "…" for one in wait.through)
-            text = f"It waits for {root.name}{f', through {between}' if between else ''}. {describe(root, root.name)}"
+            what = f"the {root.type} {root.name}" if root.name == self.conditions[key].name else root.name
+            text = f"It waits for {what}{f', through {between}' if between else ''}. {describe(root, root.name)}"
         late = self._late_input(wait.root)
         if mishap := late[0] if late else self._mishap_behind(wait.root):
             name, who = self.conditions[mishap.key].name, "it" if wait.root == key else root.name

@@ -73,6 +73,12 @@ def test_explanation_gives_the_path_and_the_error():
     )
 
 
+def test_dataset_that_waits_for_its_namesake_says_which_is_meant():
+    known = {"job": failed("orders"), "table": pipeline("orders", type="dataset")}
+    cause = Diagnosis([], [], known, {"table": ["job"]}, NOW).of_lateness("table")
+    assert cause.text.startswith("It waits for the pipeline orders. orders failed at")
+
+
 def test_path_deeper_than_the_stack_is_told_by_its_ends():
     names = [f"p{number}" for number in range(5_000)]
     upstream = {below: [above] for above, below in pairwise(names)}
