@@ -70,10 +70,10 @@ class Series:
         rows = self._counts[index]
         bands = self._bands(index)
         if not bands:
-            return self._first_band(index)
-        if not any(rows in band for band in bands):
+            bands = self._first_bands(index)
+        elif not any(rows in band for band in bands):
             bands += self._bands_at_new_level(index)
-        return next((band for band in bands if rows in band), bands[0])
+        return next((band for band in bands if rows in band), bands[0] if bands else None)
 
     def _bands(self, index: int, scale: float = 1.0) -> list[Band]:
         per_day = max(1.0, _DAY / self._interval(index))
@@ -83,17 +83,22 @@ class Series:
         samples = self._same_time_each_day(index)
         return forecasts(samples, self._times[index].date()) if len(samples) >= _FEWEST_SAMPLES else []
 
-    def _first_band(self, index: int) -> Band | None:
-        """Return a range wide enough for any daily pattern, for use until this time of day has two samples."""
+    def _first_bands(self, index: int) -> list[Band]:
+        """Return the ranges to use until this time of day has two samples: at the latest level, and an earlier one."""
         recent = [self._counts[earlier] for earlier in self._recent(index)]
         if len(recent) < _FEWEST_SAMPLES:
-            return None
-        seen = [*recent[-_FEW:], *self._same_time_each_day(index).values()]
+            return []
+        # Going back to the level before a change is no anomaly.
+        return [self._first_band(index, recent[-_FEW:]), self._first_band(index, recent[:LOADS_TO_ACCEPT])]
+
+    def _first_band(self, index: int, counts: Sequence[int]) -> Band:
+        """Return a range around these counts that is wide enough for any daily pattern."""
+        seen = [*counts, *self._same_time_each_day(index).values()]
         usual = median(seen)
         is_same_hour = self._interval(index) < _HALF_HOUR
         swing = (2.5 if is_same_hour else 6) * self._sensitivity.deviations / _MEDIUM.deviations
         # With one sample from yesterday, that is the better guess of the size of the daily pattern.
-        ends = [usual, *seen[len(recent[-_FEW:]) :]] if len(seen) > 2 else seen
+        ends = [usual, *seen[len(counts) :]] if len(seen) > 2 else seen
         chance = self._sensitivity.deviations * sqrt(usual + 1)
         low, high = min(min(ends) / swing, usual - chance), max(max(ends) * swing, usual + 3 * chance)
         return _rounded_band(usual, max(int(min(seen) >= _NEVER_EMPTY), low), high)

@@ -79,6 +79,11 @@ def test_recovery_is_no_anomaly(interruption):
     assert max(flagged(noisy([10_000] * 40 + interruption + [10_000] * 10))) < 40 + len(interruption)
 
 
+@pytest.mark.parametrize("interruption", [3, 1_000_000])
+def test_recovery_on_the_first_day_is_no_anomaly(interruption):
+    assert flagged([10_000] * 4 + [interruption] * 4 + [10_000] * 4, step=HOUR) == [4, 5, 6]
+
+
 def test_dead_feed_is_flagged_for_two_weeks():
     assert flagged(noisy([10_000] * 40 + [0] * 20)) == list(range(40, 54))
 
