@@ -64,7 +64,8 @@ class Truth:
         return any(run.end > self.now for run in self._runs[job.name])
 
     def failed_or_breached(self, subject):
-        wrong = (one for one in self.problems if one.kind in (FAILURE, BREACH) and one.is_owed)
+        """A failure that waits for its retry counts: it is not told yet, and nothing may call it recovered."""
+        wrong = (one for one in self.problems if one.kind in (FAILURE, BREACH))
         return next((problem for problem in wrong if problem.subject == subject), None)
 
     def labels(self, kind, subject, is_warning_check=False):
