@@ -189,9 +189,18 @@ def test_reexecution_is_a_new_run_of_the_steps_that_ran_again(shop):
 def test_failures_alert_once_a_rerun_recovers_and_a_cancel_is_silent(shop):
     events = shop.webhook.events("run_failure")
     assert [event for event, subject in events if subject == "fails"] == ["opened", "resolved"]
-    assert sorted(subject for event, subject in events if event == "opened") == [
-        *("fails", "fans_out", "resource_fails", "resource_fails_in_step", "step_dies", "stock_report", "worker_dies")
-    ]
+    # The two logins that the warehouse refused are one outage, told under whichever ended first.
+    opened = sorted(subject.removesuffix("_in_step") for event, subject in events if event == "opened")
+    assert opened == ["fails", "fans_out", "resource_fails", "step_dies", "worker_dies"]
+
+
+def test_failures_with_one_cause_share_an_incident(shop):
+    alerts = query(shop.url, "SELECT subject, incident_id FROM meta_alerts WHERE resolved_at IS NULL")
+    incident = {alert["subject"]: alert["incident_id"] for alert in alerts}
+    assert incident["resource_fails"] == incident["resource_fails_in_step"] != incident["step_dies"]
+    # The report read stock levels that had failed their check.
+    assert incident["stock_report"] == incident["stock_levels"] != incident["step_dies"]
+    assert shop.webhook.events("check_failed") == [("opened", "stock_levels")]
 
 
 def test_backfill_with_a_run_for_each_partition(shop):
