@@ -11,7 +11,7 @@ from pipeledger.model.declarations import TABLE_MAX_TIMESTAMP
 from pipeledger.monitoring.causes.dependencies import DependencyGraph
 from pipeledger.monitoring.causes.diagnosis import Surroundings
 from pipeledger.monitoring.incidents.forecast_inputs import load_histories
-from pipeledger.rules.slas.forecast import Forecaster, PipelineHistory
+from pipeledger.rules.slas.forecast import Forecaster
 from pipeledger.rules.slas.freshness import AT_RISK, MET
 from pipeledger.store.projects import load_projects
 from pipeledger.store.records import read_records
@@ -63,9 +63,12 @@ def forecast(
     # A failure can block or free thousands at once. Those that have to wait keep no expected time.
     chosen = sorted(wanted, key=lambda one: (one.due_at, one.key))[: 4 * _MAX_FORECASTS_PER_TICK]
     producers = {one.key: _producers(around.graph, one.key) for one in chosen}
-    histories = load_histories(connection, around.graph, set().union(*producers.values()), now) if chosen else {}
-    for one in chosen:
-        producers[one.key] = {key for key in producers[one.key] if _foretells(histories.get(key), one)}
+    datasets = [one for one in chosen if one.subject_type != PIPELINE]
+    pipelines, writers = set().union(*producers.values()), {key for one in datasets for key in producers[one.key]}
+    histories = load_histories(connection, around.graph, pipelines, writers, now) if chosen else {}
+    for one in datasets:
+        known = producers[one.key] & histories.keys()
+        producers[one.key] = {key for key in known if histories[key].foretells(one.key, one.last_success_at)}
     forecaster, is_wanted = Forecaster(histories, now), {one.key for one in wanted}
 
     forecasts = []
@@ -87,13 +90,6 @@ def forecast(
         if after != verdict:
             forecasts.append((verdict, after))
     return forecasts
-
-
-def _foretells(history: PipelineHistory | None, verdict: StoredVerdict) -> bool:
-    """Tell whether a pipeline's runs say when a subject refreshes. Not if the last one left that dataset out."""
-    if history is None or verdict.subject_type == PIPELINE or verdict.last_success_at is None:
-        return history is not None
-    return history.runs[-1].started_at <= verdict.last_success_at
 
 
 def _producers(graph: DependencyGraph, key: str) -> set[str]:

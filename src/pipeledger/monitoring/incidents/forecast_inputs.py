@@ -30,8 +30,9 @@ class _Success:
 
 
 def load_histories(
-    connection: Connection, graph: DependencyGraph, keys: Collection[str], now: datetime
+    connection: Connection, graph: DependencyGraph, keys: Collection[str], writers: Collection[str], now: datetime
 ) -> dict[str, PipelineHistory]:
+    """Read the histories of these pipelines and their ancestors. Those of `writers` say what each run wrote."""
     wanted = (set(keys) | graph.ancestors(keys)) & graph.pipelines
     runs: dict[str, list[_Success]] = defaultdict(list)
     for success in _recent_successes(connection, wanted):
@@ -52,12 +53,13 @@ def load_histories(
         executions[native_key].append(run_id)
     past_ids = [run.run_id for key in running for run in runs[key]]
     ends = _node_ends(connection, [*past_ids, *(run_id for ids in executions.values() for run_id in ids)])
+    outputs = _outputs(connection, [run.run_id for key in writers for run in runs.get(key, ())])
     histories = {}
     for key, own in runs.items():
         active = running.get(key)
         done = [pair for run_id in executions[active.native_key] for pair in ends[run_id].items()] if active else []
         histories[key] = PipelineHistory(
-            [PastRun(run.run_start_at, run.run_end_at, ends[run.run_id]) for run in own],
+            [PastRun(run.run_start_at, run.run_end_at, ends[run.run_id], outputs[run.run_id]) for run in own],
             last_success_at.get(key),
             active.run_start_at if active else None,
             {node: max(at, active.run_start_at) for node, at in done} if active else {},
@@ -85,6 +87,15 @@ def _recent_successes(connection: Connection, keys: Collection[str]) -> list[_Su
     )
     runs = read_records_in(connection, _Success, query, pipeline.c.pipeline_key, keys)
     return sorted(runs, key=lambda run: run.run_start_at)
+
+
+def _outputs(connection: Connection, run_ids: Iterable[str]) -> dict[str, set[str]]:
+    write = tables.dataset_metrics.c
+    query = select(write.run_id, write.dataset_key).where(write.refreshed_at.is_not(None)).distinct()
+    outputs: dict[str, set[str]] = defaultdict(set)
+    for run_id, dataset_key in read_tuples_in(connection, query, write.run_id, run_ids):
+        outputs[run_id].add(dataset_key)
+    return outputs
 
 
 def _node_ends(connection: Connection, run_ids: Iterable[str]) -> dict[str, dict[str, datetime]]:

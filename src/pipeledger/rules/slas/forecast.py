@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import pairwise
+from itertools import dropwhile, pairwise
+from operator import not_
 from statistics import median
 
 from pipeledger.model.times import EARLIEST
@@ -13,6 +14,7 @@ from pipeledger.model.times import EARLIEST
 FEWEST_RUNS = 5
 # What is overdue tends to stay so: each minute of delay so far predicts this much more.
 _FURTHER_DELAY = 0.5
+_USUALLY = 0.8
 _ZERO = timedelta()
 
 
@@ -22,6 +24,8 @@ class PastRun:
     ended_at: datetime
     #: When each node succeeded. Needed only while the pipeline is running.
     node_ends: Mapping[str, datetime] = field(default_factory=dict)
+    #: The keys of the datasets that it wrote. Needed only where one of those is forecast.
+    outputs: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,12 @@ class PipelineHistory:
     #: When each node of the run in flight succeeded.
     node_ends: Mapping[str, datetime] = field(default_factory=dict)
     upstream: Collection[str] = ()
+
+    def foretells(self, dataset: str, refreshed_at: datetime | None) -> bool:
+        """Tell whether its runs say when a dataset refreshes. Runs of one Dagster job can build different assets."""
+        wrote = list(dropwhile(not_, (dataset in run.outputs for run in self.runs)))
+        is_current = refreshed_at is None or self.runs[-1].started_at <= refreshed_at
+        return is_current and sum(wrote) >= _USUALLY * len(wrote)
 
 
 class Forecaster:

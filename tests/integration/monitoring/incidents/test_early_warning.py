@@ -4,6 +4,8 @@ from datetime import timedelta
 
 import pytest
 
+from pipeledger.model.events import Detail, Output
+from pipeledger.model.ids import DatasetId
 from tests.support.clock import at
 from tests.support.past_runs import in_flight, past_run
 from tests.support.sql import column, query
@@ -49,6 +51,16 @@ def test_warning_comes_when_the_work_upstream_no_longer_fits(store_url, clock, c
 def test_no_warning_with_little_history_or_when_turned_off(clock, configure, days, alerts):
     configure(CHAIN, alerts)
     assert clock.tick(chain(clock, days), hours=5, minutes=50).opened == 0
+
+
+@pytest.mark.parametrize(("other_table", "kinds"), [("orders", ["sla_at_risk"]), ("stock", [])])
+def test_runs_that_write_other_tables_foretell_nothing(clock, configure, sqlite_url, other_table, kinds):
+    configure("datasets: [{dataset: orders, freshness_sla: 2h}]")
+    for hour in range(1, 10):
+        detail = Detail(outputs=(Output(DatasetId("", "orders" if hour % 2 else other_table)),))
+        clock.store(past_run("job", at(f"2026-08-03 0{hour}:00"), detail=detail))
+    clock.tick(at("2026-08-03 10:45"))
+    assert column(sqlite_url, "SELECT kind FROM meta_alerts") == kinds
 
 
 def test_hourly_upstream_that_fails_once_puts_no_daily_sla_at_risk(clock, configure, sqlite_url):
