@@ -58,8 +58,10 @@ def _inaccuracies(situation, closing, later):
         yield f"speaks of recovery, but its outcome is {closing.outcome}"
     subjects = {alert.subject for alert in situation.members[closing.incident]}
     moved = [alert for alert in situation.alerts if alert.subject in subjects and alert.incident != closing.incident]
-    if not moved:
-        yield "is superseded, but nothing of it is in another incident"
+    if "in another" in closing.text and not moved:
+        yield "speaks of another incident, but nothing of it is in one"
+    elif not (moved or any(map(situation.truth.failed_or_breached, subjects))):
+        yield "is superseded, but nothing of it has moved or is still wrong"
     ended = {(one.kind, one.subject, situation.ended_at.get(one.id)) for one in situation.members[closing.incident]}
     for alert in moved:
         successor = situation.threads.get(closing.destination, alert.incident)

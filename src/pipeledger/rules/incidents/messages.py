@@ -19,6 +19,7 @@ _WHY_CLOSED = {
     model.EXPIRED: "This incident has expired without a fix.",
     model.RETIRED: "This incident is closed, because what it was about is no longer checked.",
 }
+_STILL_OPEN = "The alerts that were sent here have ended, but the incident is still open."
 _OTHERS = (
     ("Also failed", (model.RUN_FAILURE, model.CHECK_FAILED)),
     ("Also unusual", (model.VOLUME_ANOMALY,)),
@@ -141,7 +142,10 @@ def closing(incident: Incident, lead: Alert, members: Sequence[Alert], outcome: 
         reasons = list(dict.fromkeys(one.resolution for one in last if one.outcome == outcome and one.resolution))
         still = sorted({one.subject for one in members if one.subject_key in wrong})
         is_plain = len(last) == len(reasons) == 1 and outcome != model.SUPERSEDED
-        text = reasons[0] if is_plain else " ".join([_WHY_CLOSED[outcome], *reasons[:3]])
+        # What is left may be an alert of this incident that the destination's routes do not match.
+        has_stayed = outcome == model.SUPERSEDED and not (reasons or incident.closed_at)
+        why = _STILL_OPEN if has_stayed else _WHY_CLOSED[outcome]
+        text = reasons[0] if is_plain else " ".join([why, *reasons[:3]])
         text += f" Still failed or late: {listed(still, _MAX_NAMED)}." if still else ""
     elif len(well) == 1:
         same = [one for one in last if one.kind == lead.kind] or last
@@ -164,7 +168,8 @@ def closing(incident: Incident, lead: Alert, members: Sequence[Alert], outcome: 
 
 def withdrawn(message: Message, wrong_names: Collection[str]) -> Message:
     """Correct a recovery that could not be sent while it was true."""
-    text = f"{_WHY_CLOSED[model.SUPERSEDED]} Failed or late again: {listed(sorted(wrong_names), _MAX_NAMED)}."
+    names = listed(sorted(wrong_names), _MAX_NAMED)
+    text = f"The alerts that were sent here ended, but not for long. Failed or late again: {names}."
     well = [name for name in message.affected if name not in wrong_names]
     return replace(message, message=text, outcome=model.SUPERSEDED, affected=well)
 

@@ -61,6 +61,21 @@ def test_other_partitions_and_assets_fix_nothing(store_url, clock, configure, fa
     assert not any(column(store_url, "SELECT is_open FROM meta_asset_failures"))
 
 
+def test_breach_that_ends_while_a_partition_is_failed_is_no_recovery_and_no_move(
+    clock, write_config, fail, record, webhook
+):
+    route = f"{{match: {{kind: [sla_breach]}}, to: '{webhook.url}'}}"
+    write_config(f"datasets: [{{dataset: sales, freshness_sla: 1h}}]\nalerts: {{routes: [{route}]}}")
+    record(detail=flow(outputs=["sales"], partition="us"))
+    clock.tick()
+    fail("sales", "apac")
+    clock.tick(hours=2)
+    record(detail=flow(outputs=["sales"], partition="us"))
+    clock.tick()
+    assert [body["outcome"] for body in webhook.bodies] == [None, "superseded"]
+    assert webhook.bodies[1]["message"].endswith("but the incident is still open. Still failed or late: sales.")
+
+
 def test_partition_expires_after_a_week(clock, configure, fail, webhook):
     configure()
     fail("sales", "apac")
