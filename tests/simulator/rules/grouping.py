@@ -26,9 +26,18 @@ def own_failure_is_not_buried(situation):
         strangers = sorted(other.name for other in others - set(layout.below(job)))
         # A parent whose failure waits for its retry is an incident's cause before it has an alert.
         others |= {one.job for one in situation.truth.problems if one.kind == FAILURE and not situation.alerts_for(one)}
+        # So is one that failed and was fixed between two ticks, which never has an alert.
+        if (parent := layout.job.get(problem.runs[0].because_of)) and _was_fixed_unseen(situation, parent):
+            others.add(parent)
         if strangers and not others & set(layout.parents(job)):
             text = f"the {problem} is buried in the incident of {strangers[0]}, which it does not read"
             yield Violation(2, text, problem.subject, alert.incident)
+
+
+def _was_fixed_unseen(situation, job):
+    is_failed = any(one.job is job and one.kind == FAILURE for one in situation.truth.problems)
+    is_alerted = any(one.is_open and (one.kind, one.subject) == (FAILURE, job.name) for one in situation.alerts)
+    return any(run.error for run in situation.truth.runs_of(job)) and not (is_failed or is_alerted)
 
 
 def _new_problems(situation):
