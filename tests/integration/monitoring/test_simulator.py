@@ -1,17 +1,23 @@
 """The rules for messages hold on simulated bad days, and the simulator notices when the product breaks one."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
-from pipeledger.rules.incidents import cascades, messages, threads
+from pipeledger.model import future
+from pipeledger.monitoring.alerts import destinations
+from pipeledger.rules.incidents import cascades, grouping, messages, threads
 from pipeledger.rules.incidents.model import RECOVERED
 from pipeledger.rules.incidents.routing import Route
+from pipeledger.store.incidents import failures
 from tests.simulator.simulation import simulate
 
 pytestmark = pytest.mark.slow
 
 SEEDS = range(3)
+# Days on which a pager is flooded, and on which a failed job reports a success from the future.
+FLOOD, MISDATED = [7], [15]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -34,6 +40,10 @@ def ignore_routes_that_name_an_owner(mocker):
     mocker.patch.object(Route, "matches", lambda route, labels: not route.owner and real(route, labels))
 
 
+def put_everything_in_one_incident(mocker):
+    mocker.patch.object(grouping, "_traits", return_value=["the same"])
+
+
 def forget_that_a_breach_was_told(mocker):
     real = threads.follow_up
     mocker.patch.object(
@@ -49,17 +59,31 @@ def send_no_closings(mocker):
     mocker.patch.object(threads, "closings", return_value=())
 
 
+def send_every_opening(mocker):
+    real = destinations._destination
+    mocker.patch.object(destinations, "_destination", lambda text, route: real(text, replace(route, max_openings=999)))
+
+
+def believe_the_future(mocker):
+    years = timedelta(days=999)
+    mocker.patch.object(future, "MAX_AHEAD", years)
+    mocker.patch.object(failures, "horizon_of", lambda now: now + years)
+
+
 @pytest.mark.parametrize(
-    ("sabotage", "rule"),
+    ("sabotage", "rule", "seeds"),
     [
-        (call_every_closing_a_recovery, 1),
-        (ignore_routes_that_name_an_owner, 2),
-        (forget_that_a_breach_was_told, 3),
-        (group_no_failures, 3),
-        (send_no_closings, 4),
+        (call_every_closing_a_recovery, 1, SEEDS),
+        (ignore_routes_that_name_an_owner, 2, SEEDS),
+        (put_everything_in_one_incident, 2, SEEDS),
+        (forget_that_a_breach_was_told, 3, SEEDS),
+        (group_no_failures, 3, SEEDS),
+        (send_no_closings, 4, SEEDS),
+        (send_every_opening, 5, FLOOD),
+        (believe_the_future, 6, MISDATED),
     ],
 )
-def test_simulator_notices_a_broken_rule(sabotage, rule, mocker, tmp_path_factory):
+def test_simulator_notices_a_broken_rule(sabotage, rule, seeds, mocker, tmp_path_factory):
     sabotage(mocker)
-    folders = ((seed, tmp_path_factory.mktemp("simulator")) for seed in SEEDS)
+    folders = ((seed, tmp_path_factory.mktemp("simulator")) for seed in seeds)
     assert any(rule in simulate(seed, folder, f"sqlite:///{folder}/ledger.db").broken for seed, folder in folders)
