@@ -119,7 +119,8 @@ class _Grouping:
                 home = before.incident_id
             else:
                 home = self._home_of_lateness(alert, cause, waiting_for)
-            waiting_for.setdefault(cause.key, home)
+            if cause.key not in waiting_for and self._is_part_of(cause.key, alert, home):
+                waiting_for[cause.key] = home
             explained = alert._replace(
                 message=f"{alert.message} {cause.text}",
                 cause=cause.text,
@@ -217,6 +218,19 @@ class _Grouping:
         if cause.finding and cause.finding.alert.subject_key == alert.subject_key:
             return True
         return not (alert.incident_id in self._broken or self._is_still_stalled(incident))
+
+    def _is_part_of(self, cause_key: str, late: Alert, incident_id: str) -> bool:
+        """Tell whether an incident accounts for what one of its late subjects waits for. It may have other inputs."""
+        incident = self._incidents.get(incident_id) or self._unmade[incident_id]
+        return (
+            cause_key in (late.subject_key, incident.cause_key)
+            or (incident_id, cause_key) in self._members
+            or self._held_back.get(cause_key) == incident_id
+        )
+
+    @cached_property
+    def _members(self) -> set[tuple[str, str]]:
+        return {(one.incident_id, one.subject_key) for one in self._alerts.values()}
 
     def _is_still_stalled(self, incident: Incident) -> bool:
         """Tell whether an incident's cause is still broken without an alert of its own, as a hung run is."""

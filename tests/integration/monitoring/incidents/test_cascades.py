@@ -51,6 +51,23 @@ def test_failure_for_its_own_reason_after_the_fix_is_a_new_incident(store_url, c
     assert [tuple(row.values()) for row in incidents] == [(1, "source", "superseded"), (2, "a", None)]
 
 
+def test_breach_does_not_join_an_incident_through_an_input_that_it_merely_shares(
+    store_url, clock, configure, run, webhook
+):
+    configure("pipelines: [{pipeline: both, freshness_sla: 2h}, {pipeline: one, freshness_sla: 5h}]")
+    run("source", [], ["raw"])
+    run("rates", [], ["fx"])
+    run("one", ["fx"], ["one.out"])
+    run("both", ["raw", "fx"], ["both.out"])
+    run("source", error="the API is down")
+    clock.tick(hours=3)
+    run("source", [], ["raw"])
+    clock.tick(hours=3)
+    rows = query(store_url, "SELECT subject, incident_id FROM meta_alerts WHERE kind <> 'sla_at_risk'")
+    incidents = {row["subject"]: row["incident_id"] for row in rows}
+    assert incidents["source"] == incidents["both"] != incidents["one"]
+
+
 def test_failure_that_is_not_rerun_stays_and_one_that_fails_again_leaves(clock, chain, run, webhook):
     run("source", error="the API is down")
     run("a", ["raw"], error="raw is empty")
