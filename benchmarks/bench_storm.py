@@ -164,7 +164,7 @@ def main():
     parser.add_argument("--shape", choices=SHAPES, nargs="+", default=list(SHAPES))
     parser.add_argument("--size", type=int, nargs="+", default=[1_000, 10_000], help="numbers of SLAs")
     parser.add_argument("--engine", choices=["SQLite", "PostgreSQL"])
-    parser.add_argument("--limit", type=float, default=150, help="seconds for each case, with building its store")
+    parser.add_argument("--limit", type=float, default=300, help="seconds for each case, with building its store")
     parser.add_argument("--allowance", type=int, default=100, help="messages that the webhook takes on each tick")
     given = parser.parse_args()
     with scratch_home() as home, engines(home) as stores, Receiver(given.allowance) as webhook:
