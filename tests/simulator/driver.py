@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
 from apprise.plugins import pagerduty
-from sqlalchemy import Engine, create_engine, event, text
+from sqlalchemy import create_engine, event, text
+from sqlalchemy.engine import Engine
 
 from pipeledger import Ledger
 from pipeledger.config.loading import load_valid_settings
