@@ -24,13 +24,22 @@ from pipeledger.store import projects, tables
 from pipeledger.store.facts import write_facts
 from pipeledger.store.pipelines.declarations import apply_pipeline_rules
 from pipeledger.store.rows import Row, fetch, insert
+from pipeledger.store.runs.shared_details import referenced_ids
 from pipeledger.store.sync.keys import key_of
 
 Fact = RunStarted | AttemptReported | RunFinished
 
 _DECLARATIONS = (tables.projects, tables.config_versions, tables.pipelines)
 # In the order of writing: whoever sees a run sees its attempts.
-_FACTS = (tables.notes, tables.nodes, tables.failures, tables.checks, tables.runs, tables.active_runs)
+_FACTS = (
+    tables.shared_details,
+    tables.notes,
+    tables.nodes,
+    tables.failures,
+    tables.checks,
+    tables.runs,
+    tables.active_runs,
+)
 _DERIVED = (tables.guard, tables.daily_stats, tables.health, tables.sla_status)
 _MAX_PASSES = 10
 
@@ -84,6 +93,8 @@ def _merge(
         before[table] = rows_of(lake, table, f"{run_ids} OR {sql_in('node_id', node_ids)}")
     node_ids |= {node["node_id"] for node in before[tables.nodes]}
     before[tables.notes] = rows_of(lake, tables.notes, sql_in("node_id", node_ids))
+    shared_ids = referenced_ids(note["detail_json"] or "" for note in before[tables.notes])
+    before[tables.shared_details] = rows_of(lake, tables.shared_details, sql_in("detail_id", shared_ids))
 
     with _scratch(before) as scratch:
         for project_id, config in declared.configs.items():
@@ -94,9 +105,9 @@ def _merge(
         write_facts(scratch, [*declared.pipelines, *facts], now, is_repair=True)
         after = {table: fetch(scratch, select(table)) for table in (*_DECLARATIONS, *_FACTS, tables.dataset_metrics)}
 
-    [metric_key] = tables.dataset_metrics.primary_key
-    metric_ids = sql_in(metric_key.name, (row[metric_key.name] for row in after[tables.dataset_metrics]))
-    before[tables.dataset_metrics] = rows_of(lake, tables.dataset_metrics, metric_ids)
+    for table in (tables.shared_details, tables.dataset_metrics):
+        [key] = table.primary_key
+        before[table] = rows_of(lake, table, sql_in(key.name, (row[key.name] for row in after[table])))
     for table, rows in after.items():
         wanted, stored = ({key_of(table, row): row for row in side} for side in (rows, before[table]))
         written += [(table, row) for row in write_changes(lake, table, wanted, stored)]

@@ -4,6 +4,7 @@ Spooled events outlive upgrades: add fields with defaults, and never rename a cl
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from datetime import datetime
 from typing import Any
@@ -20,8 +21,16 @@ _CLASSES: dict[str, Any] = {
 _DEFAULTS = {name: {field.name: field.default for field in fields(kind)} for name, kind in _CLASSES.items()}
 
 
-def encode(value: object) -> str:
-    return json.dumps(value, default=_to_json, separators=(",", ":"), allow_nan=False)
+def encode(value: object, edit: Callable[[dict[str, Any]], None] | None = None) -> str:
+    """Return a value's JSON. `edit` may change the fields of each record before it is written."""
+    if edit is None:
+        return _ENCODER.encode(value)
+
+    def to_edited_json(item: Any) -> dict[str, Any]:
+        edit(record := _to_json(item))
+        return record
+
+    return _encoder(to_edited_json).encode(value)
 
 
 def decode(text: str | bytes) -> Any:
@@ -51,3 +60,10 @@ def _from_json(record: dict[str, Any]) -> Any:
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _encoder(default: Callable[[Any], dict[str, Any]]) -> json.JSONEncoder:
+    return json.JSONEncoder(default=default, separators=(",", ":"), allow_nan=False)
+
+
+_ENCODER = _encoder(_to_json)

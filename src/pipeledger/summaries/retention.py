@@ -189,6 +189,8 @@ def _clean_internal_tables(project: ProjectId, horizons: dict[str, date], connec
         moment = start_of(horizons["nodes"])
         is_orphan = ~exists().where(tables.nodes.c.node_id == notes.c.node_id)
         connection.execute(notes.delete().where(own_notes, notes.c.reported_at < moment, is_orphan))
+        shared = tables.shared_details
+        connection.execute(shared.delete().where(_within(shared, project), shared.c.needed_until < moment))
         # The run that expired these edges may be gone, and then nothing would keep them expired.
         for edges in EDGE_TABLES:
             ended = and_(_within(edges, project), ~edges.c.is_current, edges.c.last_seen_at < moment)

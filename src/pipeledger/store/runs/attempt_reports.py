@@ -1,6 +1,7 @@
 """meta_node_notes: the failure and detail of each report of an attempt."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from sqlalchemy.engine import Connection
 
@@ -11,6 +12,7 @@ from pipeledger.rules.precedence import AttemptNote
 from pipeledger.store import tables
 from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.rows import Row, fetch_in, insert, select_all
+from pipeledger.store.runs.shared_details import decode_all, encode_all
 
 #: Notes by their id, by the id of their attempt.
 Notes = dict[str, dict[str, AttemptNote]]
@@ -24,19 +26,20 @@ def note_id(report: AttemptReported) -> str:
 
 
 def load_notes(connection: Connection, node_ids: Iterable[str]) -> Notes:
-    return _notes_in(fetch_in(connection, select_all(_TABLE), _TABLE.c.node_id, node_ids))
+    return _read(connection, _TABLE.c.node_id, node_ids)
 
 
 def load_lineage_notes(connection: Connection, node_key: str) -> Notes:
     """Return the notes with lineage, from every attempt of one node."""
-    return _notes_in(fetch_in(connection, select_all(_TABLE), _TABLE.c.lineage_key, [node_key]))
+    return _read(connection, _TABLE.c.lineage_key, [node_key])
 
 
 def add_notes(
     connection: Connection, reports: Iterable[AttemptReported], notes: Notes, projects: Mapping[ProjectId, Project]
 ) -> set[str]:
     """Store the reports' notes, and add them to `notes`. Return the attempts that gained one."""
-    rows = []
+    rows: list[Row] = []
+    details = []
     for report in reports:
         pipeline, detail = report.run.pipeline, report.detail
         is_expired = report.reported_at < projects[pipeline.scope].kept_from("failures")
@@ -54,18 +57,22 @@ def add_notes(
                 "detail_since": note.since,
                 "lineage_key": pipeline.node_key(report.node_name) if detail.has_lineage else None,
                 "failure_json": codec.encode(failure) if failure else None,
-                "detail_json": codec.encode(detail) if detail else None,
             }
         )
+        details.append((detail, pipeline.scope, note.reported_at))
+    for row, (detail, *_), text in zip(rows, details, encode_all(connection, details), strict=True):
+        row["detail_json"] = text if detail else None
     insert(connection, _TABLE, rows)
     return {str(row["node_id"]) for row in rows}
 
 
-def _notes_in(rows: Iterable[Row]) -> Notes:
+def _read(connection: Connection, column: Any, values: Iterable[str]) -> Notes:
+    rows = fetch_in(connection, select_all(_TABLE), column, values)
+    details = iter(decode_all(connection, [row["detail_json"] for row in rows if row["detail_json"]]))
     notes: Notes = {}
     for row in rows:
         failure = codec.decode(row["failure_json"]) if row["failure_json"] else None
-        detail = codec.decode(row["detail_json"]) if row["detail_json"] else Detail()
+        detail = next(details) if row["detail_json"] else Detail()
         note = AttemptNote(row["reported_at"], failure, detail, row["detail_since"])
         notes.setdefault(row["node_id"], {})[row["note_id"]] = note
     return notes

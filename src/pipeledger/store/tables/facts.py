@@ -1,6 +1,6 @@
 """Runs, attempts and failures, and the locks that their writers take."""
 
-from sqlalchemy import BigInteger, Boolean, Date, Float, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Date, Float, Index, Integer, Table, Text, text
 
 from pipeledger.store.tables.columns import key, metadata, optional, pipeline_identity, required
 from pipeledger.store.types import Id, Timestamp, Word
@@ -40,6 +40,7 @@ runs = Table(
     Index("ix_meta_runs_native", "native_key"),
 )
 
+_HAS_LINEAGE = text("lineage_at IS NOT NULL")
 nodes = Table(
     "meta_node_runs",
     metadata,
@@ -60,7 +61,18 @@ nodes = Table(
     *required(Word, "reporter"),
     *required(Timestamp, "reported_at"),
     *required(Integer, "execution", "placement"),
+    # Of the node's name and map key. NULL in a row that the first release wrote, which has no `lineage_at` either.
+    *optional(Integer, "instance_hash"),
+    # When an attempt that succeeded first reported lineage.
+    *optional(Timestamp, "lineage_at"),
     Index("ix_meta_nodes_run", "run_id"),
+    Index("ix_meta_nodes_instance", "run_id", "instance_hash"),
+    Index(
+        "ix_meta_nodes_lineage",
+        *("run_id", "node_key", "lineage_at"),
+        sqlite_where=_HAS_LINEAGE,
+        postgresql_where=_HAS_LINEAGE,
+    ),
     Index("ix_meta_nodes_node_end", "node_key", "run_end_at"),
 )
 
@@ -76,6 +88,17 @@ notes = Table(
     *optional(Text, "failure_json", "detail_json"),
     Index("ix_meta_notes_node", "node_id"),
     Index("ix_meta_notes_lineage", "lineage_key", "reported_at"),
+)
+
+#: The schemas and column lineage of notes, each stored once.
+shared_details = Table(
+    "meta_shared_details",
+    metadata,
+    key("detail_id"),
+    *required(Text, "project", "environment", "content_json"),
+    # No report that refers to it is dated after this.
+    *required(Timestamp, "needed_until"),
+    Index("ix_meta_shared_details_needed", "needed_until"),
 )
 
 failures = Table(

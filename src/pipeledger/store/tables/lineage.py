@@ -69,6 +69,7 @@ edges = Table(
     Index("ix_meta_edges_upstream", "upstream_key"),
     Index("ix_meta_edges_downstream", "downstream_key"),
     Index("ix_meta_edges_node", "node_key"),
+    Index("ix_meta_edges_current", "node_key", "is_current", "last_seen_at"),
     Index("ix_meta_edges_pipeline", "pipeline_key"),
 )
 
@@ -88,6 +89,7 @@ column_edges = Table(
     Index("ix_meta_column_edges_upstream", "upstream_key"),
     Index("ix_meta_column_edges_downstream", "downstream_key"),
     Index("ix_meta_column_edges_node", "node_key"),
+    Index("ix_meta_column_edges_current", "node_key", "is_current", "last_seen_at"),
 )
 
 #: The pipeline and the node are those of the sensor or the trigger.
