@@ -5,10 +5,11 @@ LATEST := .venvs/latest
 AIRFLOW2 := .venvs/airflow2
 ODIBI := .venvs/odibi
 SPARK := .venvs/spark
+MYSQL := .venvs/mysql
 EXTRAS := airflow,delta,mysql,openlineage,otel,postgres,web,xlsx
 PYTEST := -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test test-slow test-all test-release lint bench bytecode
+.PHONY: demo test test-slow test-all test-release lint bench bytecode mysql
 
 demo: bytecode
 	$(LATEST)/bin/python -m demo
@@ -19,7 +20,7 @@ test: bytecode
 test-slow: bytecode
 	$(LATEST)/bin/python $(PYTEST) -m "slow and not matrix"
 
-test-all: bytecode $(AIRFLOW2)/installed $(SPARK)/installed
+test-all: bytecode mysql $(AIRFLOW2)/installed $(SPARK)/installed
 	$(LATEST)/bin/python $(PYTEST)
 	$(AIRFLOW2)/bin/python $(PYTEST)
 	$(SPARK)/bin/python -m pytest tests/integration/lake/test_spark.py
@@ -39,6 +40,13 @@ bench: bytecode $(ODIBI)/installed
 # An editable install compiles nothing, so under PYTHONDONTWRITEBYTECODE every process would do it again.
 bytecode: $(LATEST)/installed
 	$(LATEST)/bin/python -m compileall -q src airflow_plugin dagster_integration
+
+# Debian has no MySQL. Without micromamba, the tests look for a mysqld on the path, or skip that engine.
+mysql: $(if $(shell command -v micromamba),$(MYSQL)/bin/mysqld)
+
+$(MYSQL)/bin/mysqld:
+	micromamba create --yes --quiet --root-prefix $(abspath .venvs/conda) --prefix $(abspath $(MYSQL)) \
+		--override-channels --channel conda-forge 'mysql-server=8.4'
 
 $(UV):
 	$(PYTHON) -m venv .venvs/tools

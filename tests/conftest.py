@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from pipeledger import Ledger
 from tests.support import sqlserver
 from tests.support.clock import Clock, at
-from tests.support.mariadb import MariaDb, find_server
+from tests.support.mysql import MariaDb, Mysql, find_mariadb, find_mysql
 from tests.support.postgres import Postgres, find_programs
 from tests.support.programs import require
 from tests.support.webhook import Webhook
@@ -21,6 +21,7 @@ ENGINES = [
     "sqlite",
     pytest.param("postgres", marks=pytest.mark.slow),
     pytest.param("mariadb", marks=pytest.mark.matrix),
+    pytest.param("mysql", marks=pytest.mark.matrix),
     *(["mssql"] if sqlserver.URL else []),
 ]
 
@@ -62,8 +63,15 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def mariadb():
-    require(find_server(), "MariaDB's server is missing. Install it: apt-get install mariadb-server")
+    require(find_mariadb(), "MariaDB's server is missing. Install it: apt-get install mariadb-server")
     with MariaDb() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    require(find_mysql(), "MySQL's server is missing. Install micromamba, and run: make mysql")
+    with Mysql() as server:
         yield server
 
 

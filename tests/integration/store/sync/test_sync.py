@@ -27,6 +27,7 @@ from tests.support.waiting import wait_for
         pytest.param("postgres", marks=pytest.mark.slow),
         "delta",
         pytest.param("mariadb", marks=pytest.mark.matrix),
+        pytest.param("mysql", marks=pytest.mark.matrix),
     ]
 )
 def target(request, tmp_path, lake_url):
