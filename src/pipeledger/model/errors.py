@@ -28,6 +28,10 @@ class StoreMissingError(StoreUnavailableError):
     """Nothing has created the store yet."""
 
 
+class SlowTransactionError(StoreUnavailableError):
+    """The store began a transaction, and ran out of time in it. A smaller one may succeed."""
+
+
 class AuditError(PipeledgerError):
     """Under `profile: audit`, a record could not be made durable."""
 

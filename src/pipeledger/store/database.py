@@ -10,9 +10,10 @@ from typing import Literal, TypeVar
 from sqlalchemy import column, event, exc, inspect, select, table
 from sqlalchemy.engine import Connection, Engine
 
-from pipeledger.model.errors import StoreMissingError, StoreUnavailableError
+from pipeledger.model.errors import SlowTransactionError, StoreMissingError, StoreUnavailableError
 from pipeledger.model.urls import hide_password, store_label
 from pipeledger.store.dialects import dialect_for, driver_errors
+from pipeledger.store.dialects.base import ANSWERED_AT
 from pipeledger.store.migrations.revisions import REVISIONS, VERSION_TABLE
 
 _Result = TypeVar("_Result")
@@ -20,6 +21,7 @@ Work = Callable[[Connection], None]
 #: What a process may do to the tables: nothing (reports), create them (hooks), or migrate them too.
 Access = Literal["existing", "create", "migrate"]
 
+#: The longest that the store may stay silent. A transaction whose statements are answered may take longer.
 DEADLINE_SECONDS = 30.0
 #: For a tick's reads, which grow with a storm and hold no lock.
 LONG_READ_SECONDS = 300.0
@@ -140,7 +142,12 @@ class Store:
                         has_begun = True
                         return work(connection)
                 except exc.DBAPIError as error:
-                    was_stale = error.connection_invalidated and time.monotonic() - started < 1
+                    took = time.monotonic() - started
+                    was_cut = error.connection_invalidated and deadline is not None and took >= deadline
+                    if has_begun and (was_cut or self._dialect.is_timeout(error)):
+                        message = f"The store {self.label} is too slow: a statement ran out of time."
+                        raise SlowTransactionError(message) from None
+                    was_stale = error.connection_invalidated and took < 1
                     if is_last_try or has_begun or not was_stale:
                         raise
         raise AssertionError("the last try returns or raises")
@@ -168,5 +175,5 @@ class Store:
             self._engines = {pid: engine}
         return self._engines[pid]
 
-    def _note_answer(self, *_: object) -> None:
-        self.answered_at = time.monotonic()
+    def _note_answer(self, connection: Connection, *_: object) -> None:
+        self.answered_at = connection.info[ANSWERED_AT] = time.monotonic()

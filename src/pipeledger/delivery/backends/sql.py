@@ -11,6 +11,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.config.settings import Settings
 from pipeledger.delivery.commit import Work, commit
 from pipeledger.model.cursors import CursorRequest, CursorResponse
+from pipeledger.model.errors import SlowTransactionError
 from pipeledger.model.events import Event, OwnError
 from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.results import SlaStatus, TickResult
@@ -33,6 +34,8 @@ from pipeledger.store.queues.inbox_insert import inbox_key
 
 _Result = TypeVar("_Result")
 _INBOX_BATCHES = 200
+_MOST_EVENTS = 2_000
+_QUICK_SECONDS = 1.0
 
 
 class SqlBackend:
@@ -50,6 +53,7 @@ class SqlBackend:
         self._describe = describe
         self._project = settings.scope.project_id
         self._has_pushed_config = False
+        self._transaction_events = _MOST_EVENTS
 
     @property
     def answered_at(self) -> float:
@@ -59,7 +63,20 @@ class SqlBackend:
         self.store.close()
 
     def deliver(self, events: Sequence[Event]) -> None:
-        self.transact(lambda connection: (None, events), lock_keys(events))
+        """Commit the events, in smaller transactions for as long as the store is too slow for large ones."""
+        while True:
+            part, started = events[: self._transaction_events], time.monotonic()
+            try:
+                self._commit(part)
+            except SlowTransactionError:
+                if len(part) <= 1:
+                    raise
+                self._transaction_events = len(part) // 2
+                continue
+            if time.monotonic() - started < _QUICK_SECONDS:
+                self._transaction_events = min(max(self._transaction_events, 2 * len(part)), _MOST_EVENTS)
+            if not (events := events[len(part) :]):
+                return
 
     def transact(self, work: Work[_Result], keys: Collection[str] | None) -> _Result:
         self.push_config()
@@ -116,6 +133,9 @@ class SqlBackend:
         if declared is None:
             return None
         return self.store.read(lambda connection: projects.config_state(connection, self._project, declared))
+
+    def _commit(self, events: Sequence[Event]) -> None:
+        self.transact(lambda connection: (None, events), lock_keys(events))
 
     def _apply_config(self, connection: Connection, *, only_if_new: bool) -> None:
         declared, now = self._settings.file.declared, utc_now()

@@ -19,6 +19,8 @@ CONNECT_SECONDS = 5
 LOCK_WAIT_SECONDS = 20
 #: After this long the server frees the locks of a client that froze.
 IDLE_WRITER_SECONDS = 60
+#: The key, in a connection's `info`, of when it last answered a statement, on the monotonic clock.
+ANSWERED_AT = "answered_at"
 POOL: dict[str, Any] = {
     "poolclass": QueuePool,
     "pool_size": 2,
@@ -64,6 +66,10 @@ class Dialect(ABC):
 
     def is_deadlock(self, error: exc.DBAPIError) -> bool:
         """Return whether the server rolled this transaction back only to break a deadlock."""
+        return False
+
+    def is_timeout(self, error: exc.DBAPIError) -> bool:
+        """Return whether a limit on a statement's or a transaction's time ended it."""
         return False
 
     def is_about_the_data(self, error: exc.DBAPIError) -> bool:

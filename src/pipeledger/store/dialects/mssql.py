@@ -26,7 +26,7 @@ from pipeledger.store.dialects.base import (
 )
 
 _COLLATION = "Latin1_General_100_BIN2"
-_DEADLOCK = "40001"
+_DEADLOCK, _TIMEOUT = "40001", "HYT00"
 # Without LongAsMax the driver sends long text as ntext, which cannot be compared.
 _ODBC_DEFAULTS = {"driver": "ODBC Driver 18 for SQL Server", "LongAsMax": "Yes"}
 _HAS_SNAPSHOTS = "SELECT snapshot_isolation_state FROM sys.databases WHERE name = DB_NAME()"
@@ -112,6 +112,9 @@ class SqlServer(Dialect):
 
     def is_deadlock(self, error: exc.DBAPIError) -> bool:
         return _DEADLOCK in getattr(error.orig, "args", ())
+
+    def is_timeout(self, error: exc.DBAPIError) -> bool:
+        return _TIMEOUT in getattr(error.orig, "args", ())
 
 
 def _set_up_session(driver: Any, record: Any) -> None:

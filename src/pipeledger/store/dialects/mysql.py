@@ -27,6 +27,8 @@ from pipeledger.store.dialects.base import (
 )
 
 _DEADLOCK, _PACKET_TOO_LARGE = 1213, 1153
+# MariaDB's max_statement_time, and MySQL's max_execution_time.
+_TIMEOUTS = (1969, 3024)
 # A table, a column or an index.
 _ALREADY_EXISTS = (1050, 1060, 1061)
 _MIGRATION_LOCK = "pipeledger migration"
@@ -127,6 +129,9 @@ class Mysql(Dialect):
 
     def is_deadlock(self, error: exc.DBAPIError) -> bool:
         return _code(error) == _DEADLOCK
+
+    def is_timeout(self, error: exc.DBAPIError) -> bool:
+        return _code(error) in _TIMEOUTS
 
     def is_about_the_data(self, error: exc.DBAPIError) -> bool:
         return super().is_about_the_data(error) or _code(error) == _PACKET_TOO_LARGE

@@ -3,7 +3,8 @@
 import os
 import socket
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -12,6 +13,7 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.engine import Connection, Engine
 
 from pipeledger.store.dialects.base import (
+    ANSWERED_AT,
     CONNECT_SECONDS,
     IDLE_WRITER_SECONDS,
     LOCK_WAIT_SECONDS,
@@ -24,6 +26,8 @@ from pipeledger.store.dialects.base import (
 
 _MIGRATION_LOCK = 0x706C6467
 _DEADLOCK, _LIMIT_EXCEEDED = "40P01", "54"
+# statement_timeout, idle_in_transaction_session_timeout and transaction_timeout.
+_TIMEOUTS = ("57014", "25P03", "25P04")
 # SET LOCAL passes through a transaction pooler; start-up options do not.
 _WRITE_SETTINGS = (
     f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
@@ -61,19 +65,18 @@ class Postgres(Dialect):
 
     @contextmanager
     def deadline(self, connection: Connection, seconds: float | None) -> Iterator[None]:
-        """Shut the socket down at the deadline, since no timeout or cancel ends a call to a stopped server."""
+        """Shut a silent socket down, since no timeout or cancel ends a call to a stopped server."""
         if seconds is None:
             yield
             return
         driver: Any = connection.connection.dbapi_connection
         with socket.socket(fileno=os.dup(driver.fileno())) as duplicate:
-            timer = threading.Timer(seconds, _shut_down, [duplicate])
-            timer.daemon = True
-            timer.start()
+            done = threading.Event()
+            threading.Thread(target=_watch, args=[duplicate, connection.info, seconds, done], daemon=True).start()
             try:
                 yield
             finally:
-                timer.cancel()
+                done.set()
 
     @staticmethod
     def insert_if_absent(table: Table, columns: Sequence[str]) -> Any:
@@ -81,6 +84,9 @@ class Postgres(Dialect):
 
     def is_deadlock(self, error: exc.DBAPIError) -> bool:
         return _code(error) == _DEADLOCK
+
+    def is_timeout(self, error: exc.DBAPIError) -> bool:
+        return _code(error) in _TIMEOUTS
 
     def is_about_the_data(self, error: exc.DBAPIError) -> bool:
         return super().is_about_the_data(error) or _code(error).startswith(_LIMIT_EXCEEDED)
@@ -90,6 +96,11 @@ def _code(error: exc.DBAPIError) -> str:
     return getattr(error.orig, "pgcode", None) or getattr(error.orig, "sqlstate", None) or ""
 
 
-def _shut_down(connection: socket.socket) -> None:
+def _watch(connection: socket.socket, info: Mapping[str, float], seconds: float, done: threading.Event) -> None:
+    left = seconds
+    while left > 0:
+        if done.wait(left):
+            return
+        left = info.get(ANSWERED_AT, 0) + seconds - time.monotonic()
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
