@@ -36,6 +36,8 @@ _MIGRATION_LOCK = (
     "SET NOCOUNT ON; DECLARE @granted INT = (SELECT COUNT(*) FROM sys.schemas); "
     "EXEC @granted = sp_getapplock @Resource = 'pipeledger migration', @LockMode = 'Exclusive', "
     "@LockTimeout = 300000; "
+    # Row counts would hide the THROW from the driver. But the setting outlives the batch, and makes `rowcount` -1.
+    "SET NOCOUNT OFF; "
     "IF @granted < 0 THROW 50000, 'Another process has been migrating it for five minutes.', 1;"
 )
 
@@ -118,6 +120,7 @@ class SqlServer(Dialect):
 
 
 def _set_up_session(driver: Any, record: Any) -> None:
-    driver.execute(f"SET LOCK_TIMEOUT {LOCK_WAIT_SECONDS * 1000}")
+    # A server's "user options" can turn NOCOUNT on for every session.
+    driver.execute(f"SET NOCOUNT OFF; SET LOCK_TIMEOUT {LOCK_WAIT_SECONDS * 1000}")
     record.info["has_snapshots"] = driver.execute(_HAS_SNAPSHOTS).fetchval() == 1
     driver.commit()

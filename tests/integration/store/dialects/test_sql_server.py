@@ -1,10 +1,15 @@
 """No SQL Server runs here. With TEST_MSSQL_URL set, every test that takes a store runs on it too."""
 
+import re
+from contextlib import closing
+
 import pytest
 
 from pipeledger import Ledger
 from pipeledger.control import ETLMonitor
 from pipeledger.store import tables
+from pipeledger.store.database import Store
+from pipeledger.store.dialects import mssql
 from pipeledger.store.views.creation import all_views
 from tests.support import tsql
 from tests.support.cli import cli
@@ -57,3 +62,19 @@ def test_every_migration_and_statement_is_tsql(configure, tmp_path):
 def test_check_refuses_what_is_not_tsql(text):
     with pytest.raises((AssertionError, tsql.sqlglot.ParseError)):
         tsql.check(text)
+
+
+def test_connection_that_migrated_still_counts_rows(store_url):
+    touch_three = tables.locks.update().where(tables.locks.c.slot < 3).values(slot=tables.locks.c.slot)
+    with closing(Store(store_url, None, "migrate")) as opened:
+        assert opened.write(lambda connection: connection.execute(touch_three).rowcount) == 3
+
+
+def test_row_counts_are_on_after_connecting_and_before_the_migration_lock_can_throw(mocker):
+    driver, connection = mocker.Mock(), mocker.Mock()
+    mssql._set_up_session(driver, mocker.Mock(info={}))
+    mssql.SqlServer("mssql://etl@db.invalid/ledger").begin_migration(connection, None)
+    for calls in (driver.execute.call_args_list, connection.exec_driver_sql.call_args_list):
+        sent = " ".join(call.args[0] for call in calls)
+        assert re.findall(r"SET NOCOUNT (\w+)", sent)[-1:] == ["OFF"]
+        assert "NOCOUNT" not in sent.partition("THROW")[2]
