@@ -30,6 +30,8 @@ class Value:
     place: str
     #: How many values this is once aliases are expanded.
     size: int = 1
+    #: Its key as it was typed. `mapping` has that in lower case.
+    key: str = ""
 
     @property
     def mapping(self) -> "dict[str, Value]":
@@ -138,7 +140,7 @@ def _mapping(children: list[Value]) -> dict[str, Value]:
         elif name in own:
             raise ConfigError(f'{key.place}: "{key.content}" is already set at {own[name].place}. Keep one.')
         else:
-            own[name] = replace(value, place=key.place)
+            own[name] = replace(value, place=key.place, key=key.content)
     return inherited | own
 
 

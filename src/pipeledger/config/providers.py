@@ -19,7 +19,7 @@ class ProviderEntry:
     place: str
     #: None takes the mode that the provider declares.
     delivery: str | None = None
-    #: Text, lists and mappings, with their ${VAR} still unexpanded.
+    #: Text, lists and mappings, with keys as they were typed, and ${VAR} still unexpanded.
     options: dict[str, Any] = field(default_factory=dict, repr=False)
     option_places: dict[str, str] = field(default_factory=dict, repr=False)
 
@@ -56,7 +56,7 @@ def _entry(item: Value) -> ProviderEntry:
         place = item.place_of(["delivery"])
         raise ValueError(f'{place}: delivery "{delivery}" is not supported. Write {" or ".join(_MODES)}.')
     kind = kind if re.search("[.:]", kind) else kind.lower()
-    given = {key: value for key, value in keys.items() if value.content is not None}
+    given = {value.key: value for value in keys.values() if value.content is not None}
     options = {key: _plain(value) for key, value in given.items()}
     places = {key: value.place for key, value in given.items()}
     return ProviderEntry(name or kind, kind, item.place, mode, options, places)
@@ -72,5 +72,5 @@ def _word(key: str, value: Value | None) -> str | None:
 
 def _plain(value: Value) -> Any:
     if isinstance(value.content, dict):
-        return {key: _plain(child) for key, child in value.content.items()}
+        return {child.key: _plain(child) for child in value.content.values()}
     return [_plain(child) for child in value.content] if isinstance(value.content, list) else value.content

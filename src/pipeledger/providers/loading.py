@@ -18,6 +18,7 @@ from pipeledger.config.variables import expand, variables_in
 from pipeledger.model.errors import ConfigError, did_you_mean, missing_extra
 from pipeledger.model.redaction import MASK, is_secret_name
 from pipeledger.model.urls import hide_password
+from pipeledger.providers.option_keys import respelled, respelled_for
 from pipeledger.providers.protocol import Descriptor, ObservabilityProvider, in_mode
 
 ENTRY_POINTS = "pipeledger.providers"
@@ -101,7 +102,7 @@ def hide_options(text: str, entry: ProviderEntry) -> str:
 def _secrets(value: Any, is_secret: bool) -> Iterator[str]:
     if isinstance(value, dict):
         for key, child in value.items():
-            yield from _secrets(child, is_secret or key == "headers" or is_secret_name(key))
+            yield from _secrets(child, is_secret or key.lower().endswith("headers") or is_secret_name(key))
     elif isinstance(value, list):
         for child in value:
             yield from _secrets(child, is_secret)
@@ -143,19 +144,17 @@ def _arguments(entry: ProviderEntry, factory: Callable[..., Any]) -> dict[str, A
     parameters = _parameters(factory)
     named = {param.name: param for param in parameters if param.kind not in (param.VAR_KEYWORD, param.VAR_POSITIONAL)}
     takes_any = any(param.kind == param.VAR_KEYWORD for param in parameters)
-    for name, place in entry.option_places.items():
+    options, places = respelled(entry.options, named), respelled(entry.option_places, named)
+    for name, place in places.items():
         if name not in named and not takes_any:
             known = ["type", "name", "delivery", *named]
             hint = did_you_mean(name, known) or f" The keys here are: {', '.join(known)}."
             raise ConfigError(f'{place}: unknown key "{name[:80]}".{hint}')
     for name, parameter in named.items():
-        if parameter.default is parameter.empty and name not in entry.options:
+        if parameter.default is parameter.empty and name not in options:
             raise ConfigError(f'{entry.place}: provider "{entry.name}" needs "{name}".')
     hints = _annotations(factory)
-    return {
-        name: _converted(value, hints.get(name, Any), f"{entry.option_places[name]}: {name}")
-        for name, value in entry.options.items()
-    }
+    return {name: _converted(value, hints.get(name, Any), f"{places[name]}: {name}") for name, value in options.items()}
 
 
 def _parameters(factory: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -175,7 +174,7 @@ def _annotations(factory: Callable[..., Any]) -> dict[str, Any]:
 def _converted(value: Any, annotation: Any, setting: str) -> Any:
     adapter = TypeAdapter(tuple[annotation], config=ConfigDict(arbitrary_types_allowed=True))
     try:
-        return adapter.validate_python((_expanded(value, setting),))[0]
+        return adapter.validate_python((respelled_for(annotation, _expanded(value, setting)),))[0]
     except ValidationError as error:
         # Its own text would quote the value.
         reason = error.errors()[0]["msg"].removeprefix("Value error, ").rstrip(".")
