@@ -10,9 +10,11 @@ from pipeledger.model.times import start_of
 from pipeledger.monitoring.incidents.transfer import transfer_incidents
 from pipeledger.monitoring.slas.status import apply_declarations, update_slas
 from pipeledger.store import guard
+from pipeledger.store.datasets.current_edges import apply_retirements
+from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.facts import Changes
-from pipeledger.store.pipelines.declarations import StoredPipeline, load_pipelines
-from pipeledger.store.projects import load_projects
+from pipeledger.store.pipelines.declarations import StoredPipeline, apply_pipeline_rules, load_pipelines
+from pipeledger.store.projects import ProjectId, load_projects
 from pipeledger.store.slas.subjects import load_subjects, subject_of
 from pipeledger.store.slas.terms import invalidate_history
 from pipeledger.summaries.daily import Day, day_of, update_days
@@ -43,6 +45,15 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
         by_day[first_days[key]].append(key)
     for day, outdated in by_day.items():
         invalidate_history(connection, outdated, day)
+
+
+def apply_stored_config(connection: Connection, project: ProjectId, now: datetime) -> None:
+    """Bring a project's pipelines and datasets, and their derived tables, in line with its stored config."""
+    changed = apply_pipeline_rules(connection, project, load_projects(connection, [project])[project], now)
+    apply_retirements(connection, changed)
+    datasets = DatasetChanges()
+    regroup(connection, project[1], None, datasets, now)
+    apply_changes(connection, Changes(redeclared=frozenset(changed), datasets=datasets), now)
 
 
 def _update_summaries(

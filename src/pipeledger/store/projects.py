@@ -88,6 +88,11 @@ def config_state(connection: Connection, project: ProjectId, config: ProjectConf
     return "superseded" if fetch_by(connection, tables.config_versions.c.config_id, [this]) else "new"
 
 
+def config_applied_at(connection: Connection, project: ProjectId) -> datetime:
+    query = select(tables.projects.c.applied_at).where(tables.projects.c.project_key == project_key(project))
+    return connection.execute(query).scalar() or EARLIEST
+
+
 def save_config(connection: Connection, project: ProjectId, config: ProjectConfig, now: datetime) -> None:
     key, this = project_key(project), config_id(project, config)
     row = {

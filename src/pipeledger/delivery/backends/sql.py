@@ -18,17 +18,14 @@ from pipeledger.model.results import SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.anomalies.gate import judge_gate
-from pipeledger.monitoring.derived import apply_changes
+from pipeledger.monitoring.derived import apply_stored_config
 from pipeledger.monitoring.slas.status import judge_from_facts
 from pipeledger.monitoring.tick import alert_failures, run_tick
 from pipeledger.recorder.recorder import logger
 from pipeledger.store import heartbeats, projects
 from pipeledger.store.cursors import handle_cursor_request
 from pipeledger.store.database import Access, Store
-from pipeledger.store.datasets.current_edges import apply_retirements
-from pipeledger.store.datasets.merging import DatasetChanges, regroup
-from pipeledger.store.facts import Changes, lock_keys
-from pipeledger.store.pipelines.declarations import apply_pipeline_rules
+from pipeledger.store.facts import lock_keys
 from pipeledger.store.queues.inbox import remove_batches, waiting_batches
 from pipeledger.store.queues.inbox_insert import inbox_key
 
@@ -142,12 +139,7 @@ class SqlBackend:
         if declared is None or (only_if_new and projects.config_state(connection, self._project, declared) != "new"):
             return
         projects.save_config(connection, self._project, declared, now)
-        project = projects.load_projects(connection, [self._project])[self._project]
-        changed = apply_pipeline_rules(connection, self._project, project, now)
-        apply_retirements(connection, changed)
-        datasets = DatasetChanges()
-        regroup(connection, self._project[1], None, datasets, now)
-        apply_changes(connection, Changes(redeclared=frozenset(changed), datasets=datasets), now)
+        apply_stored_config(connection, self._project, now)
 
     def _report(self, component: str, problem: Exception | str) -> None:
         message = problem if isinstance(problem, str) else self._describe(problem)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
@@ -15,6 +16,7 @@ from pipeledger.model.times import EARLIEST
 from pipeledger.store import tables
 from pipeledger.store.datasets.edges import replace_declared_edges
 from pipeledger.store.datasets.names import Name, add_aliases
+from pipeledger.store.projects import ProjectId
 from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save
 
 _TABLE, _LISTINGS = tables.dataset_declarations, tables.dataset_listings
@@ -31,6 +33,22 @@ def names_declared(events: Iterable[DatasetDeclared]) -> set[Name]:
     return {
         (event.environment, name) for event in events for name in (event.dataset, *event.upstream, *event.other_names)
     }
+
+
+def datasets_in_code(connection: Connection, project: ProjectId) -> list[DatasetDeclared | DatasetsListed]:
+    """Return events that declare a project's datasets as they stand, with a listing wherever one has vanished."""
+    query = select(_TABLE.c.code_json, _TABLE.c.missing_since).where(_TABLE.c.environment == project[1])
+    locations: dict[tuple[str, str], list[tuple[DatasetDeclared, datetime | None]]] = {}
+    for text, missing_since in connection.execute(query.order_by(_TABLE.c.declaration_id)):
+        if (event := _decoded(text)).project == project[0]:
+            locations.setdefault((event.source, event.location), []).append((event, missing_since))
+    events: list[DatasetDeclared | DatasetsListed] = []
+    for (source, location), declared in locations.items():
+        events += [event for event, _ in declared]
+        if listed_at := max((since for _, since in declared if since), default=None):
+            present = tuple(event.dataset for event, since in declared if not since)
+            events.append(DatasetsListed(declared[0][0].orchestrator, listed_at, present, location, *project, source))
+    return events
 
 
 def save_declarations(
@@ -85,6 +103,12 @@ def _save_listings(
         rows[key] = max(row, rows.get(key, row), key=_listing_rank)
     save(connection, _LISTINGS, rows.values(), stored)
     return {key: (row["listed_at"], set(json.loads(row["name_keys_json"]))) for key, row in rows.items()}
+
+
+@lru_cache(maxsize=20_000)
+def _decoded(code_json: str) -> DatasetDeclared:
+    event: DatasetDeclared = codec.decode(code_json)
+    return event
 
 
 def _listing_rank(row: Row) -> tuple[datetime, str, str]:
