@@ -12,7 +12,7 @@ from pipeledger.config.conversion import calendars_in, config_file
 from pipeledger.config.document import Value, read_document
 from pipeledger.config.files import included_files
 from pipeledger.config.providers import providers_in
-from pipeledger.config.settings import ConfigFile
+from pipeledger.config.settings import ConfigFile, Token
 from pipeledger.config.urls import normalize_store_url
 from pipeledger.config.variables import expand, variables_in
 from pipeledger.model.declarations import NONE, Calendar, Sla
@@ -40,27 +40,37 @@ _EXPECTED = {
 
 def read_config(path: Path, env: str | None) -> ConfigFile:
     """Read and validate a config file. Raise ConfigError with one line for each problem."""
-    if path.is_file() and not path.stat().st_size:
-        # An editor or a failed export leaves such a file, and applying it would end every SLA.
-        raise ConfigError(f"{path}: the file is empty. Delete it, or write {{}} in it to declare nothing.")
     parser = _Parser(path)
-    document = parser.with_includes(_with_environment(read_document(path), env))
-    content = parser.plain(document, schema.Root)
-    try:
-        root = schema.Root.model_validate(content)
-    except ValidationError as error:
-        parser.problems.extend(_explain(problem, document) for problem in error.errors())
-    else:
+    document = parser.with_includes(_with_environment(_read_whole(path), env))
+    if root := parser.validated(document):
         parser.check(root, document)
     providers = providers_in(document, parser.problems)
-    if parser.problems:
-        raise ConfigError(Redactor().name("\n".join(parser.problems[:_MAX_PROBLEMS])))
+    parser.raise_problems()
+    assert root is not None
     return config_file(root, providers, parser.variables, parser.warnings)
+
+
+def read_tokens(path: Path, env: str | None) -> tuple[Token, ...]:
+    """Read `server.tokens` alone, so that a mistake elsewhere neither locks a client out nor keeps one in."""
+    parser, document = _Parser(path), _with_environment(_read_whole(path), env)
+    server = document.mapping.get("server", Value({}, document.place))
+    tokens = replace(server, content={key: value for key, value in server.mapping.items() if key == "tokens"})
+    root = parser.validated(replace(document, content={"server": tokens}))
+    parser.raise_problems()
+    assert root is not None
+    return config_file(root, (), parser.variables, parser.warnings).tokens
 
 
 def environments_in(path: Path) -> list[str]:
     environments = read_document(path).mapping.get("environments")
     return list(environments.mapping) if environments else []
+
+
+def _read_whole(path: Path) -> Value:
+    if path.is_file() and not path.stat().st_size:
+        # An editor or a failed export leaves such a file, and applying it would end every SLA.
+        raise ConfigError(f"{path}: the file is empty. Delete it, or write {{}} in it to declare nothing.")
+    return read_document(path)
 
 
 def _with_environment(document: Value, env: str | None) -> Value:
@@ -92,6 +102,18 @@ class _Parser:
         self.problems: list[str] = []
         self.warnings: list[str] = []
         self.variables: set[str] = set()
+
+    def validated(self, document: Value) -> schema.Root | None:
+        content = self.plain(document, schema.Root)
+        try:
+            return schema.Root.model_validate(content)
+        except ValidationError as error:
+            self.problems.extend(_explain(problem, document) for problem in error.errors())
+            return None
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise ConfigError(Redactor().name("\n".join(self.problems[:_MAX_PROBLEMS])))
 
     def with_includes(self, document: Value) -> Value:
         """Append the lists of included files to the main file's."""

@@ -9,6 +9,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from pipeledger.model.errors import PipeledgerError
 from pipeledger.web.access import Guard
 
 _BODY_LIMIT = 64 * 1024 * 1024
@@ -33,7 +34,7 @@ class RequestGuard:
     app: ASGIApp
     guard: Guard
     open_paths: Collection[str]
-    on_error: Callable[[Request, HTTPException], Response]
+    on_error: Callable[[Request, Exception], Response]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -48,7 +49,7 @@ class RequestGuard:
         request = Request(scope, receive)
         try:
             unread = [{"type": "http.request", "body": await self._admit(request)}]
-        except HTTPException as error:
+        except (HTTPException, PipeledgerError) as error:
             return await self.on_error(request, error)(scope, receive, send_with_headers)
         except ClientDisconnect:
             return None

@@ -42,10 +42,7 @@ class RequestContext:
 
     @property
     def store(self) -> Store:
-        if (store := self.channel.backend.store) is None:
-            server = store_label(self.settings.store_url)
-            raise ConfigError(f"The store is a pipeledger server, which has these pages itself. Open {server}")
-        return store
+        return store_of(self.channel)
 
     @property
     def backend(self) -> Backend:
@@ -78,6 +75,13 @@ class RequestContext:
         """Link to this page with changed parameters, back at page 1 unless `page` is one of them."""
         parameters = {**self.request.query_params, "page": None, **changes}
         return self.link(quote(own_path(self.request)), **parameters)
+
+
+def store_of(channel: Channel) -> Store:
+    if (store := channel.backend.store) is None:
+        server = store_label(channel.recorder.settings.store_url)
+        raise ConfigError(f"The store is a pipeledger server, which has these pages itself. Open {server}")
+    return store
 
 
 async def _context(

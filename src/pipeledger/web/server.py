@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import uvicorn
 
-from pipeledger.config.loading import is_disabled, load_valid_settings, with_environment
+from pipeledger.config.loading import config_path, is_disabled, load_valid_settings
 from pipeledger.config.settings import Options
 from pipeledger.delivery.audit import check_profile
 from pipeledger.delivery.reloading import ReloadingChannel
@@ -17,11 +17,10 @@ from pipeledger.delivery.ticker import keep_ticking
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.urls import scheme_of
 from pipeledger.recorder.never_raises import never_raises
-from pipeledger.recorder.recorder import logger
 from pipeledger.web.app import server_app
-from pipeledger.web.tokens import TokenGuard, is_loopback, read_tokens
+from pipeledger.web.token_file import TokenFile
+from pipeledger.web.tokens import TokenGuard, environment_tokens, is_loopback
 
-_MIN_SAFE_TOKEN_LENGTH = 16
 _STOP_SECONDS = 10
 
 
@@ -37,15 +36,12 @@ def serve(
     check_profile(settings)
     if scheme_of(settings.store_url) in ("http", "https"):
         raise ConfigError("The server needs a database as its store, not another server. Name one with --db.")
-    guard = TokenGuard(list(read_tokens(settings, with_environment(options).env)))
-    if not (guard.tokens or is_loopback(address[0])):
+    guard = TokenGuard(environment_tokens(), TokenFile(config_path(options), settings.env))
+    if not (guard.needs_token() or is_loopback(address[0])):
         raise ConfigError(
             f"Other hosts could reach {address[0]}, so the server needs a token. "
             "Set PIPELEDGER_TOKEN, for example to the output of: openssl rand -hex 24"
         )
-    for token in guard.tokens:
-        if len(token.token) < _MIN_SAFE_TOKEN_LENGTH:
-            logger.warning('pipeledger: The token "%s" is short enough to be guessed.', token.name)
     channels, stop = ReloadingChannel(options), threading.Event()
     ticks = threading.Thread(target=keep_ticking, args=(channels, tick_every, stop), daemon=True)
     with never_raises("delivery", lambda: channels.current.recorder):

@@ -1,69 +1,69 @@
-"""The server's authentication: bearer tokens, and the session cookie that a browser gets for one."""
+"""The server's authentication, by a bearer token or a browser's session."""
 
 import hmac
 import ipaddress
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from datetime import timedelta
-from hashlib import sha256
+from collections.abc import Sequence
 
 from fastapi import HTTPException, Request
-from itsdangerous import BadSignature, TimestampSigner
 
-from pipeledger.config.reader import read_config
-from pipeledger.config.settings import Settings, Token
-from pipeledger.config.variables import expand
-from pipeledger.model.errors import ConfigError
+from pipeledger.config.settings import Token
 from pipeledger.web.access import FULL, User
-
-COOKIE = "pipeledger_session"
-SESSION = timedelta(days=30)
+from pipeledger.web.sessions import COOKIE, Session, has_ended, session_in
+from pipeledger.web.token_file import TokenFile, checked
 
 
 class TokenGuard:
-    def __init__(self, tokens: Sequence[Token]) -> None:
-        self.tokens = tokens
+    """Admits the `fixed` tokens, and those that the file has at the time of each request."""
+
+    def __init__(self, fixed: Sequence[Token], file: TokenFile | None = None) -> None:
+        self._fixed, self._file = fixed, file
 
     async def __call__(self, request: Request) -> User:
-        if not self.tokens:
+        if not self.needs_token():
             return _local_user(request)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             if scopes := self.scopes_of(secret):
                 return User(scopes)
-        elif request.method == "GET" and self._has_session(request.cookies.get(COOKIE, "")):
+        elif request.method == "GET" and (one := self.session_of(request)) and not await has_ended(request, one):
             # A cookie is read-only, so another site gains nothing by having a browser send it.
             return User(frozenset(["read"]), can_sign_out=True)
         raise HTTPException(401, "Send a token: Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
 
+    def needs_token(self) -> bool:
+        """Read the file's tokens again, and return whether a request needs a token."""
+        if self._file:
+            self._file.refresh()
+        return bool(self._fixed or (self._file and self._file.had_tokens))
+
     def scopes_of(self, secret: str) -> frozenset[str]:
         given = secret.strip().encode(errors="replace")
-        matching = [token for token in self.tokens if hmac.compare_digest(given, token.token.encode())]
-        return frozenset(scope for token in matching for scope in token.scopes)
+        matching = [token for token in self._tokens() if hmac.compare_digest(given, token.token.encode())]
+        return frozenset(scope for token in self._in_force(matching) for scope in token.scopes)
 
-    def _has_session(self, cookie: str) -> bool:
-        for token in self.tokens:
-            with suppress(BadSignature):
-                _signer(token.token).unsign(cookie, int(SESSION.total_seconds()))
-                return User(frozenset(token.scopes)).has_scope("read")
-        return False
+    def session_of(self, request: Request) -> Session | None:
+        cookie = request.cookies.get(COOKIE, "")
+        readers = [token for token in self._tokens() if User(frozenset(token.scopes)).has_scope("read")]
+        signers = self._in_force([token for token in readers if session_in(cookie, token.token)])
+        return session_in(cookie, signers[0].token) if signers else None
+
+    def _tokens(self) -> list[Token]:
+        return [*self._fixed, *(self._file.tokens if self._file else ())]
+
+    def _in_force(self, matching: list[Token]) -> list[Token]:
+        """Leave out the tokens of a file that cannot be read. Their clients get an answer that they retry."""
+        if not (matching and self._file and self._file.is_unreadable):
+            return matching
+        if fixed := [token for token in matching if token in self._fixed]:
+            return fixed
+        message = "The server cannot read the tokens in its config. Run on its host: pipeledger config check"
+        raise HTTPException(503, message, {"Retry-After": "5"})
 
 
-def new_session(secret: str) -> str:
-    """Return a session cookie. It is signed with the token, so it survives a restart and ends with the token."""
-    return _signer(secret.strip()).sign("read").decode()
-
-
-def read_tokens(settings: Settings, env: str | None) -> Iterator[Token]:
+def environment_tokens() -> list[Token]:
     full = os.environ.get("PIPELEDGER_TOKEN", "").strip()
-    tokens = [Token("PIPELEDGER_TOKEN", full, (FULL,))] if full else []
-    for token in read_config(settings.config_path, env).tokens if settings.config_path else ():
-        tokens.append(Token(token.name, expand(token.token, f'The token "{token.name}"'), token.scopes))
-    for token in tokens:
-        if not (token.token and token.token.isascii() and token.token.isprintable()):
-            raise ConfigError(f'The token "{token.name}" must be printable ASCII, and not empty.')
-        yield token
+    return [checked(Token("PIPELEDGER_TOKEN", full, (FULL,)))] if full else []
 
 
 def is_loopback(host: str) -> bool:
@@ -80,7 +80,3 @@ def _local_user(request: Request) -> User:
     if not is_loopback(name) or (request.method != "GET" and "origin" in request.headers):
         raise HTTPException(403, "With no token, this server answers only as localhost. Set PIPELEDGER_TOKEN.")
     return User(frozenset([FULL]))
-
-
-def _signer(secret: str) -> TimestampSigner:
-    return TimestampSigner(secret, salt=COOKIE, key_derivation="hmac", digest_method=sha256)

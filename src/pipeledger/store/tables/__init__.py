@@ -22,3 +22,4 @@ from pipeledger.store.tables.openlineage import *
 from pipeledger.store.tables.providers import *
 from pipeledger.store.tables.summaries import *
 from pipeledger.store.tables.sync import *
+from pipeledger.store.tables.upkeep import *

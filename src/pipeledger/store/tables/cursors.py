@@ -1,8 +1,8 @@
 """The cursors and run names that readers of an orchestrator's history keep between ticks."""
 
-from sqlalchemy import Table, Text
+from sqlalchemy import Date, Table, Text
 
-from pipeledger.store.tables.columns import key, metadata, required
+from pipeledger.store.tables.columns import key, metadata, optional, required
 from pipeledger.store.types import Id, Timestamp
 
 readers = Table(
@@ -14,4 +14,7 @@ readers = Table(
     *required(Timestamp, "seen_at"),
 )
 
-run_names = Table("meta_run_names", metadata, key("name_key"), *required(Text, "pipeline_name"))
+#: `pinned_on` is the day on which `cleanup` first saw the row.
+run_names = Table(
+    "meta_run_names", metadata, key("name_key"), *required(Text, "pipeline_name"), *optional(Date, "pinned_on")
+)

@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from pipeledger.web.access import User
 from pipeledger.web.rendering import bare_page
-from pipeledger.web.tokens import COOKIE, SESSION, new_session
+from pipeledger.web.sessions import COOKIE, LIFETIME, end_session, new_cookie
 
 router = APIRouter()
 PATH = "/sign-in"
@@ -17,7 +17,7 @@ _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 @router.get(PATH)
 async def form(request: Request, wanted: Annotated[str, Query(alias="next")] = "") -> Response:
-    if not request.app.state.guard.tokens:
+    if not request.app.state.guard.needs_token():
         return _redirect(request, wanted)
     return bare_page(request, "sign_in.html", wanted=wanted, problem=None)
 
@@ -26,15 +26,16 @@ async def form(request: Request, wanted: Annotated[str, Query(alias="next")] = "
 async def sign_in(request: Request) -> Response:
     fields = dict(parse_qsl((await request.body()).decode(errors="replace")))
     secret, wanted = fields.get("token", ""), fields.get("next", "")
-    scopes = request.app.state.guard.scopes_of(secret)
+    guard = request.app.state.guard
+    scopes = guard.scopes_of(secret) if guard.needs_token() else frozenset()
     if not User(scopes).has_scope("read"):
         problem = "That token lacks the read scope." if scopes else "This server does not know that token."
         return bare_page(request, "sign_in.html", 403, wanted=wanted, problem=problem)
     response = _redirect(request, wanted)
     response.set_cookie(
         COOKIE,
-        new_session(secret),
-        max_age=int(SESSION.total_seconds()),
+        new_cookie(secret),
+        max_age=int(LIFETIME.total_seconds()),
         path=_home(request),
         secure=request.url.scheme == "https",
         httponly=True,
@@ -43,7 +44,9 @@ async def sign_in(request: Request) -> Response:
 
 
 @router.get("/sign-out")
-async def sign_out(request: Request) -> Response:
+def sign_out(request: Request) -> Response:
+    if session := request.app.state.guard.session_of(request):
+        end_session(request, session)
     response = RedirectResponse(request.app.state.sign_in_url, 303)
     response.delete_cookie(COOKIE, _home(request))
     return response
