@@ -1,5 +1,6 @@
 """Turns a validated config into the frozen values that the other layers use."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from pipeledger.model.declarations import (
 )
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.ids import stable_id
+from pipeledger.model.preparation import Preparer, Scope
 from pipeledger.model.redaction import Redactor
 from pipeledger.rules.incidents.routing import Route
 
@@ -30,7 +32,8 @@ def config_file(
     root: schema.Root, providers: tuple[ProviderEntry, ...], variables: Iterable[str], warnings: Iterable[str]
 ) -> ConfigFile:
     system, alerts = root.system, root.alerts
-    redactor = Redactor(system.redact)
+    preparer = Preparer(Scope(), Redactor(system.redact), prose_limit=sys.maxsize)
+    routes = tuple(_route(route, preparer) for route in alerts.routes)
     silent_after = None if alerts.source_silent_after == NONE else _seconds(alerts.source_silent_after)
     return ConfigFile(
         project=root.project,
@@ -42,18 +45,20 @@ def config_file(
         only=tuple(system.only),
         redact=tuple(system.redact),
         spool_max_mb=system.spool_max_mb,
-        declared=ProjectConfig(
-            pipelines=tuple(_pipeline_rule(entry, redactor) for entry in root.pipelines),
-            datasets=tuple(_dataset_rule(entry, redactor) for entry in root.datasets),
-            calendars=calendars_in(root),
-            cost_per_compute_hour=system.cost_per_compute_hour,
-            retention=Retention(**system.retention_days.model_dump()),
-            has_routes=bool(alerts.routes),
-            alerts=AlertPolicy(alerts.shadow, alerts.early_warning, silent_after),
-            providers=tuple(one.name for one in providers),
-            routes_id=stable_id("routes", *map(_route, alerts.routes)) if alerts.routes else None,
+        declared=preparer.declared(
+            ProjectConfig(
+                pipelines=tuple(map(_pipeline_rule, root.pipelines)),
+                datasets=tuple(map(_dataset_rule, root.datasets)),
+                calendars=calendars_in(root),
+                cost_per_compute_hour=system.cost_per_compute_hour,
+                retention=Retention(**system.retention_days.model_dump()),
+                has_routes=bool(alerts.routes),
+                alerts=AlertPolicy(alerts.shadow, alerts.early_warning, silent_after),
+                providers=tuple(one.name for one in providers),
+                routes_id=stable_id("routes", *routes) if routes else None,
+            )
         ),
-        routes=tuple(map(_route, alerts.routes)),
+        routes=routes,
         connections=tuple((name, connection.url) for name, connection in root.connections.items()),
         heartbeat_url=alerts.heartbeat_url,
         public_url=root.server.public_url,
@@ -80,31 +85,31 @@ def calendars_in(root: schema.Root) -> tuple[Calendar, ...]:
     )
 
 
-def _route(route: schema.Route) -> Route:
+def _route(route: schema.Route, preparer: Preparer) -> Route:
+    # A masked owner or name is matched by a pattern that is masked the same way.
+    masked = {key: tuple(map(preparer.name, getattr(route.match, key))) for key in ("owner", "pipeline", "dataset")}
     return Route(
         tuple(route.to),
-        **{key: tuple(values) for key, values in route.match},
+        **{key: tuple(values) for key, values in route.match} | masked,
         email_owner=route.email_owner,
         remind_every_seconds=_seconds(route.remind_every) if route.remind_every else None,
         max_openings=route.max_openings,
     )
 
 
-def _pipeline_rule(entry: schema.Pipeline, redactor: Redactor) -> PipelineRule:
+def _pipeline_rule(entry: schema.Pipeline) -> PipelineRule:
     match = entry.match or schema.Match()
-    declaration = replace(_declaration(entry, redactor), sla_node=entry.sla_node)
+    declaration = replace(_declaration(entry), sla_node=entry.sla_node)
     return PipelineRule(declaration, entry.pipeline, match.name, match.tag)
 
 
-def _dataset_rule(entry: schema.Dataset, redactor: Redactor) -> DatasetRule:
+def _dataset_rule(entry: schema.Dataset) -> DatasetRule:
     match = entry.match or schema.Match()
-    declaration = replace(_declaration(entry, redactor), kind=entry.kind, anomaly_sensitivity=entry.anomaly_sensitivity)
-    # A dataset may be named by a URI, with a login in it.
-    name, pattern = (text and redactor.name(text) for text in (entry.dataset, match.name))
-    return DatasetRule(declaration, name, pattern, match.tag, tuple(map(redactor.name, entry.aliases)))
+    declaration = replace(_declaration(entry), kind=entry.kind, anomaly_sensitivity=entry.anomaly_sensitivity)
+    return DatasetRule(declaration, entry.dataset, match.name, match.tag, tuple(entry.aliases))
 
 
-def _declaration(entry: schema.Entry, redactor: Redactor) -> Declaration:
+def _declaration(entry: schema.Entry) -> Declaration:
     return Declaration(
         owner=join_owners(entry.owner),
         layer=entry.layer,
@@ -115,13 +120,13 @@ def _declaration(entry: schema.Entry, redactor: Redactor) -> Declaration:
         calendar=entry.calendar,
         probe=_probe(entry.probe) if entry.probe else None,
         watermark=Watermark(**entry.watermark.model_dump()) if entry.watermark else None,
-        upstream=tuple(map(redactor.name, entry.upstream)),
+        upstream=tuple(entry.upstream),
         business_criticality=entry.business_criticality,
         business_owner=entry.business_owner,
         business_process=entry.business_process,
-        notes=entry.notes and redactor.text(entry.notes),
-        description=entry.description and redactor.text(entry.description),
-        runbook=entry.runbook and redactor.name(entry.runbook),
+        notes=entry.notes,
+        description=entry.description,
+        runbook=entry.runbook,
     )
 
 

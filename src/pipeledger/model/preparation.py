@@ -1,39 +1,30 @@
 """Prepares an event for storage: fills in its project, redacts it and truncates it. Idempotent."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, is_dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, is_dataclass
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from operator import is_
+from typing import Any, TypeVar
 
-from pipeledger.model.declarations import Declaration
-from pipeledger.model.events import (
-    CheckResult,
-    Detail,
-    Event,
-    Failure,
-    LineageReported,
-    LogLine,
-    OwnError,
-    Scalar,
-    pipeline_of,
-)
+from pipeledger.model.events import Event, LineageReported, Scalar, pipeline_of
+from pipeledger.model.field_roles import Role, layout_of
 from pipeledger.model.ids import UNSET, DatasetId, PipelineId, RunKey, SourceId, stable_id
-from pipeledger.model.redaction import MASK, Redactor, is_secret_name
+from pipeledger.model.redaction import MASK, Redactor, environment, is_secret_name, split_digest, storable
 from pipeledger.model.times import as_utc
 
 MESSAGE_LIMIT = 1_000
 STACK_TRACE_LIMIT = 2_000
 SUMMARY_LIMIT = 500
 # Redaction reads this much of a text: far past any cut, yet quick for a message of any size.
-_READ_LIMIT = 100_000
-# Words that pipeledger chose itself, which a user's pattern must not rewrite.
-_VOCABULARY = {
-    "component", "kind", "native_status", "orchestrator", "presence", "reporter", "role", "run_type", "state",
-    "status",
-}  # fmt: skip
-_SCOPED = ("project", "environment", "source")
+_READ_LIMIT = 20_000
+_CACHED_NAMES = 8_192
+_MAX_CUTS = 4
+_SCOPE = Role.SCOPE
+
+_Record = TypeVar("_Record")
+_Redact = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -71,126 +62,138 @@ def cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-@cache
-def _fields_of(kind: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the fields that the scope fills in, and those that may hold a user's text."""
-    names = [name for name in kind.__dataclass_fields__ if name not in _VOCABULARY]
-    return tuple(name for name in names if name in _SCOPED), tuple(name for name in names if name not in _SCOPED)
-
-
 class Preparer:
-    def __init__(self, scope: Scope, redactor: Redactor) -> None:
+    def __init__(self, scope: Scope, redactor: Redactor, prose_limit: int = MESSAGE_LIMIT) -> None:
         self._scope = scope
         self._redactor = redactor
-        self._name = lru_cache(maxsize=4_096)(self._redact_name)
-        self._key = lru_cache(maxsize=1_024)(self._record)
-        self._by_type: dict[type, Callable[[Any], Any]] = {
-            str: self._name,
-            datetime: as_utc,
-            Failure: self._failure,
-            Detail: self._detail,
-            LogLine: self._log_line,
-            CheckResult: self._check,
-            Declaration: self._declaration,
-            RunKey: self._key,
-            PipelineId: self._key,
-            DatasetId: self._key,
+        self._environment = environment()
+        self._last_run: tuple[RunKey, RunKey] | tuple[()] = ()
+        self.name = lru_cache(_CACHED_NAMES)(partial(_with_digest, redactor.name))
+        self._key = lru_cache(_CACHED_NAMES)(self._record)
+        self._address = lru_cache(_CACHED_NAMES)(self._redact_address)
+        self._redact: dict[Role, _Redact] = {
+            Role.NAME: self.name,
+            Role.IDENTIFIER: lru_cache(_CACHED_NAMES)(partial(_with_digest, redactor.identifier)),
+            Role.KEYWORD: _keyword,
+            Role.SCOPE: _keyword,
+            Role.OWNERS: self._owners,
+            Role.ADDRESS: self._address,
+            Role.PROSE: partial(self.text, limit=prose_limit),
+            Role.SUMMARY: partial(self.text, limit=SUMMARY_LIMIT),
+            Role.TRACE: self._trace,
+            Role.NAMED_VALUES: self.name,
         }
 
     def prepare(self, events: Iterable[Event]) -> list[Event]:
-        prepared = []
-        for event in events:
-            pipeline = pipeline_of(event)
-            if pipeline and not self._scope.records(pipeline.name):
-                continue
-            if isinstance(event, LineageReported) and not self._scope.records(event.likely_pipeline):
-                continue
-            if isinstance(event, OwnError):
-                event = replace(event, message=self.text(event.message, SUMMARY_LIMIT))
-            prepared.append(self._record(event))
+        if (current := environment()) is not self._environment:
+            self._environment = current
+            for cached in (self.name, self._key, self._address):
+                cached.cache_clear()
+        if self._scope.ignore or self._scope.only:
+            events = filter(self._is_recorded, events)
+        return [self._record(event) for event in events]
+
+    def declared(self, record: _Record) -> _Record:
+        """Redact a part of the config, so that its names equal those of prepared events."""
+        prepared: _Record = self._record(record)
         return prepared
 
     def run_key(self, run: RunKey) -> RunKey:
-        prepared: RunKey = self._key(run)
-        return prepared
+        # A run's events come together, and most often share one key.
+        last = self._last_run
+        if not last or run is not last[0]:
+            last = self._last_run = run, self._key(run)
+        return last[1]
 
     def text(self, text: str, limit: int = MESSAGE_LIMIT) -> str:
-        return cut(self._redactor.text(text[:_READ_LIMIT]), limit)
+        return self._redact_and_cut(text[: max(limit, _READ_LIMIT)], partial(cut, limit=limit))
 
-    def _value(self, value: Any) -> Any:
-        if prepare := self._by_type.get(type(value)):
-            return prepare(value)
-        if isinstance(value, int):
-            return value
-        # Walking every field means that one added later is redacted too.
+    def _is_recorded(self, event: Event) -> bool:
+        if isinstance(event, LineageReported):
+            return self._scope.records(event.likely_pipeline)
+        pipeline = pipeline_of(event)
+        return pipeline is None or self._scope.records(pipeline.name)
+
+    def _record(self, record: Any) -> Any:
+        read, rebuild, fields = layout_of(record.__class__)
+        values, changed, redact = read(record), None, self._redact
+        prepared: object
+        for value, (index, name, role, default) in zip(values, fields):  # noqa: B905
+            if value is default and role is not _SCOPE:
+                continue
+            kind = type(value)
+            if kind is str:
+                prepared = redact[role](value) if value or role is not _SCOPE else self._scoped(record, name)
+                if prepared == value:
+                    continue
+            elif kind is int or (kind is datetime and value.tzinfo is UTC):
+                continue
+            else:
+                prepared = self.run_key(value) if kind is RunKey else self._value(value, role)
+                if prepared is value:
+                    continue
+            changed = changed or list(values)
+            changed[index] = prepared
+        return record if changed is None else rebuild(changed)
+
+    def _value(self, value: Any, role: Role) -> Any:
+        """Return the same object if there is nothing to change."""
+        kind = type(value)
+        if kind is DatasetId or kind is PipelineId:
+            return self._key(value)
         if isinstance(value, str):
-            return self._name(value)
+            return value if (prepared := self._redact[role](value)) == value else prepared
+        if kind is tuple or isinstance(value, list):
+            if role is Role.NAMED_VALUES:
+                return tuple([(self.name(name), self._named_value(name, item)) for name, item in value])
+            redact = self._redact[role]
+            items = tuple([redact(item) if type(item) is str else self._value(item, role) for item in value])
+            return value if all(map(is_, items, value)) else items
         if isinstance(value, datetime):
             return as_utc(value)
-        if isinstance(value, tuple):
-            return tuple(map(self._value, value))
-        if is_dataclass(value):
+        if isinstance(value, tuple) or is_dataclass(value):
             return self._record(value)
         return value
 
-    def _record(self, record: Any) -> Any:
-        scoped, free = _fields_of(record.__class__)
-        changes = {}
-        for name in scoped:
-            if not getattr(record, name):
-                is_source = name == "source"
-                changes[name] = self._scope.source_of(record.orchestrator) if is_source else getattr(self._scope, name)
-        for name in free:
-            value = getattr(record, name)
-            if value is not None and (prepared := self._by_type.get(type(value), self._value)(value)) is not value:
-                changes[name] = prepared
-        if not changes:
-            return record
-        return type(record)(**{name: getattr(record, name) for name in record.__dataclass_fields__} | changes)
+    def _scoped(self, record: Any, field: str) -> str:
+        return self._scope.source_of(record.orchestrator) if field == "source" else str(getattr(self._scope, field))
 
-    def _redact_name(self, name: str) -> str:
-        redacted = self._redactor.name(name)
-        # The digest keeps apart two names that differ only in what was hidden.
-        return f"{redacted}~{stable_id(name)[:8]}" if redacted.count(MASK) > name.count(MASK) else redacted
-
-    def _failure(self, failure: Failure) -> Failure:
-        trace = failure.stack_trace
-        if trace is not None and len(trace) > 2 * _READ_LIMIT:
-            trace = f"{trace[:_READ_LIMIT]}\n{trace[-_READ_LIMIT:]}"
-        return Failure(
-            self.text(failure.error_type),
-            self.text(failure.message),
-            failure.code,
-            trace and self._redactor.text(trace)[-STACK_TRACE_LIMIT:],
-        )
-
-    def _detail(self, detail: Detail) -> Detail:
-        if not detail:
-            return detail
-        prepared: Detail = self._record(replace(detail, metrics=()))
-        return replace(prepared, metrics=self._named_values(detail.metrics))
-
-    def _check(self, result: CheckResult) -> CheckResult:
-        return result._replace(
-            dataset=self._key(result.dataset),
-            name=self._name(result.name),
-            detail=result.detail and self.text(result.detail),
-            partition=self._value(result.partition),
-            at=self._value(result.at),
-        )
-
-    def _log_line(self, line: LogLine) -> LogLine:
-        message, values = self.text(line.message), self._named_values(line.fields)
-        return replace(line, at=as_utc(line.at), message=message, fields=values)
-
-    def _named_values(self, pairs: Iterable[tuple[str, Scalar]]) -> tuple[tuple[str, Scalar], ...]:
-        return tuple((self._name(name), self._metric(name, value)) for name, value in pairs)
-
-    def _metric(self, name: str, value: Scalar) -> Scalar:
+    def _named_value(self, name: str, value: Scalar) -> Scalar:
         if not isinstance(value, str):
             return value
         return MASK if is_secret_name(name) else self.text(value)
 
-    def _declaration(self, declaration: Declaration) -> Declaration:
-        description = declaration.description and self.text(declaration.description)
-        return replace(declaration, description=description, runbook=self._value(declaration.runbook))
+    def _owners(self, owners: str) -> str:
+        # One by one, since routes match them so.
+        if self.name(owners) == owners:
+            return owners
+        return self.name(", ".join(self.name(owner.strip()) for owner in owners.split(",")))
+
+    def _redact_address(self, address: str) -> str:
+        # A digest would become part of a URL's path.
+        return self._redactor.name(address) if "://" in address else self.name(address)
+
+    def _trace(self, trace: str) -> str:
+        if len(trace) > 2 * _READ_LIMIT:
+            trace = f"{trace[:_READ_LIMIT]}\n{trace[-_READ_LIMIT:]}"
+        return self._redact_and_cut(trace, lambda text: text[-STACK_TRACE_LIMIT:])
+
+    def _redact_and_cut(self, text: str, shorten: _Redact) -> str:
+        # What a cut leaves of a word can read as a secret, which preparing it again would then mask.
+        for _ in range(_MAX_CUTS):
+            redacted = self._redactor.text(text)
+            if (text := shorten(redacted)) == redacted:
+                break
+        return text
+
+
+def _with_digest(redact: _Redact, name: str) -> str:
+    """Redact a name. The digest keeps apart two names that differ only in what was hidden."""
+    body, digest = split_digest(name)
+    redacted = redact(body)
+    if redacted == body:
+        return name
+    return redacted + (digest or (f"~{stable_id(name)[:8]}" if redacted != storable(body) else ""))
+
+
+_keyword = lru_cache(_CACHED_NAMES)(partial(_with_digest, Redactor().identifier))

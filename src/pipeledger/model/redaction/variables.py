@@ -1,0 +1,110 @@
+"""The secrets that this process holds in its environment variables."""
+
+import json
+import os
+import re
+from binascii import b2a_base64
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from pipeledger.model.redaction import shapes
+from pipeledger.model.redaction.keys import Secrecy, secrecy
+from pipeledger.model.redaction.patterns import Span, is_whole, regex
+from pipeledger.model.redaction.values import MASK, is_path, is_random, is_stand_in, is_word
+
+_SHORTEST = 6
+#: A shorter word, such as airflow or postgres, is too common to mask wherever it stands.
+_SHORTEST_WORD = 12
+_SHORTEST_IN_NAMES = 12
+
+_watched: dict[str, str] = {}
+
+
+def watch_variables(settings: Mapping[str, str]) -> None:
+    """Treat these variables as possible secrets, whatever their names. Each maps to the setting that it fills."""
+    global _current
+    if not settings.items() <= _watched.items():
+        _watched.update(settings)
+        _current = None
+
+
+class Environment:
+    def __init__(self, raw: Mapping[Any, Any]) -> None:
+        self.raw = dict(raw)
+        self._variables = dict(os.environ)
+        self._long = [(name, value) for name, value in self._variables.items() if len(value) >= _SHORTEST_IN_NAMES]
+
+    def find_in_text(self, text: str) -> Iterator[Span]:
+        for form, is_distinct in self._forms.items():
+            if form in text:
+                pattern = re.escape(form) if is_distinct else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+                yield from (found.span() for found in re.finditer(pattern, text))
+
+    def find_in_name(self, name: str) -> Iterator[Span]:
+        """Find only what no name would hold by chance: the whole, generated value of a secret variable."""
+        for variable, value in self._long:
+            if value in name and _secrecy_of(variable) >= Secrecy.LIKELY and is_random(value):
+                yield from (found.span() for found in re.finditer(re.escape(value), name))
+
+    @cached_property
+    def _forms(self) -> dict[str, bool]:
+        """Map each spelling of each secret to whether it is masked even inside a longer word."""
+        plain = {value for name, value in self._variables.items() if not _secrecy_of(name)}
+        forms: dict[str, bool] = {}
+        for secret in {secret for name, value in self._variables.items() for secret in _secrets_in(name, value)}:
+            # A password that is also the name of the user or the database is in many a harmless message.
+            if (is_distinct := is_random(secret)) or secret not in plain:
+                forms |= dict.fromkeys(_spellings(secret), is_distinct)
+        return forms
+
+
+_current: Environment | None = None
+
+
+def environment() -> Environment:
+    """Return the environment as it is now. It is the same object until a variable changes."""
+    global _current
+    # Comparing the undecoded variables takes a hundredth of the time of reading them.
+    raw = getattr(os.environ, "_data", os.environ)
+    current = _current
+    if current is None or current.raw != raw:
+        current = _current = Environment(raw)
+    return current
+
+
+def _secrecy_of(variable: str) -> Secrecy:
+    return max(secrecy(variable), secrecy(_watched.get(variable, "")))
+
+
+def _secrets_in(name: str, value: str) -> Iterator[str]:
+    value = value.strip()
+    level, is_address = _secrecy_of(name), regex(r"[\w+:]++://").match(value)
+    if level >= Secrecy.LIKELY:
+        is_secret = True
+    elif is_address:
+        is_secret = "WEBHOOK" in name.upper()
+    else:
+        is_secret = bool(level or name in _watched) and len(value) >= 10 and is_random(value) and not _is_host(value)
+    inner = [value[start:end] for start, end in shapes.find(value)]
+    for secret in [value] * is_secret + inner + [unquote(one) for one in inner]:
+        is_also_a_name = secret is not value and value.count(secret) > 1 and not is_random(secret)
+        if _is_distinctive(secret) and not is_also_a_name:
+            yield secret
+
+
+def _is_host(value: str) -> bool:
+    return is_whole(r"[a-z0-9-]++(?:\.[a-z0-9-]++){2,}+(?::\d++)?", value)
+
+
+def _is_distinctive(secret: str) -> bool:
+    if len(secret) < _SHORTEST or MASK in secret or is_stand_in(secret) or is_path(secret):
+        return False
+    return len(secret) >= _SHORTEST_WORD or not (is_word(secret) or secret.isdigit())
+
+
+def _spellings(secret: str) -> set[str]:
+    raw = secret.encode(errors="replace")
+    encoded = {quote(raw, safe=""), quote(raw), quote_plus(raw), b2a_base64(raw, newline=False).decode()}
+    return {secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], *encoded}
