@@ -21,6 +21,7 @@ from pipeledger.store.datasets.current_edges import EDGE_TABLES
 from pipeledger.store.projects import Project, ProjectId, all_projects, load_projects, project_key
 from pipeledger.store.records import count_rows
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, save
+from pipeledger.store.runs.openlineage_families import delete_events
 from pipeledger.store.slas.pipeline_refreshes import last_refreshes, last_runs
 
 # Rows for each transaction, so that live writers never wait long.
@@ -181,7 +182,7 @@ def _clean_internal_tables(project: ProjectId, horizons: dict[str, date], connec
         connection.execute(runs.update().where(old_runs).values(failure_json=None))
         # OpenLineage events hold errors too, and by now no related event is still to come.
         events = tables.openlineage_runs
-        connection.execute(events.delete().where(_within(events, project), events.c.last_at < moment))
+        delete_events(connection, _within(events, project), events.c.last_at < moment)
     if "metrics" in horizons:
         checks, moment = tables.volume_checks, start_of(horizons["metrics"])
         connection.execute(checks.delete().where(_within(checks, project), checks.c.observed_at < moment))
@@ -189,8 +190,11 @@ def _clean_internal_tables(project: ProjectId, horizons: dict[str, date], connec
         moment = start_of(horizons["nodes"])
         is_orphan = ~exists().where(tables.nodes.c.node_id == notes.c.node_id)
         connection.execute(notes.delete().where(own_notes, notes.c.reported_at < moment, is_orphan))
-        shared = tables.shared_details
-        connection.execute(shared.delete().where(_within(shared, project), shared.c.needed_until < moment))
+        shared, events = tables.shared_details, tables.openlineage_runs
+        # OpenLineage events use them too, and may be kept for longer than nodes.
+        oldest_event = connection.scalar(select(func.min(events.c.last_at)).where(_within(events, project)))
+        is_unused = shared.c.needed_until < min(moment, oldest_event or moment)
+        connection.execute(shared.delete().where(_within(shared, project), is_unused))
         # The run that expired these edges may be gone, and then nothing would keep them expired.
         for edges in EDGE_TABLES:
             ended = and_(_within(edges, project), ~edges.c.is_current, edges.c.last_seen_at < moment)

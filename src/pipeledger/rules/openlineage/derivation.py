@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
 
 from pipeledger.model.details import combine
 from pipeledger.model.events import (
@@ -16,8 +18,8 @@ from pipeledger.model.events import (
     RunType,
 )
 from pipeledger.model.ids import RunKey
-from pipeledger.rules.openlineage.jobs import Job, jobs_from
-from pipeledger.rules.openlineage.numbering import Place, airflow_says, node_name, places, run_keys
+from pipeledger.rules.openlineage.jobs import Job, JobId, jobs_from
+from pipeledger.rules.openlineage.numbering import Place, airflow_says, places, run_keys
 from pipeledger.rules.openlineage.trees import Tree, trees_of
 from pipeledger.rules.rollup import terminal_by_data
 
@@ -27,16 +29,62 @@ _NATIVE_STATUSES = {"COMPLETE": "success", "FAIL": "failed", "ABORT": CANCELLED}
 _STATUSES: dict[str, NodeStatus] = {"success": "SUCCESS", "failed": "FAILURE", CANCELLED: "FAILURE"}
 
 
+class Checkpoint(NamedTuple):
+    """The detail of an Airflow task, combined with that of its earlier descendants."""
+
+    task: JobId
+    #: The runs to read with it: the first descendant, and those that are not in `detail`.
+    run_ids: tuple[str, ...] = ()
+    #: The `last_event` of the last descendant in `detail`. None while there is none.
+    until: tuple[datetime, str] | None = None
+    detail: Detail = Detail()
+
+    def covers(self, job: Job) -> bool:
+        return self.until is not None and last_event(job) <= self.until
+
+    def later(self, descendants: Iterable[Job]) -> list[Job]:
+        """Return the descendants that it does not cover, in the order in which their details are combined."""
+        return sorted((job for job in descendants if not self.covers(job)), key=last_event)
+
+    def combined(self, task: Job, later: Iterable[Job]) -> Detail:
+        return combine([self.detail if self.until else task.detail, *map(_own_writes, later)])
+
+
+def last_event(job: Job) -> tuple[datetime, str]:
+    return job.last_at, job.run_id
+
+
 def derive(reports: Iterable[LineageReported], project: str, environment: str) -> list[Derived]:
     keys = run_keys(trees_of(jobs_from(reports)), project, environment)
-    placed = places(keys)
+    return facts_of(keys, places(keys), {}, {})
+
+
+def facts_of(
+    keys: Mapping[Tree, RunKey],
+    placed: Mapping[Job, Place],
+    checkpoints: Mapping[JobId, Checkpoint],
+    reported: Mapping[RunKey, Collection[str]],
+) -> list[Derived]:
+    """Derive the facts of these trees.
+
+    They may lack the descendants that `checkpoints` cover, and nodes whose names are in `reported`.
+    """
     states = {key: dict(airflow_says(tree, "task_states") or ()) for tree, key in keys.items()}
     derived: list[Derived] = []
     for tree, key in keys.items():
-        attempts = list(_attempts(tree, key, placed, states[key]))
-        attempts += _unreported_tasks(tree, key, states, {attempt.node_name for attempt in attempts})
+        attempts = list(_attempts(tree, key, placed, states[key], checkpoints))
+        names = {*reported.get(key, ()), *(attempt.node_name for attempt in attempts)}
+        attempts += _unreported_tasks(tree, key, states, names)
         derived += [*attempts, *_run(tree, key, attempts)]
     return derived
+
+
+def listed_terminal_nodes(tree: Tree) -> tuple[str, ...] | None:
+    """Return the terminal nodes if Airflow has listed them. Otherwise they follow from every node's datasets."""
+    tasks = airflow_says(tree, "tasks")
+    if tasks and all(is_terminal is not None for _, is_terminal in tasks):
+        return tuple(sorted(name for name, is_terminal in tasks if is_terminal))
+    return None
 
 
 def deferring(derived: Iterable[Derived], recorded_run_ids: Collection[str]) -> Iterator[Derived]:
@@ -49,17 +97,20 @@ def deferring(derived: Iterable[Derived], recorded_run_ids: Collection[str]) -> 
 
 
 def _attempts(
-    tree: Tree, key: RunKey, placed: Mapping[Job, Place], states: Mapping[str, str]
+    tree: Tree,
+    key: RunKey,
+    placed: Mapping[Job, Place],
+    states: Mapping[str, str],
+    checkpoints: Mapping[JobId, Checkpoint],
 ) -> Iterator[AttemptReported]:
     last_tries = {placed[job].node_name: job for job in tree.nodes if placed[job].map_key is None}
     for job, descendants in tree.nodes.items():
         place = placed[job]
         # A mapped task has one state for all its instances, so that state decides nothing about any of them.
         state = states.get(place.node_name) if last_tries.get(place.node_name) is job else None
-        yield _report(key, place, job, _outcome(job, tree.root, state), descendants)
-    for number, (parent, job) in enumerate(tree.strays):
-        place = Place(node_name(parent.job_name, key.pipeline.name), 0, f"unplaced {number}")
-        yield _report(key, place, replace(job, detail=_own_writes(job)), None)
+        yield _report(key, place, job, _outcome(job, tree.root, state), descendants, checkpoints.get(job.id))
+    for _, job in tree.strays:
+        yield _report(key, placed[job], replace(job, detail=_own_writes(job)), None)
     if (root := tree.root) and root.detail:
         place = Place(key.pipeline.name, 1)
         if tree.nodes or tree.strays or tree.is_airflow:
@@ -69,10 +120,14 @@ def _attempts(
 
 
 def _report(
-    key: RunKey, place: Place, job: Job, outcome: Outcome | None, descendants: Sequence[Job] = ()
+    key: RunKey,
+    place: Place,
+    job: Job,
+    outcome: Outcome | None,
+    descendants: Sequence[Job] = (),
+    checkpoint: Checkpoint | None = None,
 ) -> AttemptReported:
-    jobs = [job, *descendants]
-    in_order = sorted(descendants, key=lambda one: (one.last_at, one.run_id))
+    jobs, checkpoint = [job, *descendants], checkpoint or Checkpoint(job.id)
     return AttemptReported(
         key,
         place.node_name,
@@ -82,7 +137,7 @@ def _report(
         outcome,
         place.map_key,
         job.failure,
-        combine([job.detail, *map(_own_writes, in_order)]) if descendants else job.detail,
+        checkpoint.combined(job, checkpoint.later(descendants)) if descendants else job.detail,
         detail_since=min(one.first_at for one in jobs),
     )
 
@@ -150,8 +205,7 @@ def _run(tree: Tree, key: RunKey, attempts: Sequence[AttemptReported]) -> Iterat
 
 
 def _terminal_nodes(tree: Tree, attempts: Sequence[AttemptReported]) -> tuple[str, ...]:
-    tasks = airflow_says(tree, "tasks")
-    if tasks and all(is_terminal is not None for _, is_terminal in tasks):
-        return tuple(sorted(name for name, is_terminal in tasks if is_terminal))
+    if (listed := listed_terminal_nodes(tree)) is not None:
+        return listed
     ended = sorted((one for one in attempts if one.outcome), key=lambda one: (one.reported_at, one.node_id))
     return terminal_by_data((one.node_name, one.detail) for one in ended)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from pipeledger.model.details import combine
@@ -13,6 +14,9 @@ from pipeledger.model.times import EARLIEST
 # Orders the events of one instant, so that a tie between two ends goes to failure.
 _STATES = ("START", "RUNNING", "OTHER", "COMPLETE", "ABORT", "FAIL")
 _ENDS = ("COMPLETE", "ABORT", "FAIL")
+
+#: A run's id, and its parent's or "".
+JobId = tuple[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,14 @@ class Job:
     source: str
 
     @property
+    def id(self) -> JobId:
+        return self.run_id, self.parent.run_id if self.parent else ""
+
+    @property
+    def failed_at(self) -> datetime | None:
+        return None if self.ending == "COMPLETE" else self.ended_at
+
+    @property
     def is_airflow_task(self) -> bool:
         return self.airflow is not None and self.airflow.role == "task" and self.parent is not None
 
@@ -49,8 +61,11 @@ class Job:
 
 def worth_keeping(reports: Iterable[LineageReported]) -> tuple[LineageReported, ...]:
     """Keep the first and last of events that differ only in time and counts, which a stream sends without limit."""
+    ordered = _in_order(set(reports))
+    if len(ordered) <= 2:
+        return tuple(ordered)
     alike = defaultdict(list)
-    for report in _in_order(set(reports)):
+    for report in ordered:
         outputs = tuple(
             replace(output, rows=output.rows is not None, byte_count=output.byte_count is not None)
             for output in report.detail.outputs
@@ -73,7 +88,11 @@ def jobs_from(reports: Iterable[LineageReported]) -> list[Job]:
         for target, orphan in zip(targets, orphans, strict=True):
             target.append(orphan)
         jobs += [_job(_in_order(group) if orphans else group) for group in groups]
-    return sorted(jobs, key=lambda job: (job.first_at, job.run_id, job.parent.run_id if job.parent else ""))
+    return by_first_event(jobs)
+
+
+def by_first_event(jobs: Iterable[Job]) -> list[Job]:
+    return sorted(jobs, key=lambda job: (job.first_at, job.id))
 
 
 def _in_order(reports: Iterable[LineageReported]) -> list[LineageReported]:
@@ -87,7 +106,7 @@ def _in_order(reports: Iterable[LineageReported]) -> list[LineageReported]:
 
 def _job(reports: Sequence[LineageReported]) -> Job:
     def newest(name: str) -> Any:
-        return next((value for report in reversed(reports) if (value := getattr(report, name))), None)
+        return next(filter(None, map(attrgetter(name), reversed(reports))), None)
 
     end = next((report for report in reversed(reports) if report.state in _ENDS), None)
     return Job(

@@ -1,12 +1,13 @@
 """Gives each run its key, and each of its jobs a node name, a map key and an attempt number."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from pipeledger.model.ids import PipelineId, RunKey
-from pipeledger.rules.openlineage.jobs import Job
+from pipeledger.rules.openlineage.jobs import Job, JobId
 from pipeledger.rules.openlineage.trees import Tree
 
 
@@ -15,6 +16,25 @@ class Place:
     node_name: str
     attempt: int
     map_key: str | None = None
+
+
+class Numbered(NamedTuple):
+    """A node or a stray, and where it stands among the jobs that are numbered with it."""
+
+    job: JobId
+    #: The `Role.group` of those jobs.
+    group: tuple[str, ...]
+    name: str
+    first_at: datetime
+    failed_at: datetime | None = None
+    instance: int = 0
+    #: 0 until it has been numbered. Airflow's tasks bring their own numbers, so theirs stays 0.
+    attempt: int = 0
+    retried_at: datetime | None = None
+
+
+def name_of(job: Job, key: RunKey) -> str:
+    return (job.airflow and job.airflow.task_id) or node_name(job.name, key.pipeline.name)
 
 
 def node_name(job_name: str, pipeline_name: str) -> str:
@@ -49,14 +69,16 @@ def run_keys(trees: Sequence[Tree], project: str, environment: str) -> dict[Tree
     return keys
 
 
-def places(keys: dict[Tree, RunKey]) -> dict[Job, Place]:
+def places(keys: Mapping[Tree, RunKey]) -> dict[Job, Place]:
+    """Return the place of each node and stray."""
+    placed: dict[Job, Place] = {}
     # Airflow's tries count on across the executions of a run.
     by_name = defaultdict(list)
     for tree, key in keys.items():
         for job in tree.nodes:
-            name = (job.airflow and job.airflow.task_id) or node_name(job.name, key.pipeline.name)
-            by_name[key.native_key, name].append(job)
-    placed: dict[Job, Place] = {}
+            by_name[key.native_key, name_of(job, key)].append(job)
+        for number, (parent, job) in enumerate(tree.strays):
+            placed[job] = stray_place(node_name(parent.job_name, key.pipeline.name), number)
     for (_, name), jobs in by_name.items():
         jobs.sort(key=lambda job: (job.first_at, job.run_id))
         placed |= _as_tries(name, jobs) if any(job.is_airflow_task for job in jobs) else _as_instances(name, jobs)
@@ -81,20 +103,52 @@ def _as_tries(name: str, jobs: Sequence[Job]) -> dict[Job, Place]:
 
 
 def _as_instances(name: str, jobs: Sequence[Job]) -> dict[Job, Place]:
-    """Number jobs of one name. One that begins after another failed is its retry; any other is a new instance."""
-    instances: list[list[Job]] = []
-    failed: list[list[Job]] = []
+    numbered = number_instances(Numbered(job.id, (), name, job.first_at, job.failed_at) for job in jobs)
+    instances = 1 + max(one.instance for one in numbered)
+    return {job: instance_place(one, instances) for job, one in zip(jobs, numbered, strict=True)}
+
+
+def number_instances(jobs: Iterable[Numbered], instances: int = 0) -> list[Numbered]:
+    """Number jobs of one name. One that begins after another failed is its retry; any other is a new instance.
+
+    To go on from the middle, give the number of `instances` so far, and begin with the failures that await a retry.
+    """
+    numbered: list[Numbered] = []
+    failed: dict[int, datetime] = {}
     for job in jobs:
-        tries = next((one for one in failed if (one[-1].ended_at or job.first_at) <= job.first_at), None)
-        if tries is None:
-            instances.append(tries := [])
-        else:
-            failed.remove(tries)
-        tries.append(job)
-        if job.ending in ("FAIL", "ABORT"):
-            failed.append(tries)
-    return {
-        job: Place(name, attempt, str(index) if len(instances) > 1 else None)
-        for index, tries in enumerate(instances)
-        for attempt, job in enumerate(tries, 1)
-    }
+        instance, attempt = job.instance, job.attempt
+        if not attempt:
+            retried = next((index for index, at in failed.items() if at <= job.first_at), None)
+            if retried is None:
+                instance, attempt, instances = instances, 1, instances + 1
+            else:
+                del failed[retried]
+                numbered[retried] = numbered[retried]._replace(retried_at=job.first_at)
+                instance, attempt = numbered[retried].instance, numbered[retried].attempt + 1
+        if job.failed_at:
+            failed[len(numbered)] = job.failed_at
+        numbered.append(job._replace(instance=instance, attempt=attempt, retried_at=None))
+    return numbered
+
+
+def renumber(
+    stored: Collection[Numbered], instances: int, since: datetime, gone: Collection[JobId], new: Iterable[Numbered]
+) -> tuple[list[Numbered], int]:
+    """Number a group of `instances` again from the time `since`. Return its jobs, and how many instances it has now.
+
+    `stored` are the jobs that began then or later, and the failures that still awaited a retry.
+    """
+    waiting = [job for job in stored if job.first_at < since]
+    later = [job for job in stored if job.first_at >= since]
+    earlier = min((job.instance for job in later if job.attempt == 1), default=instances)
+    jobs = [*waiting, *(job._replace(attempt=0) for job in later if job.job not in gone), *new]
+    numbered = number_instances(sorted(jobs, key=lambda job: (job.first_at, job.job)), earlier)
+    return numbered, max([earlier, *(job.instance + 1 for job in numbered)])
+
+
+def instance_place(job: Numbered, instances: int) -> Place:
+    return Place(job.name, job.attempt, str(job.instance) if instances > 1 else None)
+
+
+def stray_place(name: str, number: int) -> Place:
+    return Place(name, 0, f"unplaced {number}")

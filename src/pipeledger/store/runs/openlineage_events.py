@@ -1,28 +1,38 @@
-"""meta_openlineage_runs: stores OpenLineage run events, and derives runs and attempts from them.
+"""Stores OpenLineage run events, and derives runs and attempts from them.
 
 An event's meaning depends on its parent and child runs, which may arrive later. So each batch derives the
-facts of its families of runs twice, without and with its own events, and the difference is written.
+facts of its families of runs twice, without and with its own events, and the difference is written. A large
+family has an index, with which only the part that the events bear on is derived.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.model import codec
 from pipeledger.model.events import LineageReported, RunFinished
 from pipeledger.model.ids import RunKey, stable_id
-from pipeledger.rules.openlineage.derivation import Derived, deferring, derive
-from pipeledger.rules.openlineage.jobs import worth_keeping
+from pipeledger.rules.openlineage.derivation import Derived, deferring, derive, facts_of
+from pipeledger.rules.openlineage.index import NeedsWholeFamily, index_of
+from pipeledger.rules.openlineage.jobs import jobs_from, worth_keeping
+from pipeledger.rules.openlineage.numbering import places
+from pipeledger.rules.openlineage.outlines import Outline
 from pipeledger.store import tables
 from pipeledger.store.projects import ProjectId
-from pipeledger.store.rows import Row, fetch_in, save
+from pipeledger.store.rows import Row, fetch_by
+from pipeledger.store.runs import openlineage_families as families
+from pipeledger.store.runs.openlineage_families import Entries, family_keys
+from pipeledger.store.runs.openlineage_increments import apply_increment
+from pipeledger.store.runs.openlineage_index import FamilyIndex
 from pipeledger.store.runs.pipeline_runs import load_executions, reporter_of
 
-_TABLE = tables.openlineage_runs
-_FAMILY_KEYS = ("run_key", "parent_key", "root_key", "dag_run_key")
+#: A family with fewer entries costs less to derive whole than to index.
+INDEXED_FROM = 16
+
+#: Facts without a batch's events, and with them. Those that are the same may be left out.
+_Versions = tuple[list[Derived], list[Derived]]
 
 
 @dataclass
@@ -35,80 +45,115 @@ class EventDiff:
 def diff_runs(connection: Connection, reports: Sequence[LineageReported], finished: Iterable[RunFinished]) -> EventDiff:
     """Store the reports, and diff the derived facts. The orchestrators' own records, `finished`, take priority."""
     recorded = {record.run for record in finished if record.run.orchestrator == "airflow"}
-    entries: dict[str, list[LineageReported]] = defaultdict(list)
-    for report in reports:
-        entries[stable_id(_run_key(report, report.run_id), report.parent and report.parent.run_id)].append(report)
-    wanted = [key for entry_id, own in entries.items() for key in _family_keys(_row(entry_id, own))]
-    dag_runs = {_dag_run_key(run.pipeline.scope, run.pipeline.name, run.native_run_id) for run in recorded}
-    stored = _families(connection, wanted, dag_runs)
-    before = {entry_id: codec.decode(row["reports_json"]) for entry_id, row in stored.items()}
-    changed = {
-        entry_id: kept
-        for entry_id, own in entries.items()
-        if (kept := worth_keeping([*before.get(entry_id, ()), *own])) != before.get(entry_id)
-    }
-    if not (changed or (stored and recorded)):
+    dag_runs = {families.dag_run_key(run.pipeline.scope, run.pipeline.name, run.native_run_id) for run in recorded}
+    superseded = families.rows_of_dag_runs(connection, dag_runs)
+    stored, changed = _merge(connection, reports)
+    if not (changed or superseded):
         return EventDiff()
-    rows = [_row(entry_id, kept) | {"reports_json": codec.encode(kept)} for entry_id, kept in changed.items()]
-    save(connection, _TABLE, rows, stored)
+    rows = [families.entry_row(key, kept) for key, kept in changed.items()]
+    old, new = _derive(connection, [*rows, *(stored[key] for key in changed if key in stored)], changed, superseded)
+    families.save_entries(connection, rows, changed, stored)
 
-    old, new = _derive(before.values()), _derive((before | changed).values())
     known = _recorded(connection, {fact.run for fact in (*old, *new) if fact.run.orchestrator == "airflow"})
     was = dict.fromkeys(deferring(old, known))
     now = dict.fromkeys(deferring(new, known | {run.id for run in recorded}))
     return EventDiff([fact for fact in now if fact not in was], [fact for fact in was if fact not in now])
 
 
-def _derive(entries: Iterable[Iterable[LineageReported]]) -> list[Derived]:
-    by_project: dict[ProjectId, list[LineageReported]] = defaultdict(list)
-    for report in (report for entry in entries for report in entry):
-        by_project[report.project, report.environment].append(report)
-    return [fact for project, reports in by_project.items() for fact in derive(reports, *project)]
+def _merge(connection: Connection, reports: Iterable[LineageReported]) -> tuple[dict[str, Row], Entries]:
+    """Return the stored rows of the reports' entries, and the entries that the reports change."""
+    entries = defaultdict(list)
+    for report in reports:
+        entries[families.entry_id(report)].append(report)
+    stored = fetch_by(connection, tables.openlineage_runs.c.entry_id, entries)
+    before = families.entries_in(connection, stored.values())
+    merged = {key: worth_keeping([*before.get(key, ()), *own]) for key, own in entries.items()}
+    return stored, {key: kept for key, kept in merged.items() if kept != before.get(key)}
+
+
+def _derive(connection: Connection, rows: Sequence[Row], changed: Entries, superseded: Sequence[Row]) -> _Versions:
+    """Derive each family that the changed entries are in, by their old and new `rows`, or that is superseded."""
+    families.drop_outdated_indexes(connection)
+    keys, whole_keys = family_keys(rows), family_keys(superseded)
+    members = families.members_among(connection, keys)
+    stored = families.whole_families(connection, (keys - members.keys()) | whole_keys)
+    members |= families.members_among(connection, family_keys(stored.values()) - keys if superseded else ())
+    old: list[Derived] = []
+    new: list[Derived] = []
+    for linked in families.linked([*rows, *stored.values()], members):
+        ids = {row["entry_id"] for row in linked}
+        own_stored = {key: stored[key] for key in ids & stored.keys()}
+        own_changed = {key: changed[key] for key in ids & changed.keys()}
+        before, after = _Family(connection, linked, own_stored, own_changed, members).derive()
+        old += before
+        new += after
+    return old, new
+
+
+class _Family:
+    """Changed entries, and the stored rows and indexed families that they link."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        linked: Sequence[Row],
+        stored: dict[str, Row],
+        changed: Entries,
+        members: Mapping[str, str],
+    ) -> None:
+        self._connection, self._stored, self._changed = connection, stored, changed
+        self._project: ProjectId = linked[0]["project"], linked[0]["environment"]
+        self._keys = family_keys(linked)
+        self._members = {key: members[key] for key in self._keys if key in members}
+
+    def derive(self) -> _Versions:
+        indexed = set(self._members.values())
+        is_read_whole = any(row["run_key"] in self._members for row in self._stored.values())
+        if len(indexed) == 1 and not is_read_whole:
+            with suppress(NeedsWholeFamily):
+                return self._derive_part(*indexed)
+        unread = self._members.keys() - family_keys(self._stored.values())
+        self._stored |= families.whole_families(self._connection, unread)
+        return self._derive_whole()
+
+    def _derive_part(self, family_key: str) -> _Versions:
+        # Small families that the events have joined to this one.
+        joined = families.entries_in(self._connection, self._stored.values())
+        if self._is_shared_with_first_release(joined):
+            raise NeedsWholeFamily
+        withdrawn, added = apply_increment(self._connection, family_key, self._project, joined | self._changed)
+        families.add_members(self._connection, family_key, self._keys - self._members.keys())
+        return [*derive(_reports(joined), *self._project), *withdrawn], added
+
+    def _derive_whole(self) -> _Versions:
+        before = families.entries_in(self._connection, self._stored.values())
+        old, entries = derive(_reports(before), *self._project), before | self._changed
+        if not self._changed:
+            return old, old
+        outline = Outline(jobs_from(_reports(entries)), *self._project)
+        placed = places(outline.keys)
+        new = facts_of(outline.keys, placed, {}, {})
+        is_wanted = len(entries) >= INDEXED_FROM and not self._is_shared_with_first_release(entries)
+        items = index_of(outline, placed, new) if is_wanted else []
+        keys, indexed = self._keys | family_keys(self._stored.values()), set(self._members.values())
+        family_key = min(indexed, default=stable_id("family", min(keys)))
+        families.drop_indexes(self._connection, indexed - {family_key} if items else indexed)
+        if items:
+            index = FamilyIndex(self._connection, family_key, self._project)
+            index.replace_all(items)
+            index.save(max(job.last_at for job in outline.jobs.values()))
+            families.replace_members(self._connection, family_key, keys)
+        return old, new
+
+    def _is_shared_with_first_release(self, entries: Entries) -> bool:
+        """Whether it has a run in flight that the first release reports, whose end the index would not learn of."""
+        theirs = (entries[key] for key, row in self._stored.items() if not (row["is_tracked"] or key in self._changed))
+        return any(job.ending is None for reports in theirs for job in jobs_from(reports))
+
+
+def _reports(entries: Entries) -> list[LineageReported]:
+    return [report for reports in entries.values() for report in reports]
 
 
 def _recorded(connection: Connection, runs: Collection[RunKey]) -> set[str]:
     return {run_id for run_id, row in load_executions(connection, runs).items() if reporter_of(row) != "openlineage"}
-
-
-def _families(connection: Connection, keys: Collection[str], dag_run_keys: Collection[str]) -> dict[str, Row]:
-    of_dag_runs = fetch_in(connection, select(_TABLE), _TABLE.c.dag_run_key, dag_run_keys)
-    found: dict[str, Row] = {}
-    asked: set[str] = set()
-    wanted = {*keys, *(key for row in of_dag_runs for key in _family_keys(row))}
-    while wanted := wanted - asked:
-        asked |= wanted
-        query = select(_TABLE.c.entry_id)
-        ids = {row["entry_id"] for name in _FAMILY_KEYS for row in fetch_in(connection, query, _TABLE.c[name], wanted)}
-        rows = fetch_in(connection, select(_TABLE), _TABLE.c.entry_id, ids - found.keys())
-        found |= {row["entry_id"]: row for row in rows}
-        wanted = {key for row in rows for key in _family_keys(row)}
-    return found
-
-
-def _family_keys(row: Row) -> list[str]:
-    return [row[name] for name in _FAMILY_KEYS if row[name]]
-
-
-def _row(entry_id: str, reports: Sequence[LineageReported]) -> Row:
-    first = reports[0]
-    project = first.project, first.environment
-    root = next((report.root for report in reports if report.root), None)
-    airflow = next((report.airflow for report in reports if report.airflow and report.airflow.dag_run_id), None)
-    return {
-        "entry_id": entry_id,
-        "run_key": _run_key(first, first.run_id),
-        "parent_key": first.parent and _run_key(first, first.parent.run_id),
-        "root_key": root and _run_key(first, root.run_id),
-        "dag_run_key": airflow and _dag_run_key(project, airflow.dag_id, airflow.dag_run_id),
-        "project": first.project,
-        "environment": first.environment,
-        "last_at": max(report.at for report in reports),
-    }
-
-
-def _run_key(report: LineageReported, run_id: str) -> str:
-    return stable_id("openlineage run", report.project, report.environment, run_id)
-
-
-def _dag_run_key(project: ProjectId, dag_id: str | None, dag_run_id: str | None) -> str:
-    return stable_id("dag run", *project, dag_id, dag_run_id)

@@ -12,6 +12,7 @@ from pipeledger.model.errors import ConfigError
 from pipeledger.store import tables
 from pipeledger.store.database import Store
 from pipeledger.store.rows import Row, fetch, fetch_in, save
+from pipeledger.store.runs.openlineage_families import drop_all_indexes
 from pipeledger.store.sync.days import BATCH, count_by_day, stream
 from pipeledger.store.sync.keys import delete_same, fetch_same, key_of
 
@@ -46,6 +47,9 @@ class DatabaseTarget:
         self._store.read(read, deadline=None)
 
     def write_days(self, table: Table, days: Sequence[date], rows: Iterable[Row]) -> int:
+        if table is tables.openlineage_runs:
+            # If the target ever took events itself, its index would not match those that are copied in.
+            self._store.write(drop_all_indexes)
         try:
             batches = chunks(rows, BATCH)
             return sum(self._store.write(partial(_upsert, table, batch), deadline=None) for batch in batches)

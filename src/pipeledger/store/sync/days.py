@@ -24,8 +24,8 @@ from pipeledger.store.views.dialects import sql_function
 #: The one day of a table that has no time.
 UNDATED = date(1970, 1, 1)
 BATCH = 900
-# These belong to one store: its locks, events that it has yet to apply, and what was copied into it.
-_NOT_COPIED = ("meta_locks", "meta_inbox", tables.synced_days.name)
+# These belong to one store: its locks, events that it has yet to apply, what was copied into it, and an index.
+_NOT_COPIED = ("meta_locks", "meta_inbox", "meta_synced_days", "meta_openlineage_index", "meta_openlineage_members")
 
 #: For each engine: the SQL for one value, the separator between values, and the hash of them all.
 _ROW_HASH = {

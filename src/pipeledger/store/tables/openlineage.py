@@ -1,6 +1,6 @@
-"""The OpenLineage run events that runs and nodes are derived from."""
+"""The OpenLineage run events that runs and nodes are derived from, and the index of their large families."""
 
-from sqlalchemy import Index, Table, Text
+from sqlalchemy import Boolean, Index, String, Table, Text
 
 from pipeledger.store.tables.columns import key, metadata, optional, required
 from pipeledger.store.types import Id, Timestamp
@@ -15,8 +15,32 @@ openlineage_runs = Table(
     *required(Text, "project", "environment"),
     *required(Timestamp, "last_at"),
     *required(Text, "reports_json"),
+    # The first release writes without updating the index. Its rows have null here, and false once that is noticed.
+    *optional(Boolean, "is_tracked"),
     Index("ix_meta_openlineage_run", "run_key"),
     Index("ix_meta_openlineage_parent", "parent_key"),
     Index("ix_meta_openlineage_root", "root_key"),
     Index("ix_meta_openlineage_dag_run", "dag_run_key"),
+    Index("ix_meta_openlineage_tracked", "is_tracked"),
+)
+
+#: Every run key and DAG run key of the families that have an index.
+openlineage_members = Table(
+    "meta_openlineage_members",
+    metadata,
+    key("member_key"),
+    *required(Id, "family_key"),
+    Index("ix_meta_openlineage_members_family", "family_key"),
+)
+
+openlineage_index = Table(
+    "meta_openlineage_index",
+    metadata,
+    key("item_id"),
+    *required(Id, "family_key"),
+    *optional(Id, "group_key"),
+    *optional(String(50), "sort_key"),
+    *required(Text, "item_json"),
+    Index("ix_meta_openlineage_index_family", "family_key"),
+    Index("ix_meta_openlineage_index_group", "group_key", "sort_key"),
 )

@@ -1,0 +1,215 @@
+"""A large family is derived a part at a time. The facts must be those of deriving it whole."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from contextlib import closing, suppress
+from dataclasses import replace
+from random import Random
+
+import pytest
+from sqlalchemy import event
+
+from pipeledger import Ledger
+from pipeledger.model.ids import PipelineId, RunKey
+from pipeledger.openlineage.translation import translate
+from pipeledger.rules.openlineage.derivation import derive
+from pipeledger.rules.openlineage.jobs import worth_keeping
+from pipeledger.store.database import Store
+from pipeledger.store.runs import openlineage_events
+from pipeledger.store.runs.openlineage_events import diff_runs
+from tests.support import first_release
+from tests.support.cli import cli
+from tests.support.comparing import settled
+from tests.support.families import SHAPES, arrivals, random_family
+from tests.support.past_runs import ago, past_run, store
+from tests.support.sql import column, query
+
+
+class RolledBack(Exception):
+    pass
+
+
+def try_out(url, *works):
+    """Run each work on the empty store."""
+
+    def undone(connection):
+        work(connection)
+        raise RolledBack
+
+    with closing(Store(url)) as opened:
+        for work in works:  # noqa: B007
+            with suppress(RolledBack):
+                opened.write(undone, deadline=None)
+
+
+def from_scratch(reports):
+    entries = defaultdict(list)
+    for report in reports:
+        entries[report.run_id, report.parent and report.parent.run_id].append(report)
+    return set(derive([report for own in entries.values() for report in worth_keeping(own)], "p", "e"))
+
+
+def check_each_batch(connection, seed):
+    random = Random(seed)
+    sent, facts = [], set()
+    for batch in arrivals(random, random_family(random, random.choice([8, 25]))):
+        diff = diff_runs(connection, batch, [])
+        assert facts >= set(diff.withdrawn), seed
+        assert not facts & set(diff.added), seed
+        facts = (facts - set(diff.withdrawn)) | set(diff.added)
+        assert facts == from_scratch(sent := [*sent, *batch]), seed
+
+
+def check_seeds(url, seeds, mocker):
+    mocker.patch.object(openlineage_events, "INDEXED_FROM", 2)
+    increments = mocker.spy(openlineage_events, "apply_increment")
+    try_out(url, *(lambda connection, seed=seed: check_each_batch(connection, seed) for seed in seeds))
+    assert len(increments.spy_return_list) > 4 * len(seeds)
+
+
+def test_facts_after_each_batch_are_those_of_the_whole_family(sqlite_url, mocker):
+    check_seeds(sqlite_url, range(30), mocker)
+
+
+@pytest.mark.matrix
+def test_facts_are_those_of_the_whole_family_on_each_engine(store_url, mocker):
+    check_seeds(store_url, range(30, 60), mocker)
+
+
+def count_work(connection, events):
+    """Count statements, SQLite's own steps, which grow with every row that it visits, and the facts that change."""
+    work = Counter()
+
+    def count_statement(*_):
+        work["statements"] += 1
+
+    event.listen(connection, "before_cursor_execute", count_statement)
+    connection.connection.set_progress_handler(lambda: work.update(["steps"]), 1)
+    for one in events:
+        diff = diff_runs(connection, translate(one), [])
+        work["facts"] += len(diff.added) + len(diff.withdrawn)
+    connection.connection.set_progress_handler(None, 1)
+    event.remove(connection, "before_cursor_execute", count_statement)
+    return work
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_one_more_child_takes_the_same_work_in_a_larger_family(sqlite_url, name):
+    shape, works = SHAPES[name], []
+
+    def grow(connection):
+        for start, size in ((0, 20), (22, 120)):
+            diff_runs(connection, [report for one in shape.events(start, size) for report in translate(one)], [])
+            works.append(count_work(connection, 2 * shape.events(size, size + 2)))
+
+    try_out(sqlite_url, grow)
+    small, large = works
+    assert (large["statements"], large["facts"]) == (small["statements"], small["facts"])
+    assert large["facts"] >= 4
+    assert 0 < large["steps"] < 1.1 * small["steps"]
+
+
+def at_once(tmp_path, events):
+    with Ledger(url := f"sqlite:///{tmp_path}/at_once.db") as ledger:
+        ledger.ingest(events)
+    return settled(url)
+
+
+def one_by_one(url, events):
+    with Ledger(url) as ledger:
+        for one in events:
+            ledger.ingest(one)
+    return settled(url)
+
+
+def is_indexed(url):
+    return bool(query(url, "SELECT 1 FROM meta_openlineage_index"))
+
+
+@pytest.mark.parametrize("name", ["one name", "under an Airflow task", "parent finished, distinct names"])
+def test_late_children_leave_the_rows_of_one_batch(store_url, tmp_path, name):
+    shape = SHAPES[name]
+    late = [*shape.events(20, 22), *reversed(shape.child(10))]
+    one_by_one(store_url, [[*shape.events(0, 10), *shape.events(11, 20)]])
+    assert is_indexed(store_url)
+    assert one_by_one(store_url, late) == at_once(tmp_path, shape.events(0, 22))
+
+
+def test_orchestrators_record_replaces_the_nodes_of_an_indexed_family(sqlite_url):
+    shape, key = SHAPES["mapped Airflow tasks"], RunKey(PipelineId("etl"), "airflow", "manual_1")
+    one_by_one(sqlite_url, [shape.events(0, 20)])
+    store([replace(one, run=key) for one in past_run("etl", ago(hours=1), node="other")])
+    one_by_one(sqlite_url, shape.events(20, 21))
+    assert column(sqlite_url, "SELECT node_name FROM meta_node_runs") == ["other"]
+    assert column(sqlite_url, "SELECT count(*) FROM meta_node_notes") == [21]
+
+
+@pytest.mark.slow
+def test_family_that_the_first_release_began_or_adds_to_goes_on(sqlite_url, tmp_path):
+    source, shape = first_release.extract(tmp_path / "first"), SHAPES["one name"]
+
+    def ingest_with_first_release(events):
+        script = "import json, sys, pipeledger; pipeledger.Ledger().ingest(json.load(sys.stdin))"
+        environment = os.environ | {"PYTHONPATH": str(source / "src")}
+        subprocess.run([sys.executable, "-c", script], input=json.dumps(events), text=True, env=environment, check=True)
+
+    ingest_with_first_release(shape.events(0, 20))
+    one_by_one(sqlite_url, shape.child(20))
+    assert is_indexed(sqlite_url)
+    start, end = shape.child(21)
+    ingest_with_first_release([start])
+    one_by_one(sqlite_url, shape.child(22))
+    assert not is_indexed(sqlite_url)
+    ingest_with_first_release([end | {"eventType": "FAIL"}])
+    one_by_one(sqlite_url, shape.events(23, 25))
+    assert is_indexed(sqlite_url)
+    events = [one | {"eventType": "FAIL"} if one == end else one for one in shape.events(0, 25)]
+    assert settled(sqlite_url) == at_once(tmp_path, events)
+
+
+def test_sync_leaves_no_index_in_its_target(sqlite_url, tmp_path):
+    shape, target = SHAPES["one name"], f"sqlite:///{tmp_path}/copy.db"
+    one_by_one(target, [shape.events(0, 20)])
+    one_by_one(sqlite_url, [shape.events(0, 25)])
+    assert cli("sync", "--to", target, "--replace").code == 0
+    assert one_by_one(target, shape.child(25)) == at_once(tmp_path, shape.events(0, 26))
+
+
+def days_earlier(events, days):
+    return [one | {"eventTime": ago(days=days, seconds=-number).isoformat()} for number, one in enumerate(events)]
+
+
+def test_cleanup_deletes_an_index_with_its_events(store_url):
+    one_by_one(store_url, [days_earlier(SHAPES["one name"].events(0, 20), 100)])
+    assert is_indexed(store_url)
+    assert cli("cleanup").code == 0
+    for table in ("runs", "members", "index"):
+        assert not query(store_url, f"SELECT 1 FROM meta_openlineage_{table}")
+
+
+def with_wide_output(events, width):
+    fields = [{"name": f"column_{number}", "type": "bigint"} for number in range(width)]
+    source = {"namespace": "postgres://db:5432", "name": "a"}
+    lineage = {one["name"]: {"inputFields": [source | {"field": one["name"]}]} for one in fields}
+    facets = {"schema": {"fields": fields}, "columnLineage": {"fields": lineage}}
+    return [one | {"outputs": [output | {"facets": facets} for output in one["outputs"]]} for one in events]
+
+
+def test_unchanged_schema_and_column_lineage_are_stored_once(sqlite_url):
+    one_by_one(sqlite_url, [with_wide_output(SHAPES["under an Airflow task"].events(0, 20), 100)])
+    assert max(map(len, column(sqlite_url, "SELECT reports_json FROM meta_openlineage_runs"))) < 2_500
+    assert max(map(len, column(sqlite_url, "SELECT item_json FROM meta_openlineage_index"))) < 1_000
+    assert column(sqlite_url, "SELECT count(*) FROM meta_shared_details") == [2]
+
+
+def test_cleanup_keeps_a_schema_for_as_long_as_the_events_that_have_it(sqlite_url, write_config):
+    write_config("system: {retention_days: {runs: 40, failures: 90}}")
+    for days, number in ((100, 0), (60, 1)):
+        events = with_wide_output(SHAPES["one name"].child(number), 50 + number)
+        one_by_one(sqlite_url, [days_earlier(events, days)])
+    assert cli("cleanup").code == 0
+    contents = column(sqlite_url, "SELECT content_json FROM meta_shared_details")
+    assert ["column_50" in content for content in contents] == [True, True]
