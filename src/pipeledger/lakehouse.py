@@ -52,9 +52,12 @@ class Lake:
         batches = chunks(self._keys(pipeline, project), summaries.BATCH)
         return [one for batch in batches for one in summaries.verify(self._engine, batch, utc_now())]
 
-    def cleanup(self, *, dry_run: bool = False) -> dict[str, int]:
-        """Delete what is past its retention, and return the count for each table."""
-        return retention.clean_up(self._engine, utc_now(), dry_run=dry_run)
+    def cleanup(self, *, dry_run: bool = False, trust_clock: bool = False) -> dict[str, int]:
+        """Delete what is past its retention, and return the count for each table.
+
+        Over a week in which the lake was not used counts only once `trust_clock` has confirmed the date.
+        """
+        return retention.clean_up(self._engine, utc_now(), dry_run=dry_run, trust_clock=trust_clock)
 
     def create_views(self, schema: str | None = None) -> None:
         """Create the tables' and reports' views in a schema, which becomes the current one, or for the session."""

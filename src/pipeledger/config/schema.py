@@ -46,6 +46,15 @@ class RetentionDays(Section):
     runs: Days | None = None
     nodes: Days | None = None
     metrics: Days | None = None
+    checks: Days | None = None
+    schemas: Days | None = None
+    anomalies: Days | None = None
+    # The audit profile looks a week back for gaps, and would alert again on one whose alert is gone.
+    alerts: Annotated[int, Field(ge=7, le=36_500)] | None = None
+    deliveries: Days | None = None
+    sla_history: Days | None = None
+    costs: Days | None = None
+    control: Days | None = None
 
 
 class System(Section):

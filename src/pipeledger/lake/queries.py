@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import date, datetime
 
 from pipeledger.lake.engine import Engine, literal, sql_in
-from pipeledger.model.times import start_of
+from pipeledger.model.times import EPOCH, start_of
 from pipeledger.store.rows import Row
 
 # A run is of an older period if a success that ended before it has a later one. Among equal ends the
@@ -98,12 +98,16 @@ def _dated_runs(engine: Engine, keys: Collection[str], since: date) -> str:
 
 
 def _runs(keys: Collection[str]) -> str:
+    # A wrong clock may have put `folded_until` in the future, but a run after the last that was folded is not folded.
+    ends = (f"coalesce(a.{name}, {literal(EPOCH)})" for name in ("last_success_at", "last_failure_at"))
+    is_newer = " AND ".join(f"r.run_end_at > {end}" for end in ends)
     return f"""
         SELECT r.pipeline_key, r.run_id, r.native_key, r.status, r.nodes_failed, r.backfill_lag_seconds,
             r.run_end_at AS ended_at, r.period_end, a.latest_period_end AS archived_period,
             CASE WHEN r.status = 'SUCCESS' THEN r.period_end END AS success_period
         FROM {{meta_pipeline_runs}} r LEFT JOIN {{meta_archived_totals}} a ON a.pipeline_key = r.pipeline_key
-        WHERE {sql_in("r.pipeline_key", keys)} AND r.run_end_at >= coalesce(a.folded_until, r.run_end_at)
+        WHERE {sql_in("r.pipeline_key", keys)}
+            AND (r.run_end_at >= coalesce(a.folded_until, r.run_end_at) OR {is_newer})
     """
 
 

@@ -85,6 +85,8 @@ def _merge(
     lake: DeltaLake, facts: Sequence[Fact], declared: Declared, now: datetime, written: list[tuple[Table, Row]]
 ) -> None:
     before = {table: rows_of(lake, table) for table in (*_DECLARATIONS, tables.horizons)}
+    if any(row["kept_from"] >= now.date() for row in before[tables.horizons]):
+        before[tables.archived_totals] = rows_of(lake, tables.archived_totals)  # they correct such a horizon
     for table in (tables.runs, tables.active_runs):
         before[table] = rows_of(lake, table, _same_native_run(facts))
     run_ids = sql_in("run_id", {*(fact.run.id for fact in facts), *(run["run_id"] for run in before[tables.runs])})

@@ -156,6 +156,14 @@ class Retention:
     runs: int | None = None
     nodes: int | None = None
     metrics: int | None = None
+    checks: int | None = None
+    schemas: int | None = None
+    anomalies: int | None = None
+    alerts: int | None = None
+    deliveries: int | None = None
+    sla_history: int | None = None
+    costs: int | None = None
+    control: int | None = None
 
 
 @dataclass(frozen=True)

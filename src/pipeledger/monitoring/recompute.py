@@ -123,8 +123,8 @@ def _reprice(connection: Connection, runs: list[RunMetrics], projects: Mapping[s
 
 
 def is_retained(day: Day, projects: Mapping[str, Project]) -> bool:
-    """Return whether a day still has both its runs and its row."""
-    return start_of(day[1]) >= projects[day[0]].kept_from("runs", "daily_stats")
+    """Return whether a day still has its runs, its bills and its row."""
+    return start_of(day[1]) >= projects[day[0]].kept_from("runs", "costs", "daily_stats")
 
 
 def _days(

@@ -141,7 +141,7 @@ def _without_runs(connection: Connection, targets: list[_Target]) -> list[_Targe
     projects = load_projects(connection, [one.pipeline.scope for one in targets])
     dates = [one.day for one in targets]
     days = load_days_between(connection, {one.pipeline.key for one in targets}, min(dates), max(dates))
-    kept_from = {one.pipeline: projects[one.pipeline.scope].kept_from("runs").date() for one in targets}
+    kept_from = {one.pipeline: projects[one.pipeline.scope].kept_from("runs", "costs").date() for one in targets}
     return [one for one in targets if (one.pipeline.key, one.day) not in days or one.day < kept_from[one.pipeline]]
 
 

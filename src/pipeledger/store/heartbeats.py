@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.ids import SourceId
 from pipeledger.rules.slas.outage_grace import Outage
 from pipeledger.store import tables
+from pipeledger.store.clock import save_active_days
 from pipeledger.store.rows import fetch, fetch_by, save
 
 
@@ -33,7 +34,11 @@ def save_tick(connection: Connection, tick: LastTick) -> None:
         "outage_began_at": tick.outage.began_at if tick.outage else None,
         "outage_ended_at": tick.outage.ended_at if tick.outage else None,
     }
-    save(connection, tables.ticks, [row], fetch_by(connection, tables.ticks.c.id, [1]))
+    stored = fetch_by(connection, tables.ticks.c.id, [1])
+    save(connection, tables.ticks, [row], stored)
+    before = [one["last_tick_at"].date() for one in stored.values()]
+    if before != [tick.at.date()]:
+        save_active_days(connection, dict.fromkeys([*before, tick.at.date()], False))
 
 
 def sources_seen(connection: Connection) -> dict[SourceId, datetime]:

@@ -1,21 +1,21 @@
 """Each project's stored config and retention horizons."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from datetime import date, datetime
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from functools import lru_cache, partial
 
-from sqlalchemy import select
+from sqlalchemy import Table, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model import codec
 from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.ids import DEFAULT, stable_id
-from pipeledger.model.times import EARLIEST, start_of
+from pipeledger.model.times import EARLIEST, start_of, utc_now
 from pipeledger.rules.dataset_identity import DatasetRules
 from pipeledger.rules.precedence import PipelineRules
 from pipeledger.store import tables
-from pipeledger.store.rows import fetch, fetch_by, fetch_in, save, select_all
+from pipeledger.store.rows import fetch_by, fetch_in, save, select_all
 
 #: (project, environment)
 ProjectId = tuple[str, str]
@@ -27,10 +27,12 @@ class Project:
     pipeline_rules: PipelineRules
     #: For each kind that cleanup has deleted, the first day that it kept.
     horizons: Mapping[str, date]
+    #: What counts in place of the horizons that are not in the past.
+    corrections: Mapping[str, datetime] = field(default_factory=dict)
 
     def kept_from(self, *retained: str) -> datetime:
-        days = [self.horizons[kind] for kind in retained if kind in self.horizons]
-        return start_of(max(days)) if days else EARLIEST
+        kinds = [kind for kind in retained if kind in self.horizons]
+        return max((self.corrections.get(kind) or start_of(self.horizons[kind]) for kind in kinds), default=EARLIEST)
 
 
 def project_key(project: ProjectId) -> str:
@@ -48,9 +50,24 @@ def load_projects(connection: Connection, wanted: Iterable[ProjectId]) -> dict[P
     for row in fetch_in(connection, select_all(tables.horizons), tables.horizons.c.project_key, keys):
         horizons[row["project_key"]][row["retained"]] = row["kept_from"]
     return {
-        project: project_from(stored[key]["config_json"] if key in stored else None, horizons[key])
+        project: corrected(
+            project_from(stored[key]["config_json"] if key in stored else None, horizons[key]),
+            partial(_archived_ends, connection, project),
+        )
         for key, project in keys.items()
     }
+
+
+def corrected(project: Project, archived_ends: Callable[[], Iterable[datetime | None]]) -> Project:
+    """Correct the horizons that are not in the past, which would refuse new facts: cleanup's clock or ours is wrong.
+
+    Only a run that is stored twice counts twice. So runs and nodes are refused up to the last run that was deleted.
+    """
+    now = utc_now()
+    if not (wrong := [kind for kind, day in project.horizons.items() if day >= now.date()]):
+        return project
+    kept_from = max((end + timedelta.resolution for end in archived_ends() if end and end <= now), default=EARLIEST)
+    return replace(project, corrections={kind: kept_from if kind in ("runs", "nodes") else EARLIEST for kind in wrong})
 
 
 def project_from(config_json: str | None, horizons: Mapping[str, date]) -> Project:
@@ -65,14 +82,19 @@ def load_dataset_rules(connection: Connection, environment: str) -> DatasetRules
 
 
 def all_projects(connection: Connection) -> set[ProjectId]:
-    holders = (tables.pipelines, tables.projects, tables.own_errors)
-    queries = [select(table.c.project, table.c.environment).distinct() for table in holders]
-    return {(row["project"], row["environment"]) for query in queries for row in fetch(connection, query)}
+    return _projects_in(connection, tables.own_errors, tables.dataset_metrics) | alerting_projects(connection)
+
+
+def configured_projects(connection: Connection) -> set[ProjectId]:
+    return _projects_in(connection, tables.projects)
 
 
 def alerting_projects(connection: Connection) -> set[ProjectId]:
     """Return every project that an alert can belong to."""
-    holders = (tables.pipelines, tables.projects, tables.datasets, tables.sources)
+    return _projects_in(connection, tables.pipelines, tables.projects, tables.datasets, tables.sources)
+
+
+def _projects_in(connection: Connection, *holders: Table) -> set[ProjectId]:
     queries = [select(table.c.project, table.c.environment).distinct() for table in holders]
     return {
         (project or DEFAULT, environment) for query in queries for project, environment in connection.execute(query)
@@ -106,6 +128,14 @@ def save_config(connection: Connection, project: ProjectId, config: ProjectConfi
     save(connection, tables.projects, [row], fetch_by(connection, tables.projects.c.project_key, [key]))
     if not fetch_by(connection, tables.config_versions.c.config_id, [this]):
         connection.execute(tables.config_versions.insert(), {"config_id": this, "first_applied_at": now})
+
+
+def _archived_ends(connection: Connection, project: ProjectId) -> list[datetime | None]:
+    total, pipeline = tables.archived_totals.c, tables.pipelines.c
+    query = select(total.last_success_at, total.last_failure_at).where(
+        total.pipeline_key == pipeline.pipeline_key, pipeline.project == project[0], pipeline.environment == project[1]
+    )
+    return [end for row in connection.execute(query) for end in row]
 
 
 @lru_cache(maxsize=8)

@@ -1,201 +1,243 @@
-"""Deletes old rows, by each project's stored retention, without changing a lifetime total.
+"""Which rows of each table are past their retention. What is open, and the current state of anything, never is.
 
-The horizon is recorded first, so that from then on no replay can bring a deleted row back.
+Each function returns a condition for each table, in the order in which their rows can be deleted.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
-from datetime import date, datetime, timedelta
+from collections.abc import Mapping
+from datetime import date, datetime
 from functools import partial
 from typing import Any
 
-from sqlalchemy import and_, exists, func, select
-from sqlalchemy.engine import Connection
+from sqlalchemy import and_, exists, false, func, or_, select, true
 
-from pipeledger.model.declarations import Retention
-from pipeledger.model.times import latest, start_of
+from pipeledger.model.times import start_of
+from pipeledger.rules.retention import StoreAge
 from pipeledger.store import tables
-from pipeledger.store.database import Store
 from pipeledger.store.datasets.current_edges import EDGE_TABLES
-from pipeledger.store.projects import Project, ProjectId, all_projects, load_projects, project_key
-from pipeledger.store.records import count_rows
-from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, save
-from pipeledger.store.runs.openlineage_families import delete_events
-from pipeledger.store.slas.pipeline_refreshes import last_refreshes, last_runs
+from pipeledger.store.incidents.outbox import UNSENT
+from pipeledger.store.projects import ProjectId
 
-# Rows for each transaction, so that live writers never wait long.
-_BATCH = 900
+Conditions = dict[Any, Any]
+
 # A run that is still active after this long was killed without reporting its end.
-ABANDONED = timedelta(days=30)
-# The run behind an open alert stays, or its failure would be taken for over.
-_STILL_FAILED = select(tables.alerts.c.evidence).where(
-    tables.alerts.c.resolved_at.is_(None), tables.alerts.c.evidence.is_not(None)
-)
+ABANDONED_DAYS = 30
+#: The columns whose rows go when the row that they name does.
+DELETED_WITH = {
+    tables.nodes: (tables.notes.c.node_id,),
+    tables.runs: (tables.guard.c.run_id, tables.run_links.c.run_id),
+    tables.alerts: (tables.deliveries.c.alert_id,),
+}
+_RUN, _NODE, _WRITE = tables.runs.c, tables.nodes.c, tables.dataset_metrics.c
+_ALERT, _DELIVERY, _INCIDENT = tables.alerts.c, tables.deliveries.c, tables.incidents.c
+_OTHER_ALERT, _OTHER_DELIVERY = tables.alerts.alias("other_alert").c, tables.deliveries.alias("other_delivery").c
+_OTHER_INCIDENT = tables.incidents.alias("other_incident").c
+_WRITER = ("kind", "pipeline_key", "node_name")
+#: The run behind an open alert stays, or its failure would be taken for over.
+STILL_FAILED = select(_ALERT.evidence).where(_ALERT.resolved_at.is_(None), _ALERT.evidence.is_not(None))
 
 
-def clean_up(store: Store, now: datetime, *, dry_run: bool, retention: Mapping[ProjectId, Retention]) -> dict[str, int]:
-    """Return how many rows of each table were deleted, or would be. `retention` overrides the stored one."""
-    counts: Counter[str] = Counter()
-    projects = store.read(lambda connection: load_projects(connection, all_projects(connection)))
-    for project_id, project in projects.items():
-        horizons = horizons_of(project, retention.get(project_id, project.config.retention), now.date())
-        expired = _expired(project_id, horizons, now)
-        counts.update(store.read(partial(_count, expired), deadline=None))
-        if dry_run:
-            continue
-        store.write(partial(_record_horizons, project_id, horizons), deadline=None)
-        for table, condition in expired.items():
-            while store.write(partial(_delete_batch, table, condition), deadline=None):
-                pass
-        store.write(partial(_clean_internal_tables, project_id, horizons), deadline=None)
-    return dict(counts)
+def expired_rows(project: ProjectId, horizons: Mapping[str, date], age: StoreAge) -> Conditions:
+    """Return the conditions on a project's documented tables."""
+    rules: dict[Any, tuple[str, Any]] = {
+        tables.daily_stats: ("daily_stats", lambda at: tables.daily_stats.c.date < at.date()),
+        tables.failures: ("failures", lambda at: tables.failures.c.timestamp < at),
+        tables.own_errors: ("observability_errors", lambda at: tables.own_errors.c.timestamp < at),
+        tables.anomalies: ("anomalies", _old_anomaly),
+        tables.dataset_metrics: ("metrics", _old_write),
+        tables.nodes: ("nodes", _old_node),
+        tables.runs: ("runs", lambda at: and_(_RUN.run_end_at < at, _RUN.run_id.not_in(STILL_FAILED))),
+        tables.checks: ("checks", lambda at: _closed_before(tables.checks.c.checked_at, at)),
+        tables.asset_failures: ("runs", lambda at: _closed_before(tables.asset_failures.c.failed_at, at)),
+        tables.costs: ("costs", lambda at: tables.costs.c.date < at.date()),
+        tables.sla_history: ("sla_history", lambda at: tables.sla_history.c.date < at.date()),
+        tables.deliveries: ("deliveries", finished_delivery),
+        tables.alerts: ("alerts", finished_alert),
+        tables.incidents: ("alerts", _finished_incident),
+    }
+    abandoned = tables.active_runs.c.run_start_at < start_of(age.days_ago(ABANDONED_DAYS))
+    return _of_project(project, _conditions(rules, horizons) | {tables.active_runs: abandoned})
 
 
-def horizons_of(project: Project, retention: Retention, today: date) -> dict[str, date]:
-    """Return the first day to keep of each kind. A horizon never moves back."""
-    wanted = {kind: today - timedelta(days) for kind, days in asdict(retention).items() if days}
-    if "runs" in wanted:
-        wanted["nodes"] = max(wanted["runs"], wanted.get("nodes", date.min))
-    return {kind: max(day, project.horizons.get(kind, day)) for kind, day in wanted.items()}
+def expired_private_rows(project: ProjectId, horizons: Mapping[str, date]) -> Conditions:
+    note, term = tables.notes.c, tables.sla_terms.c
+    rules: dict[Any, tuple[str, Any]] = {
+        # These events hold errors too, and by then no related event is still to come.
+        tables.openlineage_runs: ("failures", lambda at: tables.openlineage_runs.c.last_at < at),
+        tables.volume_checks: ("metrics", lambda at: tables.volume_checks.c.observed_at < at),
+        tables.notes: ("nodes", lambda at: and_(note.reported_at < at, ~exists().where(_NODE.node_id == note.node_id))),
+        tables.shared_details: ("nodes", partial(_unused_detail, project)),
+        tables.sla_terms: ("sla_history", lambda at: and_(term.valid_to < at, term.tally_from.is_(None))),
+    }
+    # The run that expired these edges may be gone, and then nothing would keep them expired.
+    for edges in EDGE_TABLES:
+        rules[edges] = ("nodes", lambda at, edge=edges.c: and_(~edge.is_current, edge.last_seen_at < at))
+    conditions = _of_project(project, _conditions(rules, horizons))
+    if "schemas" in horizons:
+        in_use = select(_WRITE.schema_id).where(_WRITE.schema_id == tables.schemas.c.schema_id)
+        conditions[tables.schemas] = ~in_use.exists()
+    return conditions
 
 
-def _within(table: Any, project: ProjectId) -> Any:
+def expired_control_rows(horizons: Mapping[str, date]) -> Conditions:
+    """Return the conditions on the control tables, which belong to no one project."""
+    step, execution = tables.etl_steps.c, tables.control_executions.c
+    rules: dict[Any, tuple[str, Any]] = {
+        tables.etl_logs: ("control", _old_log),
+        tables.etl_steps: (
+            "control",
+            lambda at: exists().where(execution.execution_key == step.ExecutionKey, _old_execution(at)),
+        ),
+        tables.control_executions: ("control", _old_execution),
+    }
+    return _conditions(rules, horizons)
+
+
+def expired_shared_rows(horizons: Mapping[str, date], age: StoreAge) -> Conditions:
+    """Return the conditions on the private tables that belong to no one project."""
+    rules: dict[Any, tuple[str, Any]] = {
+        tables.run_names: ("runs", lambda at: tables.run_names.c.pinned_on < at.date()),
+        tables.readings: ("sla_history", _old_reading),
+        tables.mutes: ("sla_history", lambda at: tables.mutes.c.ends_at < at),
+    }
+    has_expired = tables.ended_sessions.c.expires_at < start_of(age.days_ago(1))
+    return _conditions(rules, horizons) | {tables.ended_sessions: has_expired}
+
+
+def within(table: Any, project: ProjectId) -> Any:
+    if table is tables.notes:
+        return table.c.pipeline_key.in_(pipelines_of(project))
+    if table is tables.deliveries:
+        return exists().where(_ALERT.alert_id == table.c.alert_id, within(tables.alerts, project))
     return and_(table.c.project == project[0], table.c.environment == project[1])
 
 
-def _expired(project: ProjectId, horizons: dict[str, date], now: datetime) -> dict[Any, Any]:
-    """Return the condition on each table's expired rows, in the order in which they can be deleted."""
-    runs, nodes, writes = tables.runs, tables.nodes, tables.dataset_metrics
-
-    def write_is_before(moment: datetime) -> Any:
-        """Match old writes, except a dataset's last refresh, however old: its SLA counts from there."""
-        later = writes.alias("later")
-        is_outdated = exists().where(
-            later.c.dataset_key == writes.c.dataset_key,
-            later.c.refreshed_at > writes.c.refreshed_at,
-            later.c.backfill_lag_seconds == 0,
-        )
-        return and_(writes.c.observed_at < moment, writes.c.refreshed_at.is_(None) | is_outdated)
-
-    def node_is_before(moment: datetime) -> Any:
-        run_end = select(runs.c.run_end_at).where(runs.c.run_id == nodes.c.run_id).scalar_subquery()
-        return func.coalesce(run_end, nodes.c.reported_at) < moment
-
-    rules: dict[str, tuple[Any, Callable[[datetime], Any]]] = {
-        "daily_stats": (tables.daily_stats, lambda moment: tables.daily_stats.c.date < moment.date()),
-        "failures": (tables.failures, lambda moment: tables.failures.c.timestamp < moment),
-        "observability_errors": (tables.own_errors, lambda moment: tables.own_errors.c.timestamp < moment),
-        "metrics": (writes, write_is_before),
-        "nodes": (nodes, node_is_before),
-        "runs": (runs, lambda moment: and_(runs.c.run_end_at < moment, runs.c.run_id.not_in(_STILL_FAILED))),
-    }
-    conditions = {table: rule(start_of(horizons[kind])) for kind, (table, rule) in rules.items() if kind in horizons}
-    for kind, time in (("metrics", tables.checks.c.checked_at), ("runs", tables.asset_failures.c.failed_at)):
-        if kind in horizons:
-            # An open row says what is wrong now, however old it is.
-            conditions[time.table] = and_(time < start_of(horizons[kind]), ~time.table.c.is_open)
-    conditions[tables.active_runs] = tables.active_runs.c.run_start_at < now - ABANDONED
-    return {table: and_(_within(table, project), condition) for table, condition in conditions.items()}
+def pipelines_of(project: ProjectId) -> Any:
+    return select(tables.pipelines.c.pipeline_key).where(within(tables.pipelines, project))
 
 
-def _count(expired: dict[Any, Any], connection: Connection) -> dict[str, int]:
-    return {table.name: count_rows(connection, table, condition) for table, condition in expired.items()}
+def finished_alert(at: datetime) -> Any:
+    has_unsent = exists().where(_OTHER_DELIVERY.alert_id == _ALERT.alert_id, _OTHER_DELIVERY.status.in_(UNSENT))
+    return and_(_ALERT.resolved_at < at, _was_over(func.coalesce(_ALERT.incident_id, _ALERT.group_id), at), ~has_unsent)
 
 
-def _pipelines_of(project: ProjectId) -> Any:
-    return select(tables.pipelines.c.pipeline_key).where(_within(tables.pipelines, project))
+def finished_delivery(at: datetime) -> Any:
+    return and_(_DELIVERY.queued_at < at, _was_over(_DELIVERY.group_id, at))
 
 
-def _record_horizons(project: ProjectId, horizons: dict[str, date], connection: Connection) -> None:
-    key = project_key(project)
-    stored = fetch(connection, select(tables.horizons).where(tables.horizons.c.project_key == key))
-    rows = [{"project_key": key, "retained": kind, "kept_from": day} for kind, day in horizons.items()]
-    save(connection, tables.horizons, rows, {(key, row["retained"]): row for row in stored})
-    if "nodes" in horizons:
-        # A pipeline's last refresh may come from a run or a node that is about to be deleted.
-        keys = connection.execute(_pipelines_of(project)).scalars().all()
-        refreshes = last_refreshes(connection, keys, start_of(horizons["nodes"]))
-        archive = _load_archive(connection, keys)
-        changed = [row | {"last_refresh_at": refreshes[key]} for key, row in archive.items() if refreshes[key]]
-        _save_archive(connection, changed)
+def outdated_schema(at: datetime) -> Any:
+    """Match the old writes that have a schema, except each writer's last: the next change is measured from it."""
+    later = tables.dataset_metrics.alias("later").c
+    same_writer = (func.coalesce(later[name], "") == func.coalesce(_WRITE[name], "") for name in _WRITER)
+    is_replaced = exists().where(
+        later.dataset_key == _WRITE.dataset_key,
+        later.observed_at > _WRITE.observed_at,
+        later.observed_at < at,
+        later.schema_id.is_not(None),
+        later.column_count > 0,
+        *same_writer,
+    )
+    return and_(_WRITE.observed_at < at, _WRITE.schema_id.is_not(None), is_replaced)
 
 
-def _delete_batch(table: Any, condition: Any, connection: Connection) -> bool:
-    """Delete one batch of expired rows. Return whether there may be more."""
-    if table is tables.daily_stats:
-        connection.execute(table.delete().where(condition))
-        return False
-    (key,) = table.primary_key
-    run = tables.runs.c
-    archived = [run.pipeline_key, run.status, run.run_end_at, run.period_end] if table is tables.runs else []
-    rows = connection.execute(select(key, *archived).where(condition).limit(_BATCH)).all()
-    ids = [row[0] for row in rows]
-    delete_in(connection, key, ids)
-    if table is tables.nodes:
-        delete_in(connection, tables.notes.c.node_id, ids)
-    elif table is tables.runs:
-        delete_in(connection, tables.guard.c.run_id, ids)
-        delete_in(connection, tables.run_links.c.run_id, ids)
-        _archive(connection, rows)
-    return len(rows) == _BATCH
+def _conditions(rules: Mapping[Any, tuple[str, Any]], horizons: Mapping[str, date]) -> Conditions:
+    return {table: rule(start_of(horizons[kind])) for table, (kind, rule) in rules.items() if kind in horizons}
 
 
-def _archive(connection: Connection, runs: Sequence[Any]) -> None:
-    archive = _load_archive(connection, {key for _, key, *_ in runs})
-    for _, key, status, ended_at, period_end in runs:
-        row = archive[key]
-        if status == "SUCCESS":
-            row["successes"] += 1
-            row["last_success_at"] = latest(row["last_success_at"], ended_at)
-            row["latest_period_end"] = latest(row["latest_period_end"], period_end)
-        else:
-            row["failures"] += 1
-            row["last_failure_at"] = latest(row["last_failure_at"], ended_at)
-    _save_archive(connection, archive.values())
-    health = fetch_by(connection, tables.health.c.pipeline_key, archive)
-    last = last_runs(connection, health)
-    rows = [{"pipeline_key": key, "latest_run_id": last[key].latest_run_id} for key in health]
-    save(connection, tables.health, rows, health)
+def _of_project(project: ProjectId, conditions: Conditions) -> Conditions:
+    return {table: and_(within(table, project), condition) for table, condition in conditions.items()}
 
 
-def _load_archive(connection: Connection, keys: Iterable[str]) -> dict[str, Row]:
-    blank = dict.fromkeys(tables.archived_totals.c.keys()) | {"successes": 0, "failures": 0}
-    rows = {key: blank | {"pipeline_key": key} for key in keys}
-    return rows | fetch_by(connection, tables.archived_totals.c.pipeline_key, rows)
+def _closed_before(time: Any, at: datetime) -> Any:
+    return and_(time < at, time.table.c.is_open == false())
 
 
-def _save_archive(connection: Connection, rows: Iterable[Row]) -> None:
-    by_key = {row["pipeline_key"]: row for row in rows}
-    stored = fetch_by(connection, tables.archived_totals.c.pipeline_key, by_key)
-    save(connection, tables.archived_totals, by_key.values(), stored)
+def _old_write(at: datetime) -> Any:
+    """Match old writes, except a dataset's last refresh, however old: its SLA counts from there."""
+    later = tables.dataset_metrics.alias("later").c
+    is_outdated = exists().where(
+        later.dataset_key == _WRITE.dataset_key,
+        later.refreshed_at > _WRITE.refreshed_at,
+        later.backfill_lag_seconds == 0,
+    )
+    return and_(_WRITE.observed_at < at, _WRITE.refreshed_at.is_(None) | is_outdated)
 
 
-def _clean_internal_tables(project: ProjectId, horizons: dict[str, date], connection: Connection) -> None:
-    notes, runs = tables.notes, tables.runs
-    own_notes = notes.c.pipeline_key.in_(_pipelines_of(project))
-    if "failures" in horizons:
-        moment = start_of(horizons["failures"])
-        old_notes = and_(own_notes, notes.c.reported_at < moment, notes.c.failure_json.is_not(None))
-        connection.execute(notes.update().where(old_notes).values(failure_json=None))
-        old_runs = and_(_within(runs, project), runs.c.run_end_at < moment, runs.c.failure_json.is_not(None))
-        connection.execute(runs.update().where(old_runs).values(failure_json=None))
-        # OpenLineage events hold errors too, and by now no related event is still to come.
-        events = tables.openlineage_runs
-        delete_events(connection, _within(events, project), events.c.last_at < moment)
-    if "metrics" in horizons:
-        checks, moment = tables.volume_checks, start_of(horizons["metrics"])
-        connection.execute(checks.delete().where(_within(checks, project), checks.c.observed_at < moment))
-    if "nodes" in horizons:
-        moment = start_of(horizons["nodes"])
-        is_orphan = ~exists().where(tables.nodes.c.node_id == notes.c.node_id)
-        connection.execute(notes.delete().where(own_notes, notes.c.reported_at < moment, is_orphan))
-        shared, events = tables.shared_details, tables.openlineage_runs
-        # OpenLineage events use them too, and may be kept for longer than nodes.
-        oldest_event = connection.scalar(select(func.min(events.c.last_at)).where(_within(events, project)))
-        is_unused = shared.c.needed_until < min(moment, oldest_event or moment)
-        connection.execute(shared.delete().where(_within(shared, project), is_unused))
-        # The run that expired these edges may be gone, and then nothing would keep them expired.
-        for edges in EDGE_TABLES:
-            ended = and_(_within(edges, project), ~edges.c.is_current, edges.c.last_seen_at < moment)
-            connection.execute(edges.delete().where(ended))
+def _unused_detail(project: ProjectId, at: datetime) -> Any:
+    # OpenLineage events use shared details too, and may be kept for longer than nodes.
+    events, needed_until = tables.openlineage_runs, tables.shared_details.c.needed_until
+    oldest = select(func.min(events.c.last_at)).where(within(events, project)).scalar_subquery()
+    return and_(needed_until < at, or_(oldest.is_(None), needed_until < oldest))
+
+
+def _old_node(at: datetime) -> Any:
+    run_end = select(_RUN.run_end_at).where(_RUN.run_id == _NODE.run_id).scalar_subquery()
+    return func.coalesce(run_end, _NODE.reported_at) < at
+
+
+def _old_anomaly(at: datetime) -> Any:
+    """Match old anomalies, except those of a dataset's last write."""
+    anomaly = tables.anomalies.c
+    is_outdated = exists().where(_WRITE.dataset_key == anomaly.dataset_key, _WRITE.observed_at > anomaly.observed_at)
+    return and_(anomaly.observed_at < at, is_outdated)
+
+
+def _old_reading(at: datetime) -> Any:
+    """Match a probe's old readings, except the last of them, which held on the first day that is kept."""
+    reading, later = tables.readings.c, tables.readings.alias("later").c
+    return exists().where(
+        later.anchor_key == reading.anchor_key, later.newest_value > reading.newest_value, later.newest_value < at
+    )
+
+
+def _was_over(incident_id: Any, at: datetime) -> Any:
+    """Match an incident, or a group of the first release, that had ended by then and about which nothing is owed."""
+    is_owed = or_(_OTHER_DELIVERY.status.in_(UNSENT), _OTHER_DELIVERY.awaits_recovery == true())
+    is_unadopted = and_(_OTHER_ALERT.incident_id.is_(None), _OTHER_ALERT.resolved_at.is_(None))
+    closed_at = _OTHER_INCIDENT.closed_at
+    return and_(
+        ~exists().where(_OTHER_INCIDENT.incident_id == incident_id, or_(closed_at.is_(None), closed_at >= at)),
+        incident_id.not_in(select(_OTHER_ALERT.group_id).where(is_unadopted)),
+        incident_id.not_in(select(_OTHER_DELIVERY.group_id).where(is_owed)),
+        incident_id.not_in(select(tables.threads.c.group_id)),
+    )
+
+
+def _finished_incident(at: datetime) -> Any:
+    """Match old incidents, except the newest, from which the next takes its number."""
+    is_elsewhere = or_(_ALERT.project != _INCIDENT.project, _ALERT.environment != _INCIDENT.environment)
+    has_kept_alert = exists().where(
+        _ALERT.incident_id == _INCIDENT.incident_id,
+        or_(is_elsewhere, _ALERT.resolved_at.is_(None), _ALERT.resolved_at >= at),
+    )
+    newest = select(func.max(_OTHER_INCIDENT.number)).scalar_subquery()
+    return and_(_was_over(_INCIDENT.incident_id, at), ~has_kept_alert, _INCIDENT.number < newest)
+
+
+def _old_log(at: datetime) -> Any:
+    """Match old log rows, except each watermark's last move among them, which held on the first day that is kept."""
+    log, later = tables.etl_logs.c, tables.etl_logs.alias("later").c
+    has_moved_on = exists().where(
+        later.ParameterKey == log.ParameterKey,
+        later.LogTimeUTC > log.LogTimeUTC,
+        later.LogTimeUTC < at,
+        later.FreshAsOf.is_not(None),
+    )
+    return and_(log.LogTimeUTC < at, or_(log.FreshAsOf.is_(None), has_moved_on))
+
+
+def _old_execution(at: datetime) -> Any:
+    """Match old executions that have ended, except a process's last, and one that last did a task.
+
+    That one keeps a monthly task from being queued twice in its month.
+    """
+    execution, newer = tables.control_executions.c, tables.control_executions.alias("newer").c
+    done, later = tables.etl_steps.alias("done").c, tables.etl_steps.alias("later").c
+    is_done_later = exists().where(
+        later.TaskKey == done.TaskKey, later.ProcessingDate > done.ProcessingDate, later.Status == "DONE"
+    )
+    return and_(
+        execution.updated_at < at,
+        execution.run_status.is_not(None),
+        exists().where(newer.process_key == execution.process_key, newer.created_at > execution.created_at),
+        ~exists().where(done.ExecutionKey == execution.execution_key, done.Status == "DONE", ~is_done_later),
+    )

@@ -22,7 +22,7 @@ from tests.support.cli import cli
 from tests.support.comparing import BOOKKEEPING
 from tests.support.contents import DERIVED, contents, lake_table
 from tests.support.histories import CONFIG, seeded_history
-from tests.support.past_runs import ago, past_run, store
+from tests.support.past_runs import ago, flow, past_run, store
 
 FACTS = (tables.runs, tables.nodes, tables.failures, tables.checks, tables.active_runs)
 
@@ -43,7 +43,7 @@ def test_cleanup_that_dies_after_folding_counts_no_run_twice(lake_url, write_con
     write_config(lakes.SHORT_RETENTION)
     store(seeded_history(runs=40))
     cli("sync", "--to", lake_url)
-    broken = mocker.patch("pipeledger.lake.retention._erase_private_copies", side_effect=KeyboardInterrupt)
+    broken = mocker.patch("pipeledger.lake.retention._erase_error_text", side_effect=KeyboardInterrupt)
     with pytest.raises(KeyboardInterrupt):
         Lake(lake_url).cleanup()
     mocker.stop(broken)
@@ -132,3 +132,25 @@ def test_upkeep_names_what_is_wrong(lake_url, tmp_path):
     store(past_run("orders", ago(hours=1)))
     cli("sync", "--to", lake_url)
     assert 'Did you mean "orders"' in cli("verify", "--db", lake_url, "--pipeline", "order").words
+
+
+def test_lake_on_a_clock_ahead_loses_nothing_until_told_to_and_then_takes_new_runs(lake_url, write_config, clock):
+    write_config("system: {retention_days: {runs: 180}}")
+    clock.now = ago()
+    columns = tuple((f"column_{number}", "text") for number in range(20))
+    deleted = past_run("orders", ago(minutes=2), detail=flow(outputs=["orders"], columns=columns))
+    store(deleted)
+    cli("sync", "--to", lake_url)
+    lake = delta_lake(lake_url)
+    clock.now += timedelta(days=365)
+    assert (sum(Lake(lake_url).cleanup().values()), len(lake.read(tables.shared_details))) == (0, 1)
+    assert Lake(lake_url).cleanup(trust_clock=True)["meta_pipeline_runs"] == 1
+    assert lake.read(tables.shared_details) == []
+
+    clock.now = ago()
+    facts = [*deleted, *past_run("orders", ago(minutes=1), error="no")]
+    recorder = Recorder(load_valid_settings(Options()))
+    recording.record(lake, recorder.preparer.prepare(facts), recording.Declared({}, ()), clock.now)
+    Lake(lake_url).cleanup()
+    assert [len(lake.read(table)) for table in (tables.runs, tables.failures)] == [1, 1]
+    assert [row["total_runs"] for row in lake.read(tables.health)] == [2]

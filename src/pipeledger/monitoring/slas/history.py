@@ -22,6 +22,7 @@ from pipeledger.store.slas.terms import SlaTerm, save_history, terms_since, term
 # The rest wait for the next tick, longest waiting first.
 _MAX_TERMS_PER_TICK = 500
 _SUBJECTS_AT_ONCE = 50
+_FACTS = ("runs", "nodes", "metrics", "control", "sla_history")
 
 
 def update_history(store: Store, now: datetime) -> None:
@@ -38,7 +39,7 @@ def _update(keys: Sequence[str], now: datetime, connection: Connection) -> None:
     first_days: dict[str, date] = {}
     for term in terms:
         # Days whose facts cleanup has deleted keep their stored totals.
-        kept_from = projects[term.project, term.environment].kept_from("runs", "nodes", "metrics")
+        kept_from = projects[term.project, term.environment].kept_from(*_FACTS)
         day = max(term.tally_from or date.min, term.valid_from.date(), kept_from.date())
         first_days[term.subject_key] = min(day, first_days.get(term.subject_key, day))
     for day in set(first_days.values()):

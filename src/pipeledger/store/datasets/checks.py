@@ -36,7 +36,7 @@ def save_checks(
     stored = {row["check_id"]: row for row in found}
     rows = {}
     for attempt in attempts:
-        kept_from = projects[attempt.run.pipeline.scope].kept_from("metrics")
+        kept_from = projects[attempt.run.pipeline.scope].kept_from("metrics", "checks")
         for result in attempt.detail.checks:
             row = _check_row(attempt, result, known, now)
             if before := stored.get(row["check_id"]):

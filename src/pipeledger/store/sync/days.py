@@ -19,7 +19,7 @@ from pipeledger.common.batching import chunks
 from pipeledger.store import tables
 from pipeledger.store.rows import Row
 from pipeledger.store.types import Timestamp
-from pipeledger.store.views.dialects import sql_function
+from pipeledger.store.views.dialects import utc_date
 
 #: The one day of a table that has no time.
 UNDATED = date(1970, 1, 1)
@@ -34,13 +34,6 @@ _ROW_HASH = {
     "mysql": ("{}", ", ", "CAST(CONV(LEFT(SHA2(JSON_ARRAY({}), 256), 15), 16, 10) AS SIGNED)"),
     "mssql": ("{}", ", ", "CAST(SUBSTRING(HASHBYTES('SHA2_256', (SELECT {} FOR JSON PATH)), 1, 4) AS BIGINT)"),
 }
-_utc_date = sql_function(
-    "utc_date",
-    Date(),
-    default="CAST({0} AS DATE)",
-    sqlite="date(substr({0}, 1, 10))",
-    postgresql="CAST({0} AT TIME ZONE 'UTC' AS DATE)",
-)
 
 
 class _RowHash(FunctionElement):  # type: ignore[type-arg]
@@ -73,7 +66,7 @@ def dating_column(table: Table) -> "Column[Any] | None":
 def day_of(table: Table) -> Any:
     """Return the SQL for a row's day, or None if the table has no time."""
     column = dating_column(table)
-    return _utc_date(column) if column is not None and isinstance(column.type, Timestamp) else column
+    return utc_date(column) if column is not None and isinstance(column.type, Timestamp) else column
 
 
 def summarize(connection: Connection, table: Table) -> dict[date, Summary]:

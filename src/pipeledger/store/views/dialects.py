@@ -49,6 +49,13 @@ hours_between = sql_function(
     mssql="DATEDIFF_BIG(MICROSECOND, {0}, {1}) / 3.6e9",
     spark="CAST(unix_micros({1}) - unix_micros({0}) AS DOUBLE) / 3600000000",
 )
+utc_date = sql_function(
+    "utc_date",
+    Date(),
+    default="CAST({0} AS DATE)",
+    sqlite="date(substr({0}, 1, 10))",
+    postgresql="CAST({0} AT TIME ZONE 'UTC' AS DATE)",
+)
 #: The first day of a date's month.
 month_of = sql_function(
     "month_of",

@@ -119,7 +119,7 @@ def current_issues() -> Any:
             RUN.run_end_at.label("last_run_at"),
             ranked.c.node_name.label("failed_node"),
             ranked.c.error_type,
-            # A run outlives its failures' retention.
+            # The summary of a run with an open alert outlives its failures' retention.
             func.coalesce(ranked.c.error_message, RUN.error_summary).label("error_message"),
             case({"High": 1, "Medium": 2}, value=CRITICALITY, else_=3).label("priority_order"),
             RUN.run_id,

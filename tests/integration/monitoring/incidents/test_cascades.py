@@ -211,7 +211,7 @@ def test_cleanup_keeps_the_run_behind_an_open_failure(store_url, clock, configur
     run("monthly", error="no")
     clock.tick()
     clock.tick(days=40)
-    assert cli("cleanup").code == 0
+    assert cli("cleanup", "--trust-clock").code == 0
     clock.tick()
     assert (len(webhook.bodies), cli("why", "monthly", "--json").json["fault"]) == (1, "failed")
 
