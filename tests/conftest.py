@@ -29,7 +29,7 @@ ENGINES = [
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Keep every test away from the user's own ledger and settings."""
-    for name in [name for name in os.environ if name.startswith("PIPELEDGER_")]:
+    for name in [name for name in os.environ if name.startswith(("PIPELEDGER_", "OTEL_EXPORTER_OTLP_"))]:
         monkeypatch.delenv(name)
     folder = tmp_path / "home"
     monkeypatch.setenv("PIPELEDGER_HOME", str(folder))

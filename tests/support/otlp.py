@@ -2,6 +2,8 @@
 
 import gzip
 import threading
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -27,33 +29,46 @@ class Item:
 
 
 class OtlpReceiver:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.spans, self.logs, self.points = [], [], []
         #: (path, headers) of every request, answered or not.
         self.requests = []
         #: The status to refuse with, by signal.
         self.refusing = {}
+        #: The headers of each response, and its body by signal.
+        self.headers, self.replies = {}, {}
+        self.max_bytes, self.delay_seconds = float("inf"), 0
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 receiver.requests.append((self.path, self.headers))
-                signal = self.path.rpartition("/v1/")[2]
-                status = receiver.refusing.get(signal, 200)
+                signal = self.path.rpartition("/")[2]
+                time.sleep(receiver.delay_seconds)
+                status = 413 if len(body) > receiver.max_bytes else receiver.refusing.get(signal, 200)
                 if status == 200:
                     is_packed = self.headers["Content-Encoding"] == "gzip"
                     getattr(receiver, f"_take_{signal}")(gzip.decompress(body) if is_packed else body)
-                self.send_response(status)
-                self.send_header("Content-Type", "application/x-protobuf")
-                self.send_header("Content-Length", "0")
-                self.end_headers()
+                reply = receiver.replies.get(signal, b"")
+                with suppress(ConnectionError):  # the client has timed out
+                    self.send_response(status)
+                    usual = {"Content-Type": "application/x-protobuf", "Content-Length": len(reply)}
+                    for name, value in (usual | receiver.headers).items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(reply)
 
             def log_message(self, *_):
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
+
+    def requests_for(self, signal):
+        return [headers for path, headers in self.requests if path.endswith(signal)]
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()

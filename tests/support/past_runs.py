@@ -51,6 +51,13 @@ def store(*runs, url=None):
         channel.deliver_directly([event for events in runs for event in events])
 
 
+def store_and_send(*runs):
+    """Store them as a new process would, and wait until each provider has caught up or failed."""
+    with closing(Channel(Recorder(load_valid_settings(Options())))) as channel:
+        channel.deliver_directly([event for events in runs for event in events])
+        channel.flush_providers(60)
+
+
 def flow(inputs=(), outputs=(), **measures):
     """Return the detail of a node that reads and writes datasets, given by name or URI."""
     written = (Output(parse_dataset(name), **measures) for name in outputs)

@@ -5,7 +5,9 @@ import string
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from email.message import Message
+from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from ipaddress import ip_address, ip_network
 from ssl import SSLContext
@@ -13,6 +15,8 @@ from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Request, build_opener, getproxies
+
+from pipeledger.model.times import as_utc, utc_now
 
 
 class UnreachableError(Exception):
@@ -28,6 +32,14 @@ class Response:
     @property
     def is_ok(self) -> bool:
         return 200 <= self.status < 300
+
+
+def retry_after(header: str | None) -> timedelta:
+    """Return the wait that a Retry-After header asks for, in seconds or as a date. An unreadable one asks for none."""
+    text = (header or "").strip()
+    with suppress(ValueError, OverflowError):
+        return timedelta(seconds=int(text)) if text.isdecimal() else as_utc(parsedate_to_datetime(text)) - utc_now()
+    return timedelta()
 
 
 class _RedirectOnlyGets(HTTPRedirectHandler):

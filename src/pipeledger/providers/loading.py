@@ -4,7 +4,7 @@ import inspect
 import os
 import pkgutil
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, get_type_hints
@@ -64,7 +64,8 @@ def load(entry: ProviderEntry) -> LoadedProvider:
         return LoadedProvider(provider, in_mode(descriptor_of(provider), entry.delivery))
     except Exception as error:
         reason = str(error) if isinstance(error, ValueError | ConfigError) else repr(error)
-        raise ConfigError(f'{entry.place}: provider "{entry.name}": {hide_options(reason, entry)}') from None
+        kind = MissingVariableError if isinstance(error, MissingVariableError) else ConfigError
+        raise kind(f'{entry.place}: provider "{entry.name}": {hide_options(reason, entry)}') from None
 
 
 def is_durable(entry: ProviderEntry) -> bool:
@@ -92,7 +93,12 @@ def descriptor_of(provider: object) -> Descriptor:
 
 def hide_options(text: str, entry: ProviderEntry) -> str:
     """Remove from a provider's message every option that may be a secret."""
-    secrets = {piece for secret in _secrets(entry.options, False) for piece in (secret, *secret.split()[-1:])}
+    return hide_secrets(text, _secrets(entry.options, False))
+
+
+def hide_secrets(text: str, values: Iterable[str]) -> str:
+    """Mask each value, and also its last word, as in "Bearer TOKEN"."""
+    secrets = {piece for secret in values for piece in (secret, *secret.split()[-1:])}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _MIN_SECRET_LENGTH:
             text = hide_password(text.replace(secret, MASK), secret)

@@ -3,24 +3,29 @@
 import re
 import threading
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from pipeledger.common.batching import chunks
 from pipeledger.model.errors import PipeledgerError
+from pipeledger.model.times import utc_now
+from pipeledger.providers.errors import BatchRejectedError, PartlyAcceptedError, ThrottledError
 from pipeledger.providers.event_loop import CallTimeoutError, ProviderLoop
 from pipeledger.providers.loading import LoadedProvider
 from pipeledger.providers.protocol import EVENTS, Capability, ProviderContext, RecordRejectedError
 from pipeledger.providers.records import Record, record_from
-from pipeledger.store.queues.provider_outbox import DeliveryOutcome, OutboxEntry
+from pipeledger.store.queues.provider_outbox import DeliveryOutcome, OutboxEntry, Throttle
 
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 2.0
 #: How long a call may still take once the process is closing.
 _CLOSING_SECONDS = 1.0
+_MAX_THROTTLE = timedelta(hours=1)
+_RECORD_FIELDS = ("record_id", "is_correction", "supersedes", "recorded_at")
 _LINK = re.compile(r"https?://[^\s<>\"]{1,2000}")
 
 
@@ -34,33 +39,52 @@ class SendResult:
     is_timeout: bool = False
     #: Why records can never be delivered.
     rejections: set[str] = field(default_factory=set)
+    #: Why the backend kept only part of a batch that counts as delivered.
+    losses: set[str] = field(default_factory=set)
 
 
 class _CallError(Exception):
-    def __init__(self, reason: str, *, is_outage: bool = False, is_timeout: bool = False) -> None:
+    def __init__(
+        self, reason: str, *, is_outage: bool = False, is_timeout: bool = False, wait: timedelta = timedelta()
+    ) -> None:
         super().__init__(reason)
         #: The backend is down, so any other record would fail too.
         self.is_outage = is_outage
         self.is_timeout = is_timeout
+        #: How long the backend asked to be left alone.
+        self.wait = wait
         self.record: Record | None = None
 
 
 class Sender:
+    #: As for `SignalSender`. This provider fails as a whole.
+    is_partly_up = False
+
     def __init__(
-        self, loaded: LoadedProvider, context: ProviderContext, closing: threading.Event, heartbeat: Callable[[], None]
+        self,
+        loaded: LoadedProvider,
+        context: ProviderContext,
+        closing: threading.Event,
+        heartbeat: Callable[[], None],
+        signal: str = "",
     ) -> None:
         """Wrap a loaded provider. `heartbeat` is called often, however long the provider takes."""
         self.delivery = loaded.descriptor.delivery
         #: When the call that is under way began, on the monotonic clock.
         self.calling_since: float | None = None
+        self.paused: set[str] = set()
         self._provider, self._capabilities = loaded.provider, loaded.descriptor.capabilities
-        self._context = context
+        self._context, self._signal = context, signal
         self._closing, self._heartbeat = closing, heartbeat
-        self._loop = ProviderLoop(repr(context))
+        self._loop = ProviderLoop(f"{context!r} {signal}")
         self._has_started = False
         self._is_failing = False
 
-    def send(self, entries: Sequence[OutboxEntry]) -> SendResult:
+    def send(self, entries: Sequence[OutboxEntry], throttles: Mapping[str, Throttle]) -> SendResult:
+        throttle = throttles.get(self._signal)
+        # One that ends later than any can was stored by a wrong clock.
+        if entries and throttle and timedelta() < throttle.until - utc_now() <= _MAX_THROTTLE:
+            return SendResult(failure=throttle.reason)
         result = SendResult()
         records = [record for entry in entries if (record := self._record_to_send(entry, result))]
         is_down = False
@@ -71,6 +95,8 @@ class Sender:
                     self._send_with_retries(pending, result)
                 except _CallError as error:
                     result.failure, result.is_timeout = str(error), error.is_timeout
+                    if error.wait:
+                        result.progress.throttles[self._signal] = Throttle(utc_now() + error.wait, str(error))
                     if self.delivery.offline_buffering or self._closing.is_set():
                         return result
                     is_down = error.is_outage
@@ -97,7 +123,9 @@ class Sender:
             result.progress.unwanted.append(entry.record_id)
             return None
         try:
-            record = record_from(**vars(entry), with_lineage=Capability.LINEAGE in self._capabilities)
+            shared = {name: getattr(entry, name) for name in _RECORD_FIELDS}
+            with_lineage = Capability.LINEAGE in self._capabilities
+            record = record_from(entry.kind, entry.fact_json, with_lineage=with_lineage, **shared)
         except Exception as error:
             self._reject(entry.record_id, f"It cannot be read ({type(error).__name__}).", result)
             return None
@@ -113,9 +141,9 @@ class Sender:
         for retry in range(retries + 1):
             try:
                 self._send_batch(list(pending.values()), pending, result)
-            except _CallError:
-                pause = min(_FIRST_RETRY_SECONDS * 2**retry, _MAX_RETRY_SECONDS)
-                if retry == retries or not pending or self._closing.wait(pause):
+            except _CallError as error:
+                pause = max(min(_FIRST_RETRY_SECONDS * 2**retry, _MAX_RETRY_SECONDS), error.wait.total_seconds())
+                if retry == retries or not pending or pause > _MAX_RETRY_SECONDS or self._closing.wait(pause):
                     self._is_failing = True
                     raise
             else:
@@ -154,9 +182,13 @@ class Sender:
             return
         try:
             self._call(self._provider.flush)
+        except PartlyAcceptedError as error:
+            confirm()
+            result.losses.add(str(error))
         except RecordRejectedError as error:
-            if len(emitted) == 1:
-                self._reject(pending.pop(emitted[0].record_id).record_id, str(error), result)
+            if len(emitted) == 1 or isinstance(error, BatchRejectedError):
+                for record in emitted:
+                    self._reject(pending.pop(record.record_id).record_id, str(error), result)
                 return
             # Halve the batch, until the record that the backend rejects is isolated.
             self._send_batch(emitted[: len(emitted) // 2], pending, result)
@@ -198,6 +230,8 @@ class Sender:
             raise
         except CallTimeoutError:
             raise _CallError("It did not answer in time.", is_outage=True, is_timeout=True) from None
+        except ThrottledError as error:
+            raise _CallError(str(error), is_outage=True, wait=min(error.wait, _MAX_THROTTLE)) from None
         except Exception as error:
             raise _CallError(_reason(error)) from None
         finally:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from random import uniform
 from uuid import uuid4
 
 from sqlalchemy.engine import Connection
@@ -19,6 +20,7 @@ from pipeledger.providers.forks import delaying_forks
 from pipeledger.providers.loading import configured_entries, hide_options, load
 from pipeledger.providers.protocol import ProviderContext
 from pipeledger.providers.sender import Sender, SendResult
+from pipeledger.providers.signals import HasSignals, SignalSender
 from pipeledger.providers.stores import BackgroundStore
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder, logger
@@ -41,7 +43,7 @@ class Worker:
         self._subscriber = outbox.Subscriber(settings.scope.project, settings.scope.environment, provider_name)
         self._store = BackgroundStore(settings.store_url, settings.file.schema, "existing")
         self._entry: ProviderEntry | None = None
-        self._sender: Sender | None = None
+        self._sender: Sender | SignalSender | None = None
         #: For the conformance suite, which fails a provider whose calls hang.
         self.has_timed_out = False
         #: The last result, until it is saved in the store.
@@ -95,9 +97,12 @@ class Worker:
                 is_caught_up = self._run_pass()
             with self._changed:
                 self._passes_done = number
-                self._retry_at = None if is_caught_up else time.monotonic() + pause
+                if is_caught_up:
+                    self._retry_at, pause = None, _FIRST_PAUSE_SECONDS
+                elif self._retry_at is None:
+                    self._retry_at = time.monotonic() + pause * uniform(0.8, 1.2)
+                    pause = min(pause * 2, _MAX_PAUSE_SECONDS)
                 self._changed.notify_all()
-            pause = _FIRST_PAUSE_SECONDS if is_caught_up else min(pause * 2, _MAX_PAUSE_SECONDS)
         with never_raises("providers", lambda: self._recorder):
             failure = self._sender and self._sender.close()
             if failure and not self._logged:
@@ -109,9 +114,12 @@ class Worker:
         with self._changed:
             while not self._closing.is_set():
                 remaining = None if self._retry_at is None else self._retry_at - time.monotonic()
-                is_due = self._passes_requested > self._passes_done if remaining is None else remaining <= 0
-                if self._is_urgent or is_due:
-                    self._is_urgent = False
+                if self._is_urgent or (remaining is not None and remaining <= 0):
+                    self._is_urgent, self._retry_at = False, None
+                    return self._passes_requested
+                # One signal's back-off does not delay the others.
+                can_send = remaining is None or (self._sender and self._sender.is_partly_up)
+                if can_send and self._passes_requested > self._passes_done:
                     return self._passes_requested
                 self._changed.wait(remaining)
         return None
@@ -127,6 +135,8 @@ class Worker:
             self._result = SendResult(failure=str(error))
             self._save_and_fetch(count=0)
             return False
+        if self._retry_at is None:
+            sender.paused.clear()
         page = max(_PAGE_SIZE, sender.delivery.batch_size)
         while True:
             entries = self._save_and_fetch(0 if self._closing.is_set() else page)
@@ -134,14 +144,15 @@ class Worker:
                 self._closing.wait(_LEASE_POLL_SECONDS)
                 continue
             if not entries:
-                return True
-            self._result = sender.send(entries)
+                return not sender.paused
+            throttles = self._store.read(partial(outbox.throttles_of, subscriber=self._subscriber))
+            self._result = sender.send(entries, throttles)
             self.has_timed_out |= self._result.is_timeout
-            if self._result.failure and sender.delivery.offline_buffering:
+            if self._result.failure and sender.delivery.offline_buffering and not sender.is_partly_up:
                 self._save_and_fetch(count=0)
                 return False
 
-    def _load(self) -> Sender:
+    def _load(self) -> Sender | SignalSender:
         """Load the provider, or raise ConfigError. The config file is not read until a record is waiting."""
         settings, subscriber = self._recorder.settings, self._subscriber
         with delaying_forks():
@@ -157,7 +168,8 @@ class Worker:
             store_id=store_id(settings.store_url, settings.file.schema),
             _store=self._store,
         )
-        return Sender(loaded, context, self._closing, self._renew_lease)
+        kind = SignalSender if isinstance(loaded.provider, HasSignals) else Sender
+        return kind(loaded, context, self._closing, self._renew_lease)
 
     def _save_and_fetch(self, count: int) -> list[outbox.OutboxEntry] | None:
         """Save the last result and fetch the next entries. Return None while another process holds the lease."""
@@ -167,7 +179,7 @@ class Worker:
         for error in errors:
             if error.message not in self._logged:
                 logger.warning("pipeledger: %s", error.message)
-        if errors or entries == []:
+        if errors or (entries == [] and not (self._sender and self._sender.paused)):
             self._logged = {error.message for error in errors}
         return entries
 
@@ -183,6 +195,7 @@ class Worker:
 
         action = "set a record aside" if is_durable else "dropped a record"
         errors = [self._error(f"{action}: {reason}", is_gap=bool(is_durable)) for reason in result.rejections]
+        errors += [self._error(f"lost records: {reason}", is_gap=bool(is_durable)) for reason in result.losses]
         if result.failure:
             effect = "failed, and dropped records" if result.progress.dropped else "failed, and its records wait"
             errors.append(self._error(f"{effect}: {result.failure}"))
@@ -195,7 +208,8 @@ class Worker:
             projects = load_projects(connection, [(subscriber.project, subscriber.environment)])
             save_own_errors(connection, errors, projects, now)
 
-        entries = outbox.oldest(connection, subscriber, count if has_lease else 1) if count else []
+        paused = self._sender.paused if self._sender else ()
+        entries = outbox.oldest(connection, subscriber, count if has_lease else 1, paused) if count else []
         if not entries:
             outbox.release(connection, subscriber, self._token)
         return (None if entries and not has_lease else entries), errors

@@ -6,6 +6,8 @@ import pytest
 
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.providers.builtin.endpoints import Endpoint
+from tests.support.otlp import OtlpReceiver
+from tests.support.past_runs import ago, past_run, store_and_send
 from tests.support.programs import require
 from tests.support.webhook import Webhook
 
@@ -31,6 +33,20 @@ def test_private_certificate_is_trusted_only_when_it_is_named(certificate, monke
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
         Endpoint({}, None).post(server.url, b"3")
     assert server.bodies == [2, 3]
+
+
+def test_otlp_variables_name_the_certificates_of_mutual_tls(certificate, monkeypatch, write_config):
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, certificate.with_name("key.pem"))
+    tls.verify_mode = ssl.CERT_REQUIRED
+    write_config("providers: [opentelemetry]")
+    with OtlpReceiver(tls) as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", str(certificate))
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_CLIENT_CERTIFICATE", str(certificate))
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_CLIENT_KEY", str(certificate.with_name("key.pem")))
+        store_and_send(past_run("orders", ago(minutes=1)))
+    assert ([span.name for span in receiver.spans], receiver.logs) == (["load", "orders"], [])
 
 
 @pytest.mark.parametrize("content", [None, "not a certificate"])

@@ -8,7 +8,7 @@ from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import DatasetDeclared, DatasetsListed, PipelineDeclared
 from pipeledger.model.ids import PipelineId
 from tests.support.cli import cli
-from tests.support.past_runs import ago, flow, past_run, store
+from tests.support.past_runs import ago, flow, past_run, store, store_and_send
 from tests.support.sql import column, query
 
 CONFIG = """
@@ -27,19 +27,13 @@ def copy(store_url, write_config, monkeypatch, tmp_path):
     return store_url
 
 
-def deliver(*events):
-    store(*events)
-    with Ledger() as ledger:
-        ledger.flush()
-
-
 def rows(url, statement):
     return sorted(tuple(row.values()) for row in query(url, statement))
 
 
 def test_copy_has_the_owners_costs_and_slas_of_the_config_and_the_code(copy):
     stock = parse_dataset("gold.stock")
-    deliver(
+    store_and_send(
         [PipelineDeclared(PipelineId("stock"), "airflow", ago(hours=9), Declaration(owner="ops", freshness_sla="1h"))],
         [DatasetDeclared(stock, "dagster", ago(hours=9), Declaration(owner="ml", freshness_sla="3h"))],
         past_run("orders", ago(hours=1), minutes=10, detail=flow([], ["gold.orders"])),
@@ -59,7 +53,7 @@ def test_copy_follows_a_changed_config_and_its_rollback(copy, write_config):
     for owner in ("sales", "finance", "sales"):
         write_config(CONFIG.replace("OWNER", owner).replace("COPY", copy))
         assert cli("config", "apply").code == 0
-        deliver(past_run("orders", ago(minutes=1)))
+        store_and_send(past_run("orders", ago(minutes=1)))
         assert column(copy, "SELECT owner FROM meta_pipelines") == [owner]
 
 

@@ -1,15 +1,12 @@
 """Sends one message: as a JSON webhook to an http(s) URL, and through Apprise to any other."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
-from pipeledger.common.http import HttpClient, UnreachableError
+from pipeledger.common.http import HttpClient, UnreachableError, retry_after
 from pipeledger.config.variables import expand
 from pipeledger.model.errors import PipeledgerError
-from pipeledger.model.times import as_utc, utc_now
 from pipeledger.model.urls import scheme_of
 from pipeledger.monitoring.alerts.apprise_services import notify
 from pipeledger.rules.incidents.messages import Message
@@ -64,8 +61,6 @@ def _failure(error: Exception) -> SendFailure:
     return SendFailure(f"Sending failed: {error if isinstance(error, UnreachableError) else type(error).__name__}.")
 
 
-def _http_failure(code: int, retry_after: str | None, who: str) -> SendFailure:
-    wait, text = timedelta(), (retry_after or "").strip()
-    with suppress(ValueError, OverflowError):
-        wait = timedelta(seconds=int(text)) if text.isdecimal() else as_utc(parsedate_to_datetime(text)) - utc_now()
-    return SendFailure(f"The {who} answered HTTP {code}.", code not in _MESSAGE_ERRORS, min(wait, _MAX_RETRY_AFTER))
+def _http_failure(code: int, retry_after_header: str | None, who: str) -> SendFailure:
+    wait = min(retry_after(retry_after_header), _MAX_RETRY_AFTER)
+    return SendFailure(f"The {who} answered HTTP {code}.", code not in _MESSAGE_ERRORS, wait)

@@ -39,20 +39,21 @@ def resource_of(attributes: Mapping[str, Scalar]) -> Resource:
     return Resource(attributes=_attributes(attributes))
 
 
-def traces_request(records: Sequence[Record], resource: Resource) -> bytes | None:
+def traces_request(records: Sequence[Record], resource: Resource) -> tuple[bytes, int]:
+    """Return the request, and the number of items in it, as the other two do."""
     # A span cannot be changed once it is sent. Its correction goes out as a log record.
     spans = [_span(record) for record in records if isinstance(record, _Ended) and not record.supersedes]
     scoped = trace.ResourceSpans(resource=resource, scope_spans=[trace.ScopeSpans(scope=_SCOPE, spans=spans)])
-    return trace_service.ExportTraceServiceRequest(resource_spans=[scoped]).SerializeToString() if spans else None
+    return trace_service.ExportTraceServiceRequest(resource_spans=[scoped]).SerializeToString(), len(spans)
 
 
-def logs_request(records: Sequence[Record], resource: Resource) -> bytes | None:
+def logs_request(records: Sequence[Record], resource: Resource) -> tuple[bytes, int]:
     lines = [_log(record) for record in records if not isinstance(record, MetricRecord)]
     scoped = logs.ResourceLogs(resource=resource, scope_logs=[logs.ScopeLogs(scope=_SCOPE, log_records=lines)])
-    return logs_service.ExportLogsServiceRequest(resource_logs=[scoped]).SerializeToString() if lines else None
+    return logs_service.ExportLogsServiceRequest(resource_logs=[scoped]).SerializeToString(), len(lines)
 
 
-def metrics_request(records: Sequence[Record], resource: Resource) -> bytes | None:
+def metrics_request(records: Sequence[Record], resource: Resource) -> tuple[bytes, int]:
     gauges: dict[str, metrics.Metric] = {}
     for record in records:
         for name, unit, value in _measurements(record):
@@ -61,11 +62,11 @@ def metrics_request(records: Sequence[Record], resource: Resource) -> bytes | No
     scope = metrics.ScopeMetrics(scope=_SCOPE, metrics=gauges.values())
     scoped = metrics.ResourceMetrics(resource=resource, scope_metrics=[scope])
     request = metrics_service.ExportMetricsServiceRequest(resource_metrics=[scoped])
-    return request.SerializeToString() if gauges else None
+    return request.SerializeToString(), sum(len(metric.gauge.data_points) for metric in gauges.values())
 
 
-def rejected_in(signal: str, body: bytes) -> int:
-    """Return how many items a successful response reports as rejected."""
+def rejected_in(signal: str, body: bytes) -> tuple[int, str]:
+    """Return how many items a successful response reports as rejected, and why."""
     kind, count = {
         "traces": (trace_service.ExportTraceServiceResponse, "rejected_spans"),
         "logs": (logs_service.ExportLogsServiceResponse, "rejected_log_records"),
@@ -75,8 +76,8 @@ def rejected_in(signal: str, body: bytes) -> int:
     try:
         response.ParseFromString(body)
     except DecodeError:
-        return 0
-    return int(getattr(response.partial_success, count))
+        return 0, ""
+    return getattr(response.partial_success, count), response.partial_success.error_message
 
 
 def _span(record: _Ended) -> trace.Span:

@@ -1,9 +1,11 @@
 """meta_provider_outbox and meta_providers: each provider's queue, and the lease of its one reader."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import combinations
 from typing import Any, Literal
 
 from sqlalchemy import false, func, select, true
@@ -37,6 +39,14 @@ class Subscriber:
 
 
 @dataclass(frozen=True)
+class SignalProgress:
+    """How far an entry has got with a provider that has several signals. Those in neither set are done."""
+
+    waiting: frozenset[str]
+    refused: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class OutboxEntry:
     """A record in a provider's queue."""
 
@@ -46,6 +56,22 @@ class OutboxEntry:
     supersedes: bool
     recorded_at: datetime
     fact_json: str
+    waiting_signals: str | None = None
+    refused_signals: str | None = None
+
+    @property
+    def progress(self) -> SignalProgress | None:
+        if self.waiting_signals is None:
+            return None
+        return SignalProgress(_split(self.waiting_signals), _split(self.refused_signals or ""))
+
+
+@dataclass(frozen=True)
+class Throttle:
+    """A backend's request to be left alone, which every process honours."""
+
+    until: datetime
+    reason: str
 
 
 @dataclass
@@ -57,8 +83,14 @@ class DeliveryOutcome:
     unwanted: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
     set_aside: list[str] = field(default_factory=list)
+    #: Entries that stay, though some of their signals may be done.
+    unfinished: dict[str, SignalProgress] = field(default_factory=dict)
     #: By run id.
     links: dict[str, str] = field(default_factory=dict)
+    #: By signal, which is "" for a provider that has none.
+    throttles: dict[str, Throttle] = field(default_factory=dict)
+    #: One signal is down, so what the others delivered is no recovery.
+    is_still_failing: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,8 +124,14 @@ def has_waiting(connection: Connection, subscriber: Subscriber) -> bool:
     return connection.execute(_queue(subscriber, _OUTBOX.c.record_id).limit(1)).first() is not None
 
 
-def oldest(connection: Connection, subscriber: Subscriber, count: int) -> list[OutboxEntry]:
+def oldest(
+    connection: Connection, subscriber: Subscriber, count: int, paused: Collection[str] = ()
+) -> list[OutboxEntry]:
+    """Return the first entries of the queue, except those that wait only for `paused` signals."""
     query = select_for(OutboxEntry, _OUTBOX).where(*_is_queued(subscriber))
+    if paused:
+        subsets = [_joined(subset) for size in range(len(paused)) for subset in combinations(paused, size + 1)]
+        query = query.where(_OUTBOX.c.waiting_signals.is_(None) | _OUTBOX.c.waiting_signals.not_in(subsets))
     return read_records(connection, OutboxEntry, query.order_by(_OUTBOX.c.position).limit(count))
 
 
@@ -116,13 +154,27 @@ def settle(connection: Connection, subscriber: Subscriber, progress: DeliveryOut
     delivered, dropped, _ = (
         _delete(connection, subscriber, ids) for ids in (progress.delivered, progress.dropped, progress.unwanted)
     )
-    for chunk in chunks(progress.set_aside):
-        matching = (_OUTBOX.c.provider_key == subscriber.key) & _OUTBOX.c.record_id.in_(chunk)
-        connection.execute(_OUTBOX.update().where(matching).values(is_set_aside=True))
+    _update(connection, subscriber, progress.set_aside, is_set_aside=True)
+    for signals in set(progress.unfinished.values()):
+        ids = [record_id for record_id, own in progress.unfinished.items() if own == signals]
+        waiting, refused = _joined(signals.waiting), _joined(signals.refused)
+        _update(connection, subscriber, ids, waiting_signals=waiting, refused_signals=refused)
     counts = {"delivered": _STATE.c.delivered + delivered, "dropped": _STATE.c.dropped + dropped}
-    recovery = {"last_delivered_at": now, "failing_since": None} if progress.delivered else {}
+    recovery: Row = {"last_delivered_at": now} if progress.delivered else {}
+    if progress.delivered and not progress.is_still_failing:
+        recovery["failing_since"] = None
     connection.execute(_state_of(subscriber).values(**counts, **recovery))
     _save_links(connection, subscriber, progress.links)
+    if progress.throttles:
+        throttles = throttles_of(connection, subscriber) | progress.throttles
+        plain = {signal: (one.until.isoformat(), one.reason) for signal, one in throttles.items()}
+        connection.execute(_state_of(subscriber).values(throttles_json=json.dumps(plain)))
+
+
+def throttles_of(connection: Connection, subscriber: Subscriber) -> dict[str, Throttle]:
+    text = connection.execute(select(_STATE.c.throttles_json).where(_STATE.c.provider_key == subscriber.key)).scalar()
+    stored = json.loads(text or "{}")
+    return {signal: Throttle(datetime.fromisoformat(until), reason) for signal, (until, reason) in stored.items()}
 
 
 def mark_failing(
@@ -201,6 +253,20 @@ def _save_links(connection: Connection, subscriber: Subscriber, links: Mapping[s
 def _delete(connection: Connection, subscriber: Subscriber, record_ids: Sequence[str]) -> int:
     own = _OUTBOX.delete().where(_OUTBOX.c.provider_key == subscriber.key)
     return sum(connection.execute(own.where(_OUTBOX.c.record_id.in_(chunk))).rowcount for chunk in chunks(record_ids))
+
+
+def _update(connection: Connection, subscriber: Subscriber, record_ids: Sequence[str], **values: Any) -> None:
+    own = _OUTBOX.update().where(_OUTBOX.c.provider_key == subscriber.key).values(**values)
+    for chunk in chunks(record_ids):
+        connection.execute(own.where(_OUTBOX.c.record_id.in_(chunk)))
+
+
+def _joined(signals: Iterable[str]) -> str:
+    return ",".join(sorted(signals))
+
+
+def _split(signals: str) -> frozenset[str]:
+    return frozenset(filter(None, signals.split(",")))
 
 
 def _is_queued(subscriber: Subscriber) -> tuple[Any, ...]:

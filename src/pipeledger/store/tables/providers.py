@@ -16,6 +16,8 @@ provider_outbox = Table(
     *required(Boolean, "is_correction", "supersedes", "is_set_aside"),
     *required(Timestamp, "recorded_at"),
     *required(Text, "provider", "project", "environment", "fact_json"),
+    # For a provider with several signals, once it has been tried. Each is sorted, with commas.
+    *optional(Word, "waiting_signals", "refused_signals"),
     Index("ix_meta_outbox_queue", "provider_key", "is_set_aside", "position"),
     Index("ix_meta_outbox_position", "position"),
 )
@@ -27,7 +29,7 @@ providers = Table(
     *required(Text, "project", "environment", "provider"),
     *required(BigInteger, "delivered", "dropped"),
     *optional(Timestamp, "last_delivered_at", "failing_since"),
-    *optional(Text, "last_error"),
+    *optional(Text, "last_error", "throttles_json"),
     *optional(Boolean, "is_durable"),
     *optional(Id, "lease_token"),
     *optional(Timestamp, "leased_until"),
