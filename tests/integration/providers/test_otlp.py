@@ -13,6 +13,7 @@ from pipeledger.providers.builtin.otlp_settings import export_settings
 from tests.support.cli import cli
 from tests.support.otlp import OtlpReceiver
 from tests.support.past_runs import ago, past_run, store_and_send
+from tests.support.providers import errors, totals
 from tests.support.sql import column
 from tests.support.waiting import wait_for
 
@@ -51,15 +52,6 @@ def send(runs=1):
 
 def received(receiver):
     return len(receiver.spans), len(receiver.points), len(receiver.logs)
-
-
-def totals():
-    [status] = cli("providers", "--json").json
-    return {name: status[name] for name in ("delivered", "waiting", "set_aside", "dropped") if status[name]}
-
-
-def errors(url):
-    return " ".join(column(url, "SELECT error_message FROM meta_observability_errors"))
 
 
 def partial_success(rejected, message):
