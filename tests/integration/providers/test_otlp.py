@@ -12,7 +12,7 @@ from pipeledger.providers.builtin.otel import OpenTelemetryProvider
 from pipeledger.providers.builtin.otlp_settings import export_settings
 from tests.support.cli import cli
 from tests.support.otlp import OtlpReceiver
-from tests.support.past_runs import ago, past_run, store_and_send
+from tests.support.past_runs import ago, past_run, store, store_and_send
 from tests.support.providers import errors, totals
 from tests.support.sql import column
 from tests.support.waiting import wait_for
@@ -219,6 +219,12 @@ def test_header_value_that_the_receiver_echoes_is_kept_nowhere(provider, receive
     assert "a value in OTEL_EXPORTER_OTLP_HEADERS is ignored" in caplog.text
     files = [path.read_bytes().decode("latin-1") for path in home.rglob("*") if path.is_file()]
     assert not [text for text in (*files, caplog.text, cli("doctor").words) if SECRET in text]
+
+
+def test_header_value_in_an_error_of_a_task_is_masked(variables, sqlite_url):
+    variables(TRACES_HEADERS="x-tenant=Team%20blue-heron-42,x-org=north-wind-7")
+    store(past_run("orders", ago(minutes=1), error="export as blue-heron-42 of north-wind-7 failed"))
+    assert column(sqlite_url, "SELECT error_message FROM meta_failures") == ["export as *** of *** failed"]
 
 
 def test_process_with_no_endpoint_sends_nothing_and_keeps_the_records(provider, sqlite_url):

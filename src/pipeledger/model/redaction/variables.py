@@ -88,6 +88,10 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
     else:
         is_secret = bool(level or name in _watched) and len(value) >= 10 and is_random(value) and not _is_host(value)
     inner = [value[start:end] for start, end in shapes.find(value)]
+    if is_whole(r"OTEL_EXPORTER_OTLP_(?:[A-Z]++_)?HEADERS", name):
+        # Any header may hold a key, whatever it is called, and after a word such as "Bearer".
+        headers = [pair.partition("=")[2].strip() for pair in value.split(",")]
+        inner += headers + [word for header in headers for word in unquote(header).split()[-1:]]
     for secret in [value] * is_secret + inner + [unquote(one) for one in inner]:
         is_also_a_name = secret is not value and value.count(secret) > 1 and not is_random(secret)
         if _is_distinctive(secret) and not is_also_a_name:

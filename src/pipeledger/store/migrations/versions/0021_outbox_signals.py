@@ -5,8 +5,8 @@ from sqlalchemy import Column, Text
 
 from pipeledger.store.types import Word
 
-revision = "0019"
-down_revision = "0018"
+revision = "0021"
+down_revision = "0020"
 
 
 def upgrade(schema: str | None) -> None:
