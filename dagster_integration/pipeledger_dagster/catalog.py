@@ -9,6 +9,7 @@ from typing import Any
 import dagster as dg
 
 from pipeledger_dagster import storage
+from pipeledger_dagster.env_vars import watch_resources
 from pipeledger_dagster.metadata import Metadata
 from pipeledger_dagster.periods import period_end
 
@@ -66,4 +67,7 @@ def _catalog(location: str, label: str, repository: dg.RepositoryDefinition | No
         return RepoCatalog(location, label)
     jobs = {name: repository.get_job(name) for name in repository.job_names if not is_ad_hoc(name)}
     graph = repository.asset_graph
+    owners: list[Any] = [*jobs.values(), *graph.assets_defs]
+    watch_resources(repository.get_top_level_resources().values())
+    watch_resources(resource for owner in owners for resource in owner.resource_defs.values())
     return RepoCatalog(location, label, jobs, storage.asset_nodes(graph), storage.check_specs(graph))

@@ -17,6 +17,7 @@ from pipeledger.model.redaction import Redactor
 from pipeledger.model.times import EARLIEST
 from pipeledger.recorder.node import Node, detail_of
 from pipeledger_dagster import storage
+from pipeledger_dagster.env_vars import watch_config, watch_resources
 from pipeledger_dagster.steps import REPORT_KEY, event_in
 
 # A write to the event log takes some milliseconds, which a call in a tight loop must not pay each time.
@@ -43,6 +44,9 @@ class OpReports:
     def add(self, context: dg.OpExecutionContext, report: Callable[[Node], None]) -> None:
         attempt = (storage.step_key_of(context), context.retry_number)
         with self._lock:
+            if attempt not in self._attempts:
+                watch_config(context.run.run_config)
+                watch_resources(context.job_def.resource_defs.values())
             unsent = self._attempts.setdefault(attempt, _Unsent(context))
             report(unsent.node)
             if unsent.writes < _UNTHROTTLED_WRITES or time.monotonic() - unsent.written_at > _PAUSE_SECONDS:

@@ -15,6 +15,7 @@ from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
 from pipeledger_dagster.cursor import RecordingCursor, WatchedRun
 from pipeledger_dagster.declarations import declare_missing
 from pipeledger_dagster.discovery import GRACE_SECONDS, OVERLAP_SECONDS
+from pipeledger_dagster.env_vars import watch_config
 from pipeledger_dagster.naming import Naming, derived_name, own_name
 from pipeledger_dagster.partitions import partition_of
 from pipeledger_dagster.plans import Plan, plan_from
@@ -122,6 +123,7 @@ class RunReader:
     def _translate(self, log: RunLog, pipeline: PipelineId) -> list[Event]:
         run, watch = log.run, self.cursor.watched.get(log.run.run_id, WatchedRun())
         url = self.naming.url_of(run)
+        watch_config(run.run_config)
         try:
             translated = read_run(log, pipeline, self.catalog, url, watch.after_id)
         except Exception as error:

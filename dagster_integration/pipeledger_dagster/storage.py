@@ -8,6 +8,7 @@ from dagster._core.definitions.assets.definition.asset_spec import AssetExecutio
 from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 from dagster._core.event_api import EventLogCursor
 from dagster._core.events import EngineEventData
+from dagster._core.execution.build_resources import wrap_resource_for_execution
 from dagster._core.snap import ExecutionPlanSnapshot as ExecutionPlanSnapshot
 from dagster_shared.check import CheckError
 from dagster_shared.error import SerializableErrorInfo as SerializableErrorInfo
@@ -82,6 +83,13 @@ def location_of_sensor(context: dg.SensorEvaluationContext) -> str:
 def repository_of_sensor(context: dg.SensorEvaluationContext) -> str:
     location = location_of_sensor(context)
     return location and _label(context.repository_name, location)
+
+
+def resource_config(resource: Any) -> list[object]:
+    """Return the config that a resource's definition gives it, and that of the resources inside it."""
+    schema, nested = resource.config_schema, getattr(resource, "nested_resources", {}).values()
+    own = schema.default_value if schema.default_provided else {}
+    return [own, *(resource_config(wrap_resource_for_execution(one)) for one in nested)]
 
 
 def step_key_of(context: dg.OpExecutionContext) -> str:

@@ -33,12 +33,12 @@ class Deployment:
         merged = dg.Definitions.merge(dg.Definitions(**definitions), ours)
         self._repositories[location] = merged.get_repository_def()
 
-    def run(self, job="__ASSET_JOB", *, assets=None, location="main", **arguments):
+    def run(self, job="__ASSET_JOB", *, assets=None, location="main", config=None, **arguments):
         """Run a job of a location, or some of its assets. Return the run's id."""
         definition = self._repositories[location].get_job(job) if isinstance(job, str) else job
         keys = assets and [dg.AssetKey.from_user_string(name) for name in assets]
         result = definition.execute_in_process(
-            QUIET, instance=self.instance, raise_on_error=False, asset_selection=keys, **arguments
+            QUIET | (config or {}), instance=self.instance, raise_on_error=False, asset_selection=keys, **arguments
         )
         self._give_origin(result.run_id, location)
         return result.run_id

@@ -32,7 +32,7 @@ class FirstRelease:
         self._process, self._clock = process, clock
 
     def run(self, name, **details):
-        """Record a run that ends now. The details are `error`, `reads`, `writes`, `orchestrator` and `native_id`."""
+        """Record a run that ends now. The details are those of `run` in first_release_host.py."""
         self._ask("run", name=name, **details)
 
     def tick(self):

@@ -13,8 +13,8 @@ from tests.support.clock import Clock
 from tests.support.past_runs import flow, past_run
 
 
-def run(clock, name, reads=(), writes=(), orchestrator="python", **details):
-    events = past_run(name, clock.now, minutes=1, detail=flow(reads, writes), **details)
+def run(clock, name, reads=(), writes=(), partition=None, orchestrator="python", **details):
+    events = past_run(name, clock.now, minutes=1, detail=flow(reads, writes, partition=partition), **details)
     clock.store([replace(event, run=replace(event.run, orchestrator=orchestrator)) for event in events])
 
 

@@ -38,7 +38,7 @@ def exact_text(value: object) -> str:
     text = bounded_text(value)
     if storable(text) != text:
         raise ValueError("holds a NUL or a broken Unicode character. Remove it.")
-    if (masked := Redactor().name(text)) != text:
+    if (masked := Redactor().identifier(text)) != text:
         raise ValueError(f'"{masked[:200]}" holds a secret, which is never stored. Leave the secret to the job.')
     return text
 

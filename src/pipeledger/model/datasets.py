@@ -94,6 +94,9 @@ def _without_login(scheme: str, rest: str) -> str:
     # A password with a slash in it ends the authority early, at something that is no port.
     if ":" in authority and not re.search(r"(:\d+|\])$", authority):
         return rest.rpartition("@")[2]
+    # One that starts with digits looks like a port, until a host and a database follow it.
+    if scheme in _DATABASES and (found := re.match(r"[^/:.]++:\d++/[^/@]++@(?=[^/@]++/)", rest)):
+        return rest[found.end() :]
     return rest
 
 

@@ -11,6 +11,7 @@ from pipeledger.model.datasets import dataset_label, parse_dataset
 from pipeledger.model.declarations import DatasetRule
 from pipeledger.model.events import Alias
 from pipeledger.model.ids import DEFAULT, DatasetId
+from pipeledger.model.redaction import MASK
 
 # Stands in for ? while a pattern is read as a URI, where ? would start a query.
 _ONE_CHARACTER = "\x01"
@@ -22,6 +23,7 @@ class NameRank(IntEnum):
     CONFIGURED = 0
     CATALOG = 1
     OTHER = 2
+    MASKED = 3
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,7 @@ def group_names(reported: Collection[DatasetId], aliases: Iterable[Alias], confi
         groups.join(alias.dataset, alias.other)
         if alias.is_catalog:
             ranks[alias.other] = NameRank.CATALOG
+    ranks |= {name: NameRank.MASKED for name in ranks if MASK in name.namespace + name.name}
 
     def rank(name: DatasetId) -> tuple[NameRank, DatasetId]:
         return ranks[name], name

@@ -29,11 +29,6 @@ FLOWS = {
 TICKERS = {"new alone": ["new"], "old then new": ["old", "new"], "new then old": ["new", "old"]}
 
 
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    return first_release.extract(tmp_path_factory.mktemp("first_release"))
-
-
 @pytest.fixture
 def flaky():
     with Webhook() as server:
@@ -41,7 +36,7 @@ def flaky():
 
 
 @pytest.fixture
-def old(source, tmp_path, store_url, clock, write_config, webhook, flaky):
+def old(first_release_source, tmp_path, store_url, clock, write_config, webhook, flaky):
     config = write_config(f"""
         pipelines:
           - {{pipeline: orders, freshness_sla: 6h}}
@@ -51,7 +46,7 @@ def old(source, tmp_path, store_url, clock, write_config, webhook, flaky):
         alerts:
           routes: [{{to: ['{webhook.url}', '{flaky.url}']}}]
     """)
-    with first_release.running(source, tmp_path / "old_host", config, clock) as release:
+    with first_release.running(first_release_source, tmp_path / "old_host", config, clock) as release:
         for name, (reads, writes) in FLOWS.items():
             clock.now += timedelta(minutes=2)
             release.run(name, reads=reads, writes=writes)

@@ -25,6 +25,12 @@ def test_dataset_names(text, namespace, name):
     assert parse_dataset(dataset_label(found)) == found
 
 
+def test_password_that_starts_like_a_port_is_dropped():
+    uri = f"postgres://etl:123/{SECRET}@db/shop/orders"
+    assert dataset_label(parse_dataset(uri)) == "postgres://db:5432/shop.orders"
+    assert parse_dataset("oracle://db:1521/hr.staff@link").name == "hr.staff@link"
+
+
 @settings(max_examples=300)
 @given(st.sampled_from(["postgres", "s3", "abfss", "x"]), st.text("ab:/@?.1[]", max_size=14))
 def test_any_uri_is_a_dataset_without_its_password(scheme, rest):

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from binascii import b2a_base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -18,16 +18,18 @@ _SHORTEST = 6
 #: A shorter word, such as airflow or postgres, is too common to mask wherever it stands.
 _SHORTEST_WORD = 12
 _SHORTEST_IN_NAMES = 12
+_NAMING = ("USER", "USERNAME", "LOGIN", "DB", "DATABASE", "SCHEMA", "HOST", "NAME", "PROJECT")
 
-_watched: dict[str, str] = {}
+_watched: dict[str, Secrecy] = {}
 
 
-def watch_variables(settings: Mapping[str, str]) -> None:
-    """Treat these variables as possible secrets, whatever their names. Each maps to the setting that it fills."""
+def watch_variables(uses: Iterable[tuple[str, str]]) -> None:
+    """Treat variables as possible secrets, whatever their names. Each comes with the setting that it fills."""
     global _current
-    if not settings.items() <= _watched.items():
-        _watched.update(settings)
-        _current = None
+    for variable, setting in uses:
+        level = max(secrecy(setting), Secrecy.SLIGHT)
+        if level > _watched.get(variable, Secrecy.NONE):
+            _watched[variable], _current = level, None
 
 
 class Environment:
@@ -51,11 +53,11 @@ class Environment:
     @cached_property
     def _forms(self) -> dict[str, bool]:
         """Map each spelling of each secret to whether it is masked even inside a longer word."""
-        plain = {value for name, value in self._variables.items() if not _secrecy_of(name)}
+        names = {value for name, value in self._variables.items() if _holds_a_name(name)}
         forms: dict[str, bool] = {}
         for secret in {secret for name, value in self._variables.items() for secret in _secrets_in(name, value)}:
             # A password that is also the name of the user or the database is in many a harmless message.
-            if (is_distinct := is_random(secret)) or secret not in plain:
+            if (is_distinct := is_random(secret)) or secret not in names:
                 forms |= dict.fromkeys(_spellings(secret), is_distinct)
         return forms
 
@@ -75,18 +77,22 @@ def environment() -> Environment:
 
 
 def _secrecy_of(variable: str) -> Secrecy:
-    return max(secrecy(variable), secrecy(_watched.get(variable, "")))
+    return max(secrecy(variable), _watched.get(variable, Secrecy.NONE))
+
+
+def _holds_a_name(variable: str) -> bool:
+    return variable.upper().endswith(_NAMING) and _secrecy_of(variable) < Secrecy.LIKELY
 
 
 def _secrets_in(name: str, value: str) -> Iterator[str]:
     value = value.strip()
-    level, is_address = _secrecy_of(name), regex(r"[\w+:]++://").match(value)
+    level, is_address = _secrecy_of(name), regex(r"[\w+:]+://").match(value)
     if level >= Secrecy.LIKELY:
         is_secret = True
     elif is_address:
         is_secret = "WEBHOOK" in name.upper()
     else:
-        is_secret = bool(level or name in _watched) and len(value) >= 10 and is_random(value) and not _is_host(value)
+        is_secret = bool(level) and len(value) >= 10 and is_random(value) and not _is_host(value)
     inner = [value[start:end] for start, end in shapes.find(value)]
     if is_whole(r"OTEL_EXPORTER_OTLP_(?:[A-Z]++_)?HEADERS", name):
         # Any header may hold a key, whatever it is called, and after a word such as "Bearer".

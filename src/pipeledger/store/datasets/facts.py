@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import (
+    Alias,
     AttemptReported,
     DatasetDeclared,
     DatasetReported,
@@ -16,6 +17,8 @@ from pipeledger.model.events import (
     LineageReported,
     RunFinished,
 )
+from pipeledger.model.former_names import former_dataset
+from pipeledger.model.ids import DatasetId
 from pipeledger.rules.edges import names_in
 from pipeledger.store.datasets.checks import names_judged, save_asset_failures, save_checks
 from pipeledger.store.datasets.code_declarations import names_declared, save_declarations, save_dependencies
@@ -64,10 +67,13 @@ def write_dataset_facts(
 
     names = {(environment, name) for environment, detail in details for name in names_in(detail)}
     names |= names_declared(declared) | names_judged(checked, failed)
-    known = look_up(connection, _keys(names))
+    former = {(where, old): name for where, name in names if (old := former_dataset(name)) != name}
+    known = look_up(connection, _keys([*names, *former]))
     new = {name for name in names if not ((found := known.get(name[1].key(name[0]))) and found.is_reported)}
     add_names(connection, new)
     unsettled = new | add_aliases(connection, [(where, alias) for where, detail in details for alias in detail.aliases])
+    if former:
+        unsettled |= add_aliases(connection, _unmasked(former, known))
     redeclared = save_declarations(connection, declared, listed) if declared or listed else []
     unsettled |= names_declared(change.event for change in redeclared)
     if unsettled:
@@ -106,6 +112,11 @@ def _details(events: Iterable[Event]) -> Iterator[tuple[str, Detail]]:
 
 def _job_lineage(event: JobDeclared) -> NodeLineage:
     return NodeLineage(event.pipeline, event.pipeline.name, (event.detail,), event.declared_at, event.declared_at, JOB)
+
+
+def _unmasked(former: Mapping[Name, DatasetId], known: Mapping[str, ResolvedDataset]) -> list[tuple[str, Alias]]:
+    """Pair each name that the first release stored masked with the name as it is reported now."""
+    return [(where, Alias(old, name)) for (where, old), name in former.items() if old.key(where) in known]
 
 
 def _keys(names: Iterable[Name]) -> set[str]:

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import DatasetReported, Output
+from pipeledger.model.former_names import former_dataset, former_name
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.anomalies.schemas import Columns
 from pipeledger.rules.slas.freshness import backfill_lag
@@ -94,8 +95,10 @@ def _row(
         schema_id = stable_id("schema", text)
         schemas[schema_id] = {"schema_id": schema_id, "columns_json": text}
     found_at = output.updated_at and min(output.updated_at, at)
+    # A write that the first release stored under masked names keeps its id when it is reported again.
+    identity = former_dataset(output.dataset).key(project[1]), repr(output.partition and former_name(output.partition))
     return (writer | dataset_columns(dataset)) | {
-        "metric_id": stable_id(output.kind, writer["node_id"] or at, name_key, repr(output.partition)),
+        "metric_id": stable_id(output.kind, writer["node_id"] or at, *identity),
         "project": project[0],
         "environment": project[1],
         "observed_at": at,

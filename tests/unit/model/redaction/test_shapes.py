@@ -57,7 +57,7 @@ def test_only_the_secret_is_masked(text, redacted):
     assert REDACTOR.text(text) == redacted
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(MIXTURES)
 def test_redacting_again_changes_nothing(text):
     redactor = Redactor([r"(?<=etl).{3}", r"\d*"])

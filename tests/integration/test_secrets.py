@@ -1,0 +1,92 @@
+"""Secrets are planted in every field of every event and config entry, and looked for wherever those go."""
+
+import json
+from datetime import timedelta
+from typing import get_args
+
+import pytest
+
+from pipeledger import Ledger
+from pipeledger.config import schema
+from pipeledger.config.loading import load_valid_settings
+from pipeledger.config.settings import Options
+from pipeledger.model.events import Event
+from pipeledger.model.times import utc_now
+from pipeledger.recorder.recorder import Recorder
+from pipeledger.testing import captured
+from tests.support.contents import contents
+from tests.support.past_runs import ago, past_run, store
+from tests.support.planting import planted
+
+#: The store parses these, and the config's reader refuses other text in them.
+PARSED = {
+    "freshness_sla": "1h", "due_by": "0 9 * * *", "timezone": "UTC", "freshness_anchor": "run_completion",
+    "business_criticality": "High", "anomaly_sensitivity": "low", "calendar": None, "probe": None, "watermark": None,
+}  # fmt: skip
+OURS = {"project": "", "environment": "", "source": "", "orchestrator": "python", "status": "FAILURE"}
+
+
+def secret_in(field):
+    return f"{field}/postgres://etl:madeUp1@db/shop/ACME-madeUp2"
+
+
+def entry(model, *skipped):
+    free = model.model_fields.keys() - {*PARSED, "match", "kind", *skipped}
+    return {name: secret_in(f"{model.noun}.{name}") for name in free} | {"freshness_sla": "1h"}
+
+
+@pytest.fixture
+def config(tmp_path, monkeypatch, webhook):
+    """It lies outside the home, which is searched."""
+    path = tmp_path / "pipeledger.yaml"
+    match = {"match": {"name": secret_in("match.name"), "tag": secret_in("match.tag")}}
+    content = {
+        "system": {"redact": [r"ACME-\w+"]},
+        "pipelines": [entry(schema.Pipeline), entry(schema.Pipeline, "pipeline") | match],
+        "datasets": [entry(schema.Dataset), entry(schema.Dataset, "dataset", "aliases") | match],
+        "alerts": {"routes": [{"to": webhook.url}, {"to": webhook.url, "match": {"owner": secret_in("route")}}]},
+        "providers": ["capture"],
+    }
+    path.write_text(json.dumps(content))
+    monkeypatch.setenv("PIPELEDGER_CONFIG", str(path))
+
+
+def test_no_planted_secret_reaches_a_file_a_table_a_message_or_a_provider(config, store_url, home, webhook):
+    def files():
+        return b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file()).decode(errors="replace")
+
+    captured().clear()
+    given = PARSED | OURS | {"code": None, "component": "spool", "native_status": "failed"}
+    events = [planted(kind, secret_in, given) for kind in get_args(Event)]
+    Recorder(load_valid_settings(Options())).record(events)
+    spooled = files()
+    with Ledger() as ledger:
+        ledger.tick()
+        ledger.tick(utc_now() + timedelta(hours=3))
+    rows = contents(store_url)
+    places = {
+        "spool": spooled,
+        "tables": repr(rows),
+        "messages": repr(webhook.bodies),
+        "provider": "".join(record.to_json() for record in captured()),
+    }
+    assert [place for place, text in {**places, "files": files()}.items() if "madeUp" in text] == []
+    # Every event was stored, and the masked text did get everywhere.
+    assert [row["component"] for row in rows["meta_observability_errors"]] == ["spool"]
+    assert [place for place, text in places.items() if "Failure.message/postgres://etl:***@" not in text] == []
+    assert "dataset.notes/postgres://etl:***@" in places["tables"]
+
+
+def test_masked_owner_is_still_routed_to(write_config, webhook):
+    write_config(f"""
+        system: {{redact: ['\\w+@example\\.com']}}
+        pipelines:
+          - {{pipeline: orders, owner: [data, lead@example.com]}}
+          - {{pipeline: refunds, owner: ops@example.com}}
+        alerts: {{routes: [{{to: '{webhook.url}', match: {{owner: lead@example.com}}}}]}}
+    """)
+    store(past_run("orders", ago(minutes=1), error="no"), past_run("refunds", ago(minutes=1), error="no"))
+    with Ledger() as ledger:
+        ledger.tick()
+    [sent] = map(json.dumps, webhook.bodies)
+    assert ("orders" in sent, "refunds" in sent, "lead@" in sent) == (True, False, False)
