@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow.listeners import hookimpl
 
-from pipeledger.delivery.task_exit import deliver_at_task_exit
+from pipeledger.delivery.task_exit import record_at_task_exit
 from pipeledger.model.details import combine
 from pipeledger.model.events import Detail, Event
 from pipeledger.recorder.never_raises import never_raises
@@ -120,15 +120,16 @@ def _record(events: list[Event]) -> None:
     current = recorder()
     current.warn_of_config()
     try:
-        is_spooled = current.record(events)
+        if scheduler.is_scheduler():
+            current.record(events)
+        else:
+            record_at_task_exit(current, "airflow", events)
     except Exception as error:
         if current.settings.file.is_audited:
             from pipeledger.delivery.audit import bypass_spool
 
             bypass_spool(current, events, error, wait=not scheduler.is_scheduler())
         raise
-    if is_spooled and not scheduler.is_scheduler():
-        deliver_at_task_exit(current, "airflow")
 
 
 def _locate(task_instance: Any) -> Location:

@@ -1,12 +1,14 @@
 """Checks each step of an event's path from a pipeline to an alert, changing nothing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Literal
 
 from sqlalchemy.engine import Connection
@@ -16,17 +18,23 @@ from pipeledger.config.settings import Options, Settings
 from pipeledger.config.urls import sqlite_path
 from pipeledger.config.variables import expand
 from pipeledger.delivery.audit import check_profile
+from pipeledger.delivery.backends.http import HttpBackend
+from pipeledger.delivery.rehearsal import rehearse_recording
 from pipeledger.model.errors import ConfigError, PipeledgerError, missing_extra
 from pipeledger.model.formatting import ago, counted
 from pipeledger.model.times import utc_now
-from pipeledger.model.urls import scheme_of
+from pipeledger.model.urls import scheme_of, store_label
 from pipeledger.providers.loading import MissingVariableError, configured_entries, load
+from pipeledger.recorder.recorder import Recorder
 from pipeledger.reports.declarations import unmatched_entries
 from pipeledger.reports.ledger_health import spool_notes
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.status import read_status
 from pipeledger.store import heartbeats
 from pipeledger.store.database import Store
+from pipeledger.store.write_check import find_damage
+
+_TRIAL_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -58,20 +66,52 @@ def _config(settings: Settings) -> Iterator[Check]:
 
 
 def _store(settings: Settings) -> Iterator[Check]:
+    path = sqlite_path(settings.store_url)
+    if path and (problem := _why_unwritable(path) or _why_unwritable(path.parent)):
+        yield Check("store", "FAIL", f"{path} cannot be written: {problem}.")
+        return
     try:
-        with closing(Store(settings.store_url, settings.file.schema, "existing")) as store:
-            path = sqlite_path(settings.store_url)
-            if path and not (_is_writable(path) and _is_writable(path.parent)):
-                yield Check("store", "FAIL", f"{path} cannot be written by this user.")
-            elif store.revision() is None:
-                message = f"There is no ledger at {store.label} yet. The first recorded run creates it."
-                yield Check("store", "WARN", message)
-            else:
-                found = store.read(lambda connection: list(_contents(connection, settings)))
-                yield Check("store", "OK", f"{store.label} answers, and its tables are up to date.")
-                yield from found
+        yield from _server(settings) if scheme_of(settings.store_url) in ("http", "https") else _database(settings)
     except PipeledgerError as error:
         yield Check("store", "FAIL", str(error))
+
+
+def _server(settings: Settings) -> Iterator[Check]:
+    # With no declarations, delivering nothing changes nothing.
+    undeclared = replace(settings, file=replace(settings.file, declared=None))
+    HttpBackend(undeclared, Recorder(settings).describe).deliver([])
+    message = f"{store_label(settings.store_url)} takes events. To check its database, run doctor on that server."
+    yield Check("store", "OK", message)
+
+
+def _database(settings: Settings) -> Iterator[Check]:
+    # The made-up run must not be left out by `ignore` or `only`.
+    recorder = Recorder(replace(settings, scope=replace(settings.scope, ignore=(), only=())))
+    with closing(Store(settings.store_url, settings.file.schema, "existing")) as store:
+        if store.revision() is None:
+            if failure := _rehearse(store.rehearse_creation, recorder):
+                yield failure
+            else:
+                message = f"There is no ledger at {store.label} yet. The first recorded run creates it."
+                yield Check("store", "WARN", message)
+            return
+        if damage := store.read(find_damage, deadline=None):
+            message = f"{store.label} is damaged: {damage}. Restore a backup, or use sqlite3's .recover command."
+            yield Check("store", "FAIL", message)
+            return
+        works = Check("store", "OK", f"{store.label} answers, can be written, and its tables are up to date.")
+        yield _rehearse(partial(rehearse_recording, store, recorder.preparer), recorder) or works
+        yield from store.read(lambda connection: list(_contents(connection, settings)))
+
+
+def _rehearse(write: Callable[[], None], recorder: Recorder) -> Check | None:
+    try:
+        write()
+    except Exception as error:
+        reason = recorder.describe(getattr(error, "orig", error)).partition("\n")[0]
+        advice = "Check that it is not read-only or full, and that this user may write every meta_ table."
+        return Check("store", "FAIL", f"A trial write failed. {reason}\n{advice}")
+    return None
 
 
 def _contents(connection: Connection, settings: Settings) -> Iterator[Check]:
@@ -89,8 +129,11 @@ def _contents(connection: Connection, settings: Settings) -> Iterator[Check]:
 
 def _spool(settings: Settings) -> Iterator[Check]:
     notes = spool_notes(settings)
-    if not _is_writable(settings.spool_folder):
-        message = f"{settings.spool_folder} cannot be written, so events would be lost. Set PIPELEDGER_HOME."
+    if problem := _why_unwritable(settings.spool_folder):
+        effect = "Events would be lost. Mend that, or set PIPELEDGER_HOME."
+        yield Check("spool", "FAIL", f"{settings.spool_folder} cannot be written: {problem}. {effect}")
+    elif Recorder(settings).spool.is_full():
+        message = "The spool is full, so events are dropped. Run pipeledger tick, or raise system.spool_max_mb."
         yield Check("spool", "FAIL", message)
     elif not notes:
         yield Check("spool", "OK", "Nothing waits.")
@@ -151,7 +194,17 @@ def _version(distribution: str) -> str | None:
         return None
 
 
-def _is_writable(path: Path) -> bool:
-    """Return whether the path can be written or, if it does not exist, created."""
+def _why_unwritable(path: Path) -> str | None:
+    """Return why the path cannot be written or, if it does not exist, created. None if it can."""
     nearest = next(parent for parent in (path, *path.parents) if os.path.lexists(parent))
-    return os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())
+    if nearest == path and not path.is_dir():
+        return None if os.access(path, os.W_OK) else "it is read-only for this user"
+    try:
+        # Only a write finds a full disk or a quota. The file has no name.
+        with TemporaryFile(dir=nearest) as file:
+            file.write(os.urandom(_TRIAL_BYTES))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        return error.strerror
+    return None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 from uuid import uuid4
@@ -74,11 +75,13 @@ class Ledger:
             with never_raises("config", self._recorder):
                 self._channels.refresh()
         audit = audit_of(self._channels.current) if self._channels else None
+        files: list[Path] = []
+        record = partial(self._record, files)
         if audit:
             audit.record([started])
         else:
-            self._record([started])
-        run = Run(started, self._record)
+            record([started])
+        run = Run(started, record)
         error = None
         try:
             yield run
@@ -89,9 +92,9 @@ class Ledger:
             if audit:
                 audit.record(finish(run, error), error)
             elif self._channels:
-                self._record(finish(run, error), sync=True)
+                record(finish(run, error), sync=True)
                 with never_raises("delivery", self._recorder):
-                    self._channels.current.flush_at_run_end()
+                    self._channels.current.flush_at_run_end(files)
 
     def flush(self, timeout: float = _FLUSH_SECONDS) -> bool:
         """Deliver every event that waits on this host. Return whether all of them reached the store."""
@@ -169,7 +172,8 @@ class Ledger:
         assert self._channels is not None
         return self._channels.current.recorder
 
-    def _record(self, events: list[Event], *, sync: bool = False) -> None:
+    def _record(self, files: list[Path], events: list[Event], *, sync: bool = False) -> None:
         if self._channels:
             with never_raises("ledger", self._recorder):
-                self._recorder().record(events, sync=sync)
+                if path := self._recorder().record(events, sync=sync):
+                    files.append(path)

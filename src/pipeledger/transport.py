@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pipeledger.config.loading import is_disabled, load_settings
 from pipeledger.config.settings import Options
-from pipeledger.delivery.task_exit import deliver_at_task_exit
+from pipeledger.delivery.task_exit import record_at_task_exit
 from pipeledger.model.errors import missing_extra
 from pipeledger.openlineage.translation import translate
 from pipeledger.recorder.never_raises import never_raises
@@ -46,9 +46,7 @@ class PipeledgerTransport(Transport):
     def emit(self, event: Any) -> None:
         if not is_disabled():
             with never_raises("openlineage_transport", self._recorder):
-                recorder = self._recorder()
-                if recorder.record(translate(Serde.to_dict(event))):
-                    deliver_at_task_exit(recorder, "openlineage")
+                record_at_task_exit(self._recorder(), "openlineage", translate(Serde.to_dict(event)))
 
     def _recorder(self) -> Recorder:
         return Recorder(load_settings(self._options))

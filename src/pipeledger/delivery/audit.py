@@ -38,14 +38,14 @@ class Audit:
     def _commit(self, events: list[Event]) -> str | None:
         recorder = self._channel.recorder
         try:
-            set_aside = recorder.spool.state().set_aside
+            set_aside = recorder.spool.count_set_aside()
             if recorder.record(events) is None:
                 return None
         except Exception as error:
             return recorder.describe(error)
         if not self._channel.flush(_WAIT_SECONDS):
             return "The store did not take it. It waits in the spool."
-        if recorder.spool.state().set_aside > set_aside:
+        if recorder.spool.count_set_aside() > set_aside:
             return f"The store refused an event. It is in {recorder.spool.set_aside_folder}."
         return None
 

@@ -1,17 +1,18 @@
 """One process's connection to its store: a recorder and a backend, with a timeout on every wait."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeledger.common.batching import chunks
 from pipeledger.common.threads import BackgroundCall
 from pipeledger.delivery import timeouts
 from pipeledger.delivery.backends.protocol import Backend
-from pipeledger.delivery.drain import BATCH_EVENTS, deliver_inbox_batches, deliver_or_set_aside, drain
+from pipeledger.delivery.drain import BATCH_EVENTS, deliver_inbox_batches, deliver_or_set_aside, drain, drain_for_task
 from pipeledger.model.errors import StoreUnavailableError
 from pipeledger.model.events import Event
 from pipeledger.model.results import TickResult
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from pipeledger.store.database import Access
 
 
-_TICK_DRAIN_SECONDS = 20.0
+TICK_DRAIN_SECONDS = 20.0
 _TICK_PROVIDER_SECONDS = 5.0
 
 
@@ -64,6 +65,12 @@ class Channel:
         with self._marking_outages():
             return drain(self.recorder, self.backend, stop_at)
 
+    def drain_for_task(self, own_files: Sequence[Path]) -> bool:
+        """Deliver a task's own files and a little of the backlog, in this thread. Raise if the store is down."""
+        with self._marking_outages():
+            drain_for_task(self.recorder, self.backend, own_files)
+        return True
+
     def drain_all(self, stop_at: float = float("inf")) -> bool:
         """Deliver the spool, then what tasks on other hosts left in the inbox. Raise if the store is down."""
         with self._marking_outages():
@@ -79,18 +86,20 @@ class Channel:
     def tick(self, now: datetime | None = None) -> TickResult:
         spool = self.recorder.spool
         spool.tidy()
-        is_drained = self.drain_all(time.monotonic() + _TICK_DRAIN_SECONDS)
+        is_drained = self.drain_all(time.monotonic() + TICK_DRAIN_SECONDS)
         with self._marking_outages():
             result = self.backend.tick(Backlog(spool.saw_outage(), not is_drained), now)
         spool.forget_outage()
         self.flush_providers(_TICK_PROVIDER_SECONDS)
         return result
 
-    def flush_at_run_end(self) -> None:
-        """Flush the spool for at most two seconds, unless the store is marked down. Never raise."""
+    def flush_at_run_end(self, own_files: Sequence[Path]) -> None:
+        """Deliver a run's files for at most two seconds, unless the store is marked down. Never raise."""
         seconds, earlier = timeouts.TASK_WAIT_SECONDS, self._delivery
         is_stuck = earlier and not earlier.wait(0) and time.monotonic() - earlier.started_at > seconds
-        if not (is_stuck or self.recorder.spool.is_marked_down() or self.flush(seconds)):
+        if is_stuck or self.recorder.spool.is_marked_down():
+            return
+        if not self._deliver_within(partial(self.drain_for_task, own_files), seconds, float("inf")):
             self.recorder.spool.mark_down()
 
     def flush(self, timeout: float, idle_timeout: float = float("inf")) -> bool:
@@ -98,14 +107,7 @@ class Channel:
 
         The wait ends after `timeout` seconds, or sooner if the store has not answered for `idle_timeout` seconds.
         """
-        if self.recorder.settings.url is None:
-            return False
-        stop_at = time.monotonic() + timeout
-        # A delivery that is already under way may have missed the newest events.
-        if (earlier := self._delivery) and not self._wait(earlier, stop_at, idle_timeout):
-            return False
-        self._delivery = delivery = BackgroundCall(self._drain_quietly, "pipeledger-delivery")
-        return self._wait(delivery, stop_at, idle_timeout) and delivery.result()
+        return self._deliver_within(self.drain, timeout, idle_timeout)
 
     def flush_providers(self, timeout: float, idle_timeout: float = float("inf")) -> None:
         """Wait for the providers' outbox to be delivered. Never raise."""
@@ -119,9 +121,19 @@ class Channel:
         if "backend" in vars(self):
             self.backend.close()
 
-    def _drain_quietly(self) -> bool:
+    def _deliver_within(self, deliver: Callable[[], bool], timeout: float, idle_timeout: float) -> bool:
+        if self.recorder.settings.url is None:
+            return False
+        stop_at = time.monotonic() + timeout
+        # A delivery that is already under way may have missed the newest events.
+        if (earlier := self._delivery) and not self._wait(earlier, stop_at, idle_timeout):
+            return False
+        self._delivery = delivery = BackgroundCall(partial(self._quietly, deliver), "pipeledger-delivery")
+        return self._wait(delivery, stop_at, idle_timeout) and delivery.result()
+
+    def _quietly(self, deliver: Callable[[], bool]) -> bool:
         with never_raises("delivery", lambda: self.recorder):
-            return self.drain()
+            return deliver()
         return False
 
     def _wait(self, delivery: BackgroundCall[bool], stop_at: float, idle_timeout: float) -> bool:

@@ -1,12 +1,11 @@
 """Empties the spool into the store. An event leaves the spool only after its commit."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pipeledger.common.batching import chunks
 from pipeledger.delivery.backends.protocol import Backend
+from pipeledger.delivery.batches import all_batches, own_batches, reporting_drops, share_of_backlog
 from pipeledger.model import codec
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import Event, OwnError, pipeline_of
@@ -14,35 +13,43 @@ from pipeledger.model.future import future_problem
 from pipeledger.model.ids import stable_id
 from pipeledger.model.times import utc_now
 from pipeledger.recorder.recorder import Recorder
-from pipeledger.recorder.spool import Spool
+from pipeledger.recorder.shared_files import locked
+from pipeledger.recorder.spool import Piece, Spool
 
 BATCH_EVENTS = 2_000
+# The lock keeps down how many processes drain at once. Delivering twice is harmless, so the wait is short.
 _LOCK_WAIT_SECONDS = 1.0
 
 
 def drain(recorder: Recorder, backend: Backend, stop_at: float = float("inf")) -> bool:
     """Deliver the spooled events, starting no batch after `stop_at`. Return whether all were delivered."""
-    spool = recorder.spool
-    _adopt_unconfigured(recorder)
-    files = spool.files()
-    if files:
-        with _drain_lock(spool.folder):
-            for paths, events in _batches(recorder, files):
+    for spool in _spools(recorder):
+        if spool.has_long_backlog():
+            backend.deliver([])  # if the store is down, this raises before all those files are listed
+        with locked(spool.folder, _LOCK_WAIT_SECONDS) as has_lock:
+            _report_drops(recorder, backend, spool, has_lock=has_lock)
+            for batch in all_batches(recorder, spool):
                 if time.monotonic() > stop_at:
                     return False
-                deliver_or_set_aside(recorder, backend, events)
-                spool.remove(paths)
-    if dropped := spool.dropped():
-        message = f"{dropped} events were dropped, because the spool {spool.folder} was full or not writable."
-        backend.deliver(recorder.preparer.prepare([OwnError("spool", message, utc_now())]))
-        spool.forget_dropped(dropped)
+                _deliver_pieces(recorder, backend, spool, batch)
+            spool.tidy_if_short()
     return True
+
+
+def drain_for_task(recorder: Recorder, backend: Backend, own_files: Sequence[Path]) -> None:
+    """Deliver a task's own files, and a small share of the backlog unless another process is draining that."""
+    for batch in own_batches(recorder.spool, own_files):
+        _deliver_pieces(recorder, backend, recorder.spool, batch)
+    for spool in _spools(recorder):
+        with locked(spool.folder, 0) as has_lock:
+            _report_drops(recorder, backend, spool, has_lock=has_lock)
+            for batch in share_of_backlog(recorder, spool) if has_lock else ():
+                _deliver_pieces(recorder, backend, spool, batch)
 
 
 def deliver_inbox_batches(recorder: Recorder, backend: Backend, batches: Mapping[str, str]) -> None:
     events = [event for batch_id, text in batches.items() for event in _decode(recorder, batch_id, text.encode())]
-    for batch in chunks(events, BATCH_EVENTS):
-        deliver_or_set_aside(recorder, backend, batch)
+    deliver_or_set_aside(recorder, backend, events)
 
 
 def deliver_or_set_aside(recorder: Recorder, backend: Backend, events: Sequence[Event]) -> None:
@@ -86,25 +93,23 @@ def _set_aside(recorder: Recorder, event: Event, reason: str) -> None:
     recorder.spool.set_aside(stable_id(text), text.encode(), reason)
 
 
-def _batches(recorder: Recorder, files: Sequence[Path]) -> Iterator[tuple[list[Path], list[Event]]]:
-    paths: list[Path] = []
+def _spools(recorder: Recorder) -> tuple[Spool, Spool]:
+    """Return the spool of the events that were recorded while no valid config named a store, and the store's own."""
+    return Spool(recorder.settings.holding_folder, recorder.settings.file.spool_max_mb), recorder.spool
+
+
+def _report_drops(recorder: Recorder, backend: Backend, spool: Spool, *, has_lock: bool) -> None:
+    with reporting_drops(recorder, spool, has_lock=has_lock) as errors:
+        if errors:
+            backend.deliver(errors)
+
+
+def _deliver_pieces(recorder: Recorder, backend: Backend, spool: Spool, pieces: Sequence[Piece]) -> None:
     events: list[Event] = []
-    for path in files:
-        paths.append(path)
-        events += _read(recorder, path)
-        if len(events) >= BATCH_EVENTS:
-            yield paths, events
-            paths, events = [], []
-    if paths:
-        yield paths, events
-
-
-def _read(recorder: Recorder, path: Path) -> list[Event]:
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:  # another process has just delivered it
-        return []
-    return _decode(recorder, path.name.partition(".")[0], content)
+    for piece in pieces:
+        events += _decode(recorder, f"{piece.path.name.partition('.')[0]}-{piece.start}", piece.content)
+    # With no config, they got neither their project nor the user's redaction.
+    deliver_or_set_aside(recorder, backend, events if spool is recorder.spool else recorder.preparer.prepare(events))
 
 
 def _decode(recorder: Recorder, name: str, content: bytes) -> list[Event]:
@@ -123,30 +128,3 @@ def _decode(recorder: Recorder, name: str, content: bytes) -> list[Event]:
         message = f"Part of a damaged spool file was set aside in {recorder.spool.set_aside_folder}."
         events += recorder.preparer.prepare([OwnError("spool", message, utc_now())])
     return events
-
-
-def _adopt_unconfigured(recorder: Recorder) -> None:
-    """Move into the spool the events that were recorded while no valid config named their project and store."""
-    holding = Spool(recorder.settings.holding_folder, recorder.settings.file.spool_max_mb)
-    for path in holding.files():
-        recorder.record(_read(recorder, path))
-        holding.remove([path])
-
-
-@contextmanager
-def _drain_lock(folder: Path) -> Iterator[None]:
-    """Lock the spool, so that few processes drain at once. Delivering twice is harmless, so the wait is short."""
-    try:
-        import fcntl
-    except ImportError:  # Windows
-        yield
-        return
-    with (folder / "drain.lock").open("ab") as lock:
-        give_up_at = time.monotonic() + _LOCK_WAIT_SECONDS
-        while time.monotonic() < give_up_at:
-            # Unlike flock, lockf is not inherited by a forked child.
-            with suppress(OSError):
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.005)
-        yield

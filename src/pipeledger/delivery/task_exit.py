@@ -1,18 +1,26 @@
 """Delivery at the end of a task with no courier on its host. The inbox path imports no SQLAlchemy."""
 
-from contextlib import closing, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
 
 from pipeledger.common.threads import BackgroundCall
 from pipeledger.delivery import timeouts
+from pipeledger.delivery.batches import own_batches, reporting_drops, share_of_backlog
+from pipeledger.model import codec
+from pipeledger.model.events import Event
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
-from pipeledger.store.queues.inbox_insert import inbox_key, insert_batch, load_driver
-
-_BATCH_FILES = 50
-_BATCH_BYTES = 1024 * 1024
+from pipeledger.recorder.shared_files import locked
+from pipeledger.recorder.spool import Piece, SpoolFullError
+from pipeledger.store.queues.inbox_insert import inbox_key, insert_batch, load_driver, new_batch_id
 
 # However many tasks end while the store hangs, at most one thread waits for it.
 _delivery: BackgroundCall[None] | None = None
+
+
+class _InboxRefusedError(Exception):
+    """The events must go through the backend."""
 
 
 def preload_driver(recorder: Recorder) -> None:
@@ -21,8 +29,23 @@ def preload_driver(recorder: Recorder) -> None:
         load_driver(recorder.settings.url)
 
 
-def deliver_at_task_exit(recorder: Recorder, orchestrator: str) -> None:
-    """Deliver the spool, waiting at most two seconds. Skip it if a courier runs here or the store is marked down."""
+def record_at_task_exit(recorder: Recorder, orchestrator: str, events: Iterable[Event]) -> None:
+    """Spool a task's events and deliver them. Raise if the spool does not take them."""
+    try:
+        path = recorder.record(events)
+    except (OSError, SpoolFullError):
+        # This may be the only process that can count the drop, or make room in the spool.
+        deliver_at_task_exit(recorder, orchestrator)
+        raise
+    if path:
+        deliver_at_task_exit(recorder, orchestrator, [path])
+
+
+def deliver_at_task_exit(recorder: Recorder, orchestrator: str, own_files: Sequence[Path] = ()) -> None:
+    """Deliver a task's files and a little of the backlog, waiting at most two seconds.
+
+    Skip it if a courier runs here or the store is marked down.
+    """
     global _delivery
     spool = recorder.spool
     if recorder.settings.url is None or spool.has_courier() or spool.is_marked_down():
@@ -30,8 +53,10 @@ def deliver_at_task_exit(recorder: Recorder, orchestrator: str) -> None:
 
     @never_raises("delivery", lambda: recorder)
     def deliver() -> None:
-        if not _send_to_inbox(recorder, orchestrator):
-            _deliver_through_backend(recorder)
+        try:
+            _send_to_inbox(recorder, orchestrator, own_files)
+        except _InboxRefusedError:
+            _deliver_through_backend(recorder, own_files)
 
     if _delivery is None or _delivery.wait(0):
         _delivery = BackgroundCall(deliver, "pipeledger-delivery")
@@ -41,31 +66,35 @@ def deliver_at_task_exit(recorder: Recorder, orchestrator: str) -> None:
     spool.mark_down()
 
 
-def _send_to_inbox(recorder: Recorder, orchestrator: str) -> bool:
-    settings, scope = recorder.settings, recorder.settings.scope
+def _send_to_inbox(recorder: Recorder, orchestrator: str, own_files: Sequence[Path]) -> None:
+    settings, scope, spool = recorder.settings, recorder.settings.scope, recorder.spool
     if load_driver(settings.store_url) is None:
-        return False
-    source = scope.source_id(orchestrator).key
-    inbox = inbox_key(scope.project_id)
-    while files := recorder.spool.files()[:_BATCH_FILES]:
-        taken, content = [], b""
-        for path in files:
-            if len(content) < _BATCH_BYTES:
-                taken.append(path)
-                with suppress(FileNotFoundError):  # another task on this host has delivered it
-                    content += path.read_bytes().rstrip(b"\n") + b"\n"
+        raise _InboxRefusedError
+    address = settings.store_url, settings.file.schema, inbox_key(scope.project_id), scope.source_id(orchestrator).key
+
+    def insert(content: bytes, *, is_piece: bool = False) -> None:
         # Only a damaged file holds other bytes, and delivery through the backend sets it aside.
-        if not content.isascii() or b"\0" in content:
-            return False
-        if content and not insert_batch(settings.store_url, settings.file.schema, inbox, source, content.decode()):
-            return False
-        recorder.spool.remove(taken)
-    return not recorder.spool.dropped()
+        is_text = content.isascii() and b"\0" not in content
+        if not (is_text and insert_batch(*address, new_batch_id(is_piece=is_piece), content.decode())):
+            raise _InboxRefusedError
+
+    def send(batches: Iterable[list[Piece]]) -> None:
+        for pieces in batches:
+            content = b"".join(piece.content.rstrip(b"\n") + b"\n" for piece in pieces)
+            insert(content, is_piece=any(piece.start or not piece.is_last for piece in pieces))
+
+    send(own_batches(spool, own_files))
+    with locked(spool.folder, 0) as has_lock:
+        with reporting_drops(recorder, spool, has_lock=has_lock) as errors:
+            for error in errors:
+                insert(f"{codec.encode(error)}\n".encode())
+        if has_lock:
+            send(share_of_backlog(recorder, spool))
 
 
-def _deliver_through_backend(recorder: Recorder) -> None:
+def _deliver_through_backend(recorder: Recorder, own_files: Sequence[Path]) -> None:
     from pipeledger.delivery.channel import Channel
 
     # A fleet of idle processes must not hold the store's connections.
     with closing(Channel(recorder, "create")) as channel:
-        channel.drain()
+        channel.drain_for_task(own_files)

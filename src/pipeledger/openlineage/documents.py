@@ -11,8 +11,8 @@ from typing import IO, Any
 
 from pipeledger.common.text import decode_stream
 from pipeledger.model.errors import ConfigError
+from pipeledger.model.oversize import EVENT_LIMIT
 
-EVENT_LIMIT = 16 * 1024 * 1024
 DEPTH_LIMIT = 200
 
 _CHUNK = 1024 * 1024

@@ -14,7 +14,7 @@ from pipeledger.model.preparation import SUMMARY_LIMIT, Preparer
 from pipeledger.model.redaction import Redactor
 from pipeledger.model.times import utc_now
 from pipeledger.model.urls import hide_password
-from pipeledger.recorder.spool import Spool
+from pipeledger.recorder.spool import Spool, SpoolFullError
 
 logger = logging.getLogger("pipeledger")
 
@@ -33,7 +33,11 @@ class Recorder:
     def record(self, events: Iterable[Event], *, sync: bool = True) -> Path | None:
         """Spool the events and return their file, or None if the config ignores them."""
         prepared = self.preparer.prepare(events)
-        return self.spool.write(prepared, sync=sync) if prepared else None
+        try:
+            return self.spool.write(prepared, sync=sync) if prepared else None
+        except (OSError, SpoolFullError):
+            self.spool.drops.add(sum(not isinstance(event, OwnError) for event in prepared))
+            raise
 
     def describe(self, problem: BaseException | str) -> str:
         """Format one of pipeledger's own errors, with secrets redacted."""

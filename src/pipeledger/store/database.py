@@ -4,7 +4,8 @@ import os
 import random
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Literal, TypeVar
 
 from sqlalchemy import column, event, exc, inspect, select, table
@@ -28,6 +29,10 @@ LONG_READ_SECONDS = 300.0
 _DEADLOCK_TRIES = 6
 # Closing a parent's connection in a forked child would break it for the parent, so these are never freed.
 _inherited_engines: list[Engine] = []
+
+
+class _RollBackError(Exception):
+    pass
 
 
 class Store:
@@ -69,6 +74,17 @@ class Store:
             started = time.monotonic()
             self.write(work, keys)
             resume_at = time.monotonic() + self._dialect.pause_after(time.monotonic() - started)
+
+    def rehearse(self, work: Work, keys: Collection[str] | None) -> None:
+        """Run `work` as `write` does, and roll it back."""
+        with suppress(_RollBackError):
+            self.write(partial(_roll_back_after, work), keys)
+
+    def rehearse_creation(self) -> None:
+        """Create the tables and roll that back, on an engine where nothing is left behind."""
+        if self._dialect.can_undo_creation:
+            with suppress(_RollBackError):
+                self._transact(self._begin_migration, partial(_roll_back_after, self._migrate), DEADLINE_SECONDS)
 
     def open(self) -> None:
         """Check the tables' version once, creating or migrating them if this process may."""
@@ -177,3 +193,8 @@ class Store:
 
     def _note_answer(self, connection: Connection, *_: object) -> None:
         self.answered_at = connection.info[ANSWERED_AT] = time.monotonic()
+
+
+def _roll_back_after(work: Work, connection: Connection) -> None:
+    work(connection)
+    raise _RollBackError

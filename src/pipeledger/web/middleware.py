@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from io import BytesIO
 
 from fastapi import HTTPException, Request, Response
 from starlette.datastructures import MutableHeaders
@@ -82,16 +83,16 @@ async def _read_body(request: Request, limit: int) -> bytes:
         raise HTTPException(415, "The only Content-Encoding that is understood is gzip.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body, received = bytearray(), 0
+    body, received = BytesIO(), 0  # unlike a bytearray, it gives up its bytes without a copy
     inflater = zlib.decompressobj(_GZIP) if encoding == "gzip" else None
     try:
         async for chunk in request.stream():
             received += len(chunk)
-            body += inflater.decompress(chunk, limit + 1 - len(body)) if inflater else chunk
-            if max(received, len(body)) > limit:
+            body.write(inflater.decompress(chunk, limit + 1 - body.tell()) if inflater else chunk)
+            if max(received, body.tell()) > limit:
                 raise too_large
         if inflater and (inflater.unused_data or not inflater.eof):
             raise zlib.error
     except zlib.error:
         raise HTTPException(400, "The body is not one whole gzip stream.") from None
-    return bytes(body)
+    return body.getvalue()

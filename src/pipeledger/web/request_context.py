@@ -93,7 +93,9 @@ async def _context(
 
 
 async def _body(request: Request) -> bytes:
-    return await request.body()
+    # The middleware has read it whole. `request.body()` would make a second copy of up to 64 MiB.
+    body: bytes = (await request.receive())["body"]
+    return body
 
 
 Context = Annotated[RequestContext, Depends(_context)]

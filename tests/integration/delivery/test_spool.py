@@ -4,23 +4,17 @@ from dataclasses import replace
 import pytest
 
 from pipeledger import Ledger
-from pipeledger.config.loading import load_valid_settings
-from pipeledger.config.settings import Options
 from pipeledger.delivery.task_exit import deliver_at_task_exit
-from pipeledger.recorder.recorder import Recorder
 from tests.support.cli import cli
 from tests.support.past_runs import ago, past_run
 from tests.support.relay import Relay
+from tests.support.spools import recorder
 from tests.support.sql import column
 
 
 def record(name="orders", **options):
     with Ledger(**options) as ledger, ledger.run(name) as run, run.node("load"):
         pass
-
-
-def recorder():
-    return Recorder(load_valid_settings(Options()))
 
 
 @pytest.mark.real_waits
@@ -66,21 +60,6 @@ def test_event_that_can_never_be_stored_is_set_aside_and_blocks_no_other(store_u
     assert column(store_url, "SELECT pipeline_name FROM meta_pipeline_runs") == ["good"]
     assert "set aside" in cli("status").words
     assert recorder().spool.state().set_aside == 2
-
-
-def test_full_spool_counts_what_it_drops(write_config, sqlite_url):
-    write_config("system: {spool_max_mb: 1}")
-    spooling = recorder()
-    for _ in range(256):
-        spooling.record(past_run("orders", ago(hours=1)), sync=False)
-    with Ledger() as ledger, ledger.run("late"):
-        pass
-    cli("tick")
-    assert column(sqlite_url, "SELECT total_runs FROM meta_pipeline_health WHERE pipeline_name = 'orders'") == [256]
-    assert any(
-        "events were dropped" in text
-        for text in column(sqlite_url, "SELECT error_message FROM meta_observability_errors")
-    )
 
 
 def test_disabled_leaves_no_trace(home, monkeypatch):

@@ -115,6 +115,27 @@ def test_oversized_requests_are_refused(server):
 
 
 @pytest.mark.slow
+def test_request_of_too_many_events_is_refused_whole_and_one_at_the_limit_is_taken(server, sqlite_url):
+    def post(path, body):
+        return server.client.post(
+            f"/api/v1/{path}", content=gzip.compress(body, 1), headers={"Content-Encoding": "gzip"}
+        )
+
+    def array(job, *others):
+        return b"[%s]" % b",".join([json.dumps(event("COMPLETE", 1, job, job)).encode(), *others])
+
+    many = array("refused", *[b"{}"] * 100_000)
+    for path, body in (("lineage/batch", many), ("lineage", many), ("worker/deliver", b"{}\n" * 100_001)):
+        answer = post(path, body)
+        assert (answer.status_code, "limit of 100,000 events" in answer.text) == (413, True)
+    assert post("lineage/batch", array("refused", b"{]")).status_code == 400
+    answer = post("lineage/batch", array("taken", b'"%s"' % (b"x" * 2**24), *[b"0"] * 99_998)).json()
+    assert (answer["summary"]["successful"], answer["summary"]["failed"]) == (1, 99_999)
+    assert (len(answer["failed_events"]), "16 MiB" in answer["failed_events"][0]["reason"]) == (1_000, True)
+    assert wait_for(lambda: column(sqlite_url, "SELECT pipeline_name FROM meta_pipeline_runs"), "the run") == ["taken"]
+
+
+@pytest.mark.slow
 def test_server_killed_under_load_loses_no_acknowledged_event(store_url):
     acknowledged, numbers, stop = [], count(), threading.Event()
 

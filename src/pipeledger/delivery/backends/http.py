@@ -11,9 +11,11 @@ from http import HTTPStatus
 from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
+from pipeledger.common.batching import chunks, chunks_by_size
 from pipeledger.common.http import HttpClient, Response, UnreachableError
 from pipeledger.config.settings import Settings
 from pipeledger.delivery.backends.http_messages import (
+    REQUEST_EVENTS,
     WORKER_PATH,
     CheckIn,
     ConfigRequest,
@@ -27,6 +29,7 @@ from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.errors import ConfigError, StoreUnavailableError
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.oversize import encode_within_limit
 from pipeledger.model.results import SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.urls import store_label
@@ -153,13 +156,11 @@ class HttpBackend:
 
 
 def _bodies(events: Sequence[Event]) -> Iterator[bytes]:
-    body = bytearray()
-    for event in events:
-        if len(body) > _BODY_BYTES:
-            yield bytes(body)
-            body.clear()
-        body += f"{codec.encode(event)}\n".encode()
-    yield bytes(body)
+    if not events:
+        yield b""
+    for some in chunks(encode_within_limit(events), REQUEST_EVENTS):
+        for lines in chunks_by_size(some, len, _BODY_BYTES):
+            yield ("\n".join(lines) + "\n").encode()
 
 
 @cache

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 WORKER_PATH = "/api/v1/worker"
+#: The most events in one request, on any route.
+REQUEST_EVENTS = 100_000
+TOO_MANY_EVENTS = f"The request is over the limit of {REQUEST_EVENTS:,} events. Send them in several requests."
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import TypeVar
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
+from pipeledger.delivery.batches import BATCH_BYTES
 from pipeledger.delivery.commit import Work, commit
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.errors import SlowTransactionError
@@ -26,11 +27,10 @@ from pipeledger.store import heartbeats, projects
 from pipeledger.store.cursors import handle_cursor_request
 from pipeledger.store.database import Access, Store
 from pipeledger.store.facts import lock_keys
-from pipeledger.store.queues.inbox import remove_batches, waiting_batches
+from pipeledger.store.queues.inbox import remove_batches, split_batch, waiting_batches
 from pipeledger.store.queues.inbox_insert import inbox_key
 
 _Result = TypeVar("_Result")
-_INBOX_BATCHES = 200
 _MOST_EVENTS = 2_000
 _QUICK_SECONDS = 1.0
 
@@ -80,13 +80,19 @@ class SqlBackend:
         return commit(self.store, work, keys, self._project, self._describe)
 
     def drain_inbox(self, deliver: Callable[[Mapping[str, str]], None], stop_at: float) -> bool:
-        waiting = partial(waiting_batches, project_key=inbox_key(self._project), limit=_INBOX_BATCHES)
-        while batches := self.store.read(waiting):
+        inbox = inbox_key(self._project)
+        while True:
+            batches, large = self.store.read(partial(waiting_batches, project_key=inbox, size=BATCH_BYTES))
+            if not (batches or large):
+                return True
             if time.monotonic() > stop_at:
                 return False
-            deliver(batches)
-            self.store.write(partial(remove_batches, ids=list(batches)), ["inbox"])
-        return True
+            if batches:
+                deliver(batches)
+                self.store.write(partial(remove_batches, ids=list(batches)), ["inbox"])
+            if large:
+                split = partial(split_batch, project_key=inbox, batch_id=large[0], size=BATCH_BYTES)
+                self.store.write(split, ["inbox"])
 
     def tick(self, backlog: Backlog, now: datetime | None = None) -> TickResult:
         self.push_config()

@@ -32,6 +32,8 @@ POOL: dict[str, Any] = {
 
 class Dialect(ABC):
     has_schemas = True
+    #: Whether a rollback undoes the first migration, leaving no table and no file.
+    can_undo_creation = False
 
     @abstractmethod
     def __init__(self, url: str) -> None: ...

@@ -72,6 +72,8 @@ registry.register("mssql.pipeledger", __name__, LedgerSqlServer.__name__)
 
 
 class SqlServer(Dialect):
+    can_undo_creation = True
+
     def __init__(self, url: str) -> None:
         parsed, _ = server_url(url, "SQL Server", ["pyodbc"], "mssql")
         given = {name.lower() for name in parsed.query}

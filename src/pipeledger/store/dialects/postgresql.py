@@ -36,6 +36,8 @@ _WRITE_SETTINGS = (
 
 
 class Postgres(Dialect):
+    can_undo_creation = True
+
     def __init__(self, url: str) -> None:
         parsed, driver = server_url(url, "PostgreSQL", ["psycopg2", "psycopg"], "postgres")
         self._url = parsed.set(drivername=f"postgresql+{driver}")

@@ -4,7 +4,9 @@ Applying events takes SQLAlchemy, locks and dozens of statements. A task's proce
 that cold, and hundreds that end together would queue for the locks with their connections open.
 """
 
+import os
 import re
+import time
 from contextlib import closing
 from datetime import timedelta
 from functools import cache
@@ -19,6 +21,8 @@ from pipeledger.model.urls import scheme_of
 
 #: An older courier skips a newer task's batches.
 FORMAT = "v1"
+#: How the ids start of the rows that are each part of a large batch. They are delivered after the others.
+PIECE_PREFIX = "piece-"
 _COURIER_TIMEOUT = timedelta(minutes=1)
 _CONNECT_SECONDS = 5
 _INSERT = """
@@ -32,6 +36,11 @@ def inbox_key(project: tuple[str, str]) -> str:
     return stable_id("inbox", *project)
 
 
+def new_batch_id(*, is_piece: bool) -> str:
+    """Return a new id. Those of pieces sort by age."""
+    return f"{PIECE_PREFIX}{time.time_ns():020d}{os.urandom(5).hex()}" if is_piece else str(uuid4())
+
+
 @cache
 def load_driver(url: str) -> Any:
     """Import the PostgreSQL driver. Return None for other stores, or if no driver is installed."""
@@ -39,13 +48,13 @@ def load_driver(url: str) -> Any:
     return next((import_module(name) for name in names if find_spec(name)), None)
 
 
-def insert_batch(url: str, schema: str | None, project_key: str, source_key: str, events: str) -> bool:
+def insert_batch(url: str, schema: str | None, project_key: str, source_key: str, batch_id: str, events: str) -> bool:
     """Insert a batch if this source has a live courier to collect it. Return whether it was committed."""
     if (driver := load_driver(url)) is None:
         return False
     quoted = (schema or "").replace('"', '""').replace("%", "%%")
     statement = _INSERT.format(prefix=f'"{quoted}".' if schema else "")
-    values = str(uuid4()), project_key, FORMAT, events, source_key, utc_now() - _COURIER_TIMEOUT
+    values = batch_id, project_key, FORMAT, events, source_key, utc_now() - _COURIER_TIMEOUT
     options = {"connect_timeout": _CONNECT_SECONDS, "application_name": "pipeledger", "client_encoding": "utf8"}
     try:
         with closing(driver.connect(re.sub(r"^\w+\+\w+:", "postgresql:", url), **options)) as connection:

@@ -2,23 +2,29 @@
 
 import json
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import JSONResponse
 
+from pipeledger.common.batching import chunks
+from pipeledger.delivery.backends.http_messages import REQUEST_EVENTS, TOO_MANY_EVENTS
 from pipeledger.delivery.channel import Channel
 from pipeledger.delivery.ingestion import events_from
-from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import Event
-from pipeledger.openlineage.documents import DEPTH_LIMIT, EVENT_LIMIT
+from pipeledger.model.oversize import EVENT_LIMIT
+from pipeledger.openlineage.arrays import as_utf8, is_array, item_spans
+from pipeledger.openlineage.documents import DEPTH_LIMIT
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.spool import SpoolFullError
 from pipeledger.web.request_context import Body, Context, RequestContext
 
 router = APIRouter(prefix="/api/v1/lineage", tags=["OpenLineage"])
 _RETRY_SECONDS = 2.0
+_LISTED_FAILURES = 1_000
+_PREPARED_TOGETHER = 20
 
 
 class Intake:
@@ -43,52 +49,74 @@ def one_event(context: Context, body: Body) -> Response:
     """Take one run, job or dataset event."""
     if len(body) > EVENT_LIMIT:
         raise HTTPException(413, "The event is over the limit of 16 MiB.")
+    with _reading_json():
+        if is_array(body := as_utf8(body)):
+            _spans(body)
+            raise HTTPException(400, "An event must be a JSON object. Send an array to /api/v1/lineage/batch.")
+        value = json.loads(body, strict=False)
     try:
-        _spool_events(context, events_from(_parse_json(body)))
+        events = events_from(value)
     except ValueError as error:
         raise HTTPException(400, context.channel.recorder.describe(str(error))) from None
+    _spool_events(context, events, 1)
     return Response(status_code=201)
 
 
 @router.post("/batch")
 def batch(context: Context, body: Body) -> Response:
-    """Take an array of events. The good ones are kept, and the answer names the others by their index."""
-    if not isinstance(values := _parse_json(body), list):
-        raise HTTPException(400, "The body must be a JSON array of events.")
-    events: list[Event] = []
-    failed = []
-    for index, value in enumerate(values):
-        try:
-            if len(body) > EVENT_LIMIT and len(json.dumps(value)) > EVENT_LIMIT:
-                raise ValueError("over the limit of 16 MiB for one event.")
-            events += events_from(value)
-        except ValueError as error:
-            failed.append({"index": index, "reason": context.channel.recorder.describe(str(error)), "retriable": False})
-    _spool_events(context, events)
-    counts = {"received": len(values), "successful": len(values) - len(failed), "failed": len(failed)}
-    summary = counts | {"retriable": 0, "non_retriable": len(failed)}
-    return JSONResponse(
-        {"status": "partial_success" if failed else "success", "summary": summary, "failed_events": failed[:1_000]}
-    )
+    """Take an array of up to 100,000 events. The good ones are kept, and the answer names the others by their index."""
+    with _reading_json():
+        if not is_array(body := as_utf8(body)):
+            raise HTTPException(400, "The body must be a JSON array of events.")
+        spans = _spans(body)
+    failures, listed = 0, []
+
+    def good_events() -> Iterator[Event]:
+        nonlocal failures
+        for index, (start, end) in enumerate(spans):
+            try:
+                if end - start > EVENT_LIMIT:
+                    raise ValueError("over the limit of 16 MiB for one event.")
+                yield from events_from(json.loads(body[start:end], strict=False))
+            except (ValueError, RecursionError) as error:
+                failures += 1
+                if failures <= _LISTED_FAILURES:
+                    reason = context.channel.recorder.describe(str(error))
+                    listed.append({"index": index, "reason": reason, "retriable": False})
+
+    _spool_events(context, good_events(), len(spans))
+    counts = {"received": len(spans), "successful": len(spans) - failures, "failed": failures}
+    summary = counts | {"retriable": 0, "non_retriable": failures}
+    status = "partial_success" if failures else "success"
+    return JSONResponse({"status": status, "summary": summary, "failed_events": listed})
 
 
-def _parse_json(body: bytes) -> Any:
+def _spans(body: bytes) -> list[tuple[int, int]]:
+    spans = list(islice(item_spans(body), REQUEST_EVENTS + 1))
+    if len(spans) > REQUEST_EVENTS:
+        raise HTTPException(413, TOO_MANY_EVENTS)
+    return spans
+
+
+@contextmanager
+def _reading_json() -> Iterator[None]:
     try:
-        return json.loads(body, strict=False)
+        yield
     except RecursionError:
         raise HTTPException(400, f"The body is nested deeper than the limit of {DEPTH_LIMIT} levels.") from None
     except ValueError as error:
         raise HTTPException(400, f"The body is not JSON: {error}") from None
 
 
-def _spool_events(context: RequestContext, events: list[Event]) -> None:
+def _spool_events(context: RequestContext, events: Iterable[Event], received: int) -> None:
+    """Spool all of the events or none, holding only a few in memory."""
     recorder = context.channel.recorder
+    prepared = (event for few in chunks(events, _PREPARED_TOGETHER) for event in recorder.preparer.prepare(few))
     try:
-        recorder.record(events)
+        recorder.spool.write(prepared)
     except (OSError, SpoolFullError) as error:
+        recorder.spool.drops.add(received)  # the producer may not try again
         raise HTTPException(
             503, f"The event could not be kept. {recorder.describe(error)}", {"Retry-After": "30"}
         ) from None
-    except PipeledgerError as error:
-        raise HTTPException(413, str(error)) from None
     context.request.app.state.intake.has_events.set()

@@ -1,12 +1,17 @@
 """The server side of the HTTP backend: the routes that remote workers call."""
 
 import json
+import time
 from dataclasses import replace
+from io import BytesIO
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, HTTPException
 
+from pipeledger.common.batching import chunks_by_size
 from pipeledger.delivery.backends.http_messages import (
+    REQUEST_EVENTS,
+    TOO_MANY_EVENTS,
     WORKER_PATH,
     CheckIn,
     ConfigRequest,
@@ -16,6 +21,8 @@ from pipeledger.delivery.backends.http_messages import (
     TickRequest,
 )
 from pipeledger.delivery.backends.sql import SqlBackend
+from pipeledger.delivery.batches import BATCH_BYTES
+from pipeledger.delivery.channel import TICK_DRAIN_SECONDS
 from pipeledger.delivery.ingestion import refuse_future
 from pipeledger.model import codec
 from pipeledger.model.cursors import CursorRequest, CursorResponse
@@ -23,6 +30,7 @@ from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.oversize import EVENT_LIMIT
 from pipeledger.model.results import SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import as_utc
@@ -48,24 +56,33 @@ Project = Annotated[tuple[str, str], Depends(_project)]
 def deliver(context: Context, body: Body) -> dict[str, int]:
     """Commit the events before responding. The caller has its own spool, and sets rejected events aside."""
     recorder = context.channel.recorder
+    count = body.count(b"\n") + (body[-1:] not in (b"", b"\n"))
+    if count > REQUEST_EVENTS:
+        raise HTTPException(413, TOO_MANY_EVENTS)
+    if any(len(line) > EVENT_LIMIT + 1 for line in BytesIO(body)):
+        raise HTTPException(413, "An event is over the limit of 16 MiB.")
     try:
-        events = [codec.decode(line) for line in body.splitlines()]
-        if not all(isinstance(event, Event) for event in events):
-            raise ValueError("a line is not an event")
-        # The caller has checked too, but a host cannot see that its own clock is wrong.
-        refuse_future(events)
-        if prepared := recorder.preparer.prepare(events):
-            context.backend.deliver(prepared)
+        for lines in chunks_by_size(BytesIO(body), len, BATCH_BYTES):
+            events = [codec.decode(line) for line in lines]
+            if not all(isinstance(event, Event) for event in events):
+                raise ValueError("a line is not an event")
+            # The caller has checked too, but a host cannot see that its own clock is wrong.
+            refuse_future(events)
+            if prepared := recorder.preparer.prepare(events):
+                context.backend.deliver(prepared)
+        if not count:
+            context.backend.deliver([])  # the caller asks whether the store answers
     except PipeledgerError:
         raise
     except Exception as error:
         raise HTTPException(422, recorder.describe(error)) from None
-    return {"committed": len(events)}
+    return {"committed": count}
 
 
 @router.post("/tick")
 def tick(context: Context, request: TickRequest) -> TickResult:
-    backlog = Backlog(request.saw_outage, request.is_behind or not context.channel.drain_all())
+    is_behind = request.is_behind or not context.channel.drain_all(time.monotonic() + TICK_DRAIN_SECONDS)
+    backlog = Backlog(request.saw_outage, is_behind)
     return context.backend.tick(backlog, request.now and as_utc(request.now))
 
 
