@@ -13,8 +13,9 @@ from tests.support.clock import Clock
 from tests.support.past_runs import flow, past_run
 
 
-def run(clock, name, reads=(), writes=(), partition=None, orchestrator="python", **details):
-    events = past_run(name, clock.now, minutes=1, detail=flow(reads, writes, partition=partition), **details)
+def run(clock, name, reads=(), writes=(), partition=None, orchestrator="python", rows=None, **details):
+    detail = flow(reads, writes, partition=partition, rows=rows)
+    events = past_run(name, clock.now, minutes=1, detail=detail, **details)
     clock.store([replace(event, run=replace(event.run, orchestrator=orchestrator)) for event in events])
 
 

@@ -15,9 +15,11 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.declarations import Retention
 from pipeledger.model.times import format_time, latest, start_of
+from pipeledger.rules.anomalies.volume.series import MEMORY
 from pipeledger.rules.retention import StoreAge, horizons_of, longest, store_age
 from pipeledger.store import clock, tables
 from pipeledger.store.database import Store
+from pipeledger.store.datasets.baselines import delete_baselines, outdated_baselines
 from pipeledger.store.projects import (
     ProjectId,
     all_projects,
@@ -37,6 +39,7 @@ from pipeledger.summaries.horizons import clock_warnings, horizons_to_record
 _BATCH = 900
 # Keys for each search, which holds no lock.
 _PAGE = 50 * _BATCH
+_BASELINES_AT_ONCE = 5
 _SKEW = timedelta(days=1)
 
 
@@ -98,6 +101,9 @@ def _clean_shared_tables(store: Store, horizons: Mapping[str, date], age: StoreA
         _erase(store, error_text.old_shared_errors(start_of(horizons["failures"])))
     is_new = tables.run_names.c.pinned_on.is_(None)
     _erase(store, [Erasure(tables.run_names, is_new, lambda _: {"pinned_on": age.today})])
+    unused_before = start_of(age.days_ago(MEMORY.days))
+    outdated = chunks(store.read(partial(outdated_baselines, unused_before=unused_before)), _BASELINES_AT_ONCE)
+    store.write_each((partial(delete_baselines, dataset_keys=keys) for keys in outdated), [tables.anomalies.name])
 
 
 def _count(expired: retention.Conditions, connection: Connection) -> dict[str, int]:

@@ -37,6 +37,8 @@ BOUNDED = {
     "a queue, whose rows go once they are dealt with": "meta_inbox meta_provider_outbox meta_unjudged_writes "
     "meta_alert_threads",
     "an index of OpenLineage events, which goes with them": "meta_openlineage_members meta_openlineage_index",
+    "a dataset's last 101 days, which cleanup deletes once it is no longer written": "meta_baselines "
+    "meta_baseline_pages",
     "a fixed number of rows": "meta_locks meta_ticks",
     "a row for each day that a copied table has": "meta_synced_days",
     "one date a day, by which every retention is measured": "meta_active_days",

@@ -9,12 +9,16 @@ from pipeledger.lineage.lookup import find_dataset
 from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.formatting import counted
 from pipeledger.model.gates import GateRequest, GateResult, UnrecordedWrite
-from pipeledger.model.times import format_time
-from pipeledger.monitoring.anomalies.writes import newest_write_time, read_schemas, read_writes
-from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, OFF, Judgement, judge_loads
-from pipeledger.rules.anomalies.loads import Write, loads_of
+from pipeledger.model.times import EARLIEST, format_time, utc_now
+from pipeledger.monitoring.anomalies.history import History
+from pipeledger.rules.anomalies.checkpoint import Checkpoint
+from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, OFF, Judgement
+from pipeledger.rules.anomalies.loads import Write
 from pipeledger.rules.anomalies.volume.series import memory_before
+from pipeledger.store.datasets.baselines import load_baselines
 from pipeledger.store.datasets.declarations import load_dataset
+from pipeledger.store.datasets.writes import first_write_of_run, newest_write, newest_write_time, read_writes
+from pipeledger.store.queues.anomaly_queue import earliest_change
 
 _UNRECORDED = "unrecorded"
 _MAX_DESCRIBED = 5
@@ -31,16 +35,14 @@ def judge_gate(connection: Connection, request: GateRequest, environment: str) -
     dataset = load_dataset(connection, found.key)
     sensitivity = (dataset and dataset.anomaly_sensitivity) or DEFAULT_SENSITIVITY
 
-    loads = _history(connection, found.key, request)
-    schemas = read_schemas(connection, loads)
     if request.write:
-        loads.append(_as_load(request.write, loads))
-        schemas[_UNRECORDED] = request.write.columns or ()
-    if not (wanted := set(loads[-1:] if request.write else _just_written(loads, request.since))):
+        judgements = _judge_unrecorded(connection, found.key, request.write, sensitivity)
+    else:
+        judgements = _judge_recorded(connection, found.key, request.since, sensitivity)
+    if not judgements:
         since = f" since {format_time(request.since)}" if request.since else ""
         return GateResult("no_write", f"No write of {found.name} has been recorded{since}.")
 
-    judgements = list(judge_loads(loads, schemas, sensitivity, wanted.__contains__))
     blocking = [judgement for judgement in judgements if _blocks(judgement, request)]
     described = (blocking or judgements)[-_MAX_DESCRIBED:]
     load, band = described[-1].load, described[-1].band
@@ -54,17 +56,44 @@ def judge_gate(connection: Connection, request: GateRequest, environment: str) -
     )
 
 
-def _history(connection: Connection, key: str, request: GateRequest) -> list[Write]:
+def _judge_unrecorded(connection: Connection, key: str, write: UnrecordedWrite, sensitivity: str) -> list[Judgement]:
     # By the time that a gate asks, the write in its request may have been recorded too.
-    before = request.write.observed_at if request.write else None
-    newest = before or newest_write_time(connection, key)
-    return loads_of(read_writes(connection, key, memory_before(newest), before)) if newest else []
+    at = write.observed_at
+    history = _history(connection, key, _checkpoint(connection, key), at, at)
+    load = _as_load(write, newest_write(connection, key, memory_before(at), at, write.node_name))
+    return history.judge(sensitivity, lambda one: one is load, (load, write.columns or ()))
+
+
+def _judge_recorded(connection: Connection, key: str, since: datetime | None, sensitivity: str) -> list[Judgement]:
+    if not (newest_at := newest_write_time(connection, key, EARLIEST)):
+        return []
+    # A table that is only written by other systems can still be gated, on its observations.
+    write = newest_write(connection, key, memory_before(newest_at), None)
+    last = write or read_writes(connection, key, newest_at, None)[0]
+    if since and last.observed_at < since:
+        return []
+    checkpoint = _checkpoint(connection, key)
+    firsts = {one.so_far.run_id: one.run_first_at for one in checkpoint.open_loads} if checkpoint else {}
+    start = max(since or firsts.get(last.run_id) or first_write_of_run(connection, key, last), memory_before(newest_at))
+    history = _history(connection, key, checkpoint, start, None)
+    loads = [load for load in history.loads if load.observed_at >= start and (load.kind == "write" or not write)]
+    return history.judge(sensitivity, set(_just_written(loads, since)).__contains__)
+
+
+def _checkpoint(connection: Connection, key: str) -> Checkpoint | None:
+    kept = load_baselines(connection, key)
+    return kept.checkpoint if kept else None
+
+
+def _history(
+    connection: Connection, key: str, checkpoint: Checkpoint | None, start: datetime, before: datetime | None
+) -> History:
+    changed_from = earliest_change(connection, key, utc_now()) if checkpoint else None
+    return History(connection, key, checkpoint, changed_from, start, before)
 
 
 def _just_written(loads: Sequence[Write], since: datetime | None) -> list[Write]:
     """Return the newest load of each series, so that a good retry undoes a bad attempt."""
-    # A table that is only written by other systems can still be gated, on its observations.
-    loads = [load for load in loads if load.kind == "write"] or loads
     if since:
         recent = [load for load in loads if load.observed_at >= since]
     else:
@@ -72,8 +101,8 @@ def _just_written(loads: Sequence[Write], since: datetime | None) -> list[Write]
     return list({load.series: load for load in recent}.values())
 
 
-def _as_load(write: UnrecordedWrite, earlier: Sequence[Write]) -> Write:
-    own = [load for load in earlier if load.kind == "write" and write.node_name in (None, load.node_name)]
+def _as_load(write: UnrecordedWrite, own: Write | None) -> Write:
+    """Return a write as a load by the writer of `own`, the last stored write of its node."""
     return Write(
         write.observed_at,
         write.rows,
@@ -81,8 +110,8 @@ def _as_load(write: UnrecordedWrite, earlier: Sequence[Write]) -> Write:
         partition=write.partition,
         period_end=write.period_end,
         run_type="backfill" if write.is_backfill else None,
-        writer_pipeline=own[-1].writer_pipeline if own else None,
-        node_name=own[-1].node_name if own else write.node_name,
+        writer_pipeline=own.writer_pipeline if own else None,
+        node_name=own.node_name if own else write.node_name,
     )
 
 

@@ -1,15 +1,14 @@
 """Judges the volume and the schema of each load of a dataset, by the loads before it."""
 
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from functools import cache
 
 from pipeledger.model.formatting import counted
-from pipeledger.rules.anomalies.loads import Write
+from pipeledger.rules.anomalies.baseline import Baseline
+from pipeledger.rules.anomalies.loads import Write, Writer
 from pipeledger.rules.anomalies.schemas import Columns, SchemaChange, compare
-from pipeledger.rules.anomalies.volume.series import SENSITIVITIES, Band, Series
+from pipeledger.rules.anomalies.volume.series import Band
 
 DEFAULT_SENSITIVITY, OFF = "medium", "off"
 
@@ -34,45 +33,29 @@ class Judgement:
 
 
 def judge_loads(
-    loads: Iterable[Write], schemas: Mapping[str, Columns], sensitivity: str, is_wanted: Callable[[Write], bool]
+    loads: Iterable[Write],
+    schemas: Mapping[str, Columns],
+    sensitivity: str,
+    is_wanted: Callable[[Write], bool],
+    baseline_of: Callable[[tuple[object, ...]], Baseline] | None = None,
+    schemas_before: Mapping[Writer, str] | None = None,
 ) -> Iterator[Judgement]:
-    """Judge each wanted load against the earlier ones. `loads` are in the order in which they were written."""
-    baselines: dict[object, _Baseline] = defaultdict(_Baseline)
-    last_schemas: dict[object, str] = {}
+    """Judge each wanted load against the earlier ones. `loads` are in the order in which they were written.
+
+    What came before them all is in each series' baseline, to which they are added, and in each writer's last schema.
+    """
+    baseline_of = baseline_of or cache(lambda _: Baseline())
+    last_schemas = dict(schemas_before or {})
     for load in loads:
-        baseline, before = baselines[load.series], last_schemas.get(load.writer)
+        baseline, before = baseline_of(load.series), last_schemas.get(load.writer)
         schema = load.schema_id if schemas.get(load.schema_id or "") else None
-        # A backfill may hold any number of periods, so its count is comparable to no other.
-        rows = None if load.is_backfill else load.rows
         if is_wanted(load):
             band = change = None
-            if sensitivity != OFF and rows is not None:
-                band = baseline.band(load.place_in_time, rows, sensitivity)
-            if sensitivity != OFF and before and schema and before != schema:
+            if sensitivity != OFF and (rows := load.comparable_rows) is not None:
+                band = baseline.band(load, rows, sensitivity)
+            if sensitivity != OFF and before and schemas.get(before) and schema and before != schema:
                 change = compare(schemas[before], schemas[schema])
-            yield Judgement(load, band, change, baseline.has_later_than(load.place_in_time))
-        if rows is not None:
-            baseline.add(load.place_in_time, rows)
+            yield Judgement(load, band, change, baseline.has_later_than(load))
+        baseline.add(load)
         if schema:
             last_schemas[load.writer] = schema
-
-
-class _Baseline:
-    """The latest count of each period of one series."""
-
-    def __init__(self) -> None:
-        self._times: list[datetime] = []
-        self._counts: list[int] = []
-
-    def add(self, at: datetime, rows: int) -> None:
-        index = bisect_left(self._times, at)
-        same = slice(index, index + (self._times[index : index + 1] == [at]))
-        self._times[same], self._counts[same] = [at], [rows]
-
-    def band(self, at: datetime, rows: int, sensitivity: str) -> Band | None:
-        earlier = bisect_left(self._times, at)
-        series = Series([*self._times[:earlier], at], [*self._counts[:earlier], rows], SENSITIVITIES[sensitivity])
-        return series.band(earlier)
-
-    def has_later_than(self, at: datetime) -> bool:
-        return bool(self._times) and self._times[-1] > at

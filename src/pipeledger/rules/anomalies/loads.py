@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 from pipeledger.model.ids import stable_id
 
-_LARGEST_COUNT = 2**63 - 1
+LARGEST_COUNT = 2**63 - 1
 # A year, with whatever follows it of a date and a time: 2026, 2026-W31, 20260801, 2026-08-01T02:00:00+00:00.
 _TIMESTAMP = re.compile(r"(?<!\d)(?:19|20)\d\d(?:[-/_.:+ ]?[TWQ]?\d\d?)*Z?(?!\d)")
 _TIMESTAMP_PART = re.compile(r"\b(month|week|day|hour|hr|minute)=\d\d?\b", re.IGNORECASE)
+
+#: A pipeline, a node and a kind of write.
+Writer = tuple[str | None, str | None, str]
 
 
 class Write(NamedTuple):
@@ -37,13 +40,21 @@ class Write(NamedTuple):
     map_key: str | None = None
     #: Identifies its run across executions. None until the run has ended.
     native_key: str | None = None
+    attempt: int | None = None
+    #: The time of a load's first write, if it has several.
+    first_at: datetime | None = None
 
     @property
     def is_backfill(self) -> bool:
         return self.run_type == "backfill"
 
     @property
-    def writer(self) -> tuple[str | None, str | None, str]:
+    def comparable_rows(self) -> int | None:
+        # A backfill may hold any number of periods, so its count is comparable to no other.
+        return None if self.is_backfill else self.rows
+
+    @property
+    def writer(self) -> Writer:
         return self.writer_pipeline, self.node_name, self.kind
 
     @property
@@ -63,6 +74,11 @@ class Write(NamedTuple):
         return owner or self.metric_id, self.node_name, self.kind, self.partition
 
     @property
+    def whole(self) -> tuple[object, ...]:
+        """Return the key of the writes that add up. If one mapped instance is cleared, the others still count."""
+        return (self.native_key, *self.batch[1:]) if self.map_key is not None and self.native_key else self.batch
+
+    @property
     def load_id(self) -> str:
         # A reported name stays the same when datasets are merged, which the dataset's key does not.
         return stable_id("load", self.name_key, *map(repr, self.batch))
@@ -74,15 +90,14 @@ def loads_of(writes: Iterable[Write]) -> list[Write]:
     totals: dict[tuple[object, ...], _Total] = defaultdict(_Total)
     for write in sorted(writes, key=_order):
         batch = write.batch
-        # Where one instance of a mapped node is cleared and runs again, the others' rows still count.
-        whole = (write.native_key, *batch[1:]) if write.map_key is not None and write.native_key else batch
-        rows, before = totals[whole].add(write), loads.get(batch)
+        rows, before = totals[write.whole].add(write), loads.get(batch)
         if before is None and rows == write.rows:
             loads[batch] = write
         else:
             first = before or write
+            first_at = min(first.first_at or first.observed_at, write.first_at or write.observed_at)
             loads[batch] = write._replace(
-                rows=rows, schema_id=write.schema_id or first.schema_id, name_key=first.name_key
+                rows=rows, schema_id=write.schema_id or first.schema_id, name_key=first.name_key, first_at=first_at
             )
     return sorted(loads.values(), key=_order)
 
@@ -101,7 +116,7 @@ class _Total:
             counts = (before if attempt == write.node_id else frozenset()) | {write.rows}
             self._instances[write.map_key] = write.node_id, counts
             self._rows += sum(counts) - sum(before)
-        return min(self._rows, _LARGEST_COUNT) if self._instances else None
+        return min(self._rows, LARGEST_COUNT) if self._instances else None
 
 
 def _order(write: Write) -> tuple[datetime, datetime, str]:

@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.anomalies.detection import Judgement
 from pipeledger.store import tables
+from pipeledger.store.datasets.baselines import BaselineChanges
 from pipeledger.store.datasets.declarations import StoredDataset
 from pipeledger.store.queues.anomaly_queue import WriteRange
 from pipeledger.store.rows import Row, delete_in, insert
@@ -25,6 +26,8 @@ class ReviewedRange:
     judgements: Sequence[Judgement]
     #: What goes back into the queue.
     left: Sequence[WriteRange]
+    #: None leaves the dataset's baselines as they are.
+    baselines: BaselineChanges | None
 
 
 def save_findings(connection: Connection, reviews: Sequence[ReviewedRange], news_since: datetime) -> None:

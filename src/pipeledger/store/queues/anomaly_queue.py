@@ -1,17 +1,38 @@
-"""meta_unjudged_writes: the datasets whose writes changed since the anomaly rules last saw them."""
+"""meta_unjudged_writes: the datasets whose writes changed since the anomaly rules last saw them.
 
-from collections.abc import Iterable
+A dataset with stored baselines also has a marker here. The first release's tick keeps no baselines, and takes all of
+a dataset's entries together. So a missing marker shows that changes may have been taken without reaching them.
+"""
+
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, or_, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, insert
 from pipeledger.store.tables.anomalies import unjudged_writes
+from pipeledger.store.tables.facts import runs
+
+#: How long to wait for all instances of a mapped node, and how far apart their writes may be.
+MAX_LOAD_DURATION = timedelta(days=1)
 
 _ENTRY = unjudged_writes.c
+# A marker's time, from which there is nothing to judge.
+_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
+_IS_CHANGE = _ENTRY.judge_from != _NEVER
+_IS_DUE = or_(
+    _ENTRY.waits_for_run_id.is_(None),
+    _ENTRY.judge_from <= bindparam("waited_from"),
+    select(runs.c.run_id).where(runs.c.run_id == _ENTRY.waits_for_run_id).exists(),
+)
+_DUE = select(unjudged_writes).where(_IS_CHANGE, _IS_DUE).order_by(_ENTRY.judge_from.desc())
+_NEWEST, _OLDER = _DUE.where(_ENTRY.judge_before.is_(None)), _DUE.where(_ENTRY.judge_before.is_not(None))
+_EARLIEST_CHANGE = _NEWEST.with_only_columns(func.min(_ENTRY.judge_from)).order_by(None)
+_EARLIEST_CHANGE = _EARLIEST_CHANGE.where(_ENTRY.dataset_key == bindparam("key"))
 
 
 @dataclass(frozen=True)
@@ -23,6 +44,8 @@ class WriteRange:
     #: None means up to the newest write.
     before: datetime | None = None
     entry_ids: tuple[str, ...] = ()
+    #: It is not due until this run has ended, or has had long enough to.
+    waits_for_run_id: str | None = None
 
 
 def queue_writes(connection: Connection, changes: Iterable[tuple[str, datetime]]) -> None:
@@ -34,15 +57,32 @@ def queue_writes(connection: Connection, changes: Iterable[tuple[str, datetime]]
 
 
 def queue_ranges(connection: Connection, spans: Iterable[WriteRange]) -> None:
-    rows = [{"dataset_key": span.dataset_key, "judge_from": span.start, "judge_before": span.before} for span in spans]
-    insert(connection, unjudged_writes, [row | {"entry_id": str(uuid4())} for row in rows])
+    insert(connection, unjudged_writes, list(map(_entry, spans)))
 
 
-def waiting_ranges(connection: Connection, *, is_history: bool) -> list[WriteRange]:
+def add_markers(connection: Connection, dataset_keys: Iterable[str]) -> dict[str, str]:
+    """Add a marker for each dataset, and return their ids."""
+    rows = [_entry(WriteRange(key, _NEVER)) for key in dataset_keys]
+    insert(connection, unjudged_writes, rows)
+    return {row["dataset_key"]: row["entry_id"] for row in rows}
+
+
+def delete_markers(connection: Connection, dataset_keys: Collection[str]) -> None:
+    for chunk in chunks(dataset_keys):
+        connection.execute(unjudged_writes.delete().where(~_IS_CHANGE, _ENTRY.dataset_key.in_(chunk)))
+
+
+def earliest_change(connection: Connection, dataset_key: str, now: datetime) -> datetime | None:
+    """Return the time from which a dataset's writes changed since a tick last saw its newest."""
+    values = {"key": dataset_key, "waited_from": now - MAX_LOAD_DURATION}
+    found: datetime | None = connection.scalar(_EARLIEST_CHANGE, values)
+    return found
+
+
+def waiting_ranges(connection: Connection, now: datetime, *, is_history: bool) -> list[WriteRange]:
     """Return the ranges that end at the newest write, or with `is_history` the older ones that were left for later."""
-    condition = _ENTRY.judge_before.is_not(None) if is_history else _ENTRY.judge_before.is_(None)
     by_dataset: dict[str, list[Row]] = {}
-    for row in fetch(connection, select(unjudged_writes).where(condition).order_by(_ENTRY.judge_from.desc())):
+    for row in fetch(connection, _OLDER if is_history else _NEWEST, waited_from=now - MAX_LOAD_DURATION):
         by_dataset.setdefault(row["dataset_key"], []).append(row)
     return [
         WriteRange(
@@ -65,4 +105,14 @@ def take(connection: Connection, spans: Iterable[WriteRange]) -> set[WriteRange]
 
 
 def count_waiting_datasets(connection: Connection) -> int:
-    return int(connection.execute(select(func.count(_ENTRY.dataset_key.distinct()))).scalar_one())
+    return int(connection.execute(select(func.count(_ENTRY.dataset_key.distinct())).where(_IS_CHANGE)).scalar_one())
+
+
+def _entry(span: WriteRange) -> Row:
+    return {
+        "entry_id": str(uuid4()),
+        "dataset_key": span.dataset_key,
+        "judge_from": span.start,
+        "judge_before": span.before,
+        "waits_for_run_id": span.waits_for_run_id,
+    }

@@ -24,8 +24,11 @@ from pipeledger.store.views.dialects import utc_date
 #: The one day of a table that has no time.
 UNDATED = date(1970, 1, 1)
 BATCH = 900
-# These belong to one store: its locks, events that it has yet to apply, what was copied into it, and an index.
-_NOT_COPIED = ("meta_locks", "meta_inbox", "meta_synced_days", "meta_openlineage_index", "meta_openlineage_members")
+# These belong to one store: its locks, events that it has yet to apply, what was copied into it, and derived state.
+_NOT_COPIED = (
+    *("meta_locks", "meta_inbox", "meta_synced_days"),
+    *("meta_openlineage_index", "meta_openlineage_members", "meta_baselines", "meta_baseline_pages"),
+)
 
 #: For each engine: the SQL for one value, the separator between values, and the hash of them all.
 _ROW_HASH = {

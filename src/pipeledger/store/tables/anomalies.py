@@ -1,4 +1,4 @@
-"""Anomalies, the expected range of each load, and the writes that wait to be judged."""
+"""Anomalies, the expected range of each load, the baselines, and the writes that wait to be judged."""
 
 from sqlalchemy import BigInteger, Boolean, Index, Table, Text
 
@@ -46,4 +46,28 @@ unjudged_writes = Table(
     *required(Id, "dataset_key"),
     *required(Timestamp, "judge_from"),
     *optional(Timestamp, "judge_before"),
+    # A mapped node is judged when its run has ended.
+    *optional(Id, "waits_for_run_id"),
+)
+
+#: How far each dataset's writes have been added to its pages.
+baselines = Table(
+    "meta_baselines",
+    metadata,
+    key("dataset_key"),
+    *required(Timestamp, "checkpoint_at", "kept_from", "settled_before", "last_load_at"),
+    # It is trusted while that entry is in meta_unjudged_writes, and cleanup has deleted nothing of it.
+    *required(Id, "marker_id", "horizons_id"),
+    *required(Text, "checkpoint_json"),
+)
+
+baseline_pages = Table(
+    "meta_baseline_pages",
+    metadata,
+    key("page_id"),
+    *required(Id, "dataset_key"),
+    # None of its loads was written after this.
+    *required(Timestamp, "last_at"),
+    *required(Text, "content"),
+    Index("ix_meta_baseline_pages_dataset", "dataset_key", "last_at"),
 )

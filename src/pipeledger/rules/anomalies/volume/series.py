@@ -1,7 +1,7 @@
 """Judges each load of a series against the loads before it, and nothing else."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
@@ -22,6 +22,8 @@ _SAMPLED_DAYS = 98
 _LARGEST_COUNT = 2**63 - 1
 _FEWEST_SAMPLES = 2
 _RECENT = 24
+#: How many of the loads just before it a judgement may use.
+LOOKBACK = _RECENT + LOADS_TO_ACCEPT
 _FEW = 5
 # As errors: 1.9 times the expected count, and a third of it.
 _LARGE_RISE, _LARGE_FALL = 0.75, 0.85
@@ -58,11 +60,39 @@ def memory_before(moment: datetime) -> datetime:
     return max(moment, EARLIEST + MEMORY) - MEMORY
 
 
-class Series:
-    """Comparable loads, in the order of their times."""
+def days_to_sample(length: timedelta) -> int:
+    """Return how many earlier days a series of this length can have a sample of."""
+    return min(_SAMPLED_DAYS, length.days)
 
-    def __init__(self, times: Sequence[datetime], counts: Sequence[int], sensitivity: Sensitivity) -> None:
-        self._times, self._counts, self._sensitivity = times, counts, sensitivity
+
+def daily_samples(times: Sequence[datetime], counts: Sequence[int], now: datetime, reach: timedelta) -> dict[int, int]:
+    """Return each earlier day's count nearest to this time of day, if within reach. Yesterday is -1."""
+    end = bisect_left(times, now)
+    samples: dict[int, int] = {}
+    wanted = now
+    for days_back in range(1, days_to_sample(now - times[0] + reach) + 1 if end else 0):
+        wanted -= _DAY
+        after = bisect_left(times, wanted, hi=end)
+        early = wanted - times[after - 1] if after else _DAY
+        late = times[after] - wanted if after < end else _DAY
+        if early <= reach and early <= late:
+            samples[-days_back] = counts[after - 1]
+        elif late < reach:
+            samples[-days_back] = counts[after]
+    return samples
+
+
+#: Returns `daily_samples` of a whole series, given a load's time, the usual interval before it, and the reach.
+Sampler = Callable[[datetime, timedelta, timedelta], dict[int, int]]
+
+
+class Series:
+    """Comparable loads, in the order of their times. With a sampler, the last LOOKBACK of them are enough."""
+
+    def __init__(
+        self, times: Sequence[datetime], counts: Sequence[int], sensitivity: Sensitivity, sampler: Sampler | None = None
+    ) -> None:
+        self._times, self._counts, self._sensitivity, self._sampler = times, counts, sensitivity, sampler
         self._forecasts = cache(self._forecast)
 
     def band(self, index: int) -> Band | None:
@@ -105,22 +135,13 @@ class Series:
 
     def _same_time_each_day(self, index: int) -> dict[int, int]:
         """Return each earlier day's count at about this load's time of day, which accounts for hourly patterns."""
-        now, times = self._times[index], self._times
-        reach = min(_DAY / 2, max(self._interval(index) / 2, _HALF_HOUR))
+        now, interval = self._times[index], self._interval(index)
+        reach = min(_DAY / 2, max(interval / 2, _HALF_HOUR))
         if reach > _DAY / 8:
             reach = _DAY / 2
-        samples: dict[int, int] = {}
-        wanted = now
-        for days_back in range(1, min(_SAMPLED_DAYS, (now - times[0]).days + 1) + 1):
-            wanted -= _DAY
-            after = bisect_left(times, wanted, hi=index)
-            early = wanted - times[after - 1] if after else _DAY
-            late = times[after] - wanted if after < index else _DAY
-            if early <= reach and early <= late:
-                samples[-days_back] = self._counts[after - 1]
-            elif late < reach:
-                samples[-days_back] = self._counts[after]
-        return samples
+        if self._sampler:
+            return self._sampler(now, interval, reach)
+        return daily_samples(self._times, self._counts, now, reach)
 
     def _recent(self, index: int) -> range:
         return range(max(index - _RECENT, bisect_left(self._times, self._times[index] - _SAMPLED_DAYS * _DAY)), index)
