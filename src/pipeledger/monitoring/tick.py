@@ -18,6 +18,7 @@ from pipeledger.monitoring.alerts.destinations import Routes
 from pipeledger.monitoring.alerts.sending import send_outbox
 from pipeledger.monitoring.alerts.transports import send_heartbeat
 from pipeledger.monitoring.anomalies.review import BUDGET_SECONDS, judge_writes
+from pipeledger.monitoring.future_times import reset_future_times
 from pipeledger.monitoring.incidents.assessment import Occasion
 from pipeledger.monitoring.incidents.audit_gaps import alert_on_gaps
 from pipeledger.monitoring.recompute import rebuild
@@ -46,6 +47,8 @@ def run_tick(
     file, project = settings.file, settings.scope.project_id
     routes, schema_changes = Routes(file.routes), 0
 
+    with _isolated("clocks", report):
+        reset_future_times(store, utc_now())
     for key in store.read(partial(guard.pipelines_to_retry, now=utc_now())):
         with _isolated("derived_tables", report):
             store.write(partial(rebuild, keys=[key], now=utc_now()), [key])

@@ -28,7 +28,7 @@ from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
 from pipeledger.store.runs.attempts import save_attempts
-from pipeledger.store.runs.failures import save_own_errors
+from pipeledger.store.runs.failures import expiry_notices, save_own_errors
 from pipeledger.store.runs.openlineage_events import diff_runs
 from pipeledger.store.runs.openlineage_retractions import forget_pipelines, retract
 from pipeledger.store.runs.pipeline_runs import RunChange, load_executions, save_active_runs, save_runs
@@ -78,6 +78,10 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     is_kept = _RetentionFilter(stored, finished, projects)
     started = [event for event in started if is_kept(event.run, event.started_at)]
     reports = [event for event in reports if is_kept(event.run, event.reported_at)]
+    if expired := {
+        end.run.pipeline for end in finished if not (end.run.id in stored or is_kept(end.run, end.ended_at))
+    }:
+        save_own_errors(connection, expiry_notices(expired, now), projects, now)
     finished = [event for event in finished if is_kept(event.run, event.ended_at)]
     providers = {scope: project.config.providers for scope, project in projects.items() if project.config.providers}
     provider_records = ProviderRecords(connection, [*started, *reports, *finished], providers) if providers else None

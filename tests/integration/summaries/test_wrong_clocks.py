@@ -1,9 +1,17 @@
 """No single wrong clock makes the ledger delete early or refuse new facts."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
+from pipeledger.config.loading import load_valid_settings
+from pipeledger.config.settings import Options
+from pipeledger.delivery.channel import Channel
+from pipeledger.model.declarations import Declaration
+from pipeledger.model.events import PipelineDeclared
+from pipeledger.model.ids import PipelineId
+from pipeledger.recorder.recorder import Recorder
 from tests.support.cli import cli
 from tests.support.past_runs import ago, flow, past_run, store
 from tests.support.sql import column, query
@@ -116,3 +124,44 @@ def test_host_that_is_behind_has_its_runs_stored_and_moves_no_horizon(store_url,
     clock.now = ago()
     store(deleted)
     assert total_runs(store_url) == 4
+
+
+def test_run_dated_before_the_retention_is_not_left_out_in_silence(sqlite_url, clock):
+    store(two_runs(ago(days=200)))
+    cli("cleanup")
+    store(past_run("orders", ago(days=400)))
+    assert "Runs of orders were not stored" in cli("status").words
+
+
+def declare(owner, at):
+    store([PipelineDeclared(PipelineId("orders"), "airflow", at, Declaration(owner=owner))])
+
+
+def test_times_that_a_clock_left_in_the_future_hold_nothing_up(store_url, clock, configure, webhook):
+    configure("pipelines: [{pipeline: users, freshness_sla: 1000d}]")
+    clock.tick()
+    clock.now += YEAR
+    declare("ana", clock.now)
+    with closing(Channel(Recorder(load_valid_settings(Options())))) as channel:
+        channel.backend.check_in("airflow", None)
+    clock.store(past_run("skewed", clock.now, error="no"))
+    webhook.status = 503
+    clock.tick()
+    webhook.status = 200
+    webhook.bodies.clear()
+
+    clock.tick(ago(), minutes=1)
+    assert ("opened", "skewed") in webhook.events()
+    declare("bo", clock.now + timedelta(seconds=1))
+    assert column(store_url, "SELECT owner FROM meta_pipelines WHERE pipeline_name = 'orders'") == ["bo"]
+    clock.tick(hours=1)
+    assert column(store_url, "SELECT count(*) FROM meta_alerts WHERE kind = 'source_silent'") == [1]
+    assert column(store_url, "SELECT tally_from FROM meta_sla_terms") == [clock.now.date() + timedelta(days=1)]
+
+
+@pytest.mark.slow
+def test_tick_on_a_clock_behind_resets_nothing(postgres, clock, monkeypatch):
+    monkeypatch.setenv("PIPELEDGER_URL", url := postgres.create_database())
+    declare("ana", declared_at := clock.now)
+    clock.tick(days=-365)
+    assert column(url, "SELECT declared_at FROM meta_pipelines") == [declared_at]

@@ -7,7 +7,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import FailedCheck, Failure, OwnError
 from pipeledger.model.future import MAX_AHEAD
-from pipeledger.model.ids import RunKey, stable_id
+from pipeledger.model.ids import PipelineId, RunKey, stable_id
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_columns
 from pipeledger.store.projects import Project, ProjectId
@@ -43,6 +43,12 @@ def check_row(run: RunKey, check: FailedCheck, at: datetime, node_id: str, node_
 def replace_failures(connection: Connection, outdated_ids: Iterable[str], rows: Sequence[Row]) -> None:
     delete_in(connection, tables.failures.c.failure_id, outdated_ids)
     insert(connection, tables.failures, rows)
+
+
+def expiry_notices(pipelines: Iterable[PipelineId], now: datetime) -> list[OwnError]:
+    """Say that runs were left out. A replay of deleted runs cannot be told from new ones on a clock that is behind."""
+    reason = "were not stored, since they are dated before the retention. If they are new, check their host's clock."
+    return [OwnError("retention", f"Runs of {one.name} {reason}", now, None, *one.scope) for one in pipelines]
 
 
 def save_own_errors(
