@@ -57,7 +57,7 @@ def deliver_or_set_aside(recorder: Recorder, backend: Backend, events: Sequence[
     now, timely = utc_now(), []
     notices: dict[str, OwnError] = {}
     for event in events:
-        if (problem := future_problem(event, now)) is None:
+        if (problem := future_problem(event, now, backend.database_time)) is None:
             timely.append(event)
             continue
         _set_aside(recorder, event, f"This event is {problem}")

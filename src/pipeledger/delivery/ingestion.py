@@ -17,22 +17,22 @@ _BATCH_COLUMNS = 100_000
 _MAX_LISTED_REJECTIONS = 1_000
 
 
-def events_from(value: Any) -> list[Event]:
+def events_from(value: Any, channel: Channel) -> list[Event]:
     """Translate one OpenLineage event. Raise ValueError, with the reason, if it is invalid or dated in the future."""
     if isinstance(value, Unreadable):
         raise ValueError(value.reason)
     if is_too_deep(value):
         raise ValueError(f"nested deeper than the limit of {DEPTH_LIMIT} levels.")
     events = translate(value)
-    refuse_future(events)
+    refuse_future(events, channel)
     return events
 
 
-def refuse_future(events: Iterable[Event]) -> None:
-    """Raise ValueError, with the reason, if an event is dated more than a day ahead of this host's clock."""
+def refuse_future(events: Iterable[Event], channel: Channel) -> None:
+    """Raise ValueError, with the reason, if an event is dated more than a day ahead of this host and the database."""
     now = utc_now()
     for event in events:
-        if problem := future_problem(event, now):
+        if problem := future_problem(event, now, lambda: channel.backend.database_time()):
             raise ValueError(problem)
 
 
@@ -41,7 +41,7 @@ def ingest(channel: Channel, values: Iterable[tuple[str, Any]]) -> IngestResult:
     result, batch, width = IngestResult(), list[Event](), 0
     for place, value in values:
         try:
-            events = events_from(value)
+            events = events_from(value, channel)
         except ValueError as error:
             result.rejected += 1
             if result.rejected <= _MAX_LISTED_REJECTIONS:

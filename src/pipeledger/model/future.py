@@ -1,5 +1,6 @@
 """Finds facts dated too far ahead. Once stored, one would outrank every true fact until its date."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from pipeledger.model.events import (
@@ -21,12 +22,14 @@ from pipeledger.model.times import as_utc, format_time
 
 #: More than any time zone that was mistaken for UTC.
 MAX_AHEAD = timedelta(days=1)
+#: Reads another host's clock, if there is one. It is asked only when ours would refuse an event.
+SecondClock = Callable[[], datetime | None]
 
 
-def future_problem(event: Event, now: datetime) -> str | None:
-    """Return why the event cannot be stored yet, or None if it can."""
+def future_problem(event: Event, now: datetime, second_clock: SecondClock) -> str | None:
+    """Return why the event cannot be stored yet, or None if it can. It must be ahead of both clocks."""
     dated_at = max((as_utc(time) for time in _times(event) if isinstance(time, datetime)), default=now)
-    if dated_at - now <= MAX_AHEAD:
+    if dated_at - now <= MAX_AHEAD or dated_at - (second_clock() or now) <= MAX_AHEAD:
         return None
     return f"dated {format_time(dated_at)}, which is more than a day ahead. Check the clock of the host that sent it."
 

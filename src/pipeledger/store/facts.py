@@ -78,10 +78,8 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     is_kept = _RetentionFilter(stored, finished, projects)
     started = [event for event in started if is_kept(event.run, event.started_at)]
     reports = [event for event in reports if is_kept(event.run, event.reported_at)]
-    if expired := {
-        end.run.pipeline for end in finished if not (end.run.id in stored or is_kept(end.run, end.ended_at))
-    }:
-        save_own_errors(connection, expiry_notices(expired, now), projects, now)
+    if expired := [end.run for end in finished if not (is_kept(end.run, end.ended_at) or end.run.id in stored)]:
+        save_own_errors(connection, expiry_notices({run.pipeline for run in expired}, now), projects, now)
     finished = [event for event in finished if is_kept(event.run, event.ended_at)]
     providers = {scope: project.config.providers for scope, project in projects.items() if project.config.providers}
     provider_records = ProviderRecords(connection, [*started, *reports, *finished], providers) if providers else None

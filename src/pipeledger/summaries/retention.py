@@ -73,8 +73,8 @@ def expired_private_rows(project: ProjectId, horizons: Mapping[str, date]) -> Co
         rules[edges] = ("nodes", lambda at, edge=edges.c: and_(~edge.is_current, edge.last_seen_at < at))
     conditions = _of_project(project, _conditions(rules, horizons))
     if "schemas" in horizons:
-        in_use = select(_WRITE.schema_id).where(_WRITE.schema_id == tables.schemas.c.schema_id)
-        conditions[tables.schemas] = ~in_use.exists()
+        in_use = select(_WRITE.schema_id).where(_WRITE.schema_id.is_not(None)).distinct()
+        conditions[tables.schemas] = tables.schemas.c.schema_id.not_in(in_use)
     return conditions
 
 

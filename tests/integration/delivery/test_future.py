@@ -100,3 +100,13 @@ def test_server_refuses_a_worker_that_trusts_its_wrong_clock(server, sqlite_url,
     assert column(sqlite_url, RUNS) == []
     assert {REASON in reason for reason in reasons(server.url)} == {True}
     assert max(column(sqlite_url, "SELECT timestamp FROM meta_observability_errors")) <= ago()
+
+
+@pytest.mark.slow
+def test_host_that_is_behind_refuses_only_what_the_database_finds_ahead_too(postgres, clock, monkeypatch, tmp_path):
+    monkeypatch.setenv("PIPELEDGER_URL", url := postgres.create_database())
+    clock.now = ago(days=365)
+    store(past_run("today", ago()), past_run("skewed", ago(hours=-25)))
+    (tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, lineage_events())))
+    assert "events.jsonl:1" in cli("ingest", tmp_path / "events.jsonl").words
+    assert column(url, RUNS) == ["early", "today"]

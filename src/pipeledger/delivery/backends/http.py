@@ -71,6 +71,9 @@ class HttpBackend:
     def seconds_since_tick(self) -> float | None:
         return self._call("tick-age", None, TickAge).seconds
 
+    def database_time(self) -> datetime | None:
+        return None
+
     def alert_failures(self) -> SendCounts:
         return self._call("alert-failures", None, SendCounts)
 

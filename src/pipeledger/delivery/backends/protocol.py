@@ -34,6 +34,9 @@ class Backend(Protocol):
     def seconds_since_tick(self) -> float | None:
         """Return how long ago any process last ticked, or None if none has."""
 
+    def database_time(self) -> datetime | None:
+        """Return the time by the database server's clock, or None if there is none to ask."""
+
     def alert_failures(self) -> SendCounts: ...
 
     def freshness(self, at: datetime | None = None) -> list[SlaStatus]:

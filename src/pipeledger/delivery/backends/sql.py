@@ -24,6 +24,7 @@ from pipeledger.monitoring.slas.status import judge_from_facts
 from pipeledger.monitoring.tick import alert_failures, run_tick
 from pipeledger.recorder.recorder import logger
 from pipeledger.store import heartbeats, projects
+from pipeledger.store.clock import server_time
 from pipeledger.store.cursors import handle_cursor_request
 from pipeledger.store.database import Access, Store
 from pipeledger.store.facts import lock_keys
@@ -31,6 +32,7 @@ from pipeledger.store.queues.inbox import remove_batches, split_batch, waiting_b
 from pipeledger.store.queues.inbox_insert import inbox_key
 
 _Result = TypeVar("_Result")
+_CLOCK_SECONDS = 60
 _MOST_EVENTS = 2_000
 _QUICK_SECONDS = 1.0
 
@@ -50,6 +52,8 @@ class SqlBackend:
         self._describe = describe
         self._project = settings.scope.project_id
         self._has_pushed_config = False
+        #: When the reading expires, on the monotonic clock, and the reading.
+        self._database_time: tuple[float, datetime | None] | None = None
         self._transaction_events = _MOST_EVENTS
 
     @property
@@ -105,6 +109,12 @@ class SqlBackend:
     def seconds_since_tick(self) -> float | None:
         last = self.store.read(heartbeats.last_tick)
         return (utc_now() - last.at).total_seconds() if last else None
+
+    def database_time(self) -> datetime | None:
+        # A host that is behind asks once for each event.
+        if self._database_time is None or time.monotonic() > self._database_time[0]:
+            self._database_time = time.monotonic() + _CLOCK_SECONDS, self.store.read(server_time)
+        return self._database_time[1]
 
     def freshness(self, at: datetime | None = None) -> list[SlaStatus]:
         return self.store.read(partial(judge_from_facts, now=at or utc_now(), until=at))

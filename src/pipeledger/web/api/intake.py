@@ -55,7 +55,7 @@ def one_event(context: Context, body: Body) -> Response:
             raise HTTPException(400, "An event must be a JSON object. Send an array to /api/v1/lineage/batch.")
         value = json.loads(body, strict=False)
     try:
-        events = events_from(value)
+        events = events_from(value, context.channel)
     except ValueError as error:
         raise HTTPException(400, context.channel.recorder.describe(str(error))) from None
     _spool_events(context, events, 1)
@@ -77,7 +77,7 @@ def batch(context: Context, body: Body) -> Response:
             try:
                 if end - start > EVENT_LIMIT:
                     raise ValueError("over the limit of 16 MiB for one event.")
-                yield from events_from(json.loads(body[start:end], strict=False))
+                yield from events_from(json.loads(body[start:end], strict=False), context.channel)
             except (ValueError, RecursionError) as error:
                 failures += 1
                 if failures <= _LISTED_FAILURES:

@@ -67,7 +67,7 @@ def deliver(context: Context, body: Body) -> dict[str, int]:
             if not all(isinstance(event, Event) for event in events):
                 raise ValueError("a line is not an event")
             # The caller has checked too, but a host cannot see that its own clock is wrong.
-            refuse_future(events)
+            refuse_future(events, context.channel)
             if prepared := recorder.preparer.prepare(events):
                 context.backend.deliver(prepared)
         if not count:
