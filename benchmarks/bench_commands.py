@@ -10,7 +10,10 @@ from pipeledger.model.redaction import Redactor
 from pipeledger.model.times import utc_now
 from tests.support.past_runs import store
 
-AWKWARD = ("a", "password", "password=", "://", "x://a:", "'", "Bearer ", "-----BEGIN PRIVATE KEY-----", '"token": "')
+AWKWARD = (
+    "a", "password", "password=", "://", "x://a:", "'", "Bearer ", "-----BEGIN PRIVATE KEY-----", '"token": "',
+    "token_type=", "secret_santa=", "mysql '", "curl -u ", "IDENTIFIED BY ", "a:@", "%253D", "\\\\n", "Cookie: a=b; ",
+)  # fmt: skip
 
 
 def record(first, last):

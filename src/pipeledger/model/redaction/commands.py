@@ -47,7 +47,9 @@ _TOOLS = (
     _Tool("vsql ldap*", _takes("-w")),
     _Tool("nzsql nzload plink pscp psftp", _takes("-pw")),
     _Tool("openssl", rf"-[kK]{_GAP}|pass:"),
-    _Tool("credential", rf"-value{_GAP}"),
+    # The commands that store a secret or a user: Hadoop's, Azure's, Databricks' and Airflow's.
+    _Tool("credential keyvault secret secrets", rf"(?:--?value|--string-value)(?:{_GAP}|=)"),
+    _Tool("users", rf"-p{_GAP}"),
     _Tool("sqlpackage", r"/(?i:[st]p):"),
     _Tool("curl", _takes("-[sSfkLviI]{0,6}[uUE]|--user(?!-)|--proxy-user|--cert(?!-)"), ":"),
     _Tool("curl", _takes("-b"), "="),
@@ -69,6 +71,8 @@ _POSITIONS = Shapes(
     _by_position("mc alias set", 4, is_given)._replace(hints=("alias",)),
     _by_position("htpasswd", 3),
     _by_position("isql", 3),
+    _by_position("add_user", 2),
+    _by_position("change_password", 2),
     _by_position("net use", 3, lambda word: is_more_than_a_word(word) and word[0] != "/")._replace(hints=("net use",)),
     _by_position("vault login", 1, is_random),
     _by_position("convertto-securestring", 1),
@@ -76,6 +80,7 @@ _POSITIONS = Shapes(
     Shape(("@",), rf"\b(?:sql|exp|imp)(?:{_NEXT}-\w{{1,12}}+){{0,4}}{_NEXT}\w{{1,128}}+/([^\s/@]{{1,128}}+)@"),
     # Any other program's -p or -P, straight after its user.
     Shape(("-p",), rf"""(?<=[\s"'])-[uU]{_NEXT}{_WORD}{_NEXT}-[pP]{_NEXT}({_WORD})""", is_random),
+    Shape(("password_cmd",), r"""password_cmd[ =]["']?echo(?: -n)? ([^"'\n]{1,256}+)""", is_given),
     Shape(("auth ",), rf"\bAUTH {_WORD} ({_WORD})", is_random),
     Shape(
         ("kinit", "-stdin", "sudo -s", "-fd 0"),
@@ -92,7 +97,7 @@ def find(text: str, lowered: str) -> Iterator[Span]:
     for tool, hints in _HINTS.items():
         if has_any(lowered, hints):
             names = tool.programs.replace(" ", "|").replace("*", "[a-z-]{0,12}+")
-            program = rf"(?<![\w.-])(?i:(?:{names})(?:\.exe)?){QUOTE}?(?=,?\s)"
+            program = rf"(?<![\w.-])(?i:(?:{names})(?:\.exe)?){QUOTE}?\)?(?=,?\s)"
             for command in regex(f"{program}({_ARGUMENTS})").finditer(text):
                 yield from _passwords(tool, text, *command.span(1))
 

@@ -6,7 +6,22 @@ from functools import lru_cache
 from pipeledger.model.redaction.patterns import has_any, regex
 
 #: Every name that says anything holds one of these.
-HINTS = ("pass", "pw", "secret", "token", "key", "cred", "auth", "cookie", "sig", "sas", "jwt", "session", "_pat")
+HINTS = (
+    "pass",
+    "pw",
+    "secret",
+    "token",
+    "key",
+    "cred",
+    "auth",
+    "cookie",
+    "sig",
+    "sas",
+    "jwt",
+    "session",
+    "_pat",
+    "honeycomb",
+)
 
 
 class Secrecy(IntEnum):
@@ -49,10 +64,10 @@ _ABOUT = _words(
     port prefix price prompt provider ref region required scheme scope seconds size sock source status stdin store
     symbol table time timeout ttl type uri url usage user username uuid var version"""
 )
-# Hadoop puts the storage account after the setting's name, and Kafka's user info holds the password.
+# Names that give no other sign. Hadoop puts the storage account after the setting's name.
 _SETTINGS = (
     r"fs\.azure\.(?:account\.key|sas(?!\.token\.provider)|account\.oauth2\.[a-z.]{4,8}(?:secret|token|password))\."
-    r"|auth[._]user[._]info$"
+    r"|auth[._]user[._]info$|x-honeycomb-team$"
 )
 
 

@@ -82,7 +82,7 @@ def _is_labelled(pair: Pair) -> bool:
         return False
     is_alone = pair.is_quoted or not regex(r" [a-z0-9]").match(pair.after)
     if pair.is_certain:
-        return is_alone or not is_whole(r"\d{1,3}|[\d,]*,\d{3}|\W", value)
+        return is_alone or not is_whole(r"\d{1,3}%?|[\d,]*,\d{3}|\W", value)
     is_entry = regex(r"""["'{]$|(?:\n|^)[ \t]*+$""").search(pair.before) and (pair.is_quoted or pair.separator != ":")
     is_name = " " in value or is_whole(r"[A-Za-z_./:-]++(?:(?<=_v)\d++)?[,;]?|[\w-]++(?:[./:][\w-]++)++[.,;]?", value)
     return is_random(value) or (not _is_datum(value) and (not is_name or bool(is_entry and is_alone)))

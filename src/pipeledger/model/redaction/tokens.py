@@ -23,7 +23,7 @@ def _is_name(token: str) -> bool:
 
 
 def _is_bearer_token(word: str) -> bool:
-    return not is_whole(r"[A-Z]?[a-z_-]{1,19}\.?|[A-Z_]{1,20}", word)
+    return not is_whole(r"[A-Z]?[a-z_-]{1,19}\.?|[A-Z_]{1,20}|realm=|error=", word)
 
 
 TOKENS = Shapes(

@@ -35,7 +35,7 @@ _ORDINARY = frozenset(
     for forbidden found from has have http if illegal in incorrect input instead int integer internal invalid is
     it its kerberos key ldap length list login malformed may mismatch missing must name needs no not oauth object
     of on one only option optional or parameter password permission please plain request requires secret server
-    should str string such syntax table text that the this timeout to token too type unable unauthorized
+    should str string such syntax table text that the this timeout to token too traceback type unable unauthorized
     unavailable unexpected unknown unset user uuid warn value varchar variable was were when which will with
     without wrong you""".split()  # noqa: SIM905
 )
