@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from pipeledger.recorder.spool import Spool
 from tests.support.airflow import Airflow
 from tests.support.airflow_record import wait_until_equal
 from tests.support.cli import cli
@@ -108,12 +109,14 @@ class Site:
 
     @contextmanager
     def _break_spool(self, *_):
-        """Every write to /dev/full fails as on a full disk, and each event is first counted in this file."""
+        """Take up all of the spool, as a large file that is still being written would."""
         [counter] = wait_for(lambda: list(self.home.glob("spool/*/blocks")), "the spool")
-        counter.with_name("full").symlink_to("/dev/full")
-        counter.with_name("full").replace(counter)
+        spool, filler = Spool(counter.parent, 1), counter.with_name("filler-0.v1.jsonl.tmp")
+        filler.write_bytes(bytes(2**21))
+        spool.tidy()
         yield
-        counter.unlink()
+        filler.unlink(missing_ok=True)
+        spool.tidy()
 
     @contextmanager
     def _break_receiver(self, *_):
