@@ -128,8 +128,9 @@ class Spool:
         try:
             with open_file(path, "rb") as file:
                 file_size = os.fstat(file.fileno()).st_size
-                start = file.seek(max(start, _progress(path).get()))
-                content = file.read(min(size, file_size))
+                if file_size > _BLOCK:  # a smaller one is read whole
+                    start = file.seek(max(start, _progress(path).get()))
+                content = file.read(min(max(size, _BLOCK), file_size))
                 if not content.endswith(b"\n"):
                     content += file.readline(EVENT_LIMIT + 1)
         except FileNotFoundError:
@@ -140,14 +141,14 @@ class Spool:
         """Delete the files whose last piece is delivered, and note how far the others are."""
         freed = 0
         for piece in pieces:
-            progress = _progress(piece.path)
             # What stays, such as another user's file in a sticky folder, is only delivered again.
             with suppress(OSError):
                 if piece.is_last:
                     piece.path.unlink()
                     freed += _blocks_of(piece.file_size)
-                    progress.path.unlink()
-                elif piece.end > progress.get():
+                    if piece.file_size > _BLOCK:
+                        _progress(piece.path).path.unlink()
+                elif piece.end > (progress := _progress(piece.path)).get():
                     progress.set(piece.end)
         self._release(freed)
 
@@ -166,7 +167,7 @@ class Spool:
         self._tidy(self._names())
 
     def tidy_if_short(self) -> None:
-        if len(names := self._few_names()) <= _FEW_FILES:
+        if self._blocks.get() and len(names := self._few_names()) <= _FEW_FILES:
             self._tidy(names)
 
     def state(self) -> SpoolState:
