@@ -75,9 +75,16 @@ def _judge_recorded(connection: Connection, key: str, since: datetime | None, se
     checkpoint = _checkpoint(connection, key)
     firsts = {one.so_far.run_id: one.run_first_at for one in checkpoint.open_loads} if checkpoint else {}
     start = max(since or firsts.get(last.run_id) or first_write_of_run(connection, key, last), memory_before(newest_at))
-    history = _history(connection, key, checkpoint, start, None)
-    loads = [load for load in history.loads if load.observed_at >= start and (load.kind == "write" or not write)]
-    return history.judge(sensitivity, set(_just_written(loads, since)).__contains__)
+
+    def wanted_in(history: History) -> list[Write]:
+        loads = [load for load in history.loads if load.observed_at >= start and (load.kind == "write" or not write)]
+        return _just_written(loads, since)
+
+    # Only each series' newest load is wanted, and the newest writes often have them all.
+    history = _history(connection, key, checkpoint, last.observed_at if checkpoint else start, None)
+    if checkpoint and not history.has_newest_of_each_series(start, wanted_in(history)):
+        history = _history(connection, key, checkpoint, start, None)
+    return history.judge(sensitivity, set(wanted_in(history)).__contains__)
 
 
 def _checkpoint(connection: Connection, key: str) -> Checkpoint | None:

@@ -1,5 +1,6 @@
 """A dataset's history as the rules need it: its stored baselines, and the writes since their checkpoint."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -8,7 +9,15 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.anomalies.baseline import Baseline, Page
-from pipeledger.rules.anomalies.checkpoint import Checkpoint, OpenLoad, Schemas, open_at, usable_sums, with_sums
+from pipeledger.rules.anomalies.checkpoint import (
+    Checkpoint,
+    OpenLoad,
+    Schemas,
+    open_at,
+    usable_sums,
+    with_last_loads,
+    with_sums,
+)
 from pipeledger.rules.anomalies.detection import Judgement, judge_loads
 from pipeledger.rules.anomalies.loads import Write, Writer, loads_of
 from pipeledger.rules.anomalies.schemas import Columns
@@ -55,6 +64,15 @@ class History:
         """Return the time from which the loads can be judged."""
         return max(self._since, self._checkpoint.kept_from + MEMORY if self._checkpoint else _earlier(self._start))
 
+    def has_newest_of_each_series(self, start: datetime, loads: Collection[Write]) -> bool:
+        """Return whether these loads can be judged, and no other series has a load since `start` that was not read."""
+        if start >= self.complete_from:
+            return True
+        if not self._checkpoint or any(load.observed_at < self.complete_from for load in loads):
+            return False
+        written = {series_id for series_id, at in self._checkpoint.last_loads.items() if at >= start}
+        return written <= {load.series_id for load in loads}
+
     def judge(
         self, sensitivity: str, is_wanted: Callable[[Write], bool], unrecorded: tuple[Write, Columns] | None = None
     ) -> list[Judgement]:
@@ -75,6 +93,8 @@ class History:
         if not old and len(times) < FEWEST_KEPT:
             return None
         at = times[-TAIL] if len(times) >= TAIL else self._since
+        if len(times) - bisect_left(times, at) > 2 * TAIL and at < times[-1]:
+            at = times[bisect_right(times, at)]  # past many writes with one time
         added = [load for load in self.loads if load.observed_at < at]
         kept_from = max(old.kept_from if old else EARLIEST, memory_before(_earlier(start)))
         open_loads = self._open_loads(at)
@@ -85,6 +105,7 @@ class History:
             added[-1].observed_at if added else min(old.last_load_at if old else at, self._since),
             open_loads,
             self._last_schemas(at, kept_from, added, [one.so_far for one in open_loads]),
+            with_last_loads(old.last_loads if old else {}, added),
         )
         horizons_id, _ = stored.load_horizons(self._connection)
         return BaselineChanges(self._key, checkpoint, not old, self._page_rows(checkpoint), horizons_id)

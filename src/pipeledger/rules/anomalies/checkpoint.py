@@ -12,6 +12,8 @@ from pipeledger.rules.anomalies.loads import LARGEST_COUNT, Write, Writer, loads
 Schemas = Mapping[Writer, tuple[datetime, str | None]]
 # Stands for the instances of a mapped node that are not read again. No stored map key has a NUL.
 _THE_REST = "\0"
+OTHER_SERIES = ""
+_LATEST_SERIES = 20
 
 
 class OpenLoad(NamedTuple):
@@ -36,6 +38,17 @@ class Checkpoint:
     last_load_at: datetime
     open_loads: Sequence[OpenLoad] = ()
     schemas: Schemas = field(default_factory=dict)
+    #: The same bound as `last_load_at` for the latest series, by id, and under OTHER_SERIES for all the rest.
+    last_loads: Mapping[str, datetime] = field(default_factory=dict)
+
+
+def with_last_loads(last_loads: Mapping[str, datetime], added: Iterable[Write]) -> dict[str, datetime]:
+    """Return `Checkpoint.last_loads` after more loads, which are in the order written."""
+    times = {**last_loads, **{load.series_id: load.observed_at for load in added}}
+    rest = [times.pop(OTHER_SERIES)] if OTHER_SERIES in times else []
+    latest_first = sorted(times.items(), key=lambda pair: pair[1], reverse=True)
+    rest += [at for _, at in latest_first[_LATEST_SERIES:]]
+    return dict(latest_first[:_LATEST_SERIES]) | ({OTHER_SERIES: max(rest)} if rest else {})
 
 
 def usable_sums(checkpoint: Checkpoint, tail: Sequence[Write]) -> list[Write]:

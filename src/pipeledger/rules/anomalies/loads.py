@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from pipeledger.model.ids import stable_id
+from pipeledger.model.ids import recurring_id, stable_id
 
 LARGEST_COUNT = 2**63 - 1
 # A year, with whatever follows it of a date and a time: 2026, 2026-W31, 20260801, 2026-08-01T02:00:00+00:00.
@@ -61,6 +61,10 @@ class Write(NamedTuple):
     def series(self) -> tuple[object, ...]:
         """Return the key that comparable loads share: one node writing one partition, whatever its date."""
         return *self.writer, self.partition and _undated(self.partition), self.is_backfill
+
+    @property
+    def series_id(self) -> str:
+        return recurring_id("series", *map(repr, self.series))
 
     @property
     def place_in_time(self) -> datetime:

@@ -88,7 +88,7 @@ def _check_row(dataset: StoredDataset, judgement: Judgement) -> Row:
     load, band = judgement.load, judgement.band
     return _load_columns(dataset, judgement) | {
         "load_id": load.load_id,
-        "series_key": stable_id("series", *map(repr, load.series)),
+        "series_key": load.series_id,
         "row_count": load.rows,
         "expected": band.expected if band else None,
         "expected_low": band.low if band else None,

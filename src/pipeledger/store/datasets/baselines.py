@@ -138,6 +138,7 @@ def delete_baselines(connection: Connection, dataset_keys: Collection[str]) -> N
 def _checkpoint_row(changes: BaselineChanges, checkpoint: Checkpoint) -> Row:
     open_loads = [[_fields_of(load), is_summed, _number(run)] for load, is_summed, run in checkpoint.open_loads]
     schemas = [[*writer, _number(at), schema_id] for writer, (at, schema_id) in checkpoint.schemas.items()]
+    last_loads = {series_id: _number(at) for series_id, at in checkpoint.last_loads.items()}
     return {
         "dataset_key": changes.dataset_key,
         "checkpoint_at": checkpoint.at,
@@ -145,7 +146,7 @@ def _checkpoint_row(changes: BaselineChanges, checkpoint: Checkpoint) -> Row:
         "settled_before": checkpoint.settled_before,
         "last_load_at": checkpoint.last_load_at,
         "horizons_id": changes.horizons_id,
-        "checkpoint_json": _encode({"open_loads": open_loads, "schemas": schemas}),
+        "checkpoint_json": _encode({"open_loads": open_loads, "schemas": schemas, "last_loads": last_loads}),
     }
 
 
@@ -158,6 +159,7 @@ def _checkpoint_in(row: Row) -> Checkpoint:
         row["last_load_at"],
         [OpenLoad(_write_in(load), is_summed, _time(run)) for load, is_summed, run in content["open_loads"]],
         {(pipeline, node, kind): (_time(at), schema) for pipeline, node, kind, at, schema in content["schemas"]},
+        {series_id: _time(at) for series_id, at in content["last_loads"].items()},
     )
 
 

@@ -27,7 +27,7 @@ from pipeledger.store.datasets.writes import read_writes
 from pipeledger.store.projects import all_projects
 from pipeledger.store.rows import fetch
 from pipeledger.summaries.cleanup import clean_up
-from tests.support import first_release
+from tests.support import first_release, tsql
 from tests.support.clock import at as moment
 from tests.support.frequent_writes import COLUMNS, fill, one_write
 from tests.support.past_runs import store
@@ -215,7 +215,10 @@ def tell_a_story(seed, steps, url, ledger, clock, monkeypatch):
         before = clock.now
         store(story.next_events())
         unrecorded = UnrecordedWrite("load", clock.now - story.step * story.random.choice([-1, 0, 7]), 5, COLUMNS[:1])
-        requests = [GateRequest("orders"), GateRequest("orders", clock.now - 8 * story.step)]
+        requests = [
+            GateRequest("orders"),
+            GateRequest("orders", clock.now - story.random.choice([2, 8, 30]) * story.step),
+        ]
         requests = [*requests, GateRequest("orders", write=unrecorded)]
         kept, rebuilt = ledger.write(partial(gate_results, requests))
         assert kept == rebuilt
@@ -237,6 +240,16 @@ def test_stored_baselines_give_the_verdicts_of_all_writes(store_url, opened, clo
 def test_stored_baselines_give_those_verdicts_in_longer_stories(seed, sqlite_url, clock, monkeypatch):
     with closing(Store(sqlite_url)) as ledger:
         tell_a_story(seed, 70, sqlite_url, ledger, clock, monkeypatch)
+
+
+@pytest.mark.matrix
+def test_statements_on_stored_baselines_are_tsql(sqlite_url, clock, monkeypatch):
+    with tsql.compiling() as seen, closing(Store(sqlite_url)) as ledger:
+        tell_a_story(1, 8, sqlite_url, ledger, clock, monkeypatch)
+    own = [text for text in seen if "meta_" in text]
+    assert any("FROM meta_baseline_pages" in text for text in own)
+    for text in own:
+        tsql.check(text)
 
 
 def collapse_is_found(url, ledger, clock, rows):

@@ -35,7 +35,7 @@ def costs(url, clock, *writes):
             clock.now = events[-1].reported_at
             store(events, url=url)
             unrecorded = UnrecordedWrite("load", clock.now + EVERY, 1_000, COLUMNS)
-            gate, since = partial(judge_gate, environment=""), clock.now - 24 * EVERY
+            gate, since = partial(judge_gate, environment=""), clock.now - timedelta(hours=26)
             steps = {
                 "gate": partial(ledger.read, partial(gate, request=GateRequest("orders"))),
                 "gate within": partial(ledger.read, partial(gate, request=GateRequest("orders", since))),
@@ -71,7 +71,11 @@ def test_one_more_write_after_90_days_of_five_minute_writes(tmp_path, clock):
 def test_one_more_instance_of_a_mapped_node_and_the_write_after_its_run(tmp_path, clock):
     start, during, after = clock.now, [], []
     for size in (200, 2_000):
-        url, reports = f"sqlite:///{tmp_path}/{size}.db", [instance(1, n, start + n * SECOND) for n in range(size + 3)]
+        # The earlier ones all report one time.
+        url, reports = (
+            f"sqlite:///{tmp_path}/{size}.db",
+            [instance(1, n, start + max(0, n - size + 2) * SECOND) for n in range(size + 3)],
+        )
         clock.now = reports[size].reported_at
         store(reports[:size], url=url)
         cost, result = costs(url, clock, *([report] for report in reports[size:]))
