@@ -92,7 +92,7 @@ def random_family(random, size):
 class _RandomFamily:
     def __init__(self, random, size):
         self._random, self.reports = random, []
-        self._is_airflow, self._faults = random.random() < 0.5, random.choice([0, 0, 0.03, 0.15])
+        self._is_airflow, self._faults = random.random() < 0.5, random.choice([0, 0, 0.05, 0.15, 0.3])
         self._names = [f"n{number}" for number in range(random.choice([1, 3, 40]))]
         self._datasets = [DatasetId("db", f"t{number}") for number in range(random.choice([2, 5, 20]))]
         self._length, nesting = random.choice([1, 3, 12]), random.choice([0, 0.5, 0.9])

@@ -65,6 +65,7 @@ def check_each_batch(connection, seed):
 
 def check_seeds(url, seeds, mocker):
     mocker.patch.object(openlineage_events, "INDEXED_FROM", 2)
+    mocker.patch.multiple("pipeledger.rules.openlineage.index", _FEWEST_LATER=1, _MOST_LATER=2)
     increments = mocker.spy(openlineage_events, "apply_increment")
     try_out(url, *(lambda connection, seed=seed: check_each_batch(connection, seed) for seed in seeds))
     assert len(increments.spy_return_list) > 4 * len(seeds)
