@@ -10,20 +10,23 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, select
 
 from pipeledger import Ledger
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.openlineage.translation import translate
 from pipeledger.rules.openlineage.derivation import derive
 from pipeledger.rules.openlineage.jobs import worth_keeping
+from pipeledger.store import tables
 from pipeledger.store.database import Store
+from pipeledger.store.facts import write_facts
+from pipeledger.store.rows import fetch
 from pipeledger.store.runs import openlineage_events
 from pipeledger.store.runs.openlineage_events import diff_runs
 from tests.support import first_release
 from tests.support.cli import cli
 from tests.support.comparing import settled
-from tests.support.families import SHAPES, arrivals, random_family
+from tests.support.families import BEGAN, SHAPES, arrivals, random_family
 from tests.support.past_runs import ago, past_run, store
 from tests.support.sql import column, query
 
@@ -78,6 +81,37 @@ def test_facts_after_each_batch_are_those_of_the_whole_family(sqlite_url, mocker
 @pytest.mark.matrix
 def test_facts_are_those_of_the_whole_family_on_each_engine(store_url, mocker):
     check_seeds(store_url, range(30, 60), mocker)
+
+
+def rows_after(url, batches):
+    """Return the runs, attempts, failures, writes and edges that these batches leave."""
+    found = {}
+
+    def write(connection):
+        for batch in batches:
+            write_facts(connection, batch, BEGAN)
+        for table in (
+            tables.runs,
+            tables.active_runs,
+            tables.nodes,
+            tables.failures,
+            tables.dataset_metrics,
+            tables.edges,
+        ):
+            found[table.name] = fetch(connection, select(table).order_by(*table.primary_key))
+
+    try_out(url, write)
+    return found
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_after_any_batches_are_those_of_one_batch(sqlite_url, mocker, seed):
+    mocker.patch.object(openlineage_events, "INDEXED_FROM", 2)
+    random = Random(seed)
+    reports = random_family(random, 12)
+    expected = rows_after(sqlite_url, [reports])
+    assert expected["meta_node_runs"]
+    assert rows_after(sqlite_url, arrivals(random, reports)) == expected
 
 
 def count_work(connection, events):
