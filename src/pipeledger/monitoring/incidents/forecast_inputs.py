@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from sqlalchemy import func, literal, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.times import EPOCH
 from pipeledger.monitoring.causes.dependencies import DependencyGraph
 from pipeledger.rules.slas.forecast import PastRun, PipelineHistory
 from pipeledger.store import tables
-from pipeledger.store.records import read_records_in, read_tuples_in, select_for
+from pipeledger.store.records import read_records, read_tuples_in, select_for
 from pipeledger.store.runs.queries import active_runs
 from pipeledger.store.types import Timestamp
 
@@ -79,13 +80,15 @@ def _recent_successes(connection: Connection, keys: Collection[str]) -> list[_Su
         .correlate(pipeline)
         .scalar_subquery()
     )
-    query = (
-        select_for(_Success, tables.runs)
-        .join_from(pipeline, tables.runs, _RUN.pipeline_key == pipeline.c.pipeline_key)
-        .where(_RUN.status == "SUCCESS", _RUN.run_end_at >= func.coalesce(oldest, literal(EPOCH, Timestamp)))
-        .where(_RUN.execution == 0, _RUN.nodes_failed == 0, _RUN.run_type != "backfill", _RUN.run_start_at.is_not(None))
-    )
-    runs = read_records_in(connection, _Success, query, pipeline.c.pipeline_key, keys)
+    bounds = select(pipeline.c.pipeline_key, func.coalesce(oldest, literal(EPOCH, Timestamp)).label("since"))
+    usual = _RUN.execution == 0, _RUN.nodes_failed == 0, _RUN.run_type != "backfill", _RUN.run_start_at.is_not(None)
+    runs = []
+    for chunk in chunks(keys):
+        # In a WHERE, MySQL would run the subquery again for each run.
+        bound = bounds.where(pipeline.c.pipeline_key.in_(chunk)).subquery("bound")
+        is_recent = (_RUN.pipeline_key == bound.c.pipeline_key) & (_RUN.run_end_at >= bound.c.since)
+        query = select_for(_Success, tables.runs).join_from(bound, tables.runs, is_recent)
+        runs += read_records(connection, _Success, query.where(_RUN.status == "SUCCESS", *usual))
     return sorted(runs, key=lambda run: run.run_start_at)
 
 

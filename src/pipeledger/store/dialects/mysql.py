@@ -25,6 +25,7 @@ from pipeledger.store.dialects.base import (
     quoted,
     server_url,
 )
+from pipeledger.store.dialects.mysql_subqueries import SubqueryCompiler
 
 _DEADLOCK, _PACKET_TOO_LARGE = 1213, 1153
 # MariaDB's max_statement_time, and MySQL's max_execution_time.
@@ -69,6 +70,7 @@ class _MysqlTypes(MySQLTypeCompiler):
 class LedgerMysql(MySQLDialect_pymysql):
     supports_statement_cache = True
     type_compiler: Any = _MysqlTypes
+    statement_compiler = SubqueryCompiler
 
     def do_execute(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
         try:

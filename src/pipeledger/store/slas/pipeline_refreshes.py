@@ -33,7 +33,9 @@ def last_runs(connection: Connection, keys: Iterable[str]) -> dict[str, LastRuns
             latest(row["failure"], row["last_failure_at"]),
             row["latest"],
         )
-        for row in fetch_in(connection, _last_runs_query(), _PIPELINES.c.pipeline_key, keys)
+        for row in fetch_in(
+            connection, _last_runs_query(connection.dialect.name == "mysql"), _PIPELINES.c.pipeline_key, keys
+        )
     }
 
 
@@ -68,21 +70,32 @@ def refreshes_between(
 
 
 @cache
-def _last_runs_query() -> Any:
-    run = tables.runs.alias("run")
+def _last_runs_query(is_mysql: bool) -> Any:
+    run, tied = tables.runs.alias("run"), tables.runs.alias("tied")
 
-    def newest(column: Any, *conditions: Any) -> Any:
-        query = select(column).where(run.c.pipeline_key == _PIPELINES.c.pipeline_key, *conditions)
-        ordered = query.order_by(run.c.run_end_at.desc(), run.c.status, run.c.run_id)
-        return ordered.limit(1).correlate(_PIPELINES, _ARCHIVE).scalar_subquery()
+    def first(query: Any) -> Any:
+        return query.limit(1).correlate(_PIPELINES, _ARCHIVE).scalar_subquery()
 
+    def newest_end(condition: Any) -> Any:
+        query = select(run.c.run_end_at).where(run.c.pipeline_key == _PIPELINES.c.pipeline_key, condition)
+        return first(query.order_by(run.c.run_end_at.desc()))
+
+    latest = (
+        select(tied.c.run_id)
+        .where(tied.c.pipeline_key == _PIPELINES.c.pipeline_key)
+        .where(_is_of_newest_period(tied.c.period_end, tied.c.run_end_at))
+        .order_by(tied.c.run_end_at.desc(), tied.c.status, tied.c.run_id)
+    )
+    if is_mysql:
+        # To break a tie it would sort the whole history, where the others sort only the runs that ended together.
+        latest = latest.where(tied.c.run_end_at == newest_end(_is_of_newest_period(run.c.period_end, run.c.run_end_at)))
     return select(
         _PIPELINES.c.pipeline_key,
         _ARCHIVE.c.last_success_at,
         _ARCHIVE.c.last_failure_at,
-        newest(run.c.run_end_at, run.c.status == "SUCCESS").label("success"),
-        newest(run.c.run_end_at, run.c.status == "FAILURE").label("failure"),
-        newest(run.c.run_id, _is_of_newest_period(run.c.period_end, run.c.run_end_at)).label("latest"),
+        newest_end(run.c.status == "SUCCESS").label("success"),
+        newest_end(run.c.status == "FAILURE").label("failure"),
+        first(latest).label("latest"),
     ).select_from(_WITH_ARCHIVE)
 
 

@@ -1,8 +1,14 @@
+from datetime import timedelta
 from importlib import metadata
 
 import pytest
+from sqlalchemy import exists, select
 
 from pipeledger import Ledger
+from pipeledger.store import tables
+from pipeledger.store.dialects.mysql import LedgerMysql
+from tests.support.cli import cli
+from tests.support.past_runs import ago, flow, past_run, store
 from tests.support.sql import column
 
 
@@ -19,3 +25,44 @@ def test_user_with_a_password_logs_in_without_tls(mysql):
     with Ledger(url.replace("root@", "ledger:made-up@")) as ledger, ledger.run("orders"):
         pass
     assert column(url, "SELECT status FROM meta_pipeline_runs") == ["SUCCESS"]
+
+
+@pytest.mark.parametrize("is_mariadb", [False, True])
+def test_correlated_subquery_is_steered_to_its_index_on_mysql_alone(is_mariadb):
+    run, pipeline = tables.runs.alias("run").c, tables.pipelines.c
+    has_nodes = exists().where(tables.nodes.c.run_id == run.run_id)
+    newest = select(run.run_id).where(run.pipeline_key == pipeline.pipeline_key, has_nodes, run.status == "SUCCESS")
+    query = select(pipeline.owner, newest.order_by(run.run_end_at.desc()).limit(1).scalar_subquery())
+    text = str(query.order_by(pipeline.owner).compile(dialect=LedgerMysql(is_mariadb=is_mariadb)))
+    steering = (
+        "SELECT /*+ INDEX(run ix_meta_runs_pipeline_status_end) */",
+        "ORDER BY run.pipeline_key DESC, run.run_e",
+    )
+    assert [part in text for part in steering] == [not is_mariadb] * 2
+    assert (text.index("run.status") < text.index("EXISTS")) != is_mariadb
+    assert text.endswith("ORDER BY meta_pipelines.owner")
+
+
+@pytest.mark.matrix
+def test_rows_read_for_a_run_and_a_tick_do_not_grow_with_the_history(mysql, configure, monkeypatch):
+    configure("""
+        pipelines: [{pipeline: orders, freshness_sla: 1h}, {pipeline: stock, freshness_sla: 1h, sla_node: load}]
+        datasets: [{match: {name: "*"}, freshness_sla: 1h, anomaly_sensitivity: "off"}]
+    """)
+
+    def runs(at):
+        ended = {"run_type": "scheduled", "period_end": at - timedelta(minutes=10)}
+        return [past_run(name, at, detail=flow(["raw"], [name]), **ended) for name in ("orders", "stock")]
+
+    def rows_read(history):
+        monkeypatch.setenv("PIPELEDGER_URL", url := mysql.create_database())
+        store(*(run for number in range(history) for run in runs(ago(days=1, minutes=5 * number))))
+        assert cli("tick").code == 0
+        store(*runs(ago(minutes=5)))
+        mysql.execute("TRUNCATE performance_schema.events_statements_summary_by_digest")
+        store(*runs(ago(minutes=1)))
+        assert cli("tick").code == 0
+        examined = "SELECT sum(sum_rows_examined) FROM performance_schema.events_statements_summary_by_digest"
+        return column(url, f"{examined} WHERE schema_name = DATABASE()")[0]
+
+    assert rows_read(600) < 2 * rows_read(60)
