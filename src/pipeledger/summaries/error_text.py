@@ -13,7 +13,7 @@ from pipeledger.rules.incidents import model
 from pipeledger.store import tables
 from pipeledger.store.projects import ProjectId
 from pipeledger.store.rows import Row
-from pipeledger.summaries.retention import STILL_FAILED, finished_alert, finished_delivery, within
+from pipeledger.summaries.retention import STILL_FAILED, closed_before, finished_alert, finished_delivery, within
 
 ERASED = "The error text is past its retention."
 #: A note's detail holds error text if it has one of these. Users' text cannot match, since its quotes are escaped.
@@ -47,7 +47,7 @@ def old_errors(project: ProjectId, at: datetime) -> list[Erasure]:
 
     old_run, old_note = own(tables.runs, run.run_end_at < at), own(tables.notes, note.reported_at < at)
     old_alert = own(tables.alerts, finished_alert(at))
-    is_mended = and_(check.checked_at < at, check.passed == false(), check.is_open == false())
+    is_mended = and_(closed_before(check.checked_at, at), check.passed == false())
     has_errors = or_(*(note.detail_json.contains(mark) for mark in DETAIL_MARKS))
     return [
         nulling(old_run, run.failure_json),

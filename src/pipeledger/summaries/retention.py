@@ -8,7 +8,7 @@ from datetime import date, datetime
 from functools import partial
 from typing import Any
 
-from sqlalchemy import and_, exists, false, func, or_, select, true
+from sqlalchemy import and_, case, exists, func, or_, select, true
 
 from pipeledger.model.times import start_of
 from pipeledger.rules.retention import StoreAge
@@ -46,8 +46,8 @@ def expired_rows(project: ProjectId, horizons: Mapping[str, date], age: StoreAge
         tables.dataset_metrics: ("metrics", _old_write),
         tables.nodes: ("nodes", _old_node),
         tables.runs: ("runs", lambda at: and_(_RUN.run_end_at < at, _RUN.run_id.not_in(STILL_FAILED))),
-        tables.checks: ("checks", lambda at: _closed_before(tables.checks.c.checked_at, at)),
-        tables.asset_failures: ("runs", lambda at: _closed_before(tables.asset_failures.c.failed_at, at)),
+        tables.checks: ("checks", lambda at: closed_before(tables.checks.c.checked_at, at)),
+        tables.asset_failures: ("runs", lambda at: closed_before(tables.asset_failures.c.failed_at, at)),
         tables.costs: ("costs", lambda at: tables.costs.c.date < at.date()),
         tables.sla_history: ("sla_history", lambda at: tables.sla_history.c.date < at.date()),
         tables.deliveries: ("deliveries", finished_delivery),
@@ -147,8 +147,9 @@ def _of_project(project: ProjectId, conditions: Conditions) -> Conditions:
     return {table: and_(within(table, project), condition) for table, condition in conditions.items()}
 
 
-def _closed_before(time: Any, at: datetime) -> Any:
-    return and_(time < at, time.table.c.is_open == false())
+def closed_before(time: Any, at: datetime) -> Any:
+    # An equality would have SQLite walk every closed row for each batch.
+    return and_(time < at, time.table.c.is_open != true())
 
 
 def _old_write(at: datetime) -> Any:
@@ -230,14 +231,19 @@ def _old_execution(at: datetime) -> Any:
 
     That one keeps a monthly task from being queued twice in its month.
     """
-    execution, newer = tables.control_executions.c, tables.control_executions.alias("newer").c
+    execution = tables.control_executions.c
+    other, last = (tables.control_executions.alias(name).c for name in ("other", "last_one"))
     done, later = tables.etl_steps.alias("done").c, tables.etl_steps.alias("later").c
+    # The CASE hides the status from the planner, which would otherwise walk every step that is done.
+    done_on, later_on = (case((step.Status == "DONE", step.ProcessingDate)) for step in (done, later))
     is_done_later = exists().where(
-        later.TaskKey == done.TaskKey, later.ProcessingDate > done.ProcessingDate, later.Status == "DONE"
+        later.TaskKey == done.TaskKey, later.ProcessingDate > done.ProcessingDate, later_on.is_not(None)
     )
+    newest = select(other.process_key, func.max(other.created_at).label("at")).group_by(other.process_key).subquery()
+    is_newest = and_(last.process_key == newest.c.process_key, last.created_at == newest.c.at)
     return and_(
         execution.updated_at < at,
         execution.run_status.is_not(None),
-        exists().where(newer.process_key == execution.process_key, newer.created_at > execution.created_at),
-        ~exists().where(done.ExecutionKey == execution.execution_key, done.Status == "DONE", ~is_done_later),
+        execution.execution_key.not_in(select(last.execution_key).where(is_newest)),
+        ~exists().where(done.ExecutionKey == execution.execution_key, done_on.is_not(None), ~is_done_later),
     )
