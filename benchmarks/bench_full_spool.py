@@ -9,9 +9,9 @@ from benchmarks.timing import scratch_home
 from pipeledger.config.loading import load_valid_settings
 from pipeledger.config.settings import Options
 from pipeledger.recorder.recorder import Recorder
+from tests.support.cli import cli
 from tests.support.past_runs import ago, past_run
 from tests.support.postgres import Postgres
-from tests.support.spools import channel
 from tests.support.waiting import free_port
 
 ROUNDS = 7
@@ -81,10 +81,9 @@ def main():
     with scratch_home() as folder, Postgres(fsync=True) as postgres:
         down = f"postgresql://ledger@127.0.0.1:{free_port()}/ledger"
         compare(folder, down, {"A task's hook, with the store down": HOOK, "A script, with the store down": SCRIPT})
-        os.environ["PIPELEDGER_URL"] = url = postgres.create_database()
-        with channel() as courier:
-            courier.tick()
-            compare(folder, url, {"A task's hook, with the store up again": HOOK})
+        url = postgres.create_database()
+        cli("db", "upgrade", "--db", url)
+        compare(folder, url, {"A task's hook, with the store up again": HOOK})
 
 
 if __name__ == "__main__":
