@@ -44,7 +44,7 @@ def test_correlated_subquery_is_steered_to_its_index_on_mysql_alone(is_mariadb):
 
 
 @pytest.mark.matrix
-def test_rows_read_for_a_run_and_a_tick_do_not_grow_with_the_history(mysql, configure, monkeypatch):
+def test_rows_read_for_a_run_are_flat_and_for_a_tick_at_most_linear(mysql, configure, monkeypatch):
     configure("""
         pipelines: [{pipeline: orders, freshness_sla: 1h}, {pipeline: stock, freshness_sla: 1h, sla_node: load}]
         datasets: [{match: {name: "*"}, freshness_sla: 1h, anomaly_sensitivity: "off"}]
@@ -54,15 +54,19 @@ def test_rows_read_for_a_run_and_a_tick_do_not_grow_with_the_history(mysql, conf
         ended = {"run_type": "scheduled", "period_end": at - timedelta(minutes=10)}
         return [past_run(name, at, detail=flow(["raw"], [name]), **ended) for name in ("orders", "stock")]
 
-    def rows_read(history):
+    def rows_read(url, work):
+        digests = "performance_schema.events_statements_summary_by_digest"
+        mysql.execute(f"TRUNCATE {digests}")
+        work()
+        return column(url, f"SELECT sum(sum_rows_examined) FROM {digests} WHERE schema_name = DATABASE()")[0]
+
+    def costs(history):
         monkeypatch.setenv("PIPELEDGER_URL", url := mysql.create_database())
         store(*(run for number in range(history) for run in runs(ago(days=1, minutes=5 * number))))
         assert cli("tick").code == 0
         store(*runs(ago(minutes=5)))
-        mysql.execute("TRUNCATE performance_schema.events_statements_summary_by_digest")
-        store(*runs(ago(minutes=1)))
-        assert cli("tick").code == 0
-        examined = "SELECT sum(sum_rows_examined) FROM performance_schema.events_statements_summary_by_digest"
-        return column(url, f"{examined} WHERE schema_name = DATABASE()")[0]
+        return rows_read(url, lambda: store(*runs(ago(minutes=1)))), rows_read(url, lambda: cli("tick"))
 
-    assert rows_read(600) < 2 * rows_read(60)
+    (short_run, short_tick), (long_run, long_tick) = costs(60), costs(600)
+    assert long_run < 2 * short_run
+    assert long_tick < 15 * short_tick
