@@ -194,7 +194,7 @@ def test_composite_that_stops_at_a_success_falls_back(transport, webhook):
 
 
 def test_settings_have_their_types_and_any_letter_case(transport, webhook):
-    auth, retry = {"Type": "api_key", "API_KEY": "k"}, {"Total": 1, "backoff_factor": 0}
+    auth, retry = {"Type": "api_key", "apiKey": "k"}, {"Total": 1, "backoff_factor": 0}
     transport({"Type": "http", "URL": webhook.url, "Timeout": 9.5, "Auth": auth, "retry": retry})
     store_and_send(run())
     assert (names(webhook.bodies), webhook.requests[0][1]["Authorization"]) == (EVENTS, "Bearer k")
