@@ -45,9 +45,13 @@ def past_run(
     ]
 
 
+def open_channel(url=None):
+    return closing(Channel(Recorder(load_valid_settings(Options(url)))))
+
+
 def store(*runs, url=None):
     """Deliver lists of events to the store that the environment names."""
-    with closing(Channel(Recorder(load_valid_settings(Options(url))))) as channel:
+    with open_channel(url) as channel:
         channel.deliver_directly([event for events in runs for event in events])
 
 

@@ -5,6 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 EARLIEST = datetime.min.replace(tzinfo=UTC)
 #: Before any data, with room left for arithmetic with zones.
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+#: After any data, and within the range of every database.
+NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 

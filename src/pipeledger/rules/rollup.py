@@ -24,13 +24,17 @@ class AttemptSummary(NamedTuple):
     rows: int | None
 
 
-@dataclass(frozen=True)
-class Rollup:
+class Counts(NamedTuple):
     nodes_total: int
     nodes_succeeded: int
     nodes_failed: int
     nodes_skipped: int
     rows_processed: int | None
+
+
+@dataclass(frozen=True)
+class Rollup:
+    counts: Counts
     has_failed_attempt: bool
     #: The node that failed first, among those that stayed failed.
     first_failure: AttemptSummary | None
@@ -51,14 +55,29 @@ def roll_up(attempts: Collection[AttemptSummary], terminal_nodes: Collection[str
     counts = Counter(attempt.status for attempt in last)
     terminal = set(terminal_nodes or ())
     failed = [attempt for attempt in last if attempt.status == "FAILURE"]
+    rows = sum_known(_rows(tries) for (name, _), tries in by_node.items() if name in terminal)
     return Rollup(
-        nodes_total=len(last),
-        nodes_succeeded=counts["SUCCESS"],
-        nodes_failed=counts["FAILURE"],
-        nodes_skipped=counts["SKIPPED"],
-        rows_processed=sum_known(_rows(tries) for (name, _), tries in by_node.items() if name in terminal),
+        Counts(len(last), counts["SUCCESS"], counts["FAILURE"], counts["SKIPPED"], rows),
         has_failed_attempt=any(attempt.status == "FAILURE" for attempt in attempts),
         first_failure=min(failed, key=lambda one: (one.ended_at or EARLIEST, one.node_id), default=None),
+    )
+
+
+def recount(run: Counts, before: Rollup, after: Rollup) -> Counts | None:
+    """Return a run's counts after some of its nodes changed, given the rollups of those nodes alone.
+
+    Return None if the other nodes matter too: the first failure may be another, or the sum of rows is in doubt.
+    """
+    old, new = before.counts, after.counts
+    loses_rows = old.rows_processed is not None and new.rows_processed is None
+    if before.has_failed_attempt or after.has_failed_attempt or loses_rows or run.rows_processed == _LARGEST_COUNT:
+        return None
+    return Counts(
+        run.nodes_total - old.nodes_total + new.nodes_total,
+        run.nodes_succeeded - old.nodes_succeeded + new.nodes_succeeded,
+        run.nodes_failed,
+        run.nodes_skipped - old.nodes_skipped + new.nodes_skipped,
+        sum_known([run.rows_processed, old.rows_processed and -old.rows_processed, new.rows_processed]),
     )
 
 

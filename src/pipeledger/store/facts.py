@@ -1,6 +1,6 @@
 """Writes a batch of events as facts. Any order and repetition gives the same rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
@@ -27,8 +27,8 @@ from pipeledger.store.pipelines.declarations import StoredPipeline, declare, pip
 from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
-from pipeledger.store.runs.attempts import save_attempts
 from pipeledger.store.runs.failures import expiry_notices, save_own_errors
+from pipeledger.store.runs.attempts import ChangedAttempt, save_attempts
 from pipeledger.store.runs.openlineage_events import diff_runs
 from pipeledger.store.runs.openlineage_retractions import forget_pipelines, retract
 from pipeledger.store.runs.pipeline_runs import RunChange, load_executions, save_active_runs, save_runs
@@ -85,24 +85,42 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     provider_records = ProviderRecords(connection, [*started, *reports, *finished], providers) if providers else None
 
     attempts = save_attempts(connection, reports, [*retracted.attempts, *(reports if is_repair else ())], projects, now)
-    touched = {run for attempt in attempts for run in (attempt.run, attempt.moved_from) if run}
-    changes = save_runs(connection, finished, touched, retracted.replaced_run_ids, stored, pipelines, projects, now)
-    save_active_runs(connection, started, finished, stored)
-    moved = {*(run.id for run in runs), *(run.run_id for run in retracted.removed_runs)}
-    datasets = write_dataset_facts(connection, events, attempts, moved, retracted, projects, now)
+    edits = [attempt.edit for attempt in attempts]
+    repaired = {run.id for run in runs} | {attempt.run.id for attempt in attempts} if is_repair else set()
+    outdated, withdrawn = repaired | retracted.shrunk_run_ids, retracted.replaced_run_ids
+    changes = save_runs(connection, finished, edits, outdated, withdrawn, stored, pipelines, projects, now)
+    activated = save_active_runs(connection, started, finished, stored)
+    retyped = repaired | activated | {change.after.run_id for change in changes if change.is_retyped}
+    retyped |= {fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted | RunFinished)}
+    datasets = write_dataset_facts(connection, events, attempts, retyped, retracted, projects, now)
     apply_retirements(connection, toggled)
     forget_pipelines(connection, {fact.run.pipeline.key for fact in diff.withdrawn} - pipelines.keys())
     if provider_records:
         provider_records.finish(now)
 
-    node_ends: dict[str, datetime] = {}
-    ends = [(attempt.run, attempt.ended_at) for attempt in attempts]
-    ends += [(start.run, start.started_at) for start in started]
-    for run, at in ends:
-        if pipelines.get(run.pipeline.key, {}).get("sla_node"):
-            node_ends[run.pipeline.key] = min(at, node_ends.get(run.pipeline.key, at))
+    ended = {*stored, *(record.run.id for record in finished)}
+    node_ends = _node_ends(attempts, [start for start in started if start.run.id in activated], ended, pipelines)
     loaded = {key: pipeline_from(row) for key, row in pipelines.items()}
     return Changes(changes, retracted.removed_runs, frozenset(redeclared), node_ends, datasets, loaded, projects)
+
+
+def _node_ends(
+    attempts: Iterable[ChangedAttempt],
+    started: Iterable[RunStarted],
+    ended: Collection[str],
+    pipelines: Mapping[str, Row],
+) -> dict[str, datetime]:
+    sla_nodes = {key: row["sla_node"] for key, row in pipelines.items() if row["sla_node"]}
+    ends = [(start.run.pipeline.key, start.started_at) for start in started if start.run.pipeline.key in sla_nodes]
+    for attempt in attempts if sla_nodes else ():
+        key = attempt.run.pipeline.key
+        run_ids = (row["run_id"] for row in (attempt.edit.before, attempt.edit.after) if row)
+        # An instance of a mapped node counts only once its run has ended.
+        if attempt.node_name == sla_nodes.get(key) and (
+            attempt.map_key is None or any(one in ended for one in run_ids)
+        ):
+            ends.append((key, attempt.ended_at))
+    return dict(sorted(ends, key=lambda end: end[1], reverse=True))
 
 
 def _of(kind: type[_Kind], events: Iterable[Event]) -> list[_Kind]:

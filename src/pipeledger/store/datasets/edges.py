@@ -13,10 +13,10 @@ from pipeledger.model.ids import DatasetId, PipelineId, stable_id
 from pipeledger.rules.edges import column_links, pipeline_links, table_links
 from pipeledger.rules.precedence import AttemptNote
 from pipeledger.store import tables
-from pipeledger.store.datasets.current_edges import EDGE_TABLES, RUN, mark_current
+from pipeledger.store.datasets.current_edges import EDGE_TABLES, JOB, RUN, mark_after_attempts, mark_current
 from pipeledger.store.datasets.names import ResolvedDataset, look_up
 from pipeledger.store.pipelines.declarations import pipeline_columns
-from pipeledger.store.rows import Row, delete_in, fetch_in, insert, save
+from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, insert, save
 
 _ENDS = ("upstream", "downstream")
 _IDENTITY = ("node_key", "upstream_key", "downstream_key", "upstream_column", "downstream_column", "kind")
@@ -31,19 +31,25 @@ class NodeLineage:
     details: tuple[Detail, ...]
     first_at: datetime
     last_at: datetime
-    origin: str = RUN
+    #: The attempt's id. None for a job declaration.
+    node_id: str | None = None
+
+    @property
+    def origin(self) -> str:
+        return RUN if self.node_id else JOB
 
     @property
     def node_key(self) -> str:
-        is_run = self.origin == RUN
-        return self.pipeline.node_key(self.node_name) if is_run else stable_id(self.origin, self.pipeline.key)
+        return self.pipeline.node_key(self.node_name) if self.node_id else stable_id(JOB, self.pipeline.key)
 
 
-def lineage_in(pipeline: PipelineId, node_name: str, notes: Iterable[AttemptNote]) -> Iterator[NodeLineage]:
+def lineage_in(
+    pipeline: PipelineId, node_name: str, node_id: str, notes: Iterable[AttemptNote]
+) -> Iterator[NodeLineage]:
     """Yield an attempt's lineage, if it has any."""
     if reports := [note for note in notes if note.detail.has_lineage]:
         times = min(note.since for note in reports), max(note.reported_at for note in reports)
-        yield NodeLineage(pipeline, node_name, tuple(note.detail for note in reports), *times)
+        yield NodeLineage(pipeline, node_name, tuple(note.detail for note in reports), *times, node_id)
 
 
 def save_edges(connection: Connection, lineages: Sequence[NodeLineage], known: Mapping[str, ResolvedDataset]) -> None:
@@ -51,12 +57,13 @@ def save_edges(connection: Connection, lineages: Sequence[NodeLineage], known: M
     for lineage in lineages:
         for table, row in _rows(lineage, known):
             rows[table].append(row)
-    node_keys = {lineage.node_key for lineage in lineages}
     for table in EDGE_TABLES:
-        stored = {row["edge_id"]: row for row in fetch_in(connection, select(table), table.c.node_key, node_keys)}
-        merged = _merged([*stored.values(), *rows[table]])
-        save(connection, table, merged, stored)
-        mark_current(connection, table, merged)
+        reported = _merged(rows[table])
+        stored = fetch_by(connection, table.c.edge_id, [row["edge_id"] for row in reported])
+        save(connection, table, [_newer(stored.get(row["edge_id"], row), row) for row in reported], stored)
+        mark_current(connection, table, [row for row in reported if row["origin"] == JOB])
+    newest_first = sorted(lineages, key=lambda lineage: lineage.last_at, reverse=True)
+    mark_after_attempts(connection, {one.node_key: (one.node_id, one.last_at) for one in newest_first if one.node_id})
 
 
 def replace_declared_edges(
@@ -136,13 +143,17 @@ def _end(end: str, name_key: str | None, dataset: ResolvedDataset | None) -> Row
 
 
 def _merged(rows: Iterable[Row]) -> list[Row]:
-    """Keep the latest row of each edge, with the earliest `first_seen_at` among its rows."""
+    """Return one row for each edge, with its id."""
     merged: dict[tuple[Any, ...], Row] = {}
     for row in rows:
-        other = merged.get(identity := tuple(map(row.get, _IDENTITY)), row)
-        first = {"first_seen_at": min(row["first_seen_at"], other["first_seen_at"])}
-        merged[identity] = max(other, row, key=_recency) | first
+        identity = tuple(map(row.get, _IDENTITY))
+        merged[identity] = _newer(merged.get(identity, row), row)
     return [row | {"edge_id": stable_id("edge", *map(repr, identity))} for identity, row in merged.items()]
+
+
+def _newer(first: Row, second: Row) -> Row:
+    """Return the later of two rows of one edge, with the earlier `first_seen_at`."""
+    return max(first, second, key=_recency) | {"first_seen_at": min(first["first_seen_at"], second["first_seen_at"])}
 
 
 def _recency(row: Row) -> tuple[datetime, str, str]:

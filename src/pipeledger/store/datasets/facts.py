@@ -22,10 +22,10 @@ from pipeledger.model.ids import DatasetId
 from pipeledger.rules.edges import names_in
 from pipeledger.store.datasets.checks import names_judged, save_asset_failures, save_checks
 from pipeledger.store.datasets.code_declarations import names_declared, save_declarations, save_dependencies
-from pipeledger.store.datasets.current_edges import EDGE_TABLES, JOB
+from pipeledger.store.datasets.current_edges import EDGE_TABLES
 from pipeledger.store.datasets.edges import NodeLineage, lineage_in, save_edges
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
-from pipeledger.store.datasets.metrics import save_writes, writes_of_runs
+from pipeledger.store.datasets.metrics import has_writes, save_writes
 from pipeledger.store.datasets.names import Name, ResolvedDataset, add_aliases, add_names, look_up
 from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.projects import Project, ProjectId
@@ -45,15 +45,15 @@ def write_dataset_facts(
     projects: Mapping[ProjectId, Project],
     now: datetime,
 ) -> DatasetChanges:
-    """Write the facts. `run_ids` have started or ended. The edges of stale nodes are rebuilt from their notes."""
+    """Write the facts. `run_ids` have a new type or period. The edges of stale nodes are rebuilt from their notes."""
     changes, stale_nodes = DatasetChanges(), retracted.stale_nodes
     lineages: list[NodeLineage] = []
     for attempt in attempts:
-        lineages += lineage_in(attempt.run.pipeline, attempt.node_name, attempt.notes)
+        lineages += lineage_in(attempt.run.pipeline, attempt.node_name, attempt.node_id, attempt.notes)
     lineages += [_job_lineage(event) for event in events if isinstance(event, JobDeclared)]
     for pipeline, node_name in stale_nodes:
-        for notes in load_lineage_notes(connection, pipeline.node_key(node_name)).values():
-            lineages += lineage_in(pipeline, node_name, notes.values())
+        for node_id, notes in load_lineage_notes(connection, pipeline.node_key(node_name)).items():
+            lineages += lineage_in(pipeline, node_name, node_id, notes.values())
     details = list(_details(events))
     details += [(lineage.pipeline.environment, detail) for lineage in lineages for detail in lineage.details]
     declared = [event for event in events if isinstance(event, DatasetDeclared)]
@@ -61,7 +61,8 @@ def write_dataset_facts(
     unchecked = {report.node_id for report in retracted.attempts if report.detail.checks}
     checked = [attempt for attempt in attempts if attempt.detail.checks or attempt.node_id in unchecked]
     failed = [event for event in events if isinstance(event, RunFinished) and event.failed_outputs]
-    if not (details or declared or listed or stale_nodes or checked or failed or writes_of_runs(connection, run_ids)):
+    has_news = details or declared or listed or stale_nodes or checked or failed or retracted.attempts
+    if not (has_news or has_writes(connection, run_ids)):
         return changes
     lock_datasets(connection)
 
@@ -111,7 +112,7 @@ def _details(events: Iterable[Event]) -> Iterator[tuple[str, Detail]]:
 
 
 def _job_lineage(event: JobDeclared) -> NodeLineage:
-    return NodeLineage(event.pipeline, event.pipeline.name, (event.detail,), event.declared_at, event.declared_at, JOB)
+    return NodeLineage(event.pipeline, event.pipeline.name, (event.detail,), event.declared_at, event.declared_at)
 
 
 def _unmasked(former: Mapping[Name, DatasetId], known: Mapping[str, ResolvedDataset]) -> list[tuple[str, Alias]]:

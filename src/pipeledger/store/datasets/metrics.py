@@ -21,11 +21,15 @@ from pipeledger.store.runs.attempts import ChangedAttempt
 
 _TABLE = tables.dataset_metrics
 _WRITE = _TABLE.c
+_ANY_WRITE = select(_WRITE.run_id).distinct()
+_RUN_QUERIES = [
+    (run, select(run.run_id, run.run_type, run.period_end)) for run in (tables.runs.c, tables.active_runs.c)
+]
 _OUTSIDE_A_RUN = dict.fromkeys(("run_id", "node_name", "node_id", "pipeline_key"))
 
 
-def writes_of_runs(connection: Connection, run_ids: Iterable[str]) -> dict[str, Row]:
-    return {row["metric_id"]: row for row in fetch_in(connection, select_all(_TABLE), _WRITE.run_id, run_ids)}
+def has_writes(connection: Connection, run_ids: Iterable[str]) -> bool:
+    return bool(fetch_in(connection, _ANY_WRITE, _WRITE.run_id, run_ids))
 
 
 def load_schemas(connection: Connection, schema_ids: Iterable[str]) -> dict[str, Columns]:
@@ -52,10 +56,12 @@ def save_writes(
             row = _row(output, project, at, writer, known[output.dataset.key(project[1])], schemas)
             rows[row["metric_id"]] = row
     node_ids = {attempt.node_id for attempt in attempts}
-    stored = writes_of_runs(connection, {*run_ids, *(attempt.run.id for attempt in attempts)})
-    stored |= writes_of_runs(connection, {attempt.moved_from.id for attempt in attempts if attempt.moved_from})
-    # An attempt with no outcome yet is stored under its reporter's guess at the execution.
-    stored |= fetch_by(connection, _WRITE.metric_id, rows.keys() - stored.keys())
+    outside_runs = [key for key, row in rows.items() if not row["node_id"]]
+    stored = {
+        row["metric_id"]: row
+        for column, values in ((_WRITE.run_id, run_ids), (_WRITE.node_id, node_ids), (_WRITE.metric_id, outside_runs))
+        for row in fetch_in(connection, select_all(_TABLE), column, values)
+    }
     rows = {key: row for key, row in stored.items() if row["node_id"] not in node_ids} | rows
     runs = _runs(connection, {row["run_id"] for row in rows.values() if row["run_id"]})
     placed = [
@@ -118,8 +124,7 @@ def _row(
 
 def _runs(connection: Connection, run_ids: set[str]) -> dict[str, Row]:
     found: dict[str, Row] = {}
-    for run in (tables.runs.c, tables.active_runs.c):
-        query = select(run.run_id, run.run_type, run.period_end)
+    for run, query in _RUN_QUERIES:
         found |= {row["run_id"]: row for row in fetch_in(connection, query, run.run_id, run_ids - found.keys())}
     return found
 

@@ -30,8 +30,8 @@ from pipeledger.store.dialects.mysql_subqueries import SubqueryCompiler
 _DEADLOCK, _PACKET_TOO_LARGE = 1213, 1153
 # MariaDB's max_statement_time, and MySQL's max_execution_time.
 _TIMEOUTS = (1969, 3024)
-# A table, a column or an index.
-_ALREADY_EXISTS = (1050, 1060, 1061)
+# The table, the column or the index exists, or the index is gone.
+_ALREADY_DONE = (1050, 1060, 1061, 1091)
 _MIGRATION_LOCK = "pipeledger migration"
 _SESSION = (
     "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00', "
@@ -77,7 +77,7 @@ class LedgerMysql(MySQLDialect_pymysql):
             cursor.execute(statement, parameters)
         except cursor.connection.Error as error:
             # DDL commits by itself here, so a migration that was killed is run again over its own work.
-            if not (context and context.isddl and error.args[0] in _ALREADY_EXISTS):
+            if not (context and context.isddl and error.args[0] in _ALREADY_DONE):
                 raise
 
 

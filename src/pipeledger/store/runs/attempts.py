@@ -18,6 +18,7 @@ from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.rows import Row, fetch_by, save
 from pipeledger.store.runs.attempt_reports import add_notes, load_notes
 from pipeledger.store.runs.failures import check_row, failure_row, replace_failures
+from pipeledger.store.runs.totals import AttemptEdit, instance_hash
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ class ChangedAttempt:
     ended_at: datetime
     notes: Collection[AttemptNote]
     detail: Detail
-    #: The execution that it was stored under, if that was another.
-    moved_from: RunKey | None = None
+    map_key: str | None
+    edit: AttemptEdit
 
 
 def save_attempts(
@@ -57,9 +58,11 @@ def save_attempts(
         before, own_notes = stored.get(node_id), list(notes.get(node_id, {}).values())
         merged, detail = _merged(own, before), merge_details(own_notes)
         report = merged.report if merged else max(own, key=lambda report: report.reported_at)
-        if merged:
-            rows.append(_node_row(node_id, merged, detail, before["created_at"] if before else now))
-        has_moved = before and before["execution"] != report.run.execution
+        after = (
+            _node_row(node_id, merged, own_notes, detail, before["created_at"] if before else now) if merged else None
+        )
+        if after:
+            rows.append(after)
         attempts[node_id] = ChangedAttempt(
             node_id,
             report.run,
@@ -68,7 +71,8 @@ def save_attempts(
             (report.outcome.ended_at if report.outcome else None) or report.reported_at,
             own_notes,
             detail,
-            replace(report.run, execution=before["execution"]) if before and has_moved else None,
+            report.map_key,
+            AttemptEdit(before, after),
         )
     changed |= {row["node_id"] for row in save(connection, tables.nodes, rows, stored)}
     result = [attempts[node_id] for node_id in sorted(changed)]
@@ -103,9 +107,12 @@ def _attempt_in(row: Row, like: AttemptReported) -> Attempt:
     return Attempt(report, row["placement"])
 
 
-def _node_row(node_id: str, attempt: Attempt, detail: Detail, created_at: datetime) -> Row:
+def _node_row(
+    node_id: str, attempt: Attempt, notes: Collection[AttemptNote], detail: Detail, created_at: datetime
+) -> Row:
     report, outcome = attempt.report, attempt.report.outcome
     assert outcome is not None
+    lineage_times = [note.reported_at for note in notes if note.detail.has_lineage and outcome.status == "SUCCESS"]
     return pipeline_columns(report.run.pipeline) | {
         "node_id": node_id,
         "run_id": report.run.id,
@@ -126,4 +133,7 @@ def _node_row(node_id: str, attempt: Attempt, detail: Detail, created_at: dateti
         "reported_at": report.reported_at,
         "execution": report.run.execution,
         "placement": attempt.placement,
+        "instance_hash": instance_hash(report.node_name, report.map_key),
+        "lineage_at": min(lineage_times, default=None),
+        "lineage_last_at": max(lineage_times, default=None),
     }

@@ -26,6 +26,8 @@ _NODE, _PIPELINE = tables.nodes.c, tables.pipelines.c
 @dataclass
 class Retractions:
     attempts: list[AttemptReported] = field(default_factory=list)
+    #: Runs that have lost an attempt.
+    shrunk_run_ids: set[str] = field(default_factory=set)
     #: Runs whose stored record is replaced by a new one.
     replaced_run_ids: set[str] = field(default_factory=set)
     removed_runs: list[RunMetrics] = field(default_factory=list)
@@ -40,11 +42,11 @@ def retract(connection: Connection, diff: EventDiff, finished: Collection[RunFin
     lock_datasets(connection)
     attempts = [fact for fact in diff.withdrawn if isinstance(fact, AttemptReported)]
     delete_in(connection, tables.notes.c.note_id, map(note_id, attempts))
-    ours = select(_NODE.node_id).where(_NODE.reporter == "openlineage")
+    ours = select(_NODE.node_id, _NODE.run_id).where(_NODE.reporter == "openlineage")
     candidates = {report.node_id for report in attempts}
-    node_ids = [row["node_id"] for row in fetch_in(connection, ours, _NODE.node_id, candidates)]
-    delete_in(connection, _NODE.node_id, node_ids)
-    delete_in(connection, tables.failures.c.failure_id, node_ids)
+    run_ids = {row["node_id"]: row["run_id"] for row in fetch_in(connection, ours, _NODE.node_id, candidates)}
+    delete_in(connection, _NODE.node_id, run_ids)
+    delete_in(connection, tables.failures.c.failure_id, run_ids)
 
     started = [fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted)]
     delete_in(connection, tables.active_runs.c.run_id, started)
@@ -56,7 +58,8 @@ def retract(connection: Connection, diff: EventDiff, finished: Collection[RunFin
         delete_in(connection, column, removed)
     added = [fact for fact in diff.added if isinstance(fact, AttemptReported)]
     removed_runs = [run_metrics_in(runs[key]) for key in removed]
-    return Retractions(attempts, runs.keys() - removed, removed_runs, _stale_nodes(attempts, added))
+    stale_nodes = _stale_nodes(attempts, added)
+    return Retractions(attempts, set(run_ids.values()), runs.keys() - removed, removed_runs, stale_nodes)
 
 
 def forget_pipelines(connection: Connection, keys: Iterable[str]) -> None:

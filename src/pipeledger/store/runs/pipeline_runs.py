@@ -16,7 +16,7 @@ from pipeledger.model.preparation import SUMMARY_LIMIT, cut
 from pipeledger.model.times import elapsed_ms
 from pipeledger.rules.cost import estimate_cost
 from pipeledger.rules.precedence import best_failure, merge_runs
-from pipeledger.rules.rollup import AttemptSummary, Rollup, roll_up
+from pipeledger.rules.rollup import Rollup
 from pipeledger.rules.slas.freshness import backfill_lag
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_columns, tags_in
@@ -25,19 +25,18 @@ from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, sele
 from pipeledger.store.runs.attempt_reports import load_notes
 from pipeledger.store.runs.failures import UNREPORTED, failure_row, replace_failures
 from pipeledger.store.runs.queries import RunMetrics, run_metrics_in
+from pipeledger.store.runs.totals import AttemptEdit, edits_by_run, recount_run, roll_up_runs
 
-_RUNS, _ACTIVE, _NODE = tables.runs, tables.active_runs, tables.nodes.c
-_SUMMARIES = select(
-    *(_NODE[name] for name in ("run_id", "node_id", "node_name", "map_key", "attempt", "status", "reported_at")),
-    _NODE.run_end_at.label("ended_at"),
-    _NODE.rows_processed.label("rows"),
-)
+_RUNS, _ACTIVE = tables.runs, tables.active_runs
+_RECOUNTED_SINGLY = 20
 
 
 @dataclass(frozen=True)
 class RunChange:
     before: RunMetrics | None
     after: RunMetrics
+    #: It is new, or its type or period has changed, which its writes carry too.
+    is_retyped: bool = False
 
 
 def load_executions(connection: Connection, runs: Iterable[RunKey]) -> dict[str, Row]:
@@ -49,26 +48,32 @@ def load_executions(connection: Connection, runs: Iterable[RunKey]) -> dict[str,
 def save_runs(
     connection: Connection,
     finished: Sequence[RunFinished],
-    touched: Iterable[RunKey],
+    edits: Iterable[AttemptEdit],
+    outdated: Collection[str],
     withdrawn: Collection[str],
     stored: Mapping[str, Row],
     pipelines: Mapping[str, Row],
     projects: Mapping[ProjectId, Project],
     now: datetime,
 ) -> list[RunChange]:
-    """Write the finished runs, and the totals of those whose attempts changed.
+    """Write the finished runs, and the totals of those whose attempts were edited.
 
-    Any new record of a `withdrawn` run replaces the stored one.
+    The totals of an `outdated` run are computed afresh. Any new record of a `withdrawn` run replaces the stored one.
     """
-    records: dict[str, RunFinished] = {}
-    for run in {*touched, *(record.run for record in finished)}:
-        if run.id in stored and run.id not in withdrawn:
-            records[run.id] = record_in(stored[run.id], run)
+    edited, afresh = edits_by_run(edits), {*outdated, *(record.run.id for record in finished)}
+    known = {*edited, *afresh}.intersection(stored).difference(withdrawn)
+    records = {run_id: record_in(stored[run_id], _key_in(stored[run_id])) for run_id in known}
+    rows, failures = [], []
+    # One query for many whole runs costs less than two for each.
+    for run_id in records.keys() - afresh if len(edited) <= _RECOUNTED_SINGLY else ():
+        if counts := recount_run(connection, stored[run_id], records[run_id].terminal_nodes, edited[run_id]):
+            rows.append(stored[run_id] | counts._asdict())
+            del records[run_id]
     unchanged = dict(records)
     for reported in finished:
         record = replace(reported, failed_outputs=()) if reported.failed_outputs else reported
         records[record.run.id] = merge_runs(records.get(record.run.id, record), record)
-    rollups = _roll_up(connection, {run_id: record.terminal_nodes for run_id, record in records.items()})
+    rollups = roll_up_runs(connection, {run_id: record.terminal_nodes for run_id, record in records.items()})
     errors = _first_errors(connection, rollups)
 
     @cache
@@ -76,7 +81,6 @@ def save_runs(
         in_code, tags = Declaration(owner=owner, layer=layer), tags_in(pipelines[pipeline.key]["code_json"])
         return projects[pipeline.scope].pipeline_rules.declaration(pipeline.name, tags, in_code)
 
-    rows, failures = [], []
     for run_id, record in records.items():
         pipeline, rollup, before = record.run.pipeline, rollups[run_id], stored.get(run_id)
         project = projects[pipeline.scope]
@@ -103,16 +107,16 @@ def save_runs(
     written = save(connection, _RUNS, rows, stored)
     had_failed = [run_id for run_id in records if stored.get(run_id, {}).get("status") == "FAILURE"]
     replace_failures(connection, had_failed, failures)
-    return [
-        RunChange(run_metrics_in(stored[row["run_id"]]) if row["run_id"] in stored else None, run_metrics_in(row))
-        for row in written
-    ]
+    return [_change(stored.get(row["run_id"]), row) for row in written]
 
 
 def save_active_runs(
     connection: Connection, started: Sequence[RunStarted], finished: Sequence[RunFinished], stored: Mapping[str, Row]
-) -> None:
-    """Update meta_active_runs. A native run is active while its newest execution has started and not ended."""
+) -> set[str]:
+    """Update meta_active_runs, and return the ids of the runs that it gained or changed.
+
+    A native run is active while its newest execution has started and not ended.
+    """
     ended: dict[str, int] = {}
     executions = [(row["native_key"], row["execution"]) for row in stored.values()]
     for native_key, execution in executions + [(end.run.native_key, end.run.execution) for end in finished]:
@@ -124,19 +128,30 @@ def save_active_runs(
         rows[row["native_key"]] = max(row, rows.get(row["native_key"], row), key=_active_rank)
     over = {key for key, row in rows.items() if row["execution"] <= ended.get(key, -1)}
     delete_in(connection, _ACTIVE.c.native_key, over & before.keys())
-    save(connection, _ACTIVE, [row for key, row in rows.items() if key not in over], before)
+    saved = save(connection, _ACTIVE, [row for key, row in rows.items() if key not in over], before)
+    return {row["run_id"] for row in saved}
 
 
 def runs_without_error(connection: Connection, run_ids: Iterable[str]) -> set[str]:
     """Return those of these failed runs for which neither the run nor its first failed attempt reported an error."""
     query = select(_RUNS.c.run_id).where(_RUNS.c.failure_json.is_(None))
     unreported = [row["run_id"] for row in fetch_in(connection, query, _RUNS.c.run_id, run_ids)]
-    rollups = _roll_up(connection, dict.fromkeys(unreported))
+    rollups = roll_up_runs(connection, dict.fromkeys(unreported))
     return set(unreported) - _first_errors(connection, rollups).keys()
+
+
+def _change(before: Row | None, after: Row) -> RunChange:
+    is_retyped = before is None or any(before[name] != after[name] for name in ("run_type", "period_end"))
+    return RunChange(run_metrics_in(before) if before else None, run_metrics_in(after), is_retyped)
 
 
 def _active_rank(row: Row) -> tuple[int, datetime, str]:
     return row["execution"], row["run_start_at"], repr((row["run_type"], row["period_end"], row["url"]))
+
+
+def _key_in(row: Row) -> RunKey:
+    pipeline = PipelineId(row["pipeline_name"], row["project"], row["environment"])
+    return RunKey(pipeline, row["orchestrator"], row["native_run_id"], row["execution"], row["source"])
 
 
 def _key_columns(run: RunKey) -> Row:
@@ -165,11 +180,7 @@ def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
         "run_end_at": record.ended_at,
         "duration_ms": elapsed_ms(record.started_at, record.ended_at),
         "status": record.status,
-        "nodes_total": rollup.nodes_total,
-        "nodes_succeeded": rollup.nodes_succeeded,
-        "nodes_failed": rollup.nodes_failed,
-        "nodes_skipped": rollup.nodes_skipped,
-        "rows_processed": rollup.rows_processed,
+        **rollup.counts._asdict(),
         "terminal_nodes": ",".join(sorted(record.terminal_nodes or ())) or None,
         "created_at": now,
         "native_status": record.native_status,
@@ -209,13 +220,6 @@ def record_in(row: Row, run: RunKey) -> RunFinished:
         row["partition"],
         bool(row["will_retry"]),
     )
-
-
-def _roll_up(connection: Connection, terminal_nodes: Mapping[str, tuple[str, ...] | None]) -> dict[str, Rollup]:
-    attempts: dict[str, list[AttemptSummary]] = {run_id: [] for run_id in terminal_nodes}
-    for row in fetch_in(connection, _SUMMARIES, _NODE.run_id, attempts):
-        attempts[row.pop("run_id")].append(AttemptSummary(**row))
-    return {run_id: roll_up(own, terminal_nodes[run_id]) for run_id, own in attempts.items()}
 
 
 def _first_errors(connection: Connection, rollups: Mapping[str, Rollup]) -> dict[str, Failure]:

@@ -1,28 +1,29 @@
 """The writes that refresh each dataset."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import case, exists, func, or_, select
+from sqlalchemy import bindparam, case, exists, func, or_, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.times import NEVER, start_of
+from pipeledger.rules.slas.periods import PeriodWrite, WrittenPeriods
 from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch_in
-from pipeledger.store.slas.refresh_query import RefreshSource
 
 _DATASETS = tables.datasets
-_KEY = _DATASETS.c.dataset_key
+_KEY, _WRITE = _DATASETS.c.dataset_key, tables.dataset_metrics.c
 
 
 def last_write_column(column: str) -> Any:
     """Return a subquery, for a query of datasets: a column of the write that last refreshed each."""
-    write = tables.dataset_metrics.c
     return (
-        select(write[column])
-        .where(write.dataset_key == _KEY, write.refreshed_at.is_not(None))
-        .order_by(write.refreshed_at.desc())
+        select(_WRITE[column])
+        .where(_WRITE.dataset_key == _KEY, _WRITE.refreshed_at.is_not(None))
+        .order_by(_WRITE.refreshed_at.desc())
         .limit(1)
         .correlate(_DATASETS)
         .scalar_subquery()
@@ -43,39 +44,81 @@ def refreshes_between(
     connection: Connection, keys: Collection[str], since: datetime, until: datetime | None
 ) -> list[Row]:
     """Return `key`, `at` and `is_rerun` of each refresh after `since`."""
-    return fetch_in(connection, _writes().between(_KEY, since, until), _KEY, keys)
+    writes = fetch_in(connection, _between_query(), _KEY, keys, since=since, until=until or NEVER)
+    # Periods are compared here: in SQL each write would be compared with every other.
+    periods, refreshes = _written_periods(connection, writes), []
+    for row in writes:
+        if row["period_end"]:
+            own, write = periods[row["key"]], PeriodWrite(row["period_end"], row["at"], row["run_id"])
+            if own.is_overtaken(write):
+                continue
+            row["is_rerun"] = row["is_rerun"] or own.is_repeat(write)
+        refreshes.append(row)
+    return refreshes
+
+
+def _written_periods(connection: Connection, writes: Iterable[Row]) -> dict[str, WrittenPeriods]:
+    """Load each dataset's periods, from the oldest that is among these writes."""
+    dated = sorted(((row["period_end"], row["key"]) for row in writes if row["period_end"]), reverse=True)
+    oldest = {key: start_of(period_end.date()) for period_end, key in dated}
+    keys_by_day = defaultdict(list)
+    for key, day in oldest.items():
+        keys_by_day[day].append(key)
+    firsts: dict[str, list[PeriodWrite]] = {key: [] for key in oldest}
+    for day, keys in keys_by_day.items():
+        for row in fetch_in(connection, _first_writes_query(), _WRITE.dataset_key, keys, since=day):
+            firsts[row.pop("dataset_key")].append(PeriodWrite(**row))
+    return {key: WrittenPeriods(own) for key, own in firsts.items()}
 
 
 def _newest(
     connection: Connection, keys: Iterable[str], until: datetime | None, skip: int
 ) -> dict[str, datetime | None]:
-    query = select(_KEY, _writes().newest(until, skip, _DATASETS).label("at"))
-    return {row["dataset_key"]: row["at"] for row in fetch_in(connection, query, _KEY, keys)}
+    rows = fetch_in(connection, _newest_query(skip), _KEY, keys, until=until or NEVER)
+    return {row["dataset_key"]: row["at"] for row in rows}
+
+
+def _refreshing_writes() -> Any:
+    """Select the times of a dataset's writes up to `until`, except those of a backfill that came too late."""
+    return select(_WRITE.refreshed_at.label("at")).where(
+        _WRITE.dataset_key == _KEY,
+        _WRITE.refreshed_at <= bindparam("until"),
+        _WRITE.backfill_lag_seconds <= func.coalesce(_DATASETS.c.sla_window_seconds, 0),
+    )
 
 
 @cache
-def _writes() -> RefreshSource:
-    write, earlier = tables.dataset_metrics.alias("this_write"), tables.dataset_metrics.alias("earlier")
+def _newest_query(skip: int) -> Any:
+    earlier = tables.dataset_metrics.alias("earlier")
     # The CASE hides the time from the planner, which leaves it the index on periods.
-    came_before = case((earlier.c.kind == "write", earlier.c.refreshed_at)) < write.c.refreshed_at
-    of_dataset = exists().where(earlier.c.dataset_key == write.c.dataset_key, came_before)
-    is_overtaken = of_dataset.where(earlier.c.period_end > write.c.period_end).correlate_except(earlier)
-    query = select(write.c.refreshed_at.label("at")).where(
-        write.c.dataset_key == _KEY,
-        write.c.refreshed_at.is_not(None),
-        write.c.backfill_lag_seconds <= func.coalesce(_DATASETS.c.sla_window_seconds, 0),
-        or_(write.c.period_end.is_(None), ~is_overtaken),
+    came_before = case((earlier.c.kind == "write", earlier.c.refreshed_at)) < _WRITE.refreshed_at
+    is_overtaken = (
+        exists()
+        .where(earlier.c.dataset_key == _WRITE.dataset_key, earlier.c.period_end > _WRITE.period_end, came_before)
+        .correlate_except(earlier)
     )
-    repeats_period = of_dataset.where(
-        earlier.c.period_end == write.c.period_end,
-        or_(write.c.run_id.is_(None), earlier.c.run_id.is_(None), earlier.c.run_id != write.c.run_id),
-    ).correlate_except(earlier)
+    refreshes = _refreshing_writes().where(or_(_WRITE.period_end.is_(None), ~is_overtaken))
+    newest = refreshes.order_by(_WRITE.refreshed_at.desc()).limit(1).offset(skip or None)
+    return select(_KEY, newest.correlate(_DATASETS).scalar_subquery().label("at"))
+
+
+@cache
+def _between_query() -> Any:
     run, first = tables.runs.alias("run"), tables.runs.alias("first_run")
+    earlier = tables.dataset_metrics.alias("earlier")
     repeats_run = (
         exists()
-        .where(run.c.run_id == write.c.run_id, first.c.native_key == run.c.native_key)
+        .where(run.c.run_id == _WRITE.run_id, first.c.native_key == run.c.native_key)
         .where(first.c.execution < run.c.execution, earlier.c.run_id == first.c.run_id)
-        .where(case((earlier.c.kind == "write", earlier.c.dataset_key)) == write.c.dataset_key)
-        .correlate(write)
+        .where(case((earlier.c.kind == "write", earlier.c.dataset_key)) == _WRITE.dataset_key)
+        .correlate(tables.dataset_metrics)
     )
-    return RefreshSource(query, write.c.refreshed_at, or_(repeats_period, repeats_run))
+    columns = _KEY.label("key"), _WRITE.period_end, _WRITE.run_id, case((repeats_run, 1), else_=0).label("is_rerun")
+    return _refreshing_writes().where(_WRITE.refreshed_at > bindparam("since")).add_columns(*columns)
+
+
+@cache
+def _first_writes_query() -> Any:
+    group = _WRITE.dataset_key, _WRITE.period_end, _WRITE.run_id
+    query = select(*group, func.min(_WRITE.refreshed_at).label("at")).group_by(*group)
+    return query.where(_WRITE.kind == "write", _WRITE.period_end >= bindparam("since"))

@@ -145,7 +145,7 @@ def _by_node() -> RefreshSource:
             node.c.status == "SUCCESS",
             node.c.run_end_at.is_not(None),
             or_(in_finished_run, in_active_run),
-            or_(node.c.map_key.is_(None), ~_has_failed_instance(node)),
+            _completes_node(node),
             _is_of_newest_period(period_end, node.c.run_end_at),
         )
     )
@@ -157,7 +157,7 @@ def _by_node() -> RefreshSource:
             .where(same.c.run_id == earlier.c.run_id, same.c.run_id != node.c.run_id)
             .where(same.c.node_name == node.c.node_name, same.c.status == "SUCCESS")
             .where(same.c.run_end_at < node.c.run_end_at)
-            .where(or_(same.c.map_key.is_(None), ~_has_failed_instance(same)))
+            .where(_completes_node(same))
             .correlate_except(same)
         )
 
@@ -175,20 +175,33 @@ def _is_rerun(native_key: Any, period_end: Any, had_succeeded: Callable[[Any], A
     )
 
 
-def _has_failed_instance(node: Any) -> Any:
-    failed, retry = tables.nodes.alias("failed"), tables.nodes.alias("retry")
-    was_retried = exists().where(
-        retry.c.run_id == failed.c.run_id,
-        retry.c.node_name == failed.c.node_name,
-        retry.c.map_key == failed.c.map_key,
-        retry.c.status == "SUCCESS",
+def _completes_node(node: Any) -> Any:
+    """Return the SQL for a success that completes its node: of a mapped node the last, if no instance stayed failed."""
+    later, failed = tables.nodes.alias("later"), tables.nodes.alias("failed")
+    has_later = exists().where(
+        later.c.run_id == node.c.run_id,
+        later.c.node_key == node.c.node_key,
+        later.c.status == "SUCCESS",
+        later.c.run_end_at >= node.c.run_end_at,
+        or_(later.c.run_end_at > node.c.run_end_at, later.c.node_id > node.c.node_id),
     )
-    return (
+    retry = tables.nodes.alias("retry")
+    retried = (
+        exists()
+        .where(retry.c.run_id == failed.c.run_id, retry.c.node_name == failed.c.node_name)
+        .where(retry.c.map_key == failed.c.map_key, retry.c.status == "SUCCESS")
+        .correlate_except(retry)
+    )
+    # The hash finds a retry without reading the run, but the first release's rows have none.
+    was_retried = or_(retried.where(retry.c.instance_hash == failed.c.instance_hash), retried)
+    has_failed = (
         exists()
         .where(failed.c.run_id == node.c.run_id, failed.c.node_name == node.c.node_name)
-        .where(failed.c.status == "FAILURE", ~was_retried.correlate_except(retry))
+        .where(case((failed.c.status != "FAILURE", 0), (was_retried, 0), else_=1) == 1)
         .correlate_except(failed)
     )
+    # The CASE fixes the order, so that a run's instances are read once and not once for each of them.
+    return case((node.c.map_key.is_(None), 1), (has_later.correlate_except(later), 0), (has_failed, 0), else_=1) == 1
 
 
 def _is_recent_period(run: Any) -> Any:

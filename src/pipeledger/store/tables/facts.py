@@ -1,5 +1,7 @@
 """Runs, attempts and failures, and the locks that their writers take."""
 
+from typing import Any
+
 from sqlalchemy import BigInteger, Boolean, Date, Float, Index, Integer, Table, Text, text
 
 from pipeledger.store.tables.columns import key, metadata, optional, pipeline_identity, required
@@ -40,7 +42,12 @@ runs = Table(
     Index("ix_meta_runs_native", "native_key"),
 )
 
-_HAS_LINEAGE = text("lineage_at IS NOT NULL")
+
+def _where_set(column: str) -> dict[str, Any]:
+    """Return the options for an index that leaves out NULLs, on the engines that can."""
+    return dict.fromkeys(("sqlite_where", "postgresql_where"), text(f"{column} IS NOT NULL"))
+
+
 nodes = Table(
     "meta_node_runs",
     metadata,
@@ -61,18 +68,13 @@ nodes = Table(
     *required(Word, "reporter"),
     *required(Timestamp, "reported_at"),
     *required(Integer, "execution", "placement"),
-    # Of the node's name and map key. NULL in a row that the first release wrote, which has no `lineage_at` either.
+    # Of the node's name and map key. NULL in a row that the first release wrote, as are the lineage times.
     *optional(Integer, "instance_hash"),
-    # When an attempt that succeeded first reported lineage.
-    *optional(Timestamp, "lineage_at"),
-    Index("ix_meta_nodes_run", "run_id"),
+    # When an attempt that succeeded first and last reported lineage.
+    *optional(Timestamp, "lineage_at", "lineage_last_at"),
     Index("ix_meta_nodes_instance", "run_id", "instance_hash"),
-    Index(
-        "ix_meta_nodes_lineage",
-        *("run_id", "node_key", "lineage_at"),
-        sqlite_where=_HAS_LINEAGE,
-        postgresql_where=_HAS_LINEAGE,
-    ),
+    Index("ix_meta_nodes_lineage", "run_id", "node_key", "lineage_at", **_where_set("lineage_at")),
+    Index("ix_meta_nodes_lineage_last", "node_key", "lineage_last_at", "run_id", **_where_set("lineage_last_at")),
     Index("ix_meta_nodes_node_end", "node_key", "run_end_at"),
 )
 

@@ -68,7 +68,6 @@ edges = Table(
     *required(Id, "upstream_name_key", "downstream_name_key"),
     Index("ix_meta_edges_upstream", "upstream_key"),
     Index("ix_meta_edges_downstream", "downstream_key"),
-    Index("ix_meta_edges_node", "node_key"),
     Index("ix_meta_edges_current", "node_key", "is_current", "last_seen_at"),
     Index("ix_meta_edges_pipeline", "pipeline_key"),
 )
@@ -88,7 +87,6 @@ column_edges = Table(
     *required(Id, "downstream_name_key"),
     Index("ix_meta_column_edges_upstream", "upstream_key"),
     Index("ix_meta_column_edges_downstream", "downstream_key"),
-    Index("ix_meta_column_edges_node", "node_key"),
     Index("ix_meta_column_edges_current", "node_key", "is_current", "last_seen_at"),
 )
 
