@@ -18,7 +18,7 @@ from pipeledger.store.projects import ProjectId, load_projects
 from pipeledger.store.slas.subjects import load_subjects, subject_of
 from pipeledger.store.slas.terms import invalidate_history
 from pipeledger.summaries.daily import Day, day_of, update_days
-from pipeledger.summaries.health import update_health
+from pipeledger.summaries.health import load_recent_days, update_health
 
 
 def apply_changes(connection: Connection, changes: Changes, now: datetime) -> None:
@@ -63,7 +63,8 @@ def _update_summaries(
         return
     scopes = {pipeline.id.scope for pipeline in pipelines.values()}
     projects = {**changes.projects, **load_projects(connection, scopes - changes.projects.keys())}
-    won = guard.claim(connection, [change.after.run_id for change in changes.runs if not change.before], now)
+    new = [change.after.run_id for change in changes.runs if not change.before]
+    won = guard.claim(connection, new, now, are_unclaimed=changes.are_unclaimed)
     added, recount = [], {run.pipeline_key for run in changes.removed_runs}
     stale = set(map(day_of, changes.removed_runs))
     for change in changes.runs:
@@ -79,5 +80,7 @@ def _update_summaries(
         pipeline = pipelines.get(day[0])
         return not pipeline or start_of(day[1]) >= projects[pipeline.id.scope].kept_from("daily_stats")
 
-    update_days(connection, [run for run in added if is_kept(day_of(run))], set(filter(is_kept, stale)), pipelines)
-    update_health(connection, keys, pipelines, added, recount, now)
+    days = load_recent_days(connection, keys, now.date())
+    kept = [run for run in added if is_kept(day_of(run))]
+    update_days(connection, kept, set(filter(is_kept, stale)), pipelines, days)
+    update_health(connection, keys, pipelines, added, recount, days, now)

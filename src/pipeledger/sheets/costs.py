@@ -98,7 +98,7 @@ def import_costs(connection: Connection, bill: Bill, within: Selection, now: dat
     ]
     result.changed = len(save(connection, tables.costs, changed, stored))
     days = {(row["pipeline_key"], row["date"]) for row in changed}
-    update_days(connection, [], days, load_pipelines(connection, {key for key, _ in days}))
+    update_days(connection, [], days, load_pipelines(connection, {key for key, _ in days}), {})
     return result
 
 

@@ -27,12 +27,14 @@ from pipeledger.store.pipelines.declarations import StoredPipeline, declare, pip
 from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
-from pipeledger.store.runs.failures import expiry_notices, save_own_errors
 from pipeledger.store.runs.attempts import ChangedAttempt, save_attempts
+from pipeledger.store.runs.failures import expiry_notices, save_own_errors
+from pipeledger.store.runs.novelty import are_whole_and_new
 from pipeledger.store.runs.openlineage_events import diff_runs
 from pipeledger.store.runs.openlineage_retractions import forget_pipelines, retract
 from pipeledger.store.runs.pipeline_runs import RunChange, load_executions, save_active_runs, save_runs
 from pipeledger.store.runs.queries import RunMetrics
+from pipeledger.store.runs.totals import load_summaries
 
 _Kind = TypeVar("_Kind")
 
@@ -51,6 +53,8 @@ class Changes:
     #: What this transaction has read already.
     pipelines: Mapping[str, StoredPipeline] = field(default_factory=dict)
     projects: Mapping[ProjectId, Project] = field(default_factory=dict)
+    #: The guard has no row of any of the runs.
+    are_unclaimed: bool = False
 
 
 def lock_keys(events: Sequence[Event]) -> set[str] | None:
@@ -69,7 +73,8 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     save_own_errors(connection, _of(OwnError, events), projects, now)
     started, reports, finished = (_of(RunStarted, events), _of(AttemptReported, events), _of(RunFinished, events))
     runs = {event.run for group in (started, reports, finished, retracted.attempts) for event in group}
-    stored = load_executions(connection, runs)
+    are_new = not diff.withdrawn and are_whole_and_new(connection, started, reports, finished)
+    stored = {} if are_new else load_executions(connection, runs)
     mentioned = _pipelines(events) | {run.pipeline for run in runs if run.id in stored}
     pipelines, redeclared, toggled = declare(
         connection, mentioned, _of(PipelineDeclared, events), _of(PipelinesListed, events), projects, now
@@ -84,24 +89,29 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     providers = {scope: project.config.providers for scope, project in projects.items() if project.config.providers}
     provider_records = ProviderRecords(connection, [*started, *reports, *finished], providers) if providers else None
 
-    attempts = save_attempts(connection, reports, [*retracted.attempts, *(reports if is_repair else ())], projects, now)
+    ending = {record.run.id for record in finished}
+    unedited = {run_id: [] for run_id in ending} if are_new else load_summaries(connection, ending)
+    recomputed = [*retracted.attempts, *(reports if is_repair else ())]
+    attempts = save_attempts(connection, reports, recomputed, projects, now, are_new=are_new)
     edits = [attempt.edit for attempt in attempts]
     repaired = {run.id for run in runs} | {attempt.run.id for attempt in attempts} if is_repair else set()
     outdated, withdrawn = repaired | retracted.shrunk_run_ids, retracted.replaced_run_ids
-    changes = save_runs(connection, finished, edits, outdated, withdrawn, stored, pipelines, projects, now)
-    activated = save_active_runs(connection, started, finished, stored)
+    changes = save_runs(connection, finished, unedited, edits, outdated, withdrawn, stored, pipelines, projects, now)
+    activated = set() if are_new else save_active_runs(connection, started, finished, stored)
     retyped = repaired | activated | {change.after.run_id for change in changes if change.is_retyped}
     retyped |= {fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted | RunFinished)}
-    datasets = write_dataset_facts(connection, events, attempts, retyped, retracted, projects, now)
+    datasets = write_dataset_facts(connection, events, attempts, () if are_new else retyped, retracted, projects, now)
     apply_retirements(connection, toggled)
     forget_pipelines(connection, {fact.run.pipeline.key for fact in diff.withdrawn} - pipelines.keys())
     if provider_records:
         provider_records.finish(now)
 
-    ended = {*stored, *(record.run.id for record in finished)}
+    ended = {*stored, *ending}
     node_ends = _node_ends(attempts, [start for start in started if start.run.id in activated], ended, pipelines)
     loaded = {key: pipeline_from(row) for key, row in pipelines.items()}
-    return Changes(changes, retracted.removed_runs, frozenset(redeclared), node_ends, datasets, loaded, projects)
+    return Changes(
+        changes, retracted.removed_runs, frozenset(redeclared), node_ends, datasets, loaded, projects, are_new
+    )
 
 
 def _node_ends(

@@ -18,9 +18,9 @@ CLAIM_LIFETIME = timedelta(minutes=60)
 _TABLE = tables.guard
 
 
-def claim(connection: Connection, run_ids: Collection[str], now: datetime) -> set[str]:
+def claim(connection: Connection, run_ids: Collection[str], now: datetime, *, are_unclaimed: bool = False) -> set[str]:
     """Mark as applied the runs that were never claimed, and return them: only they may be added to the totals."""
-    known = {run_id for run_id, _ in _load(connection, run_ids)}
+    known = set() if are_unclaimed else {run_id for run_id, _ in _load(connection, run_ids)}
     won = set(run_ids) - known
     save(connection, _TABLE, _rows(won, "APPLIED", now), {})
     return won

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from functools import lru_cache, partial
+from typing import Any
 
-from sqlalchemy import Table, select
+from sqlalchemy import Table, null, select, union_all
 from sqlalchemy.engine import Connection
 
 from pipeledger.model import codec
@@ -19,6 +20,13 @@ from pipeledger.store.rows import fetch_by, fetch_in, save, select_all
 
 #: (project, environment)
 ProjectId = tuple[str, str]
+
+_HORIZON, _PROJECT = tables.horizons.c, tables.projects.c
+# Every write needs both tables, so they are read in one query.
+_SETTINGS: Any = union_all(
+    select(_HORIZON.project_key, _HORIZON.retained, _HORIZON.kept_from, null().label("config_json")),
+    select(_PROJECT.project_key, null(), null(), _PROJECT.config_json),
+).subquery("settings")
 
 
 @dataclass(frozen=True)
@@ -45,15 +53,15 @@ def config_id(project: ProjectId, config: ProjectConfig) -> str:
 
 def load_projects(connection: Connection, wanted: Iterable[ProjectId]) -> dict[ProjectId, Project]:
     keys = {project_key(project): project for project in set(wanted)}
-    stored = fetch_by(connection, tables.projects.c.project_key, keys)
+    configs: dict[str, str] = {}
     horizons: dict[str, dict[str, date]] = {key: {} for key in keys}
-    for row in fetch_in(connection, select_all(tables.horizons), tables.horizons.c.project_key, keys):
-        horizons[row["project_key"]][row["retained"]] = row["kept_from"]
+    for row in fetch_in(connection, select_all(_SETTINGS), _SETTINGS.c.project_key, keys):
+        if row["retained"]:
+            horizons[row["project_key"]][row["retained"]] = row["kept_from"]
+        else:
+            configs[row["project_key"]] = row["config_json"]
     return {
-        project: corrected(
-            project_from(stored[key]["config_json"] if key in stored else None, horizons[key]),
-            partial(_archived_ends, connection, project),
-        )
+        project: corrected(project_from(configs.get(key), horizons[key]), partial(_archived_ends, connection, project))
         for key, project in keys.items()
     }
 

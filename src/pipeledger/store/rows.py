@@ -8,9 +8,9 @@ from sqlalchemy import Table, bindparam, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
+from pipeledger.store.bulk import BULK_INSERTS
 
 Row = dict[str, Any]
-_BULK = 50
 
 
 def fetch(connection: Connection, query: Any, **parameters: Any) -> list[Row]:
@@ -56,23 +56,11 @@ def fetch_by(connection: Connection, column: Any, values: Iterable[Any]) -> dict
 
 
 def insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    if len(rows) >= _BULK and connection.dialect.name == "sqlite":
-        _insert_in_bulk(connection, table, rows)
+    if len(rows) > 1 and (insert_in_bulk := BULK_INSERTS.get(connection.dialect.name)):
+        for chunk in chunks(rows):
+            insert_in_bulk(connection, table, chunk)
     elif rows:
         connection.execute(_insert(table), rows)
-
-
-def _insert_in_bulk(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    """Insert into SQLite, converting each distinct value once. Converting row by row takes longer than the insert."""
-    dialect, columns = connection.dialect, []
-    for name in rows[0]:
-        values = [row[name] for row in rows]
-        if convert := table.c[name].type.dialect_impl(dialect).bind_processor(dialect):
-            converted = {value: convert(value) for value in set(values)}
-            values = [converted[value] for value in values]
-        columns.append(values)
-    names, marks = ", ".join(map(dialect.identifier_preparer.quote, rows[0])), ", ".join("?" * len(columns))
-    connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", list(zip(*columns, strict=True)))
 
 
 def delete_in(connection: Connection, column: Any, values: Iterable[Any]) -> None:
@@ -86,15 +74,16 @@ def save(connection: Connection, table: Table, rows: Iterable[Row], stored: Mapp
     `stored` is keyed by the primary key's value, or by the tuple of its values.
     """
     key = [column.name for column in table.primary_key]
-    new, changed = [], []
+    new, changed, columns = [], [], set(key)
     for row in rows:
         before = stored.get(row[key[0]] if len(key) == 1 else tuple(row[name] for name in key))
         if before is None:
             new.append(row)
-        elif any(before[name] != value for name, value in row.items()):
+        elif differing := [name for name, value in row.items() if before[name] != value]:
             changed.append(row)
+            columns.update(differing)
     insert(connection, table, new)
-    update(connection, table, changed)
+    update(connection, table, [{name: row[name] for name in columns} for row in changed])
     return new + changed
 
 

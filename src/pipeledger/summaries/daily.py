@@ -50,13 +50,23 @@ def update_days(
     added: Collection[RunMetrics],
     stale: Collection[Day],
     pipelines: Mapping[str, StoredPipeline],
+    loaded: dict[Day, Row],
 ) -> None:
-    """Add new runs to their days, and recompute the stale days from the facts."""
-    stale = {*stale, *billed_days(connection, set(map(day_of, added)))}
+    """Add new runs to their days, and recompute the stale days from the facts.
+
+    `loaded` has rows that were read already, and is kept up to date.
+    """
+    growing = set(map(day_of, added))
+    stored = {day: loaded[day] for day in {*stale, *growing} & loaded.keys()}
+    stored |= _load_days(connection, {*stale, *growing} - stored.keys())
+    billed = {day for day in growing & stored.keys() if stored[day]["actual_cost_usd"] is not None}
+    stale = {*stale, *billed, *billed_days(connection, growing - stored.keys())}
     added = [run for run in added if day_of(run) not in stale]
-    stored = _load_days(connection, {*stale, *map(day_of, added)})
     rows = tally(added, pipelines, stored) | recount(connection, list(_runs_on(connection, stale)), pipelines)
-    write_days(connection, rows, {day: row for day, row in stored.items() if day in rows or day in stale})
+    write_days(connection, rows, stored)
+    for day in stored.keys() - rows.keys():
+        loaded.pop(day, None)
+    loaded.update(rows)
 
 
 def recount(

@@ -15,7 +15,7 @@ from pipeledger.store.pipelines.declarations import StoredPipeline, pipeline_col
 from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save
 from pipeledger.store.runs.queries import RunMetrics
 from pipeledger.store.slas.pipeline_refreshes import last_runs
-from pipeledger.summaries.daily import days_by_pipeline, load_days_between
+from pipeledger.summaries.daily import Day, days_by_pipeline, load_days_between
 
 _TABLE = tables.health
 #: Runs by (pipeline key, succeeded).
@@ -32,6 +32,7 @@ def update_health(
     pipelines: Mapping[str, StoredPipeline],
     added: Iterable[RunMetrics],
     recount: Collection[str],
+    recent_days: Mapping[Day, Row],
     now: datetime,
 ) -> None:
     """Bring these pipelines' rows up to date. Those in `recount`, or with no row, count their whole history."""
@@ -41,7 +42,7 @@ def update_health(
     totals.update((run.pipeline_key, run.succeeded) for run in added if run.pipeline_key not in recount)
     for key in stored.keys() - recount:
         totals.update({(key, True): stored[key]["total_successes"], (key, False): stored[key]["total_failures"]})
-    days = recent_days(connection, pipelines, now.date())
+    days = days_by_pipeline(recent_days)
     rows = [
         row | windows(days.get(key, []), now.date()) | {"updated_at": now}
         for key, row in lifetime_totals(connection, pipelines, totals).items()
@@ -58,7 +59,7 @@ def windows_behind(connection: Connection, now: datetime) -> list[str]:
 def slide_windows(connection: Connection, keys: Iterable[str], now: datetime) -> None:
     """Advance these pipelines' 7- and 30-day windows."""
     today, stored = now.date(), load_health(connection, keys)
-    days = recent_days(connection, stored, today)
+    days = days_by_pipeline(load_recent_days(connection, stored, today))
     rows = [windows(days.get(key, []), today) | {"pipeline_key": key, "updated_at": now} for key in stored]
     save(connection, _TABLE, rows, stored)
 
@@ -96,8 +97,8 @@ def lifetime_totals(connection: Connection, pipelines: Mapping[str, StoredPipeli
     return rows
 
 
-def recent_days(connection: Connection, keys: Iterable[str], today: date) -> dict[str, list[Row]]:
-    return days_by_pipeline(load_days_between(connection, keys, today - timedelta(days=29), today))
+def load_recent_days(connection: Connection, keys: Iterable[str], today: date) -> dict[Day, Row]:
+    return load_days_between(connection, keys, today - timedelta(days=29), today)
 
 
 def windows(days: Iterable[Row], today: date) -> Row:

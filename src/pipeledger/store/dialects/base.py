@@ -105,7 +105,11 @@ def lock_slots(keys: Iterable[str] | None) -> Any:
     query = select(slot).order_by(slot)
     if keys is None:
         return query
-    return query.where(slot.in_({crc32(key.encode()) % tables.LOCK_SLOTS for key in keys}))
+    return query.where(slot.in_(slots_of(keys)))
+
+
+def slots_of(keys: Iterable[str]) -> set[int]:
+    return {crc32(key.encode()) % tables.LOCK_SLOTS for key in keys}
 
 
 def quoted(connection: Connection, name: str) -> str:

@@ -12,6 +12,7 @@ from sqlalchemy import Table, create_engine, event, exc
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.engine import Connection, Engine
 
+from pipeledger.store import tables
 from pipeledger.store.dialects.base import (
     ANSWERED_AT,
     CONNECT_SECONDS,
@@ -19,9 +20,9 @@ from pipeledger.store.dialects.base import (
     LOCK_WAIT_SECONDS,
     POOL,
     Dialect,
-    lock_slots,
     quoted,
     server_url,
+    slots_of,
 )
 
 _MIGRATION_LOCK = 0x706C6467
@@ -29,8 +30,10 @@ _DEADLOCK, _LIMIT_EXCEEDED = "40P01", "54"
 # statement_timeout, idle_in_transaction_session_timeout and transaction_timeout.
 _TIMEOUTS = ("57014", "25P03", "25P04")
 # SET LOCAL passes through a transaction pooler; start-up options do not.
+# The planner overrates queries that stop at their first row, and would spend seconds compiling them.
+_NO_JIT = "SET LOCAL jit = off"
 _WRITE_SETTINGS = (
-    f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
+    f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_NO_JIT}; SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
     f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_WRITER_SECONDS}s'"
 )
 
@@ -52,11 +55,15 @@ class Postgres(Dialect):
         return engine
 
     def begin_read(self, connection: Connection) -> None:
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_NO_JIT}")
 
     def begin_write(self, connection: Connection, keys: Iterable[str] | None) -> None:
-        connection.exec_driver_sql(_WRITE_SETTINGS)
-        connection.execute(lock_slots(keys).with_for_update()).close()
+        # Written out, so that the settings and the locks take one round trip. Slots are locked in one order.
+        schema = connection.schema_for_object(tables.locks)
+        locks = f"{quoted(connection, schema)}.{tables.locks.name}" if schema else tables.locks.name
+        wanted = "" if keys is None else f"WHERE slot = ANY(ARRAY{sorted(slots_of(keys))}::int[])"
+        statements = f"{_WRITE_SETTINGS}; SELECT 1 FROM {locks} {wanted} ORDER BY slot FOR UPDATE"
+        connection.exec_driver_sql(statements).close()
 
     def begin_migration(self, connection: Connection, schema: str | None) -> None:
         connection.exec_driver_sql(_WRITE_SETTINGS)

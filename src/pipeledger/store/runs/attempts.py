@@ -41,6 +41,8 @@ def save_attempts(
     withdrawn: Iterable[AttemptReported],
     projects: Mapping[ProjectId, Project],
     now: datetime,
+    *,
+    are_new: bool,
 ) -> list[ChangedAttempt]:
     """Merge reports into their attempts, and recompute the attempts of the `withdrawn` reports."""
     batch: dict[str, list[AttemptReported]] = {}
@@ -50,7 +52,8 @@ def save_attempts(
     for report in withdrawn:
         batch.setdefault(report.node_id, [replace(report, outcome=None)])
         changed.add(report.node_id)
-    stored, notes = fetch_by(connection, tables.nodes.c.node_id, batch), load_notes(connection, batch)
+    node_ids = () if are_new else batch
+    stored, notes = fetch_by(connection, tables.nodes.c.node_id, node_ids), load_notes(connection, node_ids)
     changed |= add_notes(connection, reports, notes, projects)
 
     rows, attempts = [], {}

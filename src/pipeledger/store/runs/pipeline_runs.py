@@ -16,7 +16,7 @@ from pipeledger.model.preparation import SUMMARY_LIMIT, cut
 from pipeledger.model.times import elapsed_ms
 from pipeledger.rules.cost import estimate_cost
 from pipeledger.rules.precedence import best_failure, merge_runs
-from pipeledger.rules.rollup import Rollup
+from pipeledger.rules.rollup import AttemptSummary, Rollup, roll_up
 from pipeledger.rules.slas.freshness import backfill_lag
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_columns, tags_in
@@ -25,7 +25,7 @@ from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, sele
 from pipeledger.store.runs.attempt_reports import load_notes
 from pipeledger.store.runs.failures import UNREPORTED, failure_row, replace_failures
 from pipeledger.store.runs.queries import RunMetrics, run_metrics_in
-from pipeledger.store.runs.totals import AttemptEdit, edits_by_run, recount_run, roll_up_runs
+from pipeledger.store.runs.totals import AttemptEdit, edits_by_run, load_summaries, recount_run, with_edits
 
 _RUNS, _ACTIVE = tables.runs, tables.active_runs
 _RECOUNTED_SINGLY = 20
@@ -48,6 +48,7 @@ def load_executions(connection: Connection, runs: Iterable[RunKey]) -> dict[str,
 def save_runs(
     connection: Connection,
     finished: Sequence[RunFinished],
+    unedited: Mapping[str, list[AttemptSummary]],
     edits: Iterable[AttemptEdit],
     outdated: Collection[str],
     withdrawn: Collection[str],
@@ -58,6 +59,7 @@ def save_runs(
 ) -> list[RunChange]:
     """Write the finished runs, and the totals of those whose attempts were edited.
 
+    `unedited` has some runs' attempts from before the edits, which saves reading back what was just written.
     The totals of an `outdated` run are computed afresh. Any new record of a `withdrawn` run replaces the stored one.
     """
     edited, afresh = edits_by_run(edits), {*outdated, *(record.run.id for record in finished)}
@@ -73,7 +75,9 @@ def save_runs(
     for reported in finished:
         record = replace(reported, failed_outputs=()) if reported.failed_outputs else reported
         records[record.run.id] = merge_runs(records.get(record.run.id, record), record)
-    rollups = roll_up_runs(connection, {run_id: record.terminal_nodes for run_id, record in records.items()})
+    attempts = {run_id: with_edits(own, edited.get(run_id, ())) for run_id, own in unedited.items()}
+    attempts |= load_summaries(connection, records.keys() - attempts.keys())
+    rollups = {run_id: roll_up(attempts[run_id], record.terminal_nodes) for run_id, record in records.items()}
     errors = _first_errors(connection, rollups)
 
     @cache
@@ -136,7 +140,7 @@ def runs_without_error(connection: Connection, run_ids: Iterable[str]) -> set[st
     """Return those of these failed runs for which neither the run nor its first failed attempt reported an error."""
     query = select(_RUNS.c.run_id).where(_RUNS.c.failure_json.is_(None))
     unreported = [row["run_id"] for row in fetch_in(connection, query, _RUNS.c.run_id, run_ids)]
-    rollups = roll_up_runs(connection, dict.fromkeys(unreported))
+    rollups = {run_id: roll_up(own, None) for run_id, own in load_summaries(connection, unreported).items()}
     return set(unreported) - _first_errors(connection, rollups).keys()
 
 

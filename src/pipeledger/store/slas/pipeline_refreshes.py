@@ -44,7 +44,7 @@ def last_refreshes(
 ) -> dict[str, datetime | None]:
     """Return when each pipeline last did what its SLA asks for, by `until` if that is given."""
     refreshes = {}
-    for row in fetch_in(connection, _refresh_query(until, 0), _PIPELINES.c.pipeline_key, keys):
+    for row in _newest(connection, keys, until, 0):
         kept = [row["last_refresh_at"], row["inherited_refresh_at"]]
         known = [moment for moment in kept if moment and (until is None or moment <= until)]
         refreshes[row["pipeline_key"]] = latest(row["refreshed_at"], *known)
@@ -52,8 +52,7 @@ def last_refreshes(
 
 
 def refreshes_before_last(connection: Connection, keys: Iterable[str]) -> dict[str, datetime | None]:
-    rows = fetch_in(connection, _refresh_query(None, 1), _PIPELINES.c.pipeline_key, keys)
-    return {row["pipeline_key"]: row["refreshed_at"] for row in rows}
+    return {row["pipeline_key"]: row["refreshed_at"] for row in _newest(connection, keys, None, 1)}
 
 
 def refreshes_between(
@@ -66,6 +65,16 @@ def refreshes_between(
     for source, wanted in ((_by_run(), set(keys) - with_node), (_by_node(), with_node)):
         query = source.between(key, since, until).select_from(_WITH_ARCHIVE)
         rows += fetch_in(connection, query, key, wanted)
+    return rows
+
+
+def _newest(connection: Connection, keys: Iterable[str], until: datetime | None, skip: int) -> list[Row]:
+    """Ask by run, and only then by node for those with an `sla_node`: that query takes long to plan."""
+    key = _PIPELINES.c.pipeline_key
+    rows = fetch_in(connection, _refresh_query(_by_run, until, skip), key, keys)
+    if with_node := [row["pipeline_key"] for row in rows if row["sla_node_key"]]:
+        rows = [row for row in rows if not row["sla_node_key"]]
+        rows += fetch_in(connection, _refresh_query(_by_node, until, skip), key, with_node)
     return rows
 
 
@@ -99,14 +108,16 @@ def _last_runs_query(is_mysql: bool) -> Any:
     ).select_from(_WITH_ARCHIVE)
 
 
-@lru_cache(maxsize=4)
-def _refresh_query(until: datetime | None, skip: int) -> Any:
-    by_run, by_node = (source.newest(until, skip, _PIPELINES, _ARCHIVE) for source in (_by_run(), _by_node()))
+@lru_cache(maxsize=8)
+def _refresh_query(source: Callable[[], RefreshSource], until: datetime | None, skip: int) -> Any:
+    has_node = _PIPELINES.c.sla_node_key.is_not(None)
+    newest = source().newest(until, skip, _PIPELINES, _ARCHIVE)
     return select(
         _PIPELINES.c.pipeline_key,
+        _PIPELINES.c.sla_node_key,
         _PIPELINES.c.inherited_refresh_at,
         _ARCHIVE.c.last_refresh_at,
-        case((_PIPELINES.c.sla_node_key.is_(None), by_run), else_=by_node).label("refreshed_at"),
+        case((has_node if source is _by_node else ~has_node, newest)).label("refreshed_at"),
     ).select_from(_WITH_ARCHIVE)
 
 
