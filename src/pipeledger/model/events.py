@@ -382,7 +382,7 @@ Event = (
 
 def pipeline_of(event: Event) -> PipelineId | None:
     match event:
-        case RunStarted() | RunFinished() | AttemptReported():
+        case AttemptReported() | RunStarted() | RunFinished():
             return event.run.pipeline
         case PipelineDeclared() | JobDeclared():
             return event.pipeline

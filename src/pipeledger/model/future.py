@@ -28,7 +28,10 @@ SecondClock = Callable[[], datetime | None]
 
 def future_problem(event: Event, now: datetime, second_clock: SecondClock) -> str | None:
     """Return why the event cannot be stored yet, or None if it can. It must be ahead of both clocks."""
-    dated_at = max((as_utc(time) for time in _times(event) if isinstance(time, datetime)), default=now)
+    dated_at = now
+    for time in _times(event):
+        if isinstance(time, datetime) and (time := as_utc(time)) > dated_at:
+            dated_at = time
     if dated_at - now <= MAX_AHEAD or dated_at - (second_clock() or now) <= MAX_AHEAD:
         return None
     return f"dated {format_time(dated_at)}, which is more than a day ahead. Check the clock of the host that sent it."
@@ -37,13 +40,13 @@ def future_problem(event: Event, now: datetime, second_clock: SecondClock) -> st
 def _times(event: Event) -> list[datetime | None]:
     """Return when the event says that things happened. The end of a period is left out, as it may well lie ahead."""
     match event:
+        case AttemptReported():
+            span = (event.outcome.started_at, event.outcome.ended_at) if event.outcome else ()
+            return [event.reported_at, event.detail_since, *span, *_times_in(event.detail)]
         case RunStarted():
             return [event.started_at]
         case RunFinished():
             return [event.started_at, event.ended_at, event.reported_at, *(one.at for _, one in event.failed_outputs)]
-        case AttemptReported():
-            span = (event.outcome.started_at, event.outcome.ended_at) if event.outcome else ()
-            return [event.reported_at, event.detail_since, *span, *_times_in(event.detail)]
         case LineageReported():
             return [event.at, event.airflow.run_started_at if event.airflow else None, *_times_in(event.detail)]
         case DatasetReported():
@@ -58,4 +61,6 @@ def _times(event: Event) -> list[datetime | None]:
 
 
 def _times_in(detail: Detail) -> list[datetime | None]:
+    if not (detail.outputs or detail.checks):
+        return []
     return [*(output.at for output in detail.outputs), *(result.at for result in detail.checks)]

@@ -13,6 +13,7 @@ from pipeledger.model.details import combine
 from pipeledger.model.events import AttemptReported, Detail, Failure, RunFinished
 
 _AUTHORITY = {"openlineage": 0, "task": 1, "orchestrator": 2}
+_NO_DETAIL = Detail()
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ def best_failure(notes: Iterable[AttemptNote]) -> Failure | None:
 
 
 def merge_details(notes: Collection[AttemptNote]) -> Detail:
+    if not notes:
+        return _NO_DETAIL
     if len(notes) > 1:
         notes = sorted(notes, key=lambda note: (note.reported_at, repr(note.detail)))
     return combine([note.detail for note in notes])

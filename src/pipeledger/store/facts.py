@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.batches import Batch
 from pipeledger.model.events import (
     AttemptReported,
-    DatasetReported,
     Event,
     LineageReported,
     OwnError,
@@ -19,7 +18,7 @@ from pipeledger.model.events import (
     RunStarted,
     pipeline_of,
 )
-from pipeledger.model.ids import PipelineId, RunKey
+from pipeledger.model.ids import RunKey
 from pipeledger.store.datasets.current_edges import apply_retirements
 from pipeledger.store.datasets.facts import write_dataset_facts
 from pipeledger.store.datasets.merging import DatasetChanges
@@ -35,8 +34,6 @@ from pipeledger.store.runs.openlineage_retractions import forget_pipelines, retr
 from pipeledger.store.runs.pipeline_runs import RunChange, load_executions, save_active_runs, save_runs
 from pipeledger.store.runs.queries import RunMetrics
 from pipeledger.store.runs.totals import load_summaries
-
-_Kind = TypeVar("_Kind")
 
 
 @dataclass(frozen=True)
@@ -59,33 +56,35 @@ class Changes:
 
 def lock_keys(events: Sequence[Event]) -> set[str] | None:
     """Return the lock keys that writing these events needs. None means all."""
-    if any(isinstance(event, PipelinesListed | LineageReported) for event in events):
+    if {PipelinesListed, LineageReported}.intersection(map(type, events)):
         return None
-    return {pipeline.key if (pipeline := pipeline_of(event)) else "no pipeline" for event in events}
+    return {pipeline.key if pipeline else "no pipeline" for pipeline in map(pipeline_of, events)}
 
 
 def write_facts(connection: Connection, events: Sequence[Event], now: datetime, *, is_repair: bool = False) -> Changes:
     """Write the events, and return what changed. With `is_repair`, even known attempts are recomputed."""
-    diff = diff_runs(connection, _of(LineageReported, events), _of(RunFinished, events))
-    events = [*events, *diff.added]
-    retracted = retract(connection, diff, _of(RunFinished, events))
-    projects = load_projects(connection, _scopes([*events, *diff.withdrawn]))
-    save_own_errors(connection, _of(OwnError, events), projects, now)
-    started, reports, finished = (_of(RunStarted, events), _of(AttemptReported, events), _of(RunFinished, events))
-    runs = {event.run for group in (started, reports, finished, retracted.attempts) for event in group}
+    batch = Batch(events)
+    diff = diff_runs(connection, batch.of(LineageReported), batch.of(RunFinished))
+    batch.add(diff.added)
+    started, reports, finished = batch.of(RunStarted), batch.of(AttemptReported), batch.of(RunFinished)
+    retracted = retract(connection, diff, finished)
+    projects = load_projects(connection, batch.scopes() | Batch(diff.withdrawn).scopes())
+    save_own_errors(connection, batch.of(OwnError), projects, now)
+    runs = {event.run.id: event.run for group in (started, reports, finished, retracted.attempts) for event in group}
     are_new = not diff.withdrawn and are_whole_and_new(connection, started, reports, finished)
-    stored = {} if are_new else load_executions(connection, runs)
-    mentioned = _pipelines(events) | {run.pipeline for run in runs if run.id in stored}
+    stored = {} if are_new else load_executions(connection, runs.values())
+    mentioned = batch.sure_pipelines() | {runs[run_id].pipeline for run_id in runs.keys() & stored.keys()}
     pipelines, redeclared, toggled = declare(
-        connection, mentioned, _of(PipelineDeclared, events), _of(PipelinesListed, events), projects, now
+        connection, mentioned, batch.of(PipelineDeclared), batch.of(PipelinesListed), projects, now
     )
 
-    is_kept = _RetentionFilter(stored, finished, projects)
-    started = [event for event in started if is_kept(event.run, event.started_at)]
-    reports = [event for event in reports if is_kept(event.run, event.reported_at)]
-    if expired := [end.run for end in finished if not (is_kept(end.run, end.ended_at) or end.run.id in stored)]:
-        save_own_errors(connection, expiry_notices({run.pipeline for run in expired}, now), projects, now)
-    finished = [event for event in finished if is_kept(event.run, event.ended_at)]
+    if any(project.horizons for project in projects.values()):
+        is_kept = _RetentionFilter(stored, finished, projects)
+        started = [event for event in started if is_kept(event.run, event.started_at)]
+        reports = [event for event in reports if is_kept(event.run, event.reported_at)]
+        if expired := [end.run for end in finished if not (is_kept(end.run, end.ended_at) or end.run.id in stored)]:
+            save_own_errors(connection, expiry_notices({run.pipeline for run in expired}, now), projects, now)
+        finished = [event for event in finished if is_kept(event.run, event.ended_at)]
     providers = {scope: project.config.providers for scope, project in projects.items() if project.config.providers}
     provider_records = ProviderRecords(connection, [*started, *reports, *finished], providers) if providers else None
 
@@ -94,24 +93,24 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     recomputed = [*retracted.attempts, *(reports if is_repair else ())]
     attempts = save_attempts(connection, reports, recomputed, projects, now, are_new=are_new)
     edits = [attempt.edit for attempt in attempts]
-    repaired = {run.id for run in runs} | {attempt.run.id for attempt in attempts} if is_repair else set()
+    repaired = {*runs, *(attempt.run.id for attempt in attempts)} if is_repair else set()
     outdated, withdrawn = repaired | retracted.shrunk_run_ids, retracted.replaced_run_ids
     changes = save_runs(connection, finished, unedited, edits, outdated, withdrawn, stored, pipelines, projects, now)
     activated = set() if are_new else save_active_runs(connection, started, finished, stored)
-    retyped = repaired | activated | {change.after.run_id for change in changes if change.is_retyped}
+
+    retyped = repaired | activated | {change.after.run_id for change in changes if change.is_retyped and not are_new}
     retyped |= {fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted | RunFinished)}
-    datasets = write_dataset_facts(connection, events, attempts, () if are_new else retyped, retracted, projects, now)
+    datasets = write_dataset_facts(connection, batch.events, attempts, retyped, retracted, projects, now)
     apply_retirements(connection, toggled)
     forget_pipelines(connection, {fact.run.pipeline.key for fact in diff.withdrawn} - pipelines.keys())
     if provider_records:
         provider_records.finish(now)
 
-    ended = {*stored, *ending}
-    node_ends = _node_ends(attempts, [start for start in started if start.run.id in activated], ended, pipelines)
+    starts = [start for start in started if start.run.id in activated]
+    node_ends = _node_ends(attempts, starts, ending.union(stored), pipelines)
     loaded = {key: pipeline_from(row) for key, row in pipelines.items()}
-    return Changes(
-        changes, retracted.removed_runs, frozenset(redeclared), node_ends, datasets, loaded, projects, are_new
-    )
+    removed = retracted.removed_runs
+    return Changes(changes, removed, frozenset(redeclared), node_ends, datasets, loaded, projects, are_new)
 
 
 def _node_ends(
@@ -124,29 +123,11 @@ def _node_ends(
     ends = [(start.run.pipeline.key, start.started_at) for start in started if start.run.pipeline.key in sla_nodes]
     for attempt in attempts if sla_nodes else ():
         key = attempt.run.pipeline.key
-        run_ids = (row["run_id"] for row in (attempt.edit.before, attempt.edit.after) if row)
         # An instance of a mapped node counts only once its run has ended.
-        if attempt.node_name == sla_nodes.get(key) and (
-            attempt.map_key is None or any(one in ended for one in run_ids)
-        ):
+        counts = attempt.map_key is None or any(row["run_id"] in ended for row in attempt.edit if row)
+        if counts and attempt.node_name == sla_nodes.get(key):
             ends.append((key, attempt.ended_at))
     return dict(sorted(ends, key=lambda end: end[1], reverse=True))
-
-
-def _of(kind: type[_Kind], events: Iterable[Event]) -> list[_Kind]:
-    return [event for event in events if isinstance(event, kind)]
-
-
-def _scopes(events: Sequence[Event]) -> set[ProjectId]:
-    scoped = [event for event in events if isinstance(event, OwnError | PipelinesListed | DatasetReported)]
-    of_pipelines = {pipeline.scope for event in events if (pipeline := pipeline_of(event))}
-    return {(event.project, event.environment) for event in scoped} | of_pipelines
-
-
-def _pipelines(events: Iterable[Event]) -> set[PipelineId]:
-    """Return the events' pipelines, except those of OpenLineage attempts, whose parent may turn out to be a node."""
-    sure = (event for event in events if not (isinstance(event, AttemptReported) and event.reporter == "openlineage"))
-    return {pipeline for event in sure if (pipeline := pipeline_of(event))}
 
 
 class _RetentionFilter:

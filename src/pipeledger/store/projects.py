@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model import codec
 from pipeledger.model.declarations import ProjectConfig
-from pipeledger.model.ids import DEFAULT, stable_id
+from pipeledger.model.ids import DEFAULT, recurring_id, stable_id
 from pipeledger.model.times import EARLIEST, start_of, utc_now
 from pipeledger.rules.dataset_identity import DatasetRules
 from pipeledger.rules.precedence import PipelineRules
@@ -39,12 +39,14 @@ class Project:
     corrections: Mapping[str, datetime] = field(default_factory=dict)
 
     def kept_from(self, *retained: str) -> datetime:
+        if not self.horizons:
+            return EARLIEST
         kinds = [kind for kind in retained if kind in self.horizons]
         return max((self.corrections.get(kind) or start_of(self.horizons[kind]) for kind in kinds), default=EARLIEST)
 
 
 def project_key(project: ProjectId) -> str:
-    return stable_id("project", *project)
+    return recurring_id("project", *project)
 
 
 def config_id(project: ProjectId, config: ProjectConfig) -> str:

@@ -47,6 +47,8 @@ def write_dataset_facts(
 ) -> DatasetChanges:
     """Write the facts. `run_ids` have a new type or period. The edges of stale nodes are rebuilt from their notes."""
     changes, stale_nodes = DatasetChanges(), retracted.stale_nodes
+    # With no note an attempt names no dataset, unless its notes were just withdrawn.
+    attempts = [attempt for attempt in attempts if attempt.notes or retracted.attempts]
     lineages: list[NodeLineage] = []
     for attempt in attempts:
         lineages += lineage_in(attempt.run.pipeline, attempt.node_name, attempt.node_id, attempt.notes)

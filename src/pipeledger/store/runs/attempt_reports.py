@@ -42,6 +42,8 @@ def add_notes(
     details = []
     for report in reports:
         pipeline, detail = report.run.pipeline, report.detail
+        if not (report.failure or detail):
+            continue
         is_expired = report.reported_at < projects[pipeline.scope].kept_from("failures")
         failure = None if is_expired else report.failure
         if not (failure or detail) or (key := note_id(report)) in notes.get(report.node_id, {}):

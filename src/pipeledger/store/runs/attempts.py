@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy.engine import Connection
 
@@ -21,8 +22,7 @@ from pipeledger.store.runs.failures import check_row, failure_row, replace_failu
 from pipeledger.store.runs.totals import AttemptEdit, instance_hash
 
 
-@dataclass(frozen=True)
-class ChangedAttempt:
+class ChangedAttempt(NamedTuple):
     node_id: str
     run: RunKey
     node_name: str
@@ -79,7 +79,8 @@ def save_attempts(
         )
     changed |= {row["node_id"] for row in save(connection, tables.nodes, rows, stored)}
     result = [attempts[node_id] for node_id in sorted(changed)]
-    failures = [row for attempt in result for row in _failures(attempt, projects[attempt.run.pipeline.scope])]
+    failed = [attempt for attempt in result if attempt.status == "FAILURE" or attempt.detail.failed_checks]
+    failures = [row for attempt in failed for row in _failures(attempt, projects[attempt.run.pipeline.scope])]
     outdated = [node_id for node_id in changed & stored.keys() if stored[node_id]["status"] == "FAILURE"]
     outdated += [row["failure_id"] for row in failures if row["failure_id"] != row["node_id"]]
     replace_failures(connection, outdated, failures)
@@ -115,10 +116,12 @@ def _node_row(
 ) -> Row:
     report, outcome = attempt.report, attempt.report.outcome
     assert outcome is not None
-    lineage_times = [note.reported_at for note in notes if note.detail.has_lineage and outcome.status == "SUCCESS"]
-    return pipeline_columns(report.run.pipeline) | {
+    run, counted = report.run, notes if outcome.status == "SUCCESS" else ()
+    lineage_times = sorted(note.reported_at for note in counted if note.detail.has_lineage) if counted else None
+    return {
+        **pipeline_columns(run.pipeline),
         "node_id": node_id,
-        "run_id": report.run.id,
+        "run_id": run.id,
         "node_name": report.node_name,
         "status": outcome.status,
         "run_start_at": outcome.started_at,
@@ -131,12 +134,12 @@ def _node_row(
         "map_key": report.map_key,
         "native_status": outcome.native_status,
         "url": outcome.url,
-        "node_key": report.run.pipeline.node_key(report.node_name),
+        "node_key": run.pipeline.node_key(report.node_name),
         "reporter": report.reporter,
         "reported_at": report.reported_at,
-        "execution": report.run.execution,
+        "execution": run.execution,
         "placement": attempt.placement,
         "instance_hash": instance_hash(report.node_name, report.map_key),
-        "lineage_at": min(lineage_times, default=None),
-        "lineage_last_at": max(lineage_times, default=None),
+        "lineage_at": lineage_times[0] if lineage_times else None,
+        "lineage_last_at": lineage_times[-1] if lineage_times else None,
     }
