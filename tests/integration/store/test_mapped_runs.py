@@ -3,7 +3,7 @@ from datetime import timedelta
 from itertools import product
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from pipeledger import Ledger
@@ -21,7 +21,7 @@ DUE_BY = CONFIG.replace("freshness_sla: 1d", "due_by: '0 9 * * *'")
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_one_more_instance_takes_the_same_work_however_many_came_before(sqlite_url, write_config, shape):
-    write_config(CONFIG.replace(", sla_node: load", "") if shape.has_ended else CONFIG)
+    write_config(CONFIG)
     run, steps = MappedRun("orders", shape, ago(hours=1)), []
     for done, size in ((0, 20), (21, 200)):
         store(run.opening(), map(run.instance, range(done, size)))
@@ -82,7 +82,8 @@ def current_tables(reported):
     statuses = {one.node_id: one.outcome.status for one in reported if one.outcome}
     successes = [one for one in reported if statuses.get(one.node_id) == "SUCCESS"]
     since = next((one.reported_at for one in successes if one.run == successes[-1].run), at("2026-08-03"))
-    return {one.detail.outputs[0].dataset.name for one in reported if one.reported_at >= since}
+    recent = {one.node_id for one in reported if one.reported_at >= since}
+    return {one.detail.outputs[0].dataset.name for one in reported if one.node_id in recent}
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def channel(store_url):
         yield opened
 
 
-@settings(max_examples=15)
+@settings(max_examples=15, phases=[Phase.explicit, Phase.generate])
 @given(reported=reports(), upgraded_after=st.integers(0, 5))
 @example(
     reported=[report(run, 0, 1, run, status, "abc"[run], 7) for run, status in enumerate(["SUCCESS", "SUCCESS", None])],

@@ -156,7 +156,7 @@ def _by_node() -> RefreshSource:
             node.c.status == "SUCCESS",
             node.c.run_end_at.is_not(None),
             or_(in_finished_run, in_active_run),
-            _completes_node(node),
+            _completes_node(node, run),
             _is_of_newest_period(period_end, node.c.run_end_at),
         )
     )
@@ -168,7 +168,7 @@ def _by_node() -> RefreshSource:
             .where(same.c.run_id == earlier.c.run_id, same.c.run_id != node.c.run_id)
             .where(same.c.node_name == node.c.node_name, same.c.status == "SUCCESS")
             .where(same.c.run_end_at < node.c.run_end_at)
-            .where(_completes_node(same))
+            .where(_completes_node(same, earlier))
             .correlate_except(same)
         )
 
@@ -186,7 +186,7 @@ def _is_rerun(native_key: Any, period_end: Any, had_succeeded: Callable[[Any], A
     )
 
 
-def _completes_node(node: Any) -> Any:
+def _completes_node(node: Any, run: Any) -> Any:
     """Return the SQL for a success that completes its node: of a mapped node the last, if no instance stayed failed."""
     later, failed = tables.nodes.alias("later"), tables.nodes.alias("failed")
     has_later = exists().where(
@@ -212,7 +212,9 @@ def _completes_node(node: Any) -> Any:
         .correlate_except(failed)
     )
     # The CASE fixes the order, so that a run's instances are read once and not once for each of them.
-    return case((node.c.map_key.is_(None), 1), (has_later.correlate_except(later), 0), (has_failed, 0), else_=1) == 1
+    is_not_last = has_later.correlate_except(later)
+    verdicts = (node.c.map_key.is_(None), 1), (is_not_last, 0), (run.c.nodes_failed == 0, 1), (has_failed, 0)
+    return case(*verdicts, else_=1) == 1
 
 
 def _is_recent_period(run: Any) -> Any:
