@@ -10,11 +10,14 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from pipeledger.delivery.backends.http_messages import WORKER_PATH
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.web.access import Guard
 
 _BODY_LIMIT = 64 * 1024 * 1024
 _ANONYMOUS_BODY_LIMIT = 8 * 1024
+# A worker's other calls are parsed whole, which can take 25 times their size in memory.
+_CALL_LIMIT = 16 * 1024 * 1024
 _GZIP = 16 + zlib.MAX_WBITS
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -61,12 +64,14 @@ class RequestGuard:
         return await self.app(scope, replay, send_with_headers)
 
     async def _admit(self, request: Request) -> bytes:
-        is_open = own_path(request) in self.open_paths
+        path = own_path(request)
+        is_open = path in self.open_paths
         if not is_open:
             request.state.pipeledger_user = await self.guard(request)
         if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
             raise HTTPException(400, "The address holds a NUL character.")
-        return await _read_body(request, _ANONYMOUS_BODY_LIMIT if is_open else _BODY_LIMIT)
+        limit = _CALL_LIMIT if path.startswith(WORKER_PATH) and path != f"{WORKER_PATH}/deliver" else _BODY_LIMIT
+        return await _read_body(request, _ANONYMOUS_BODY_LIMIT if is_open else limit)
 
 
 def own_path(request: Request) -> str:

@@ -110,7 +110,8 @@ def test_batch_keeps_the_good_events_and_names_the_others(server):
 def test_oversized_requests_are_refused(server):
     bomb = gzip.compress(b" " * 65 * 2**20)
     assert server.client.post("/api/v1/lineage", content=bomb, headers={"Content-Encoding": "gzip"}).status_code == 413
-    assert server.client.post("/api/v1/lineage", content=b" " * 17 * 2**20).status_code == 413
+    for path in ("/api/v1/lineage", "/api/v1/worker/gate"):
+        assert server.client.post(path, content=b" " * 17 * 2**20).status_code == 413
     assert server.client.post("/api/v1/lineage", content=b"[" * 10**6).status_code == 400
 
 
