@@ -77,7 +77,7 @@ class Outline:
             for tree, key in self.keys.items()
         ]
 
-    @property
+    @cached_property
     def names_with_states(self) -> set[str]:
         return {name for tree in self.keys for name, _ in airflow_says(tree, "task_states") or ()}
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import exists, select
@@ -14,13 +15,15 @@ from pipeledger.model.ids import PipelineId
 from pipeledger.rules.edges import column_links, table_links
 from pipeledger.store import tables
 from pipeledger.store.dialects import lock_datasets
-from pipeledger.store.rows import delete_in, fetch_by, fetch_in
+from pipeledger.store.records import read_tuples_in
+from pipeledger.store.rows import delete_in, fetch_by
 from pipeledger.store.runs.attempt_reports import note_id
 from pipeledger.store.runs.openlineage_events import EventDiff
 from pipeledger.store.runs.pipeline_runs import reporter_of
 from pipeledger.store.runs.queries import RunMetrics, run_metrics_in
 
 _NODE, _PIPELINE = tables.nodes.c, tables.pipelines.c
+_OURS = select(_NODE.node_id, _NODE.run_id, _NODE.reported_at).where(_NODE.reporter == "openlineage")
 
 
 @dataclass
@@ -42,9 +45,8 @@ def retract(connection: Connection, diff: EventDiff, finished: Collection[RunFin
     lock_datasets(connection)
     attempts = [fact for fact in diff.withdrawn if isinstance(fact, AttemptReported)]
     delete_in(connection, tables.notes.c.note_id, map(note_id, attempts))
-    ours = select(_NODE.node_id, _NODE.run_id).where(_NODE.reporter == "openlineage")
-    candidates = {report.node_id for report in attempts}
-    run_ids = {row["node_id"]: row["run_id"] for row in fetch_in(connection, ours, _NODE.node_id, candidates)}
+    added = [fact for fact in diff.added if isinstance(fact, AttemptReported)]
+    run_ids = _disproved_attempts(connection, attempts, added)
     delete_in(connection, _NODE.node_id, run_ids)
     delete_in(connection, tables.failures.c.failure_id, run_ids)
 
@@ -56,7 +58,6 @@ def retract(connection: Connection, diff: EventDiff, finished: Collection[RunFin
     removed = runs.keys() - {record.run.id for record in finished}
     for column in (tables.runs.c.run_id, tables.guard.c.run_id, tables.failures.c.failure_id):
         delete_in(connection, column, removed)
-    added = [fact for fact in diff.added if isinstance(fact, AttemptReported)]
     removed_runs = [run_metrics_in(runs[key]) for key in removed]
     stale_nodes = _stale_nodes(attempts, added)
     return Retractions(attempts, set(run_ids.values()), runs.keys() - removed, removed_runs, stale_nodes)
@@ -76,18 +77,28 @@ def forget_pipelines(connection: Connection, keys: Iterable[str]) -> None:
         connection.execute(unused.where(_PIPELINE.pipeline_key.in_(chunk)))
 
 
+def _disproved_attempts(
+    connection: Connection, old: Iterable[AttemptReported], new: Iterable[AttemptReported]
+) -> dict[str, str]:
+    """Return the run of each stored attempt to delete. One that a later report is about to overwrite can stay."""
+    ends = {(report.node_id, report.run.id): report.reported_at for report in new if report.outcome}
+    rows = read_tuples_in(connection, _OURS, _NODE.node_id, {report.node_id for report in old})
+    return {node_id: run_id for node_id, run_id, at in rows if ends.get((node_id, run_id), at) <= at}
+
+
 def _stale_nodes(old: Sequence[AttemptReported], new: Sequence[AttemptReported]) -> set[tuple[PipelineId, str]]:
     """Return the nodes whose edges must be rebuilt, since saving only adds edges: those that lost part of a report."""
-    successors = defaultdict(list)
+    successors, of_same_start = defaultdict(list), defaultdict(list)
     for report in new:
         successors[report.run.native_key, report.node_name].append(report)
+        of_same_start[report.run.native_key, report.node_name, _since(report)].append(report)
 
     def is_covered(report: AttemptReported) -> bool:
+        node, since, links = (report.run.native_key, report.node_name), _since(report), _links(report)
+        # Trying its own successor first keeps the renumbering of many jobs from comparing each with all.
         return any(
-            _links(report) <= _links(other)
-            and _since(other) <= _since(report)
-            and other.reported_at >= report.reported_at
-            for other in successors[report.run.native_key, report.node_name]
+            _since(other) <= since and other.reported_at >= report.reported_at and links <= _links(other)
+            for other in chain(of_same_start[*node, since], successors[node])
         )
 
     with_lineage = (report for report in old if report.detail.has_lineage)
