@@ -19,6 +19,7 @@ from tests.simulator.config import config_of
 from tests.simulator.observations import Alert, Observation, message_from
 from tests.simulator.routes import CHAT, PAGER
 from tests.support.clock import Clock
+from tests.support.sql import with_driver
 from tests.support.webhook import Webhook
 
 
@@ -35,7 +36,7 @@ class Driver:
         self._clock = Clock(self._patches, scenario.steps[0].at)
         self._receivers, self._routes = {}, None
         self._commits, self._commits_left, self._usual_commits = 0, None, 1
-        self._reader = create_engine(url.replace("postgresql:", "postgresql+psycopg2:"))
+        self._reader = create_engine(with_driver(url))
         stack.callback(self._reader.dispose)
         event.listen(Engine, "commit", self._commit)
         stack.callback(event.remove, Engine, "commit", self._commit)

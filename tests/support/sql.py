@@ -10,9 +10,13 @@ _SQLITE_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?")
 _SQLITE_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
+def with_driver(url):
+    return url.replace("postgresql://", "postgresql+psycopg2://").replace("mysql://", "mysql+pymysql://")
+
+
 def query(url, statement, **parameters):
     """Commit one statement. Return its rows as dicts, with times in UTC on every engine."""
-    url = url.replace("postgresql://", "postgresql+psycopg2://").replace("mysql://", "mysql+pymysql://")
+    url = with_driver(url)
     arguments = {"timeout": 30} if url.startswith("sqlite") else {}
     with create_engine(url, poolclass=NullPool, future=True, connect_args=arguments).begin() as connection:
         result = connection.execute(text(statement), parameters)
