@@ -69,7 +69,10 @@ def recount(run: Counts, before: Rollup, after: Rollup) -> Counts | None:
     Return None if the other nodes matter too: the first failure may be another, or the sum of rows is in doubt.
     """
     old, new = before.counts, after.counts
-    loses_rows = old.rows_processed is not None and new.rows_processed is None
+    # Then only the other nodes say whether the run has 0 rows or no count.
+    loses_rows = (
+        new.rows_processed is None and old.rows_processed is not None and old.rows_processed == run.rows_processed
+    )
     if before.has_failed_attempt or after.has_failed_attempt or loses_rows or run.rows_processed == _LARGEST_COUNT:
         return None
     return Counts(

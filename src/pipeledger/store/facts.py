@@ -88,7 +88,7 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     providers = {scope: project.config.providers for scope, project in projects.items() if project.config.providers}
     provider_records = ProviderRecords(connection, [*started, *reports, *finished], providers) if providers else None
 
-    ending = {record.run.id for record in finished}
+    ending = {record.run.id for record in finished} - retracted.replaced_run_ids
     unedited = {run_id: [] for run_id in ending} if are_new else load_summaries(connection, ending)
     recomputed = [*retracted.attempts, *(reports if is_repair else ())]
     attempts = save_attempts(connection, reports, recomputed, projects, now, are_new=are_new)
@@ -99,7 +99,7 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     activated = set() if are_new else save_active_runs(connection, started, finished, stored)
 
     retyped = repaired | activated | {change.after.run_id for change in changes if change.is_retyped and not are_new}
-    retyped |= {fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted | RunFinished)}
+    retyped |= {fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted | RunFinished)} - withdrawn
     datasets = write_dataset_facts(connection, batch.events, attempts, retyped, retracted, projects, now)
     apply_retirements(connection, toggled)
     forget_pipelines(connection, {fact.run.pipeline.key for fact in diff.withdrawn} - pipelines.keys())

@@ -7,6 +7,7 @@ import sys
 from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 import pytest
@@ -29,6 +30,7 @@ from tests.support.comparing import settled
 from tests.support.families import BEGAN, SHAPES, arrivals, random_family
 from tests.support.past_runs import ago, past_run, store
 from tests.support.sql import column, query
+from tests.support.work import sqlite_steps
 
 
 class RolledBack(Exception):
@@ -145,6 +147,18 @@ def test_one_more_child_takes_the_same_work_in_a_larger_family(sqlite_url, name)
     assert (large["statements"], large["facts"]) == (small["statements"], small["facts"])
     assert large["facts"] >= 4
     assert 0 < large["steps"] < 1.1 * small["steps"]
+
+
+@pytest.mark.parametrize(
+    "name", ["under an Airflow task", "parent finished, one name", "parent finished, distinct names"]
+)
+def test_one_more_child_is_recorded_without_reading_the_others(sqlite_url, name):
+    shape, steps = SHAPES[name], []
+    with Ledger(sqlite_url) as ledger:
+        for start, size in ((0, 20), (22, 160)):
+            ledger.ingest(shape.events(start, size))
+            steps.append(sum(sqlite_steps(partial(ledger.ingest, one)) for one in shape.events(size, size + 2)))
+    assert 0 < steps[1] < 1.2 * steps[0]
 
 
 def at_once(tmp_path, events):

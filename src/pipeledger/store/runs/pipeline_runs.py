@@ -1,5 +1,6 @@
 """Writes finished runs to meta_pipeline_runs, and the runs in flight to meta_active_runs."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -66,11 +67,15 @@ def save_runs(
     known = {*edited, *afresh}.intersection(stored).difference(withdrawn)
     records = {run_id: record_in(stored[run_id], _key_in(stored[run_id])) for run_id in known}
     rows, failures = [], []
+    recountable = {run_id: records[run_id] for run_id in records.keys() - afresh}
+    recountable |= _with_other_terminal_nodes(finished, set(withdrawn).difference(outdated), stored)
     # One query for many whole runs costs less than two for each.
-    for run_id in records.keys() - afresh if len(edited) <= _RECOUNTED_SINGLY else ():
-        if counts := recount_run(connection, stored[run_id], records[run_id].terminal_nodes, edited[run_id]):
-            rows.append(stored[run_id] | counts._asdict())
-            del records[run_id]
+    for run_id, record in recountable.items() if len(edited) <= _RECOUNTED_SINGLY else ():
+        terminal = (set(one.terminal_nodes or ()) for one in (record_in(stored[run_id], record.run), record))
+        if counts := recount_run(connection, stored[run_id], next(terminal), next(terminal), edited[run_id]):
+            rows.append(stored[run_id] | counts._asdict() | (_record_columns(record) if run_id in withdrawn else {}))
+            records.pop(run_id, None)
+            finished = [other for other in finished if other is not record]
     unchanged = dict(records)
     for reported in finished:
         record = replace(reported, failed_outputs=()) if reported.failed_outputs else reported
@@ -185,7 +190,6 @@ def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
         "duration_ms": elapsed_ms(record.started_at, record.ended_at),
         "status": record.status,
         **rollup.counts._asdict(),
-        "terminal_nodes": ",".join(sorted(record.terminal_nodes or ())) or None,
         "created_at": now,
         "native_status": record.native_status,
         "run_type": record.run_type,
@@ -193,10 +197,30 @@ def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
         "url": record.url,
         "reported_at": record.reported_at,
         "backfill_lag_seconds": backfill_lag(record.run_type, record.period_end, record.ended_at),
-        "record_json": codec.encode((record.terminal_nodes, record.owner, record.layer, record.reporter)),
+        **_record_columns(record),
         "failure_json": codec.encode(record.failure) if record.failure else None,
         "partition": record.partition,
         "will_retry": record.will_retry,
+    }
+
+
+def _record_columns(record: RunFinished) -> Row:
+    return {
+        "terminal_nodes": ",".join(sorted(record.terminal_nodes or ())) or None,
+        "record_json": codec.encode((record.terminal_nodes, record.owner, record.layer, record.reporter)),
+    }
+
+
+def _with_other_terminal_nodes(
+    finished: Sequence[RunFinished], withdrawn: Collection[str], stored: Mapping[str, Row]
+) -> dict[str, RunFinished]:
+    """Return the records that replace a stored one and differ from it in nothing else, as after a late child."""
+    counts = Counter(record.run.id for record in finished)
+    return {
+        run_id: record
+        for record in finished
+        if (run_id := record.run.id) in withdrawn and counts[run_id] == 1 and run_id in stored
+        if replace(record_in(stored[run_id], record.run), terminal_nodes=record.terminal_nodes) == record
     }
 
 

@@ -1,7 +1,7 @@
 """Reads a run's totals from its attempts: all of them, or only those of the nodes that changed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 from operator import itemgetter
 from typing import NamedTuple
 from zlib import crc32
@@ -14,10 +14,13 @@ from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch, fetch_in
 
 _NODE = tables.nodes.c
+_INSTANCE_BITS = 0xFFFF
+_MOST_NAMES = 20
 _COLUMNS = ("node_id", "node_name", "map_key", "attempt", "status", "run_end_at", "reported_at", "rows_processed")
 _SUMMARIES = select(_NODE.run_id, *(_NODE[name] for name in _COLUMNS))
 _summary_values = itemgetter(*_COLUMNS)
 _OF_RUN = _SUMMARIES.where(_NODE.run_id == bindparam("run_id"))
+_IN_RANGE = _OF_RUN.where(_NODE.instance_hash.between(bindparam("low"), bindparam("high")))
 _UNHASHED = _OF_RUN.where(_NODE.instance_hash.is_(None))
 
 
@@ -29,8 +32,12 @@ class AttemptEdit(NamedTuple):
 
 
 def instance_hash(node_name: str, map_key: str | None) -> int:
-    """Return the number under which the tries of one node, or of one instance of a mapped node, are indexed."""
-    return crc32(f"{node_name}[{map_key}]".encode(errors="replace")) >> 1
+    """Return the number under which the tries of one node, or of one instance of a mapped node, are indexed.
+
+    The high bits are the name's, so that all the instances of a node are one range.
+    """
+    name, instance = (crc32(text.encode(errors="replace")) for text in (node_name, f"{node_name}[{map_key}]"))
+    return (name >> 1 & ~_INSTANCE_BITS) | (instance & _INSTANCE_BITS)
 
 
 def load_summaries(connection: Connection, run_ids: Iterable[str]) -> dict[str, list[AttemptSummary]]:
@@ -60,17 +67,25 @@ def edits_by_run(edits: Iterable[AttemptEdit]) -> dict[str, list[AttemptEdit]]:
 
 
 def recount_run(
-    connection: Connection, run: Row, terminal_nodes: Collection[str] | None, edits: Collection[AttemptEdit]
+    connection: Connection, run: Row, was_terminal: Set[str], terminal: Set[str], edits: Collection[AttemptEdit]
 ) -> Counts | None:
-    """Return a stored run's counts after these edits, or None if that takes all of its attempts."""
+    """Return a stored run's counts after edits and new terminal nodes, or None if that takes all of its attempts."""
+    if len(names := was_terminal ^ terminal) > _MOST_NAMES:
+        return None
     instances = {(row["node_name"], row["map_key"]) for edit in edits for row in (edit.before, edit.after) if row}
     hashes = {instance_hash(*instance) for instance in instances}
     rows = fetch_in(connection, _OF_RUN, _NODE.instance_hash, hashes, run_id=run["run_id"])
     rows += fetch(connection, _UNHASHED, run_id=run["run_id"])
-    after = [_summary(row) for row in rows if (row["node_name"], row["map_key"]) in instances]
+    for low in {instance_hash(name, None) & ~_INSTANCE_BITS for name in names}:
+        rows += fetch(connection, _IN_RANGE, run_id=run["run_id"], low=low, high=low | _INSTANCE_BITS)
+    found = set(map(_summary, rows))
+    after = [one for one in found if one.node_name in names or (one.node_name, one.map_key) in instances]
     before = with_edits(after, [AttemptEdit(edit.after, edit.before) for edit in edits])
-    parts = (roll_up(side, terminal_nodes) for side in (before, after))
-    return recount(Counts(*(run[name] for name in Counts._fields)), *parts)
+    counts = Counts(*(run[name] for name in Counts._fields))
+    if terminal <= names:
+        # No other node has rows that count.
+        counts, was_terminal = counts._replace(rows_processed=None), set()
+    return recount(counts, roll_up(before, was_terminal), roll_up(after, terminal))
 
 
 def _summary(row: Row) -> AttemptSummary:
