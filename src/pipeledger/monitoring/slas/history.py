@@ -34,13 +34,15 @@ def update_history(store: Store, now: datetime) -> None:
 
 def _update(keys: Sequence[str], now: datetime, connection: Connection) -> None:
     # Read again under the locks, since a run that was recorded meanwhile may have outdated earlier days.
-    terms = [term for term in terms_since(connection, keys, now) if (term.tally_from or date.max) <= now.date()]
+    terms = [term for term in terms_since(connection, keys, now) if term.tally_from]
     projects = load_projects(connection, [(term.project, term.environment) for term in terms])
     first_days: dict[str, date] = {}
     for term in terms:
         # Days whose facts cleanup has deleted keep their stored totals.
         kept_from = projects[term.project, term.environment].kept_from(*_FACTS)
-        day = max(term.tally_from or date.min, term.valid_from.date(), kept_from.date())
+        # The day of the last tally had not ended then.
+        unfinished = min(term.tally_from or date.max, term.tallied_at.date())
+        day = max(unfinished, term.valid_from.date(), kept_from.date())
         first_days[term.subject_key] = min(day, first_days.get(term.subject_key, day))
     for day in set(first_days.values()):
         _tally(connection, [key for key, first in first_days.items() if first == day], start_of(day), now)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from itertools import starmap
+from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import Date, and_, bindparam, or_, select
@@ -12,11 +13,12 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.times import start_of
 from pipeledger.rules.slas.compliance import Lateness
+from pipeledger.rules.slas.freshness import BREACHED
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.records import read_records, read_records_in, select_for
 from pipeledger.store.rows import Row, fetch_in, insert, save, update, where_in
-from pipeledger.store.slas.subjects import Subject
+from pipeledger.store.slas.subjects import SUBJECT_TABLES, Subject
 
 _TABLE = tables.sla_terms
 _TERM = _TABLE.c
@@ -52,8 +54,15 @@ _TERMS = select_for(SlaTerm, _TABLE)
 
 def terms_to_tally(connection: Connection, today: date, limit: int) -> list[SlaTerm]:
     """Return the terms whose history is out of date, longest waiting first."""
-    waiting = _TERMS.where(_TERM.tally_from <= today).order_by(_TERM.tallied_at)
-    return read_records(connection, SlaTerm, waiting.limit(limit))
+    waiting = read_records(connection, SlaTerm, _longest_waiting(_TERMS.where(_TERM.tally_from <= today), limit))
+    for kind in SUBJECT_TABLES:
+        # No fact marks a term when a breach begins.
+        status = kind.status.c
+        breached = _TERMS.join_from(_TABLE, kind.status, status[kind.key] == _TERM.subject_key).where(
+            status.state == BREACHED, _TERM.tally_from > today, _TERM.tallied_at <= status.due_at
+        )
+        waiting += read_records(connection, SlaTerm, _longest_waiting(breached, limit))
+    return sorted(waiting, key=lambda term: term.tallied_at)[:limit]
 
 
 def terms_since(connection: Connection, keys: Iterable[str], since: datetime) -> list[SlaTerm]:
@@ -97,6 +106,10 @@ def invalidate_history(connection: Connection, keys: Iterable[str], day: date) -
     """Mark these subjects' history for recomputation from this day on."""
     for chunk in chunks(keys):
         connection.execute(_TALLY_AGAIN, {"wanted": chunk, "day": day, "midnight": start_of(day)})
+
+
+def _longest_waiting(terms: Any, limit: int) -> Any:
+    return terms.order_by(_TERM.tallied_at).limit(limit)
 
 
 def _day_row(term: SlaTerm, day: date, lateness: Lateness) -> Row:

@@ -246,6 +246,19 @@ def test_history_comes_from_the_facts_with_no_tick_on_the_day(store_url, clock, 
     assert column(store_url, "SELECT minutes_late FROM meta_sla_history ORDER BY date") == [0, 30, 0, 0]
 
 
+@pytest.mark.parametrize("ticks", [["03 08:00", "03 23:59"], []], ids=["ticking", "no tick until the next day"])
+def test_history_has_a_breach_that_began_after_the_days_first_tick(store_url, clock, configure, ticks):
+    configure(SIX_HOURS)
+    clock.store(past_run("orders", at("2026-08-03 01:00")))
+    clock.tick("2026-08-03 02:00")
+    for moment in ticks:
+        clock.tick(f"2026-08-{moment}")
+        assert column(store_url, "SELECT breaches FROM meta_sla_history") == [1]
+    clock.tick("2026-08-04 01:00")
+    rows = query(store_url, "SELECT met, breaches, minutes_late FROM meta_sla_history ORDER BY date")
+    assert [tuple(row.values()) for row in rows] == [(False, 1, 17 * 60), (False, 0, 60)]
+
+
 def test_history_keeps_the_owner_then_in_force(clock, configure, sqlite_url):
     configure(SIX_HOURS)
     clock.tick()
