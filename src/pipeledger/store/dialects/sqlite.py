@@ -14,7 +14,8 @@ from sqlalchemy.engine import Connection, Engine
 from pipeledger.config.urls import sqlite_path
 from pipeledger.store.dialects.base import LOCK_WAIT_SECONDS, POOL, Dialect
 
-_WIDE_CACHE_KIB = 16 * 1024
+# With the default 2 MB, a large transaction writes pages several times, and a month's report keeps rereading them.
+_CACHE_KIB = 16 * 1024
 _LONGEST_PAUSE_SECONDS = 0.1
 
 
@@ -58,6 +59,7 @@ class Sqlite(Dialect):
         self._path.parent.mkdir(parents=True, exist_ok=True)
         driver = sqlite3.connect(self._path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         driver.create_function("pipeledger_hash", 1, _hash, deterministic=True)
+        driver.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         return driver
 
     def _switch_to_wal(self, connection: Connection) -> None:
@@ -71,12 +73,6 @@ class Sqlite(Dialect):
                 if "locked" not in str(error.orig) or time.monotonic() > give_up_at:
                     raise
                 time.sleep(0.02)
-
-
-def widen_cache(connection: Connection) -> None:
-    """Enlarge SQLite's page cache. With the default 2 MB, a report on a month of daily stats keeps rereading pages."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql(f"PRAGMA cache_size = -{_WIDE_CACHE_KIB}")
 
 
 def _hash(row: bytes) -> int:

@@ -7,7 +7,6 @@ from sqlalchemy.engine import Connection
 from pipeledger.reports import trends
 from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, count_dataset_slas
 from pipeledger.reports.status import DatasetFault, read_status
-from pipeledger.store.dialects.sqlite import widen_cache
 from pipeledger.store.records import Slice
 from pipeledger.web import trend_charts
 from pipeledger.web.rendering import page
@@ -23,7 +22,6 @@ def overview(context: Context) -> Response:
     within = context.within
 
     def read(connection: Connection) -> dict[str, Any]:
-        widen_cache(connection)
         status = read_status(connection, context.settings, within, context.now, skip_met=True)
         met = count_dataset_slas(connection, within) - len(status.datasets)
         subjects: list[PipelineStatus | DatasetSla] = [*status.pipelines, *status.datasets]
