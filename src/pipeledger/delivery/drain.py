@@ -16,7 +16,7 @@ from pipeledger.recorder.recorder import Recorder
 from pipeledger.recorder.shared_files import locked
 from pipeledger.recorder.spool import Piece, Spool
 
-BATCH_EVENTS = 2_000
+BATCH_EVENTS = 10_000
 # The lock keeps down how many processes drain at once. Delivering twice is harmless, so the wait is short.
 _LOCK_WAIT_SECONDS = 1.0
 

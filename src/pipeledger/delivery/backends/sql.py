@@ -33,8 +33,9 @@ from pipeledger.store.queues.inbox_insert import inbox_key
 
 _Result = TypeVar("_Result")
 _CLOCK_SECONDS = 60
-_MOST_EVENTS = 2_000
-_QUICK_SECONDS = 1.0
+_FIRST_EVENTS, _MOST_EVENTS = 2_000, 10_000
+# Other writers wait for a transaction, so it grows only as far as it stays this short.
+_TRANSACTION_SECONDS = 1.0
 
 
 class SqlBackend:
@@ -54,7 +55,7 @@ class SqlBackend:
         self._has_pushed_config = False
         #: When the reading expires, on the monotonic clock, and the reading.
         self._database_time: tuple[float, datetime | None] | None = None
-        self._transaction_events = _MOST_EVENTS
+        self._transaction_events = _FIRST_EVENTS
 
     @property
     def answered_at(self) -> float:
@@ -74,8 +75,7 @@ class SqlBackend:
                     raise
                 self._transaction_events = len(part) // 2
                 continue
-            if time.monotonic() - started < _QUICK_SECONDS:
-                self._transaction_events = min(max(self._transaction_events, 2 * len(part)), _MOST_EVENTS)
+            self._transaction_events = _next_size(self._transaction_events, len(part), time.monotonic() - started)
             if not (events := events[len(part) :]):
                 return
 
@@ -161,3 +161,12 @@ class SqlBackend:
         message = problem if isinstance(problem, str) else self._describe(problem)
         logger.warning("pipeledger: %s", message)
         self.deliver([OwnError(component, message, utc_now(), None, *self._project)])
+
+
+def _next_size(size: int, committed: int, seconds: float) -> int:
+    """Return how many events the next transaction may hold, after one that committed this many in this time."""
+    in_time = int(committed * _TRANSACTION_SECONDS / max(seconds, 0.001))
+    if seconds < _TRANSACTION_SECONDS:
+        return max(size, min(2 * committed, max(in_time, _FIRST_EVENTS), _MOST_EVENTS))
+    # On a distant store even a small transaction is slow, and smaller ones would only add round trips.
+    return min(size, max(in_time, _FIRST_EVENTS))
