@@ -1,7 +1,7 @@
 """Keeps the derived tables in step with the facts, under the guard."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 
 from sqlalchemy.engine import Connection
@@ -15,6 +15,9 @@ from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.facts import Changes
 from pipeledger.store.pipelines.declarations import StoredPipeline, apply_pipeline_rules, load_pipelines
 from pipeledger.store.projects import ProjectId, load_projects
+from pipeledger.store.runs.pipeline_runs import RunChange
+from pipeledger.store.runs.queries import RunMetrics
+from pipeledger.store.slas.standings import Standing
 from pipeledger.store.slas.subjects import load_subjects, subject_of
 from pipeledger.store.slas.terms import invalidate_history
 from pipeledger.summaries.daily import Day, day_of, update_days
@@ -23,28 +26,21 @@ from pipeledger.summaries.health import load_recent_days, update_health
 
 def apply_changes(connection: Connection, changes: Changes, now: datetime) -> None:
     """Update the derived tables: add each new run exactly once, and recompute what a corrected run affects."""
-    counted = [run for change in changes.runs for run in (change.before, change.after) if run]
-    counted += changes.removed_runs
+    counted = _counted(changes.runs, changes.removed_runs)
     keys = {*changes.redeclared, *changes.node_ends, *(run.pipeline_key for run in counted)}
     pipelines = {key: changes.pipelines[key] for key in keys & changes.pipelines.keys()}
     pipelines |= load_pipelines(connection, keys - pipelines.keys())
-    _update_summaries(connection, changes, keys, pipelines, now)
+    standings = _update_summaries(connection, changes, keys, pipelines, now)
 
     datasets = changes.datasets
     transfer_incidents(connection, datasets.moves)
     subjects = {key: subject_of(pipeline) for key, pipeline in pipelines.items()}
     subjects |= apply_declarations(connection, changes.redeclared | datasets.redeclared, now)
     subjects |= load_subjects(connection, datasets.written.keys() - subjects.keys())
-    update_slas(connection, subjects, now)
-
-    first_days = {key: at.date() for key, at in (*changes.node_ends.items(), *datasets.written.items())}
-    for run in counted:
-        first_days[run.pipeline_key] = min(run.day, first_days.get(run.pipeline_key, run.day))
-    by_day: dict[date, list[str]] = defaultdict(list)
-    for key in first_days.keys() & {subject.key for subject in subjects.values() if subject.sla_json}:
-        by_day[first_days[key]].append(key)
-    for day, outdated in by_day.items():
-        invalidate_history(connection, outdated, day)
+    # A new declaration may have removed a verdict since it was read.
+    standings = {key: standings[key] for key in standings.keys() - changes.redeclared}
+    update_slas(connection, subjects, now, standings)
+    _invalidate_histories(connection, changes, {key for key in subjects if subjects[key].sla_json}, standings, now)
 
 
 def apply_stored_config(connection: Connection, project: ProjectId, now: datetime) -> None:
@@ -58,9 +54,9 @@ def apply_stored_config(connection: Connection, project: ProjectId, now: datetim
 
 def _update_summaries(
     connection: Connection, changes: Changes, keys: set[str], pipelines: Mapping[str, StoredPipeline], now: datetime
-) -> None:
+) -> dict[str, Standing]:
     if not keys:
-        return
+        return {}
     scopes = {pipeline.id.scope for pipeline in pipelines.values()}
     projects = {**changes.projects, **load_projects(connection, scopes - changes.projects.keys())}
     new = [change.after.run_id for change in changes.runs if not change.before]
@@ -83,4 +79,30 @@ def _update_summaries(
     days = load_recent_days(connection, keys, now.date())
     kept = [run for run in added if is_kept(day_of(run))]
     update_days(connection, kept, set(filter(is_kept, stale)), pipelines, days)
-    update_health(connection, keys, pipelines, added, recount, days, now)
+    return update_health(connection, keys, pipelines, added, recount, days, now)
+
+
+def _counted(changes: Iterable[RunChange], removed: Iterable[RunMetrics]) -> list[RunMetrics]:
+    return [*(run for change in changes for run in (change.before, change.after) if run), *removed]
+
+
+def _invalidate_histories(
+    connection: Connection, changes: Changes, with_sla: set[str], standings: Mapping[str, Standing], now: datetime
+) -> None:
+    first_days = {key: at.date() for key, at in (*changes.node_ends.items(), *changes.datasets.written.items())}
+    others = [one for one in changes.runs if not _is_on_time(one, standings.get(one.after.pipeline_key), now)]
+    for run in _counted(others, changes.removed_runs):
+        first_days[run.pipeline_key] = min(run.day, first_days.get(run.pipeline_key, run.day))
+    by_day: dict[date, list[str]] = defaultdict(list)
+    for key in first_days.keys() & with_sla:
+        by_day[first_days[key]].append(key)
+    for day, outdated in by_day.items():
+        invalidate_history(connection, outdated, day)
+
+
+def _is_on_time(change: RunChange, standing: Standing | None, now: datetime) -> bool:
+    """Tell whether a new run of today comes between the last refresh and a due time ahead: no lateness changes."""
+    verdict = standing.verdict if standing else None
+    if change.before or verdict is None or verdict.last_success_at is None or change.after.day != now.date():
+        return False
+    return verdict.last_success_at <= change.ended_at <= now <= verdict.due_at

@@ -20,6 +20,7 @@ from pipeledger.store.pipelines.declarations import StoredPipeline, load_pipelin
 from pipeledger.store.projects import Project, load_projects
 from pipeledger.store.rows import Row, fetch_by, update
 from pipeledger.store.runs.queries import RunMetrics, load_run_metrics
+from pipeledger.store.slas.pipeline_refreshes import last_runs
 from pipeledger.store.slas.subjects import subject_of
 from pipeledger.store.slas.terms import invalidate_history
 from pipeledger.store.slas.verdicts import load_verdicts, status_row
@@ -64,7 +65,8 @@ def verify(connection: Connection, keys: Collection[str], now: datetime) -> list
     expected_days |= {day: row for day, row in stored_days.items() if not is_retained(day, projects)}
 
     stored_health = health.load_health(connection, keys)
-    expected_health = health.lifetime_totals(connection, pipelines, health.count_runs(connection, keys))
+    totals = health.count_runs(connection, keys)
+    expected_health = health.lifetime_totals(pipelines, totals, last_runs(connection, pipelines))
     own_days = days_by_pipeline(expected_days)
     for key, row in expected_health.items():
         today = stored_health[key]["window_date"] if key in stored_health else now.date()

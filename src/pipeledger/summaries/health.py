@@ -14,7 +14,8 @@ from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import StoredPipeline, pipeline_columns
 from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save
 from pipeledger.store.runs.queries import RunMetrics
-from pipeledger.store.slas.pipeline_refreshes import last_runs
+from pipeledger.store.slas.pipeline_refreshes import LastRuns
+from pipeledger.store.slas.standings import Standing, load_standings
 from pipeledger.summaries.daily import Day, days_by_pipeline, load_days_between
 
 _TABLE = tables.health
@@ -34,21 +35,27 @@ def update_health(
     recount: Collection[str],
     recent_days: Mapping[Day, Row],
     now: datetime,
-) -> None:
-    """Bring these pipelines' rows up to date. Those in `recount`, or with no row, count their whole history."""
-    stored = load_health(connection, keys)
+) -> dict[str, Standing]:
+    """Bring these pipelines' rows up to date, and return their standings from before.
+
+    Those in `recount`, or with no row, count their whole history.
+    """
+    standings = load_standings(connection, pipelines)
+    stored = {key: standing.health for key, standing in standings.items() if standing.health}
+    stored |= load_health(connection, set(keys) - standings.keys())
     recount = {key for key in pipelines if key in recount or key not in stored}
     totals = count_runs(connection, recount)
     totals.update((run.pipeline_key, run.succeeded) for run in added if run.pipeline_key not in recount)
     for key in stored.keys() - recount:
         totals.update({(key, True): stored[key]["total_successes"], (key, False): stored[key]["total_failures"]})
-    days = days_by_pipeline(recent_days)
+    days, last = days_by_pipeline(recent_days), {key: standing.last_runs for key, standing in standings.items()}
     rows = [
         row | windows(days.get(key, []), now.date()) | {"updated_at": now}
-        for key, row in lifetime_totals(connection, pipelines, totals).items()
+        for key, row in lifetime_totals(pipelines, totals, last).items()
     ]
     save(connection, _TABLE, rows, stored)
     delete_in(connection, _TABLE.c.pipeline_key, stored.keys() - {row["pipeline_key"] for row in rows})
+    return standings
 
 
 def windows_behind(connection: Connection, now: datetime) -> list[str]:
@@ -78,10 +85,12 @@ def count_runs(connection: Connection, keys: Collection[str]) -> Totals:
     return totals
 
 
-def lifetime_totals(connection: Connection, pipelines: Mapping[str, StoredPipeline], totals: Totals) -> dict[str, Row]:
+def lifetime_totals(
+    pipelines: Mapping[str, StoredPipeline], totals: Totals, last_runs: Mapping[str, LastRuns]
+) -> dict[str, Row]:
     """Return the columns that do not move with the date, for the pipelines that have run."""
     rows = {}
-    for key, last in last_runs(connection, pipelines).items():
+    for key, last in last_runs.items():
         if last_run_at := latest(last.last_success_at, last.last_failure_at):
             rows[key] = pipeline_columns(pipelines[key].id) | {
                 "owner": pipelines[key].owner,

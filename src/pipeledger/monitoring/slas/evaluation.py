@@ -19,7 +19,7 @@ from pipeledger.rules.slas.freshness import (
     judge_probed,
 )
 from pipeledger.store.slas.probe_readings import anchor_key, load_last_probes
-from pipeledger.store.slas.refreshes import load_timelines, watermarks_of
+from pipeledger.store.slas.refreshes import RunRefreshes, load_timelines, watermarks_of
 from pipeledger.store.slas.subjects import Subject
 from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict
 from pipeledger.store.slas.watermarks import watermark_times
@@ -34,13 +34,14 @@ def judge_subjects(
     stored: Mapping[str, StoredVerdict],
     now: datetime,
     until: datetime | None = None,
+    by_runs: RunRefreshes | None = None,
 ) -> dict[str, Evaluation]:
     """Judge the subjects that have an SLA. `stored` has their last verdicts; `until` hides later facts."""
     anchors = {key: anchor for key, subject in subjects.items() if (anchor := anchor_key(subject))}
     last_probes = load_last_probes(connection, anchors.values())
     lost = _lost_watermarks(connection, subjects)
     evaluations = {}
-    timelines, horizon = load_timelines(connection, subjects, until), horizon_of(max(now, utc_now()))
+    timelines, horizon = load_timelines(connection, subjects, until, by_runs), horizon_of(max(now, utc_now()))
     early = {key: subjects[key] for key, one in timelines.items() if (one.refreshed_at or now) > horizon and not until}
     for key, timeline in (timelines | load_timelines(connection, early, horizon)).items():
         subject, problem = subjects[key], lost.get(key)

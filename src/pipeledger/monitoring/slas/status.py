@@ -10,6 +10,7 @@ from pipeledger.common.batching import chunks
 from pipeledger.model.results import SlaStatus
 from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.store.database import LONG_READ_SECONDS, Store, Work
+from pipeledger.store.slas.standings import Standing
 from pipeledger.store.slas.subjects import Subject, load_subjects, subjects_with_sla
 from pipeledger.store.slas.terms import update_terms
 from pipeledger.store.slas.verdicts import (
@@ -33,11 +34,19 @@ def judge_from_facts(connection: Connection, now: datetime, until: datetime | No
     return sorted(statuses, key=lambda status: (status.due_at, status.subject))
 
 
-def update_slas(connection: Connection, subjects: Mapping[str, Subject], now: datetime) -> dict[str, Evaluation]:
-    """Judge the subjects that have an SLA from the facts, and store their verdicts."""
+def update_slas(
+    connection: Connection,
+    subjects: Mapping[str, Subject],
+    now: datetime,
+    standings: Mapping[str, Standing] | None = None,
+) -> dict[str, Evaluation]:
+    """Judge the subjects that have an SLA from the facts, and store their verdicts. `standings` saves reading again."""
     subjects = {key: subject for key, subject in subjects.items() if subject.sla_json}
-    stored = load_verdicts(connection, subjects)
-    evaluations = judge_subjects(connection, subjects, stored, now)
+    known = {key: standing for key, standing in (standings or {}).items() if standing.has_run_sla}
+    stored = load_verdicts(connection, {key: subject for key, subject in subjects.items() if key not in known})
+    stored |= {key: standing.verdict for key, standing in known.items() if standing.verdict}
+    by_runs = {key: standing.refreshed_at for key, standing in known.items()}
+    evaluations = judge_subjects(connection, subjects, stored, now, by_runs=by_runs)
     save_verdicts(connection, evaluations, stored, now)
     return evaluations
 

@@ -1,7 +1,7 @@
 """Finds out in one query that the store holds nothing of some runs, which saves asking each table."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import bindparam, select, union_all
@@ -35,10 +35,15 @@ def are_whole_and_new(
         "run_ids": list(run_ids),
         "node_ids": list({report.node_id for report in reports}),
     }
-    return connection.execute(_traces_query(), ids).first() is None
+    parameters = {f"{name}_{index}": one for name, own in ids.items() for index, one in enumerate(own)}
+    return connection.execute(_traces_query(*map(len, ids.values())), parameters).first() is None
 
 
-@cache
-def _traces_query() -> Any:
-    wanted = {name: bindparam(name, expanding=True, type_=columns[0].type) for name, columns in _TRACES.items()}
-    return union_all(*(select(one).where(one.in_(wanted[name])) for name, own in _TRACES.items() for one in own))
+@lru_cache(maxsize=128)
+def _traces_query(*counts: int) -> Any:
+    """Build the query for these numbers of ids, since an expanding IN is rendered again at every call."""
+    queries = []
+    for (name, columns), count in zip(_TRACES.items(), counts, strict=True):
+        wanted = [bindparam(f"{name}_{index}", type_=columns[0].type) for index in range(count)]
+        queries += [select(column).where(column.in_(wanted)) for column in columns if wanted]
+    return union_all(*queries)

@@ -36,6 +36,7 @@ _RECOUNTED_SINGLY = 20
 class RunChange:
     before: RunMetrics | None
     after: RunMetrics
+    ended_at: datetime
     #: It is new, or its type or period has changed, which its writes carry too.
     is_retyped: bool = False
 
@@ -151,7 +152,7 @@ def runs_without_error(connection: Connection, run_ids: Iterable[str]) -> set[st
 
 def _change(before: Row | None, after: Row) -> RunChange:
     is_retyped = before is None or any(before[name] != after[name] for name in ("run_type", "period_end"))
-    return RunChange(run_metrics_in(before) if before else None, run_metrics_in(after), is_retyped)
+    return RunChange(run_metrics_in(before) if before else None, run_metrics_in(after), after["run_end_at"], is_retyped)
 
 
 def _active_rank(row: Row) -> tuple[int, datetime, str]:

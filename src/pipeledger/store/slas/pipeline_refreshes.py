@@ -27,28 +27,27 @@ class LastRuns:
 
 
 def last_runs(connection: Connection, keys: Iterable[str]) -> dict[str, LastRuns]:
+    query = last_runs_query(connection.dialect.name == "mysql")
     return {
-        row["pipeline_key"]: LastRuns(
-            latest(row["success"], row["last_success_at"]),
-            latest(row["failure"], row["last_failure_at"]),
-            row["latest"],
-        )
-        for row in fetch_in(
-            connection, _last_runs_query(connection.dialect.name == "mysql"), _PIPELINES.c.pipeline_key, keys
-        )
+        row["pipeline_key"]: last_runs_in(row) for row in fetch_in(connection, query, _PIPELINES.c.pipeline_key, keys)
     }
+
+
+def last_runs_in(row: Row) -> LastRuns:
+    ends = latest(row["success"], row["last_success_at"]), latest(row["failure"], row["last_failure_at"])
+    return LastRuns(*ends, row["latest"])
 
 
 def last_refreshes(
     connection: Connection, keys: Iterable[str], until: datetime | None = None
 ) -> dict[str, datetime | None]:
     """Return when each pipeline last did what its SLA asks for, by `until` if that is given."""
-    refreshes = {}
-    for row in _newest(connection, keys, until, 0):
-        kept = [row["last_refresh_at"], row["inherited_refresh_at"]]
-        known = [moment for moment in kept if moment and (until is None or moment <= until)]
-        refreshes[row["pipeline_key"]] = latest(row["refreshed_at"], *known)
-    return refreshes
+    return {row["pipeline_key"]: last_refresh_in(row, until) for row in _newest(connection, keys, until, 0)}
+
+
+def last_refresh_in(row: Row, until: datetime | None) -> datetime | None:
+    kept = [row["last_refresh_at"], row["inherited_refresh_at"]]
+    return latest(row["refreshed_at"], *(moment for moment in kept if moment and (until is None or moment <= until)))
 
 
 def refreshes_before_last(connection: Connection, keys: Iterable[str]) -> dict[str, datetime | None]:
@@ -79,7 +78,8 @@ def _newest(connection: Connection, keys: Iterable[str], until: datetime | None,
 
 
 @cache
-def _last_runs_query(is_mysql: bool) -> Any:
+def last_runs_query(is_mysql: bool, *, with_refresh: bool = False) -> Any:
+    """Select what `last_runs_in` reads, and `with_refresh` what `last_refresh_in` does where there is no `sla_node`."""
     run, tied = tables.runs.alias("run"), tables.runs.alias("tied")
 
     def first(query: Any) -> Any:
@@ -98,14 +98,18 @@ def _last_runs_query(is_mysql: bool) -> Any:
     if is_mysql:
         # To break a tie it would sort the whole history, where the others sort only the runs that ended together.
         latest = latest.where(tied.c.run_end_at == newest_end(_is_of_newest_period(run.c.period_end, run.c.run_end_at)))
-    return select(
-        _PIPELINES.c.pipeline_key,
+    query = (
+        _refresh_query(_by_run, None, 0)
+        if with_refresh
+        else select(_PIPELINES.c.pipeline_key).select_from(_WITH_ARCHIVE)
+    )
+    return query.add_columns(
         _ARCHIVE.c.last_success_at,
         _ARCHIVE.c.last_failure_at,
         newest_end(run.c.status == "SUCCESS").label("success"),
         newest_end(run.c.status == "FAILURE").label("failure"),
         first(latest).label("latest"),
-    ).select_from(_WITH_ARCHIVE)
+    )
 
 
 @lru_cache(maxsize=8)

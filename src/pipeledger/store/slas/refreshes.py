@@ -20,6 +20,8 @@ from pipeledger.store.slas.watermarks import WatermarkId, watermark_moves, water
 # Whether a refresh counts can depend on whether the deadline before it was met, and so on back.
 # Two deadlines nearly always settle it. Before the sixtieth, all are taken as met.
 DEADLINES_BACK = (2, 60)
+#: When runs last refreshed some subjects, which the caller has read already.
+RunRefreshes = Mapping[str, datetime | None]
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,10 @@ class RefreshTimeline:
 
 
 def last_refreshes(
-    connection: Connection, subjects: Mapping[str, Subject], until: datetime | None = None
+    connection: Connection,
+    subjects: Mapping[str, Subject],
+    until: datetime | None = None,
+    by_runs: RunRefreshes | None = None,
 ) -> dict[str, Refresh]:
     """Return each subject's last refresh, omitting those that have had none."""
     probes, watermarks = _probes(subjects), watermarks_of(subjects)
@@ -47,8 +52,12 @@ def last_refreshes(
     elif watermarks:
         times = watermark_times(connection, watermarks.values())
         found |= {key: Refresh(at) for key, watermark in watermarks.items() if (at := times.get(watermark))}
+    known = by_runs or {}
     for source, keys in _reported(subjects):
-        found |= {key: Refresh(at) for key, at in source.last_refreshes(connection, keys, until).items() if at}
+        reported = {key: known[key] for key in keys if key in known}
+        if unread := [key for key in keys if key not in known]:
+            reported |= source.last_refreshes(connection, unread, until)
+        found |= {key: Refresh(at) for key, at in reported.items() if at}
     return found
 
 
@@ -86,11 +95,14 @@ def watermarks_of(subjects: Mapping[str, Subject]) -> dict[str, WatermarkId]:
 
 
 def load_timelines(
-    connection: Connection, subjects: Mapping[str, Subject], until: datetime | None = None
+    connection: Connection,
+    subjects: Mapping[str, Subject],
+    until: datetime | None = None,
+    by_runs: RunRefreshes | None = None,
 ) -> dict[str, RefreshTimeline]:
     """Return the timeline of each subject that has an SLA, as of `until` if that is given."""
     slas = {key: sla for key, subject in subjects.items() if (sla := subject.sla)}
-    last = last_refreshes(connection, {key: subjects[key] for key in slas}, until)
+    last = last_refreshes(connection, {key: subjects[key] for key in slas}, until, by_runs)
     timelines = {key: _timeline(subjects[key], [last[key]] if key in last else []) for key in slas}
     unsettled = [key for key, sla in slas.items() if sla.due_by and key in last]
     for depth in DEADLINES_BACK:
