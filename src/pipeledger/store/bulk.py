@@ -1,4 +1,4 @@
-"""Inserts many rows at once. Converting and binding them value by value takes longer than the insert."""
+"""Writes rows with statements that are prepared once. Binding them value by value takes longer than the write."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -14,61 +14,102 @@ from pipeledger.model.times import as_utc
 from pipeledger.store.types import Timestamp
 
 _Rows = Sequence[Mapping[str, Any]]
-_Converters = Mapping[str, Callable[[Any], Any]]
+#: The position of each value that needs converting, and the function that does it.
+_Converters = Sequence[tuple[int, Callable[[Any], Any]]]
+# A batch's rows share most of their times.
+_CACHED_TIMES = 64
+#: The engines that are written to this way, by the name of SQLAlchemy's dialect, with their drivers' placeholder.
+MARKS = {"sqlite": "?", "postgresql": "%s"}
 
 
-def _insert_on_sqlite(connection: Connection, table: Table, rows: _Rows) -> None:
+def insert(connection: Connection, table: Table, rows: _Rows) -> None:
     names = tuple(rows[0])
-    statement, converters = _sqlite_insert(connection.dialect, table, names)
+    if connection.dialect.name == "postgresql" and len(rows) > 1:
+        _insert_as_json(connection, table, names, rows)
+    else:
+        statement, converters = _insert(connection.dialect, connection.schema_for_object(table), table, names)
+        connection.exec_driver_sql(statement, _converted(rows, names, converters))
+
+
+def update(connection: Connection, table: Table, rows: _Rows) -> None:
+    schema = connection.schema_for_object(table)
+    statement, names, converters = _update(connection.dialect, schema, table, tuple(rows[0]))
     connection.exec_driver_sql(statement, _converted(rows, names, converters))
 
 
-def _insert_on_postgresql(connection: Connection, table: Table, rows: _Rows) -> None:
+def _insert_as_json(connection: Connection, table: Table, names: tuple[str, ...], rows: _Rows) -> None:
     """Send the rows as one JSON parameter, which the server parses faster than a list of values."""
-    names = tuple(rows[0])
-    statement, converters = _postgresql_insert(table, names)
+    statement, converters = _json_insert(table, names)
     records = [dict(zip(names, values, strict=True)) for values in _converted(rows, names, converters)]
     connection.execute(statement, {"records": json.dumps(records, ensure_ascii=False, separators=(",", ":"))})
 
 
-#: By the name of SQLAlchemy's dialect.
-BULK_INSERTS = {"sqlite": _insert_on_sqlite, "postgresql": _insert_on_postgresql}
-
-
 def _converted(rows: _Rows, names: Sequence[str], converters: _Converters) -> list[tuple[Any, ...]]:
-    """Return the rows' values, converting each distinct one once."""
-    columns = []
-    for name in names:
-        values = [row[name] for row in rows]
-        if convert := converters.get(name):
-            converted = {value: convert(value) for value in set(values) if value is not None}
-            values = list(map(converted.get, values))
-        columns.append(values)
-    return list(zip(*columns, strict=True))
+    converted = []
+    for row in rows:
+        values = [row[name] for name in names]
+        for position, convert in converters:
+            if (value := values[position]) is not None:
+                values[position] = convert(value)
+        converted.append(tuple(values))
+    return converted
 
 
 @lru_cache(maxsize=256)
-def _sqlite_insert(dialect: Dialect, table: Table, names: tuple[str, ...]) -> tuple[str, _Converters]:
-    converters = {name: table.c[name].type.dialect_impl(dialect).bind_processor(dialect) for name in names}
-    columns, marks = ", ".join(map(dialect.identifier_preparer.quote, names)), ", ".join("?" * len(names))
-    statement = f"INSERT INTO {table.name} ({columns}) VALUES ({marks})"
-    return statement, {name: convert for name, convert in converters.items() if convert}
+def _insert(dialect: Dialect, schema: str | None, table: Table, names: tuple[str, ...]) -> tuple[str, _Converters]:
+    columns = ", ".join(map(dialect.identifier_preparer.quote, names))
+    marks = ", ".join([MARKS[dialect.name]] * len(names))
+    statement = f"INSERT INTO {_qualified(dialect, schema, table)} ({columns}) VALUES ({marks})"
+    return statement, _converters(dialect, table, names)
 
 
 @lru_cache(maxsize=256)
-def _postgresql_insert(table: Table, names: tuple[str, ...]) -> tuple[Any, _Converters]:
+def _update(
+    dialect: Dialect, schema: str | None, table: Table, names: tuple[str, ...]
+) -> tuple[str, Sequence[str], _Converters]:
+    key = [one.name for one in table.primary_key]
+    changed = [name for name in names if name not in key]
+    quote, mark = dialect.identifier_preparer.quote, MARKS[dialect.name]
+    values, found = ([f"{quote(name)} = {mark}" for name in part] for part in (changed, key))
+    statement = f"UPDATE {_qualified(dialect, schema, table)} SET {', '.join(values)} WHERE {' AND '.join(found)}"
+    return statement, changed + key, _converters(dialect, table, changed + key)
+
+
+def _qualified(dialect: Dialect, schema: str | None, table: Table) -> str:
+    return f"{dialect.identifier_preparer.quote_schema(schema)}.{table.name}" if schema else table.name
+
+
+def _converters(dialect: Dialect, table: Table, names: Sequence[str]) -> _Converters:
+    converters = [
+        _sqlite_time
+        if dialect.name == "sqlite" and isinstance(kind, Timestamp)
+        else kind.dialect_impl(dialect).bind_processor(dialect)
+        for kind in (table.c[name].type for name in names)
+    ]
+    return [(position, convert) for position, convert in enumerate(converters) if convert]
+
+
+@lru_cache(maxsize=256)
+def _json_insert(table: Table, names: tuple[str, ...]) -> tuple[Any, _Converters]:
     kinds = {name: table.c[name].type for name in names}
     # As with a plain INSERT, a count that was given as 3.0 is stored as 3.
     columns = [column(name, Numeric if isinstance(kind, Integer) else kind) for name, kind in kinds.items()]
     recordset: Any = func.json_to_recordset(cast(bindparam("records", type_=Text), JSON))
     records = recordset.table_valued(*columns).render_derived("records", with_types=True)
-    converters = {name: _AS_JSON[type(kind)] for name, kind in kinds.items() if type(kind) in _AS_JSON}
+    converters = [(at, _AS_JSON[type(kind)]) for at, kind in enumerate(kinds.values()) if type(kind) in _AS_JSON]
     return table.insert().from_select(names, select(*records.c)), converters
 
 
-def _time_text(moment: datetime) -> str:
+@lru_cache(_CACHED_TIMES)
+def _sqlite_time(moment: datetime) -> str:
+    """Return the text that SQLAlchemy stores, with which queries compare it."""
+    return as_utc(moment).replace(tzinfo=None).isoformat(" ", "microseconds")
+
+
+@lru_cache(_CACHED_TIMES)
+def _json_time(moment: datetime) -> str:
     return as_utc(moment).isoformat()
 
 
 # JSON has no number for infinity.
-_AS_JSON: dict[type, Callable[[Any], str]] = {Timestamp: _time_text, Date: date.isoformat, Float: str}
+_AS_JSON: dict[type, Callable[[Any], str]] = {Timestamp: _json_time, Date: date.isoformat, Float: str}

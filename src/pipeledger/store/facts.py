@@ -28,7 +28,7 @@ from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
 from pipeledger.store.runs.attempts import ChangedAttempt, save_attempts
 from pipeledger.store.runs.failures import expiry_notices, save_own_errors
-from pipeledger.store.runs.novelty import are_whole_and_new
+from pipeledger.store.runs.novelty import load_if_new
 from pipeledger.store.runs.openlineage_events import diff_runs
 from pipeledger.store.runs.openlineage_retractions import forget_pipelines, retract
 from pipeledger.store.runs.pipeline_runs import RunChange, load_executions, save_active_runs, save_runs
@@ -68,14 +68,16 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     batch.add(diff.added)
     started, reports, finished = batch.of(RunStarted), batch.of(AttemptReported), batch.of(RunFinished)
     retracted = retract(connection, diff, finished)
-    projects = load_projects(connection, batch.scopes() | Batch(diff.withdrawn).scopes())
+    new = None if diff.withdrawn else load_if_new(connection, started, reports, finished)
+    are_new, (projects, pipelines) = new is not None, new or ({}, {})
+    if unread := (batch.scopes() | Batch(diff.withdrawn).scopes()) - projects.keys():
+        projects |= load_projects(connection, unread)
     save_own_errors(connection, batch.of(OwnError), projects, now)
     runs = {event.run.id: event.run for group in (started, reports, finished, retracted.attempts) for event in group}
-    are_new = not diff.withdrawn and are_whole_and_new(connection, started, reports, finished)
     stored = {} if are_new else load_executions(connection, runs.values())
     mentioned = batch.sure_pipelines() | {runs[run_id].pipeline for run_id in runs.keys() & stored.keys()}
     pipelines, redeclared, toggled = declare(
-        connection, mentioned, batch.of(PipelineDeclared), batch.of(PipelinesListed), projects, now
+        connection, mentioned, batch.of(PipelineDeclared), batch.of(PipelinesListed), projects, now, pipelines
     )
 
     if any(project.horizons for project in projects.values()):

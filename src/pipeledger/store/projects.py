@@ -1,14 +1,15 @@
 """Each project's stored config and retention horizons."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
-from sqlalchemy import Table, null, select, union_all
+from sqlalchemy import Table, bindparam, null, select, union_all
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model import codec
 from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.ids import DEFAULT, recurring_id, stable_id
@@ -16,17 +17,12 @@ from pipeledger.model.times import EARLIEST, start_of, utc_now
 from pipeledger.rules.dataset_identity import DatasetRules
 from pipeledger.rules.precedence import PipelineRules
 from pipeledger.store import tables
-from pipeledger.store.rows import fetch_by, fetch_in, save, select_all
+from pipeledger.store.rows import Row, fetch, fetch_by, save
 
 #: (project, environment)
 ProjectId = tuple[str, str]
 
 _HORIZON, _PROJECT = tables.horizons.c, tables.projects.c
-# Every write needs both tables, so they are read in one query.
-_SETTINGS: Any = union_all(
-    select(_HORIZON.project_key, _HORIZON.retained, _HORIZON.kept_from, null().label("config_json")),
-    select(_PROJECT.project_key, null(), null(), _PROJECT.config_json),
-).subquery("settings")
 
 
 @dataclass(frozen=True)
@@ -55,17 +51,25 @@ def config_id(project: ProjectId, config: ProjectConfig) -> str:
 
 def load_projects(connection: Connection, wanted: Iterable[ProjectId]) -> dict[ProjectId, Project]:
     keys = {project_key(project): project for project in set(wanted)}
-    configs: dict[str, str] = {}
-    horizons: dict[str, dict[str, date]] = {key: {} for key in keys}
-    for row in fetch_in(connection, select_all(_SETTINGS), _SETTINGS.c.project_key, keys):
-        if row["retained"]:
-            horizons[row["project_key"]][row["retained"]] = row["kept_from"]
-        else:
-            configs[row["project_key"]] = row["config_json"]
-    return {
-        project: corrected(project_from(configs.get(key), horizons[key]), partial(_archived_ends, connection, project))
-        for key, project in keys.items()
-    }
+    rows: dict[str, list[Row]] = {key: [] for key in keys}
+    for chunk in chunks(keys):
+        for row in fetch(connection, _settings_of_some(), wanted=chunk):
+            rows[row["project_key"]].append(row)
+    return {project: project_in(connection, project, rows[key]) for key, project in keys.items()}
+
+
+def select_settings(is_wanted: Callable[[Any], Any]) -> Any:
+    """Select the horizons and configs of the wanted project keys. Every write needs both, so it is one query."""
+    horizons = select(_HORIZON.project_key, _HORIZON.retained, _HORIZON.kept_from, null().label("config_json"))
+    configs = select(_PROJECT.project_key, null(), null(), _PROJECT.config_json)
+    return union_all(horizons.where(is_wanted(_HORIZON.project_key)), configs.where(is_wanted(_PROJECT.project_key)))
+
+
+def project_in(connection: Connection, project: ProjectId, settings: Sequence[Row]) -> Project:
+    """Return a project from its rows of `select_settings`."""
+    horizons = {row["retained"]: row["kept_from"] for row in settings if row["retained"]}
+    config_json = next((row["config_json"] for row in settings if row["config_json"]), None)
+    return corrected(project_from(config_json, horizons), partial(_archived_ends, connection, project))
 
 
 def corrected(project: Project, archived_ends: Callable[[], Iterable[datetime | None]]) -> Project:
@@ -138,6 +142,12 @@ def save_config(connection: Connection, project: ProjectId, config: ProjectConfi
     save(connection, tables.projects, [row], fetch_by(connection, tables.projects.c.project_key, [key]))
     if not fetch_by(connection, tables.config_versions.c.config_id, [this]):
         connection.execute(tables.config_versions.insert(), {"config_id": this, "first_applied_at": now})
+
+
+@cache
+def _settings_of_some() -> Any:
+    wanted: Any = bindparam("wanted", expanding=True)
+    return select_settings(lambda key: key.in_(wanted))
 
 
 def _archived_ends(connection: Connection, project: ProjectId) -> list[datetime | None]:

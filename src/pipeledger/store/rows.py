@@ -8,7 +8,7 @@ from sqlalchemy import Table, bindparam, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
-from pipeledger.store.bulk import BULK_INSERTS
+from pipeledger.store import bulk
 
 Row = dict[str, Any]
 
@@ -56,9 +56,9 @@ def fetch_by(connection: Connection, column: Any, values: Iterable[Any]) -> dict
 
 
 def insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    if len(rows) > 1 and (insert_in_bulk := BULK_INSERTS.get(connection.dialect.name)):
+    if rows and connection.dialect.name in bulk.MARKS:
         for chunk in chunks(rows):
-            insert_in_bulk(connection, table, chunk)
+            bulk.insert(connection, table, chunk)
     elif rows:
         connection.execute(_insert(table), rows)
 
@@ -73,6 +73,9 @@ def save(connection: Connection, table: Table, rows: Iterable[Row], stored: Mapp
 
     `stored` is keyed by the primary key's value, or by the tuple of its values.
     """
+    if not stored:
+        insert(connection, table, new := list(rows))
+        return new
     key = [column.name for column in table.primary_key]
     new, changed, columns = [], [], set(key)
     for row in rows:
@@ -89,7 +92,9 @@ def save(connection: Connection, table: Table, rows: Iterable[Row], stored: Mapp
 
 def update(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
     """Set the given columns by primary key. Those that only a newer version knows keep their values."""
-    if rows:
+    if rows and connection.dialect.name in bulk.MARKS:
+        bulk.update(connection, table, rows)
+    elif rows:
         key = {column.name for column in table.primary_key}
         renamed = [{f"key_{name}" if name in key else name: row[name] for name in row} for row in rows]
         connection.execute(_update(table), renamed)

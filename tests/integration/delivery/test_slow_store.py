@@ -1,3 +1,5 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -33,3 +35,16 @@ def test_batch_that_outlasts_the_servers_statement_timeout_is_stored_in_smaller_
     store(*(past_run("orders", ago(hours=hours)) for hours in range(1, 7)), url=url)
     assert column(url, "SELECT total_runs FROM meta_pipeline_health") == [6]
     assert "statement timeout" in postgres.log()
+
+
+def test_each_of_two_transactions_at_once_keeps_its_own_deadline(postgres):
+    with closing(Store(postgres.create_database())) as slow, ThreadPoolExecutor() as threads:
+        slow.open()
+        patient = threads.submit(slow.read, sleeping(3), deadline=30)
+        with pytest.raises(SlowTransactionError):
+            slow.read(sleeping(5), deadline=1)
+        assert patient.result() == [1]
+        # The watchdog's thread has ended by now, and must start again.
+        time.sleep(0.5)
+        with pytest.raises(SlowTransactionError):
+            slow.read(sleeping(5), deadline=1)

@@ -40,14 +40,17 @@ def update_slas(
     now: datetime,
     standings: Mapping[str, Standing] | None = None,
 ) -> dict[str, Evaluation]:
-    """Judge the subjects that have an SLA from the facts, and store their verdicts. `standings` saves reading again."""
+    """Judge the subjects that have an SLA from the facts, and store their verdicts.
+
+    `standings` saves reading again. It must leave out the pipelines whose declaration has changed.
+    """
     subjects = {key: subject for key, subject in subjects.items() if subject.sla_json}
     known = {key: standing for key, standing in (standings or {}).items() if standing.has_run_sla}
     stored = load_verdicts(connection, {key: subject for key, subject in subjects.items() if key not in known})
     stored |= {key: standing.verdict for key, standing in known.items() if standing.verdict}
     by_runs = {key: standing.refreshed_at for key, standing in known.items()}
     evaluations = judge_subjects(connection, subjects, stored, now, by_runs=by_runs)
-    save_verdicts(connection, evaluations, stored, now)
+    save_verdicts(connection, evaluations, stored, now, is_declared_alike=subjects.keys() <= known.keys())
     return evaluations
 
 

@@ -1,11 +1,8 @@
 """PostgreSQL, directly or behind a transaction pooler."""
 
-import os
-import socket
-import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from sqlalchemy import Table, create_engine, event, exc
@@ -24,6 +21,7 @@ from pipeledger.store.dialects.base import (
     server_url,
     slots_of,
 )
+from pipeledger.store.dialects.watchdog import Watchdog
 
 _MIGRATION_LOCK = 0x706C6467
 _DEADLOCK, _LIMIT_EXCEEDED = "40P01", "54"
@@ -46,6 +44,8 @@ class Postgres(Dialect):
         self._url = parsed.set(drivername=f"postgresql+{driver}")
 
     def create_engine(self) -> Engine:
+        # A forked child makes its own engine, and has not inherited the watchdog's thread.
+        self._watchdog = Watchdog()
         defaults = {"connect_timeout": CONNECT_SECONDS, "application_name": "pipeledger", "client_encoding": "utf8"}
         arguments = {name: value for name, value in defaults.items() if name not in self._url.query}
         engine = create_engine(self._url, connect_args=arguments, use_native_hstore=False, **POOL)
@@ -72,20 +72,13 @@ class Postgres(Dialect):
         if schema and not connection.dialect.has_schema(connection, schema):
             connection.exec_driver_sql(f"CREATE SCHEMA {quoted(connection, schema)}")
 
-    @contextmanager
-    def deadline(self, connection: Connection, seconds: float | None) -> Iterator[None]:
-        """Shut a silent socket down, since no timeout or cancel ends a call to a stopped server."""
+    def deadline(self, connection: Connection, seconds: float | None) -> AbstractContextManager[None]:
         if seconds is None:
-            yield
-            return
+            return nullcontext()
         driver: Any = connection.connection.dbapi_connection
-        with socket.socket(fileno=os.dup(driver.fileno())) as duplicate:
-            done = threading.Event()
-            threading.Thread(target=_watch, args=[duplicate, connection.info, seconds, done], daemon=True).start()
-            try:
-                yield
-            finally:
-                done.set()
+        info = connection.info
+        info[ANSWERED_AT] = time.monotonic()
+        return self._watchdog.watching(driver.fileno(), lambda: info.get(ANSWERED_AT, 0) + seconds)
 
     @staticmethod
     def insert_if_absent(table: Table, columns: Sequence[str]) -> Any:
@@ -103,13 +96,3 @@ class Postgres(Dialect):
 
 def _code(error: exc.DBAPIError) -> str:
     return getattr(error.orig, "pgcode", None) or getattr(error.orig, "sqlstate", None) or ""
-
-
-def _watch(connection: socket.socket, info: Mapping[str, float], seconds: float, done: threading.Event) -> None:
-    left = seconds
-    while left > 0:
-        if done.wait(left):
-            return
-        left = info.get(ANSWERED_AT, 0) + seconds - time.monotonic()
-    with suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)

@@ -84,10 +84,13 @@ def declare(
     listings: Sequence[PipelinesListed],
     projects: Mapping[ProjectId, Project],
     now: datetime,
+    loaded: Mapping[str, Row] | None = None,
 ) -> tuple[dict[str, Row], set[str], set[str]]:
     """Store declarations. Return the pipelines' rows, the changed keys, and the keys that were retired or restored."""
     wanted = {pipeline.key: pipeline for pipeline in mentioned}
-    stored = fetch_by(connection, _TABLE.c.pipeline_key, wanted)
+    stored = dict(loaded or {})
+    if unread := wanted.keys() - stored.keys():
+        stored |= fetch_by(connection, _TABLE.c.pipeline_key, unread)
     for listing in listings:
         stored |= _of_project(connection, (listing.project, listing.environment))
     edited = {key: _blank(pipeline) for key, pipeline in wanted.items() if key not in stored}
@@ -105,6 +108,8 @@ def declare(
             edited[key] = row | from_code
     for listing in listings:
         edited |= _vanished(listing, stored | edited)
+    if not edited:
+        return stored, set(), set()
     rows = {key: _resolved(row, projects[_id_in(row).scope], now) for key, row in edited.items()}
     save(connection, _TABLE, rows.values(), stored)
     # Being declared again, unchanged, only moves declared_at.

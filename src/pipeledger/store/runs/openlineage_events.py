@@ -45,6 +45,8 @@ class EventDiff:
 def diff_runs(connection: Connection, reports: Sequence[LineageReported], finished: Iterable[RunFinished]) -> EventDiff:
     """Store the reports, and diff the derived facts. The orchestrators' own records, `finished`, take priority."""
     recorded = {record.run for record in finished if record.run.orchestrator == "airflow"}
+    if not (reports or recorded):
+        return EventDiff()
     dag_runs = {families.dag_run_key(run.pipeline.scope, run.pipeline.name, run.native_run_id) for run in recorded}
     superseded = families.rows_of_dag_runs(connection, dag_runs)
     stored, changed = _merge(connection, reports)

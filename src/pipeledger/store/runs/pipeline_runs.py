@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
@@ -16,7 +16,7 @@ from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.model.preparation import SUMMARY_LIMIT, cut
 from pipeledger.model.times import elapsed_ms
 from pipeledger.rules.cost import estimate_cost
-from pipeledger.rules.precedence import best_failure, merge_runs
+from pipeledger.rules.precedence import PipelineRules, best_failure, merge_runs
 from pipeledger.rules.rollup import AttemptSummary, Rollup, roll_up
 from pipeledger.rules.slas.freshness import backfill_lag
 from pipeledger.store import tables
@@ -86,11 +86,6 @@ def save_runs(
     rollups = {run_id: roll_up(attempts[run_id], record.terminal_nodes) for run_id, record in records.items()}
     errors = _first_errors(connection, rollups)
 
-    @cache
-    def declaration_of(pipeline: PipelineId, owner: str | None, layer: str | None) -> Declaration:
-        in_code, tags = Declaration(owner=owner, layer=layer), tags_in(pipelines[pipeline.key]["code_json"])
-        return projects[pipeline.scope].pipeline_rules.declaration(pipeline.name, tags, in_code)
-
     for run_id, record in records.items():
         pipeline, rollup, before = record.run.pipeline, rollups[run_id], stored.get(run_id)
         project = projects[pipeline.scope]
@@ -98,7 +93,8 @@ def save_runs(
         if before and record == unchanged.get(run_id):
             row |= {name: before[name] for name in ("owner", "layer")}
         else:
-            declared = declaration_of(pipeline, record.owner, record.layer)
+            code_json = pipelines[pipeline.key]["code_json"]
+            declared = _declared(project.pipeline_rules, pipeline.name, code_json, record.owner, record.layer)
             row |= {"owner": declared.owner, "layer": declared.layer}
         row["error_summary"] = _error_summary(record, rollup, errors.get(run_id))
         row["estimated_cost_usd"] = estimate_cost(row["duration_ms"], project.config.cost_per_compute_hour)
@@ -148,6 +144,13 @@ def runs_without_error(connection: Connection, run_ids: Iterable[str]) -> set[st
     unreported = [row["run_id"] for row in fetch_in(connection, query, _RUNS.c.run_id, run_ids)]
     rollups = {run_id: roll_up(own, None) for run_id, own in load_summaries(connection, unreported).items()}
     return set(unreported) - _first_errors(connection, rollups).keys()
+
+
+@lru_cache(maxsize=1_024)
+def _declared(
+    rules: PipelineRules, name: str, code_json: str | None, owner: str | None, layer: str | None
+) -> Declaration:
+    return rules.declaration(name, tags_in(code_json), Declaration(owner=owner, layer=layer))
 
 
 def _change(before: Row | None, after: Row) -> RunChange:

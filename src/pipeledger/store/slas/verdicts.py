@@ -80,13 +80,22 @@ def count_slas(connection: Connection) -> int:
 
 
 def save_verdicts(
-    connection: Connection, evaluations: Mapping[str, Evaluation], stored: Mapping[str, StoredVerdict], now: datetime
+    connection: Connection,
+    evaluations: Mapping[str, Evaluation],
+    stored: Mapping[str, StoredVerdict],
+    now: datetime,
+    *,
+    is_declared_alike: bool = False,
 ) -> None:
-    """Store verdicts that were reached under the locks of their subjects."""
+    """Store verdicts that were reached under the locks of their subjects. `is_declared_alike`: only they changed."""
     for kind in SUBJECT_TABLES:
-        rows = _rows(kind, evaluations.values(), stored, now)
+        if not (rows := _rows(kind, evaluations.values(), stored, now)):
+            continue
         insert(connection, kind.status, [row for key, row in rows.items() if key not in stored])
-        update(connection, kind.status, [row for key, row in rows.items() if key in stored])
+        changed = [row for key, row in rows.items() if key in stored]
+        if is_declared_alike:
+            changed = [{name: row[name] for name in (kind.key, *_JUDGED)} for row in changed]
+        update(connection, kind.status, changed)
 
 
 def verdict_updates(
