@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import pytest
 
 from pipeledger import Ledger
@@ -112,3 +114,22 @@ def test_attempt_over_the_limit_is_cut_and_counted_and_its_run_ends(store_url):
     assert column(store_url, "SELECT error_message FROM meta_observability_errors WHERE pipeline_name = 'orders'") == [
         "Attempt 1 of load was over the limit of 16 MiB, so its detail was cut. Left out: 1 schema."
     ]
+
+
+@pytest.mark.parametrize(
+    ("events_a_second", "sizes"),
+    [
+        (100_000, [2_000, 4_000, 8_000, 10_000, 10_000]),
+        (5_000, [2_000, 4_000, 5_000, 5_000, 5_000]),
+        (100, [2_000] * 5),
+    ],
+)
+def test_transactions_grow_only_while_they_stay_within_a_second(sqlite_url, mocker, events_a_second, sizes):
+    committed = []
+    mocker.patch.object(SqlBackend, "_commit", lambda _, events: committed.append(len(events)))
+    clock = mocker.patch("pipeledger.delivery.backends.sql.time")
+    clock.monotonic = lambda: Fraction(sum(committed), events_a_second)
+    with channel() as opened:
+        opened.backend.deliver(runs("orders", 1) * 20_000)
+    assert committed[:5] == sizes
+    assert sum(committed) == 40_000
