@@ -39,8 +39,8 @@ def update(connection: Connection, table: Table, rows: _Rows) -> None:
 
 def _insert_as_json(connection: Connection, table: Table, names: tuple[str, ...], rows: _Rows) -> None:
     """Send the rows as one JSON parameter, which the server parses faster than a list of values."""
-    statement, converters = _json_insert(table, names)
-    records = [dict(zip(names, values, strict=True)) for values in _converted(rows, names, converters)]
+    statement, fields, converters = _json_insert(table, names)
+    records = [dict(zip(fields, values, strict=True)) for values in _converted(rows, names, converters)]
     connection.execute(statement, {"records": json.dumps(records, ensure_ascii=False, separators=(",", ":"))})
 
 
@@ -57,7 +57,7 @@ def _converted(rows: _Rows, names: Sequence[str], converters: _Converters) -> li
 
 @lru_cache(maxsize=256)
 def _insert(dialect: Dialect, schema: str | None, table: Table, names: tuple[str, ...]) -> tuple[str, _Converters]:
-    columns = ", ".join(map(dialect.identifier_preparer.quote, names))
+    columns = ", ".join(dialect.identifier_preparer.quote(table.c[name].name) for name in names)
     marks = ", ".join([MARKS[dialect.name]] * len(names))
     statement = f"INSERT INTO {_qualified(dialect, schema, table)} ({columns}) VALUES ({marks})"
     return statement, _converters(dialect, table, names)
@@ -70,13 +70,13 @@ def _update(
     key = [one.name for one in table.primary_key]
     changed = [name for name in names if name not in key]
     quote, mark = dialect.identifier_preparer.quote, MARKS[dialect.name]
-    values, found = ([f"{quote(name)} = {mark}" for name in part] for part in (changed, key))
+    values, found = ([f"{quote(table.c[name].name)} = {mark}" for name in part] for part in (changed, key))
     statement = f"UPDATE {_qualified(dialect, schema, table)} SET {', '.join(values)} WHERE {' AND '.join(found)}"
     return statement, changed + key, _converters(dialect, table, changed + key)
 
 
 def _qualified(dialect: Dialect, schema: str | None, table: Table) -> str:
-    return f"{dialect.identifier_preparer.quote_schema(schema)}.{table.name}" if schema else table.name
+    return ".".join(dialect.identifier_preparer.quote(name) for name in (schema, table.name) if name)
 
 
 def _converters(dialect: Dialect, table: Table, names: Sequence[str]) -> _Converters:
@@ -90,14 +90,15 @@ def _converters(dialect: Dialect, table: Table, names: Sequence[str]) -> _Conver
 
 
 @lru_cache(maxsize=256)
-def _json_insert(table: Table, names: tuple[str, ...]) -> tuple[Any, _Converters]:
-    kinds = {name: table.c[name].type for name in names}
+def _json_insert(table: Table, names: tuple[str, ...]) -> tuple[Any, Sequence[str], _Converters]:
+    # Fields are numbered, since the server folds a column's name to lower case, but not a JSON key.
+    kinds = {f"f{position}": table.c[name].type for position, name in enumerate(names)}
     # As with a plain INSERT, a count that was given as 3.0 is stored as 3.
     columns = [column(name, Numeric if isinstance(kind, Integer) else kind) for name, kind in kinds.items()]
     recordset: Any = func.json_to_recordset(cast(bindparam("records", type_=Text), JSON))
     records = recordset.table_valued(*columns).render_derived("records", with_types=True)
     converters = [(at, _AS_JSON[type(kind)]) for at, kind in enumerate(kinds.values()) if type(kind) in _AS_JSON]
-    return table.insert().from_select(names, select(*records.c)), converters
+    return table.insert().from_select(names, select(*records.c)), list(kinds), converters
 
 
 @lru_cache(_CACHED_TIMES)
