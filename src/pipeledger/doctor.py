@@ -109,7 +109,7 @@ def _rehearse(write: Callable[[], None], recorder: Recorder) -> Check | None:
         write()
     except Exception as error:
         reason = recorder.describe(getattr(error, "orig", error)).partition("\n")[0]
-        advice = "Check that it is not read-only or full, and that this user may write every meta_ table."
+        advice = "Check that it is not read-only, full or locked, and that this user may write every meta_ table."
         return Check("store", "FAIL", f"A trial write failed. {reason}\n{advice}")
     return None
 

@@ -159,6 +159,25 @@ def test_times_that_a_clock_left_in_the_future_hold_nothing_up(store_url, clock,
     assert column(store_url, "SELECT tally_from FROM meta_sla_terms") == [clock.now.date() + timedelta(days=1)]
 
 
+def test_one_tick_on_a_clock_ahead_leaves_no_false_history(store_url, clock, configure):
+    configure("pipelines: [{pipeline: orders, freshness_sla: 1d}]")
+    start = clock.now = ago(days=0).replace(hour=6)
+    clock.store(past_run("orders", clock.now))
+    clock.tick()
+    clock.tick(days=365)
+    assert len(column(store_url, "SELECT date FROM meta_sla_history")) > 300
+
+    for hours in (12, 24, 36, 48):
+        clock.now = start + timedelta(hours=hours)
+        clock.store(past_run("orders", clock.now))
+    clock.tick()
+    clock.tick(minutes=1)
+    assert column(store_url, "SELECT minutes_late FROM meta_sla_history") == [0, 0, 0]
+    for times in ("opened_at, resolved_at FROM meta_alerts", "opened_at, closed_at FROM meta_incidents"):
+        (row,) = query(store_url, f"SELECT {times}")
+        assert max(row.values()) <= clock.now
+
+
 @pytest.mark.slow
 def test_tick_on_a_clock_behind_resets_nothing(postgres, clock, monkeypatch):
     monkeypatch.setenv("PIPELEDGER_URL", url := postgres.create_database())
