@@ -1,11 +1,12 @@
 """Merges the details from several reports of one attempt."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from pipeledger.model.checks import latest_results
 from pipeledger.model.events import Detail, Output
-from pipeledger.model.ids import DatasetId
+from pipeledger.model.former_names import digest_of, is_masked
+from pipeledger.model.redaction import MASK
 
 _MEASURES = ("rows", "byte_count", "columns", "at", "period_end", "updated_at")
 
@@ -18,12 +19,17 @@ def combine(details: Iterable[Detail]) -> Detail:
     present = [detail for detail in details if detail]
     if not present:
         return Detail()
-    writes: dict[tuple[DatasetId, str | None, str], list[tuple[Output, Detail]]] = {}
+    writes: dict[tuple[Hashable, str], list[tuple[Output, Detail]]] = {}
+    masked = {_digests(output) for detail in present for output in detail.outputs if _is_masked(output)}
     for detail in present:
         for output in detail.outputs:
+            # Reports from before and after an upgrade may differ in how much of a name is masked.
+            target = (
+                digests if masked and (digests := _digests(output)) in masked else (output.dataset, output.partition)
+            )
             if undone := {"write": "drop", "drop": "write"}.get(output.kind):
-                writes.pop((output.dataset, output.partition, undone), None)
-            writes.setdefault((output.dataset, output.partition, output.kind), []).append((output, detail))
+                writes.pop((target, undone), None)
+            writes.setdefault((target, output.kind), []).append((output, detail))
     logs = {line for detail in present for line in detail.logs}
     return Detail(
         tuple(sorted({dataset for detail in present for dataset in detail.inputs})),
@@ -36,6 +42,14 @@ def combine(details: Iterable[Detail]) -> Detail:
         tuple(sorted(logs, key=lambda line: (line.at, line.number, repr(line)))),
         latest_results(result for detail in present for result in detail.checks),
     )
+
+
+def _is_masked(output: Output) -> bool:
+    return is_masked(output.dataset) or MASK in (output.partition or "")
+
+
+def _digests(output: Output) -> tuple[str | None, ...]:
+    return tuple(name and digest_of(name) for name in (output.dataset.namespace, output.dataset.name, output.partition))
 
 
 def _merged_output(reports: list[tuple[Output, Detail]]) -> Output:

@@ -1,4 +1,4 @@
-"""Names as the first release stored them. It masked more, such as `events/token_type=erc20`.
+"""Names as they were stored under other rules. The first release masked more, such as `events/token_type=erc20`.
 
 These patterns are that release's, and must not change: ids in users' stores were made with them.
 """
@@ -43,3 +43,17 @@ def former_name(name: str) -> str:
 @lru_cache(maxsize=8_192)
 def former_dataset(dataset: DatasetId) -> DatasetId:
     return DatasetId(former_name(dataset.namespace), former_name(dataset.name))
+
+
+def digest_of(name: str) -> str:
+    """Return what all spellings of a name have in common: the digest that ends it once it is masked."""
+    return split_digest(name)[1] or f"~{stable_id(name)[:8]}"
+
+
+def is_masked(dataset: DatasetId) -> bool:
+    return MASK in dataset.name or MASK in dataset.namespace
+
+
+def is_masked_form(masked: DatasetId, clear: DatasetId) -> bool:
+    pairs = (masked.namespace, clear.namespace), (masked.name, clear.name)
+    return masked != clear and all(one == other or split_digest(one)[1] == digest_of(other) for one, other in pairs)

@@ -10,8 +10,8 @@ from functools import lru_cache
 from pipeledger.model.datasets import dataset_label, parse_dataset
 from pipeledger.model.declarations import DatasetRule
 from pipeledger.model.events import Alias
+from pipeledger.model.former_names import is_masked, is_masked_form
 from pipeledger.model.ids import DEFAULT, DatasetId
-from pipeledger.model.redaction import MASK
 
 # Stands in for ? while a pattern is read as a URI, where ? would start a query.
 _ONE_CHARACTER = "\x01"
@@ -24,6 +24,8 @@ class NameRank(IntEnum):
     CATALOG = 1
     OTHER = 2
     MASKED = 3
+    #: It was stored in clear, and is now masked as a secret.
+    SECRET = 4
 
 
 @dataclass(frozen=True)
@@ -140,12 +142,15 @@ class Groups:
 
 def group_names(reported: Collection[DatasetId], aliases: Iterable[Alias], config_rules: DatasetRules) -> Grouping:
     groups = Groups()
-    ranks = dict.fromkeys(reported, NameRank.OTHER)
+    ranks, secret = dict.fromkeys(reported, NameRank.OTHER), set()
     for alias in aliases:
         groups.join(alias.dataset, alias.other)
         if alias.is_catalog:
             ranks[alias.other] = NameRank.CATALOG
-    ranks |= {name: NameRank.MASKED for name in ranks if MASK in name.namespace + name.name}
+        elif is_masked(alias.other) and is_masked_form(alias.other, alias.dataset):
+            secret.add(alias.dataset)
+    ranks |= {name: NameRank.MASKED for name in ranks if is_masked(name)}
+    ranks |= dict.fromkeys(secret & ranks.keys(), NameRank.SECRET)
 
     def rank(name: DatasetId) -> tuple[NameRank, DatasetId]:
         return ranks[name], name

@@ -17,7 +17,7 @@ from pipeledger.model.events import (
     LineageReported,
     RunFinished,
 )
-from pipeledger.model.former_names import former_dataset
+from pipeledger.model.former_names import former_dataset, is_masked
 from pipeledger.model.ids import DatasetId
 from pipeledger.rules.edges import names_in
 from pipeledger.store.datasets.checks import names_judged, save_asset_failures, save_checks
@@ -26,7 +26,7 @@ from pipeledger.store.datasets.current_edges import EDGE_TABLES
 from pipeledger.store.datasets.edges import NodeLineage, lineage_in, save_edges
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.datasets.metrics import has_writes, save_writes
-from pipeledger.store.datasets.names import Name, ResolvedDataset, add_aliases, add_names, look_up
+from pipeledger.store.datasets.names import Name, ResolvedDataset, add_aliases, add_names, clear_forms, look_up
 from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.queues.anomaly_queue import queue_writes
@@ -77,6 +77,8 @@ def write_dataset_facts(
     unsettled = new | add_aliases(connection, [(where, alias) for where, detail in details for alias in detail.aliases])
     if former:
         unsettled |= add_aliases(connection, _unmasked(former, known))
+    if masked := [name for name in new if is_masked(name[1])]:
+        unsettled |= add_aliases(connection, clear_forms(connection, masked))
     redeclared = save_declarations(connection, declared, listed) if declared or listed else []
     unsettled |= names_declared(change.event for change in redeclared)
     if unsettled:

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from os.path import commonprefix
 
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import Alias
+from pipeledger.model.former_names import digest_of, former_dataset, is_masked_form
 from pipeledger.model.ids import DatasetId, stable_id
+from pipeledger.model.redaction import MASK
 from pipeledger.rules.dataset_identity import tail_of
 from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
@@ -42,6 +45,23 @@ def look_up(connection: Connection, name_keys: Iterable[str]) -> dict[str, Resol
         name_key: ResolvedDataset(key, DatasetId(*name), is_reported, sla_seen_at is not None, state == "retired")
         for name_key, is_reported, key, *name, sla_seen_at, state in rows
     }
+
+
+def clear_forms(connection: Connection, masked: Collection[Name]) -> list[tuple[str, Alias]]:
+    """Pair each masked name with the clear one under which it was stored before a rule masked it, if there is one."""
+    by_digest = {(where, digest_of(name.namespace), digest_of(name.name)): name for where, name in masked}
+    start = commonprefix([name.name.partition(MASK)[0] for _, name in masked])  # noqa: RUF071
+    query = select(_NAME.environment, _NAME.namespace, _NAME.dataset_name).where(
+        _NAME.dataset_name.startswith(start, autoescape=True),
+        *(~column.contains(MASK) for column in (_NAME.namespace, _NAME.dataset_name)),
+    )
+    aliases = []
+    for where, namespace, path in connection.execute(query):
+        clear, name = DatasetId(namespace, path), by_digest.get((where, digest_of(namespace), digest_of(path)))
+        # What only the first release masks is no secret, although one of its hosts may still report it so.
+        if name and is_masked_form(name, clear) and name != former_dataset(clear):
+            aliases.append((where, Alias(clear, name)))
+    return aliases
 
 
 def dataset_columns(dataset: ResolvedDataset) -> Row:
