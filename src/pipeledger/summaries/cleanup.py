@@ -29,7 +29,7 @@ from pipeledger.store.projects import (
 )
 from pipeledger.store.records import count_rows
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, insert, save, update
-from pipeledger.store.runs.openlineage_families import delete_events
+from pipeledger.store.runs.openlineage_families import expire_events
 from pipeledger.store.slas.pipeline_refreshes import last_refreshes, last_runs
 from pipeledger.summaries import error_text, retention
 from pipeledger.summaries.error_text import Erasure
@@ -167,7 +167,7 @@ def _delete_batch(table: Any, condition: Any, keys: list[Row], connection: Conne
         return
     ids = [row[key.name] for row in rows]
     if table is tables.openlineage_runs:
-        delete_events(connection, key.in_(ids))
+        expire_events(connection, ids)
         return
     for column in (key, *retention.DELETED_WITH.get(table, ())):
         delete_in(connection, column, ids)

@@ -63,6 +63,8 @@ def expired_private_rows(project: ProjectId, horizons: Mapping[str, date]) -> Co
     rules: dict[Any, tuple[str, Any]] = {
         # These events hold errors too, and by then no related event is still to come.
         tables.openlineage_runs: ("failures", lambda at: tables.openlineage_runs.c.last_at < at),
+        # From then on the facts of their runs are refused anyway.
+        tables.openlineage_expired: ("nodes", lambda at: tables.openlineage_expired.c.last_at < at),
         tables.volume_checks: ("metrics", lambda at: tables.volume_checks.c.observed_at < at),
         tables.notes: ("nodes", lambda at: and_(note.reported_at < at, ~exists().where(_NODE.node_id == note.node_id))),
         tables.shared_details: ("nodes", partial(_unused_detail, project)),

@@ -206,3 +206,40 @@ def test_gzip_that_is_cut_short_keeps_what_came_before(tmp_path):
     result = cli("ingest", path)
     assert (result.code, "Ingested 2 events" in result.out, "cut short" in result.err) == (1, True, True)
     assert cli("ingest", tmp_path / "absent").code == 2
+
+
+def test_event_that_is_repeated_after_cleanup_has_deleted_its_family_counts_once(store_url, clock):
+    children = [event("COMPLETE", n, "app.insert", f"c{n}", ("app", "a"), [], [table("t", n)]) for n in (1, 2, 3)]
+    family = [event("START", 0, "app", "a"), *children, event("COMPLETE", 9, "app", "a")]
+    with Ledger() as ledger:
+        ledger.ingest(family)
+        clock.tick(column(store_url, "SELECT run_end_at FROM meta_pipeline_runs")[0], days=100)
+        assert cli("cleanup", "--trust-clock").code == 0
+        assert column(store_url, "SELECT count(*) FROM meta_openlineage_runs") == [0]
+        for repeated in family[::-1]:
+            ledger.ingest([repeated])
+            assert rows(store_url, "SELECT nodes_total, rows_processed FROM meta_pipeline_runs") == [(3, 6)]
+        assert column(store_url, "SELECT count(*) FROM meta_dataset_metrics") == [3]
+        ledger.ingest([GOOD])
+    assert column(store_url, "SELECT count(*) FROM meta_pipeline_runs") == [2]
+
+
+def test_dataset_that_a_new_rule_masks_keeps_its_history_and_counts_once(store_url, clock, write_config):
+    def load(state, minute, run, count):
+        with Ledger() as ledger:
+            ledger.ingest([event(state, minute, "job", run, None, [], [table("feeds/ACME-42/orders", count)])])
+
+    sla = "datasets: [{match: {name: 'feeds/*'}, freshness_sla: 1d}]"
+    write_config(sla)
+    load("COMPLETE", 1, "first", 10)
+    load("RUNNING", 2, "second", 4)
+    write_config(sla + "\nsystem: {redact: ['ACME-\\d+']}")
+    load("COMPLETE", 3, "second", 20)
+    load("COMPLETE", 1, "first", 10)
+    load("COMPLETE", 4, "third", 30)
+    assert column(store_url, "SELECT rows_processed FROM meta_pipeline_runs ORDER BY run_end_at") == [10, 20, 30]
+    (shown,) = column(store_url, "SELECT dataset_name FROM meta_dataset_freshness")
+    assert shown.startswith("feeds/***/orders~")
+    writes = rows(store_url, "SELECT dataset_name, row_count FROM meta_dataset_metrics ORDER BY observed_at")
+    assert writes == [(shown, 10), (shown, 20), (shown, 30)]
+    assert cli("verify").code == 0

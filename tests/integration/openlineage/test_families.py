@@ -161,10 +161,10 @@ def test_one_more_child_is_recorded_without_reading_the_others(sqlite_url, name)
     assert 0 < steps[1] < 1.2 * steps[0]
 
 
-def at_once(tmp_path, events):
+def at_once(tmp_path, events, without=()):
     with Ledger(url := f"sqlite:///{tmp_path}/at_once.db") as ledger:
         ledger.ingest(events)
-    return settled(url)
+    return settled(url, without)
 
 
 def one_by_one(url, events):
@@ -216,7 +216,9 @@ def test_family_that_the_first_release_began_or_adds_to_goes_on(sqlite_url, tmp_
     one_by_one(sqlite_url, shape.events(23, 25))
     assert is_indexed(sqlite_url)
     events = [one | {"eventType": "FAIL"} if one == end else one for one in shape.events(0, 25)]
-    assert settled(sqlite_url) == at_once(tmp_path, events)
+    # The first release leaves these lookup columns empty.
+    newer = ("instance_hash", "lineage_at", "lineage_last_at")
+    assert settled(sqlite_url, newer) == at_once(tmp_path, events, newer)
 
 
 def test_sync_leaves_no_index_in_its_target(sqlite_url, tmp_path):

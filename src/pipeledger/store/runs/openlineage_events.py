@@ -14,6 +14,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import LineageReported, RunFinished
 from pipeledger.model.ids import RunKey, stable_id
+from pipeledger.model.times import start_of, utc_now
 from pipeledger.rules.openlineage.derivation import Derived, deferring, derive, facts_of
 from pipeledger.rules.openlineage.index import NeedsWholeFamily, index_of
 from pipeledger.rules.openlineage.jobs import jobs_from, worth_keeping
@@ -67,6 +68,13 @@ def _merge(connection: Connection, reports: Iterable[LineageReported]) -> tuple[
     entries = defaultdict(list)
     for report in reports:
         entries[families.entry_id(report)].append(report)
+    # Cleanup deletes nothing of today.
+    today = start_of(utc_now().date())
+    old = [key for key, own in entries.items() if any(report.at < today for report in own)]
+    for key, until in families.expired_until(connection, old).items():
+        entries[key] = [report for report in entries[key] if report.at > until]
+        if not entries[key]:
+            del entries[key]
     stored = fetch_by(connection, tables.openlineage_runs.c.entry_id, entries)
     before = families.entries_in(connection, stored.values())
     merged = {key: worth_keeping([*before.get(key, ()), *own]) for key, own in entries.items()}

@@ -5,7 +5,7 @@ An entry is the events of one run under one parent.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from typing import Any
+from datetime import datetime
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.engine import Connection
@@ -21,7 +21,7 @@ from pipeledger.store.runs.shared_details import decode_all, encode_all
 #: Each entry's events, by its id.
 Entries = dict[str, tuple[LineageReported, ...]]
 
-_TABLE, _MEMBER = tables.openlineage_runs, tables.openlineage_members.c
+_TABLE, _EXPIRED, _MEMBER = tables.openlineage_runs, tables.openlineage_expired, tables.openlineage_members.c
 _FAMILY_KEYS = ("run_key", "parent_key", "root_key", "dag_run_key")
 _IDS = select(_TABLE.c.entry_id)
 _MEMBERS = select(_MEMBER.member_key, _MEMBER.family_key)
@@ -152,8 +152,16 @@ def drop_outdated_indexes(connection: Connection) -> None:
     update(connection, _TABLE, [{"entry_id": row["entry_id"], "is_tracked": False} for row in rows])
 
 
-def delete_events(connection: Connection, *conditions: Any) -> None:
-    """Delete these rows of meta_openlineage_runs, and the indexes that count on them."""
-    query = select(_MEMBER.family_key).join(_TABLE, _TABLE.c.run_key == _MEMBER.member_key).where(*conditions)
+def expire_events(connection: Connection, entry_ids: Collection[str]) -> None:
+    """Delete these entries, and the indexes that count on them. Keep what `expired_until` needs."""
+    is_expired = _TABLE.c.entry_id.in_(entry_ids)
+    query = select(_MEMBER.family_key).join(_TABLE, _TABLE.c.run_key == _MEMBER.member_key).where(is_expired)
     drop_indexes(connection, connection.scalars(query.distinct()).all())
-    connection.execute(_TABLE.delete().where(*conditions))
+    rows = fetch(connection, select(*(_TABLE.c[column.name] for column in _EXPIRED.c)).where(is_expired))
+    save(connection, _EXPIRED, rows, fetch_by(connection, _EXPIRED.c.entry_id, entry_ids))
+    connection.execute(_TABLE.delete().where(is_expired))
+
+
+def expired_until(connection: Connection, entry_ids: Iterable[str]) -> dict[str, datetime]:
+    """Return the time of the last event that cleanup has deleted, for those of these entries that had any."""
+    return {key: row["last_at"] for key, row in fetch_by(connection, _EXPIRED.c.entry_id, entry_ids).items()}

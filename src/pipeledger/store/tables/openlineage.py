@@ -24,6 +24,15 @@ openlineage_runs = Table(
     Index("ix_meta_openlineage_tracked", "is_tracked"),
 )
 
+#: The entries that cleanup has deleted. Without its family, a repeat of one of their events would count anew.
+openlineage_expired = Table(
+    "meta_openlineage_expired",
+    metadata,
+    key("entry_id"),
+    *required(Text, "project", "environment"),
+    *required(Timestamp, "last_at"),
+)
+
 #: Every run key and DAG run key of the families that have an index.
 openlineage_members = Table(
     "meta_openlineage_members",
