@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from pipeledger.model.redaction.patterns import Shape, Shapes, Span, has_any, regex
-from pipeledger.model.redaction.values import QUOTE, is_given, is_more_than_a_word, is_ordinary, is_random, value_at
+from pipeledger.model.redaction.prose import is_ordinary
+from pipeledger.model.redaction.values import (
+    QUOTE,
+    is_given,
+    is_more_than_a_word,
+    is_password_like,
+    is_random,
+    value_at,
+)
 
 #: What stands between two arguments.
 _GAP = rf"(?:{QUOTE},\s{{0,40}}+|,?[ \t]{{1,40}}+(?:\\\n\s{{0,40}}+)?)"
@@ -26,8 +34,10 @@ class _Tool(NamedTuple):
     programs: str
     #: What comes just before the value.
     option: str
-    #: The value is a user and a password, with this between them.
+    #: The value is a user and a password, with the first of these between them, and any second after them.
     divider: str = ""
+    #: The name is another program's subcommand, so it is never the end of a path.
+    is_subcommand: bool = False
 
 
 def _takes(flags: str) -> str:
@@ -42,22 +52,28 @@ _TOOLS = (
     _Tool("mongo* beeline cqlsh cypher-shell hdbsql exaplus mydumper myloader ncftp*", _takes("-p(?!assw|ort|rof)")),
     # The command that sshpass runs has a -p of its own.
     _Tool("sshpass", rf"(?:(?<=sshpass.)|(?<=sshpass.,..)|(?<=sshpass,.)|(?<=sshpass.-v.)){_takes('-p')}"),
-    _Tool("login", rf"-p{_GAP}"),
+    _Tool("login users", rf"-p{_GAP}", is_subcommand=True),
+    _Tool("tabcmd pmcmd influx", rf"-p(?:{_GAP}|=)"),
+    _Tool("influx", rf"-t(?:{_GAP}|=)"),
+    _Tool("pmrep", _takes("-x")),
+    _Tool("infacmd infacmd.sh infacmd.bat", rf"-pd{_GAP}"),
+    _Tool("ossutil ossutil64", rf"-[kt]{_GAP}"),
+    _Tool("dtexec", rf"[/-](?i:de(?:crypt)?){_GAP}"),
     _Tool("redis-cli valkey-cli keydb-cli redis-benchmark", _takes("-a")),
     _Tool("vsql ldap*", _takes("-w")),
     _Tool("nzsql nzload plink pscp psftp", _takes("-pw")),
     _Tool("openssl", rf"-[kK]{_GAP}|pass:"),
-    # The commands that store a secret or a user: Hadoop's, Azure's, Databricks' and Airflow's.
-    _Tool("credential keyvault secret secrets", rf"(?:--?value|--string-value)(?:{_GAP}|=)"),
-    _Tool("users", rf"-p{_GAP}"),
+    # The commands that store a secret: Hadoop's, Azure's and Databricks'.
+    _Tool("credential keyvault secret secrets", rf"(?:--?value|--string-value)(?:{_GAP}|=)", is_subcommand=True),
     _Tool("sqlpackage", r"/(?i:[st]p):"),
     _Tool("curl", _takes("-[sSfkLviI]{0,6}[uUE]|--user(?!-)|--proxy-user|--cert(?!-)"), ":"),
     _Tool("curl", _takes("-b"), "="),
     _Tool("http https xh", _takes("-a"), ":"),
     _Tool("etcdctl", _takes("--user"), ":"),
+    _Tool("mysqlsh mysqlrouter", r"(?:--uri=|--bootstrap=)?(?=[\w.-]{1,128}+:(?!//)\S{1,256}@)", ":@"),
     _Tool("lftp", _takes("-u"), ","),
     _Tool("smbclient rpcclient", _takes("-U|--user"), "%"),
-    _Tool("sqlplus sqlldr expdp impdp rman dgmgrl", _ORACLE_LOGIN, "/"),
+    _Tool("sqlplus sqlldr expdp impdp rman dgmgrl", _ORACLE_LOGIN, "/@"),
 )
 _HINTS = {tool: tuple(tool.programs.replace("*", "").split()) for tool in _TOOLS}
 
@@ -79,7 +95,11 @@ _POSITIONS = Shapes(
     # SQLcl, and Oracle's old exp and imp. Their names are words too, so the login must come first.
     Shape(("@",), rf"\b(?:sql|exp|imp)(?:{_NEXT}-\w{{1,12}}+){{0,4}}{_NEXT}\w{{1,128}}+/([^\s/@]{{1,128}}+)@"),
     # Any other program's -p or -P, straight after its user.
-    Shape(("-p",), rf"""(?<=[\s"'])-[uU]{_NEXT}{_WORD}{_NEXT}-[pP]{_NEXT}({_WORD})""", is_random),
+    Shape(
+        ("-p",),
+        rf"""(?<=[\s"'])(?:-[uU]|--user(?:name)?){_NEXT}{_WORD}{_NEXT}-[pP]{_NEXT}({_WORD})""",
+        is_password_like,
+    ),
     Shape(("password_cmd",), r"""password_cmd[ =]["']?echo(?: -n)? ([^"'\n]{1,256}+)""", is_given),
     Shape(("auth ",), rf"\bAUTH {_WORD} ({_WORD})", is_random),
     Shape(
@@ -92,12 +112,13 @@ _POSITIONS = Shapes(
 
 def find(text: str, lowered: str) -> Iterator[Span]:
     yield from _POSITIONS.find(text, lowered)
-    if "-" not in text and "/" not in text:
+    if not has_any(text, "-/@"):
         return
     for tool, hints in _HINTS.items():
         if has_any(lowered, hints):
             names = tool.programs.replace(" ", "|").replace("*", "[a-z-]{0,12}+")
-            program = rf"(?<![\w.-])(?i:(?:{names})(?:\.exe)?){QUOTE}?\)?(?=,?\s)"
+            start = r"(?<![\w./\\=-])" if tool.is_subcommand else r"(?<![\w.-])"
+            program = rf"{start}(?i:(?:{names})(?:\.exe)?){QUOTE}?\)?(?=,?\s)"
             for command in regex(f"{program}({_ARGUMENTS})").finditer(text):
                 yield from _passwords(tool, text, *command.span(1))
 
@@ -107,12 +128,13 @@ def _passwords(tool: _Tool, text: str, position: int, end: int) -> Iterator[Span
         start, stop = _argument(option)
         position = max(stop, option.end() + 1)
         if tool.divider:
-            start = text.find(tool.divider, start, stop) + 1 or stop
-        if tool.divider == "/" and (at := text.rfind("@", start, stop)) > 0:
+            start = text.find(tool.divider[0], start, stop) + 1 or stop
+        if tool.divider.endswith("@") and (at := text.rfind("@", start, stop)) > 0:
             stop = at
         value = text[start:stop]
         is_next_word = option.end() == start and option[0][-1:].isspace()
-        if is_given(value) and not (is_next_word and (value.startswith("-") or is_ordinary(value))):
+        is_prose = value.islower() and is_ordinary(value, text[stop : stop + 40])
+        if is_given(value) and not (is_next_word and (value.startswith("-") or is_prose)):
             yield start, stop
 
 

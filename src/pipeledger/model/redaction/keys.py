@@ -3,7 +3,7 @@
 from enum import IntEnum
 from functools import lru_cache
 
-from pipeledger.model.redaction.patterns import has_any, regex
+from pipeledger.model.redaction.patterns import has_any, is_whole, regex
 
 #: Every name that says anything holds one of these.
 HINTS = (
@@ -27,7 +27,7 @@ HINTS = (
 class Secrecy(IntEnum):
     #: token_type, password_file, sort_key
     NONE = 0
-    #: secret_santa, password_resets: secret only if the value looks generated.
+    #: secret_santa, password_resets, stripe_key: secret only if the value looks like one.
     SLIGHT = 1
     #: token, signature, pass: also words of data and of parsers.
     LIKELY = 2
@@ -54,20 +54,36 @@ _DATA = _words(
     map merge message natural next object page pagination partition primary public quote range record resume row run s3
     shard sort step surrogate sync unexpected unique"""
 )
+# Before "key", these name a credential, and also a warehouse's column.
+_COLUMNS = _words("account app client id integration license routing service session storage subscription")
+# Before "key", these name what a warehouse has a table of.
+_ENTITIES = _words(
+    """address campaign category contact contract customer date dim dimension employee entity event fact invoice item
+    line location member order patient payment person product region sale sales store supplier transaction user
+    vendor visit"""
+)
+# Before "key", these name a service whose keys are hexadecimal.
+_SERVICES = _words("airbrake algolia azure datadog dd mailgun newrelic openai pagerduty rollbar sentry twilio weather")
+# Before "pass" or "pw", with or without a gap, these make it a password.
+_OPENED = _words("bind db ftp ldap mail mysql ora oracle pg proxy redis root sftp smtp sql user")
+# Words that only end like DBPASS.
+_NO_PASSWORDS = r"\w*(?:ask|band|boarding|by|com|day|first|get|high|last|low|multi|no|one|over|sur|tres|under)pass"
 # After the noun, these leave its meaning as it was.
 _FORMS = _words("b base content data dev hash hex json new old pem plain prod raw staging str string test value")
 # As a name's last word, these make it a fact about the secret.
 _ABOUT = _words(
-    """addr address age algorithm amount arn at backend balance class cmd column command consent count date days dir
-    domain enabled encoding endpoint env error expiration expires expiry field file filename format host id ids index
-    interval kwargs label length lifetime limit location manager mechanism method mode name names path pattern policy
-    port prefix price prompt provider ref region required scheme scope seconds size sock source status stdin store
-    symbol table time timeout ttl type uri url usage user username uuid var version"""
+    """addr address age algorithm amount arn at backend balance bucket cache class cmd column command consent count
+    dataset date days dir domain enabled encoding endpoint env error expiration expires expiry field file filename
+    folder format host id index interval kwargs label length lifetime limit location manager mechanism method mode
+    mount name namespace path pattern policy port prefix price project prompt provider queue ref region required schema
+    scheme scope seconds size sock source status stdin store symbol table time timeout topic ttl type uri url usage
+    user username uuid var version volume"""
 )
 # Names that give no other sign. Hadoop puts the storage account after the setting's name.
 _SETTINGS = (
     r"fs\.azure\.(?:account\.key|sas(?!\.token\.provider)|account\.oauth2\.[a-z.]{4,8}(?:secret|token|password))\."
-    r"|auth[._]user[._]info$|x-honeycomb-team$"
+    r"|auth[._]user[._]info$|x-honeycomb-team$|x-metabase-session$"
+    r"|sse[_-]?customer[_-]?key$|auth2?[._-]bearer$|(?<![a-z])dbt_env_secret_\w"
 )
 
 
@@ -78,17 +94,21 @@ def secrecy(name: str) -> Secrecy:
         return Secrecy.NONE
     if regex(_SETTINGS).search(lowered):
         return Secrecy.CERTAIN
-    words = [word.lower() for word in regex(r"(?:[A-Z]?[a-z]++|[A-Z]+(?![a-z]))(?:(?<=[sS])3)?").findall(name)]
+    words = _split(name)
     while len(words) > 1 and words[-1] in _FORMS:
         words.pop()
-    if not words or words[-1] in _ABOUT or words[0] in ("no", "ask", "has", "is", "use", "skip", "max", "num"):
+    if not words or words[0] in ("no", "ask", "has", "is", "use", "skip", "max", "num") or lowered.endswith(".pgpass"):
         return Secrecy.NONE
+    if words[-1] in _ABOUT or words[-1].removesuffix("s") in _ABOUT:
+        # PASSWORD_DB_USER is the user's password.
+        is_of_user = words[-1] in ("user", "username") and words[0].endswith((*_PASSWORDS, "pass", "pw"))
+        return Secrecy.LIKELY if is_of_user else Secrecy.NONE
     if found := _of_noun(words[-1], words[-2] if len(words) > 1 else ""):
         is_hash = lowered.endswith("hash") and found is Secrecy.LIKELY
         return Secrecy.NONE if is_hash else found
     inner = max((_of_noun(word, before) for before, word in zip(["", *words], words[:-1], strict=False)), default=0)
-    # A variable is often named for what it opens: DB_PASSWORD_REPLICA.
-    if inner == Secrecy.CERTAIN and name.isupper():
+    # A variable is often named for what it opens: DB_PASSWORD_REPLICA, TOKEN_GITHUB.
+    if name.isupper() and (inner == Secrecy.CERTAIN or (inner and not {"secret", "token", "pass"}.isdisjoint(words))):
         return Secrecy.LIKELY
     return Secrecy.SLIGHT if inner >= Secrecy.LIKELY else Secrecy.NONE
 
@@ -97,25 +117,49 @@ def is_secret_name(name: str) -> bool:
     return secrecy(name) >= Secrecy.LIKELY
 
 
+@lru_cache(maxsize=1_024)
+def is_column_key(name: str) -> bool:
+    """Tell whether a warehouse may have a column of this name, such as order_key or subscription_key."""
+    words = _split(name)
+    return len(words) > 1 and words[-1] in ("key", "keys") and secrecy(name) < Secrecy.CERTAIN
+
+
+def is_surrogate_key(name: str) -> bool:
+    """Tell whether a digest under this name is a row's key, as under order_key, rather than a service's."""
+    words = _split(name)
+    if not is_column_key(name) or secrecy(name) > Secrecy.SLIGHT or "-" in name or name.count(".") > 2:
+        return False
+    return words[-2] in _ENTITIES or (not name.isupper() and _SERVICES.isdisjoint(words))
+
+
+def _split(name: str) -> list[str]:
+    return [word.lower() for word in regex(r"(?:[A-Z]?[a-z]++|[A-Z]+(?![a-z]))(?:(?<=[sS])3)?").findall(name)]
+
+
 def _of_noun(word: str, before: str) -> Secrecy:
     if word.endswith(_PASSWORDS) or word == "masterauth":
         return Secrecy.CERTAIN
+    for noun in ("pass", "pw"):
+        if word.endswith(noun) and word != noun and not is_whole(_NO_PASSWORDS, word):
+            word, before = noun, word.removesuffix(noun)
     for noun in ("key", "token", "secret"):
         if word.endswith(noun) and (glued := word.removesuffix(noun)):
-            if glued.endswith(tuple(_QUALIFIERS)):
+            is_column = noun == "key" and glued in (*_COLUMNS, "customer")
+            if glued.endswith(tuple(_QUALIFIERS)) and not is_column:
                 return Secrecy.CERTAIN
-            if noun != "key":
+            if noun != "key" or is_column:
                 word, before = noun, glued
     if word in ("key", "keys", "token") and before in _DATA:
         return Secrecy.NONE
     if word in ("key", "keys"):
-        if before in ("routing", "customer", "account", "client", "session", "service", "storage", "id", "app"):
-            # These name a warehouse's columns too.
+        if before in _COLUMNS:
             return Secrecy.LIKELY
+        if before in _ENTITIES:
+            return Secrecy.SLIGHT
         return Secrecy.CERTAIN if before in _QUALIFIERS else Secrecy.SLIGHT if before else Secrecy.NONE
     if word in ("sessionid", "jsessionid"):
         return Secrecy.SLIGHT
     if word not in _NOUNS:
         return Secrecy.NONE
-    is_qualified = word in ("token", "secret", "pass", "pw") and before in (*_QUALIFIERS, "db", "user", "smtp", "ftp")
+    is_qualified = word in ("token", "secret", "pass", "pw") and before in (*_QUALIFIERS, *_OPENED)
     return Secrecy.CERTAIN if is_qualified else Secrecy.LIKELY

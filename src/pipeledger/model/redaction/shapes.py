@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from pipeledger.model.redaction import commands, logins, pairs
+from pipeledger.model.redaction import commands, logins, pairs, records
 from pipeledger.model.redaction.patterns import Span, has_any, regex
 from pipeledger.model.redaction.statements import STATEMENTS
 from pipeledger.model.redaction.tokens import SHORTEST, TOKENS
@@ -19,6 +19,8 @@ def find(text: str, decodings: int = 3) -> Iterator[Span]:
     if text.replace("-", "_").replace(".", "_").isidentifier():
         return
     yield from pairs.find(text, lowered)
+    if "value" in lowered:
+        yield from records.find(text, lowered)
     yield from logins.find(text, lowered)
     if has_any(text, " \t\n("):
         yield from commands.find(text, lowered)

@@ -1,7 +1,8 @@
 """Passwords that SQL and client libraries take by position, with no name beside them."""
 
 from pipeledger.model.redaction.patterns import Shape, Shapes
-from pipeledger.model.redaction.values import is_given, is_more_than_a_word, is_ordinary, is_random
+from pipeledger.model.redaction.prose import is_ordinary
+from pipeledger.model.redaction.values import is_given, is_more_than_a_word, is_password_like, is_random
 
 _TEXT = r"(?:[^'\\]|''|\\[^']){0,1024}+"
 _STRING = rf"""(?:[Nb]?'({_TEXT})|"([^"]{{0,1024}}+))"""
@@ -28,7 +29,8 @@ STATEMENTS = Shapes(
         rf"(?:{_AFTER_USER}|(?=IDENTIFIED)){_IDENTIFIED}{_VALUE}",
         lambda value: is_given(value) and not is_ordinary(value),
     ),
-    Shape(("identified",), rf"{_IDENTIFIED}{_VALUE}", is_random),
+    Shape(("identified",), rf"(?:{_AFTER_USER}|(?=IDENTIFIED)){_IDENTIFIED}{_STRING}", is_given),
+    Shape(("identified",), rf"{_IDENTIFIED}{_VALUE}", is_password_like),
     Shape(("identified",), rf"{_IDENTIFIED}{_NAME}(?i:replace){_SPACE}{_VALUE}", is_given),
     Shape(("password for",), rf"(?i:\bset password for )[^\s=]{{1,256}}+\s?=\s?{_STRING}", is_given),
     Shape((" using ",), rf"(?i:\b(?:connect|attach) to {_NAME}user {_NAME}using ){_VALUE}", is_given),
@@ -47,5 +49,7 @@ STATEMENTS = Shapes(
     _argument("s3( gcs(", r"\b(?:s3|gcs)\(", 3)._replace(is_secret=is_random),
     _argument("auth( login( credentials( provider( authentication(", rf"(?:{_LOGIN_CALLS})\(", 2),
     _argument("getconnection( secretcredential(", r"(?:getconnection|clientsecretcredential)\(", 3),
+    _argument("oracle.connect( keycredential(", r"(?:oracle\.connect|namedkeycredential)\(", 2),
+    _argument("mssql.connect( mysqldb.connect( ftp( ftp_tls(", r"(?:(?:mssql|mysqldb)\.connect|\bftp(?:_tls)?)\(", 3),
     _argument("fernet(", r"fernet\(", 1),
 )

@@ -31,7 +31,7 @@ TOKENS = Shapes(
         ("private key",),
         r"-----BEGIN[A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?:(?!-----END).)*+(?:-----END[A-Z0-9 ]{0,50}-----)?",
     ),
-    Shape(("bearer",), r"\b(?i:bearer)[ \t]{1,8}+([\w.~+/=-]{6,}+)", _is_bearer_token),
+    Shape(("bearer",), r"""(?:\b(?i:bearer)[ \t]{1,8}+|-bearer(?:=|["'], ?["']))([\w.~+/=-]{6,}+)""", _is_bearer_token),
     Shape(("basic ",), r"\bBasic ([A-Za-z0-9+/]{12,}+={0,2})", is_random),
     _token("eyj", r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w.-]*+"),
     _token("akia asia", r"A[KS]IA[0-9A-Z]{16}"),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from pipeledger.model.redaction.keys import Secrecy, secrecy
 from pipeledger.model.redaction.patterns import is_whole, regex
 
 MASK = "***"
@@ -23,21 +24,10 @@ _CLOSING = rf"(?:{QUOTE}|[)\]}}])(?:{QUOTE}|[)\]}}>]){{0,6}}+{_ENDING}|{QUOTE}[)
 # A bare value ends at a space, at a separator before the next pair, or with the string or call that holds it.
 _BARE = rf"""(?P<bare>(?:(?!{_CLOSING})(?:[^\s;&,]|[;&,](?![\w .-]{{1,40}}+=|\s|$|{QUOTE})))++)"""
 _STAND_IN = (
-    r"[*x#.…]*+(?:~[0-9a-f]{8})?[.,;:]?|\?|%s|%\(\w++\)s?|:[a-z_]++|[$:]\d{1,2}|\$\{[\w:.]++\}?|\$\(.*|\$[A-Z_]++"
-    r"|%[A-Z_]++%|\{\{(?: .*|secrets/.*)?|\{[a-z_.]*+\}|<[a-zA-Z_. -]++>?|\*++\(redacted\)?"
+    r"[*x#.…]*+(?:~[0-9a-f]{8})?[.,;:]?|\?|%s|%\(\w++\)s?|:[a-z_]++|[$:]\d{1,2}|\$\{(?:[a-z.]++:)?[\w.]++\}?"
+    r"|\$\([A-Za-z_./<-]++(?:[ )].*)?|%[A-Z_]++%|\{\{(?: [A-Za-z_.]++(?:[ (\[|}].*)?|secrets/.*)?|\{[a-z_.]*+\}"
+    r"|<[a-zA-Z_. -]++>?|\*++\(redacted\)?"
     r"|(?i:\[?(?:redacted|hidden|masked|filtered)\]?|none|null|nil|nan|true|false|yes|no|on|off|undefined)[.,;:]?"
-)
-# What follows a word like "password" in a message, a schema or a setting, where a password might have stood.
-_ORDINARY = frozenset(
-    """a access account all already an and any are argument as at attribute authentication authorization bad basic
-    be because bigint binary bool boolean but by bytes can cannot character check column connection could data
-    default denied dict did do does duplicate empty environment error expected fail failure field file flag float
-    for forbidden found from has have http if illegal in incorrect input instead int integer internal invalid is
-    it its kerberos key ldap length list login malformed may mismatch missing must name needs no not oauth object
-    of on one only option optional or parameter password permission please plain request requires secret server
-    should str string such syntax table text that the this timeout to token too traceback type unable unauthorized
-    unavailable unexpected unknown unset user uuid warn value varchar variable was were when which will with
-    without wrong you""".split()  # noqa: SIM905
 )
 
 
@@ -56,7 +46,12 @@ def value_at(text: str, position: int, limit: int | None = None) -> Value | None
 
 def is_stand_in(value: str) -> bool:
     """Tell whether this is a mask, a placeholder, a variable's name or a constant such as None."""
-    return is_whole(_STAND_IN, value)
+    return is_whole(_STAND_IN, value) or is_variable(value)
+
+
+def is_variable(value: str) -> bool:
+    """Tell $DB_PASSWORD from a password that starts with a dollar."""
+    return is_whole(r"\$[A-Z_]++", value) and secrecy(value[1:GLANCE]) > Secrecy.NONE
 
 
 def is_given(value: str) -> bool:
@@ -67,18 +62,10 @@ def is_word(value: str) -> bool:
     return is_whole(r"(?:[A-Z]?[a-z]{1,19}|[A-Z]{1,20})[.,;:!?]?", value)
 
 
-def is_ordinary(value: str) -> bool:
-    """Tell whether this starts as the rest of a message does: "permission denied", "expired", "KeyError"."""
-    suffix = r"(?:'t|\(\d{0,5}\)?|\[[\w ]++\]?|(?<=int|oat)\d\d?|(?<=auth)2)?"
-    found = regex(rf"([A-Za-z]++){suffix}[.,;:!?>]?(?:\s|$|(?<=,)\w++:)").match(value)
-    if found is None:
-        return False
-    word = found[1]
-    is_inflected = is_word(word) and word.lower().endswith(("ed", "ing"))
-    return word.lower() in _ORDINARY or is_inflected or word.endswith(("Error", "Exception", "Denied", "Found"))
-
-
 def is_path(value: str) -> bool:
+    # A password may start with a slash too: /Otter53.
+    if is_whole(r"/[^/]*[A-Z0-9][^/]*+", value[:GLANCE]):
+        return False
     return is_whole(r"(?:~|\.{1,2}|[A-Z]:)?(?:[/\\][\w.-]++)++/?", value) and not is_random(value)
 
 
@@ -95,6 +82,14 @@ def is_random(value: str) -> bool:
         if len(run) >= 12 and 4 * humps >= len(run):
             return True
     return is_whole(r"[A-Za-z0-9+/]{14,}+={1,2}", value)
+
+
+def is_password_like(value: str) -> bool:
+    """Tell whether this is generated, or mixes letters with digits or signs as people do: Welcome2024, Zebra!Tram."""
+    value = value[:GLANCE]
+    is_mixed = is_whole(r"(?=.*[a-z]{2})[A-Za-z]++(?:\d{2,}+|\d[A-Za-z]\w*+)|[A-Z][a-z]\w*?[._-]?\d++", value)
+    has_sign = is_whole(r"(?=.*[A-Za-z])[^\s!@#$%^&*+]*+[!@#$%^&*+]\S*+", value) and not is_stand_in(value)
+    return len(value) >= 6 and (is_mixed or has_sign or is_random(value))
 
 
 def is_more_than_a_word(value: str) -> bool:

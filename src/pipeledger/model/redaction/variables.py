@@ -12,13 +12,14 @@ from urllib.parse import quote, quote_plus, unquote
 from pipeledger.model.redaction import shapes
 from pipeledger.model.redaction.keys import Secrecy, secrecy
 from pipeledger.model.redaction.patterns import Span, is_whole, regex
-from pipeledger.model.redaction.values import MASK, is_path, is_random, is_stand_in, is_word
+from pipeledger.model.redaction.values import MASK, is_path, is_random, is_stand_in, is_variable, is_word
 
 _SHORTEST = 6
 #: A shorter word, such as airflow or postgres, is too common to mask wherever it stands.
 _SHORTEST_WORD = 12
 _SHORTEST_IN_NAMES = 12
 _NAMING = ("USER", "USERNAME", "LOGIN", "DB", "DATABASE", "SCHEMA", "HOST", "NAME", "PROJECT")
+_PLACES = ("ACCOUNT", "BUCKET", "CATALOG", "DATABASE", "DATASET", "HOST", "NAME", "PROJECT", "SCHEMA")
 
 _watched: dict[str, Secrecy] = {}
 
@@ -48,6 +49,9 @@ class Environment:
         """Find only what no name would hold by chance: the whole, generated value of a secret variable."""
         for variable, value in self._long:
             if value in name and _secrecy_of(variable) >= Secrecy.LIKELY and is_random(value):
+                # dbt's users keep hosts and accounts secret too, and other processes name datasets by them.
+                if variable.startswith("DBT_ENV_SECRET_") and (_is_host(value) or variable.endswith(_PLACES)):
+                    continue
                 yield from (found.span() for found in re.finditer(re.escape(value), name))
 
     @cached_property
@@ -109,7 +113,12 @@ def _is_host(value: str) -> bool:
 
 
 def _is_distinctive(secret: str) -> bool:
-    if len(secret) < _SHORTEST or MASK in secret or is_stand_in(secret) or is_path(secret):
+    if (
+        len(secret) < _SHORTEST
+        or MASK in secret
+        or is_path(secret)
+        or (is_stand_in(secret) and not is_variable(secret))
+    ):
         return False
     return len(secret) >= _SHORTEST_WORD or not (is_word(secret) or secret.isdigit())
 

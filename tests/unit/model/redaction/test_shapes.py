@@ -18,7 +18,8 @@ def lines_of(name):
     return [line.replace(r"\N", "\n") for line in lines if not line.startswith("#")]
 
 
-SHAPES = [line.replace("<S>", CHOSEN).replace("<R>", GENERATED) for line in lines_of("secrets.txt")]
+TEMPLATES = [line.replace("<S>", CHOSEN).replace("<R>", GENERATED) for line in lines_of("secrets.txt")]
+SHAPES = [template.replace("<W>", CHOSEN) for template in TEMPLATES]
 ORDINARY = lines_of("ordinary.txt")
 PIECES = st.sampled_from(sorted({text[at : at + 12] for text in SHAPES + ORDINARY for at in range(0, len(text), 4)}))
 MIXTURES = st.lists(PIECES | st.sampled_from([*SHAPES, "***", " ", "\n", "'", '"', "\\"]), max_size=8).map("".join)
@@ -37,9 +38,32 @@ def test_shapes_are_masked_inside_a_longer_message(wrap):
     assert [text for text in texts if "madeUp" in REDACTOR.text(text)] == []
 
 
+@pytest.mark.parametrize("password", ["Wyoming", "Fishing!", "Password!", "Secret!", "Zebra!Tram42", "blue-otter-lamp"])
+def test_password_that_reads_like_a_word_is_masked(password):
+    texts = [template.replace("<W>", password) for template in TEMPLATES if "<W>" in template]
+    assert [text for text in texts if password in REDACTOR.text(text)] == []
+
+
+@pytest.mark.parametrize("password", ["spring", "password", "Table", "$ECRET_PW", "$(k3Lm9x", "{{ x9Qz", "/Otter53"])
+@pytest.mark.parametrize("template", ["{'password': '%s'}", "client_secret='%s'", "loader --password '%s'"])
+def test_quoted_password_is_taken_for_no_prose_or_placeholder(template, password):
+    assert REDACTOR.text(template % password) == template % "***"
+
+
+@pytest.mark.parametrize("key", ["routing_key", "subscription_key", "DATADOG_KEY", "https://h/v1?user_key"])
+def test_hexadecimal_key_of_a_service_is_masked(key):
+    assert REDACTOR.text(f"{key}=5d41402abc4b2a76b9719d911017c592") == f"{key}=***"
+
+
 @pytest.mark.parametrize(
     ("text", "redacted"),
     [
+        ("etl/hunter2@PRODDB", "etl/***@PRODDB"),
+        (f"hooks/{GENERATED}", "hooks/***"),
+        ("services/T0000AAAA/B0000BBBB/hunter2", "services/***"),
+        ("mysqlsh etl:hunter2@db --sql", "mysqlsh etl:***@db --sql"),
+        ("{{ env_var('DBT_PASSWORD', 'hunter2') }}", "{{ env_var('DBT_PASSWORD', '***') }}"),
+        ("{'password': {'type': 'Plain', 'value': 'hunter2'}}", "{'password': {'type': 'Plain', 'value': '***'}}"),
         ("mysql -u etl -phunter2 shop", "mysql -u etl -p*** shop"),
         ("['curl', '-u', 'etl:hunter2', 'https://h']", "['curl', '-u', 'etl:***', 'https://h']"),
         ("sshpass -p hunter2 ssh -p 22 host", "sshpass -p *** ssh -p 22 host"),

@@ -18,6 +18,11 @@ from tests.support.past_runs import flow, past_run
         ("DB_PASSWORD", "made/up&1", "made%2Fup%261"),
         ("DB_PASSWORD", 'made"up\n1', r"made\"up\n1"),
         ("DB_PASSWORD", "hunter2", "aHVudGVyMg=="),
+        ("DB_PASSWORD", "$UPERMAN", "$UPERMAN"),
+        ("DB_PASSWORD", "/Otter53", "/Otter53"),
+        ("DBT_ENV_SECRET_SNOWFLAKE", "blue-otter", "blue-otter"),
+        *[(name, "hunter2", "hunter2") for name in ("SECRET_DB", "TOKEN_GITHUB", "PASSWORD_DB_USER")],
+        *[(name, "hunter2", "hunter2") for name in ("DBPASS", "PGPASS", "SFTPPASS")],
         ("STRIPE_KEY", "xK9madeUp7qZr4", "xK9madeUp7qZr4"),
         ("AIRFLOW__CORE__FERNET_KEY", "made-up-key=", "made-up-key="),
         ("AIRFLOW_CONN_SHOP", "postgres://etl:made%40up1@db:5432/shop", "made@up1"),
@@ -43,6 +48,7 @@ def test_value_is_masked_from_when_it_is_set(name, value, quoted, monkeypatch):
         {"PWD": "/opt/airflow", "GOOGLE_APPLICATION_CREDENTIALS": "/opt/airflow"},
         {"TOKEN_URL": "https://login.example.com", "SECRET_NAME": "my_shop", "SORT_KEY": "created_at"},
         {"DB_PASSWORD": "y_shop"},
+        {"TOKEN_BUCKET": "my_shop", "PROXY_BYPASS": "login.example.com", "PGPASS": "/opt/airflow"},
     ],
 )
 def test_common_values_spoil_no_text(variables, monkeypatch):
@@ -58,6 +64,11 @@ def test_chosen_password_changes_no_name_or_id(password, monkeypatch):
     before = Preparer(Scope(), Redactor()).prepare(events)
     monkeypatch.setenv("DB_PASSWORD", password)
     assert Preparer(Scope(), Redactor()).prepare(events) == before
+
+
+def test_host_that_dbt_keeps_secret_still_names_datasets(monkeypatch):
+    monkeypatch.setenv("DBT_ENV_SECRET_PG", "shop.c9ak4ci2q3.example.com")
+    assert Redactor().name("postgres://shop.c9ak4ci2q3.example.com") == "postgres://shop.c9ak4ci2q3.example.com"
 
 
 def test_cached_name_is_masked_once_its_variable_is_set(monkeypatch):
