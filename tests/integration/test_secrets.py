@@ -17,6 +17,7 @@ from pipeledger.testing import captured
 from tests.support.contents import contents
 from tests.support.past_runs import ago, past_run, store
 from tests.support.planting import planted
+from tests.support.sql import query
 
 #: The store parses these, and the config's reader refuses other text in them.
 PARSED = {
@@ -90,3 +91,15 @@ def test_masked_owner_is_still_routed_to(write_config, webhook):
         ledger.tick()
     [sent] = map(json.dumps, webhook.bodies)
     assert ("orders" in sent, "refunds" in sent, "lead@" in sent) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    "name", ["feeds/password=made-up-7q", "s3://lake/feeds/password=made-up-7q", "https://hc-ping.com/made-up-7q"]
+)
+def test_config_entry_still_matches_the_dataset_whose_name_is_masked(sqlite_url, write_config, name):
+    write_config(f"datasets: [{{dataset: '{name}', freshness_sla: 1d}}]")
+    with Ledger() as ledger, ledger.run("orders") as run, run.node("load") as node:
+        node.output(name)
+    (row,) = query(sqlite_url, "SELECT dataset_name, last_success_at FROM meta_dataset_freshness")
+    assert row["last_success_at"]
+    assert "made-up" not in row["dataset_name"]

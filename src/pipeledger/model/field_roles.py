@@ -22,6 +22,8 @@ class Role(IntEnum):
     OWNERS = auto()
     #: A URL, or a name that may be typed as one.
     ADDRESS = auto()
+    #: An address that must still name its dataset once both are masked.
+    REFERENCE = auto()
     #: These three are cut, each at its own limit.
     PROSE = auto()
     SUMMARY = auto()
@@ -37,7 +39,8 @@ _FIELDS = {
         due_by freshness_anchor freshness_sla holidays level native_status orchestrator presence providers
         reporter role routes_id run_type severity state status timezone""",
     Role.OWNERS: "owner",
-    Role.ADDRESS: "DatasetRule.name DatasetRule.pattern aliases runbook upstream url",
+    Role.ADDRESS: "DatasetRule.pattern aliases runbook url",
+    Role.REFERENCE: "DatasetRule.name upstream",
     Role.PROSE: "description detail error_type message notes",
     Role.SUMMARY: "OwnError.message",
     Role.TRACE: "stack_trace",

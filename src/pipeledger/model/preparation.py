@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from operator import is_
 from typing import Any, TypeVar
 
+from pipeledger.model.datasets import dataset_label, parse_dataset
 from pipeledger.model.events import Event, LineageReported, Scalar, pipeline_of
 from pipeledger.model.field_roles import Role, layout_of
 from pipeledger.model.ids import UNSET, DatasetId, PipelineId, RunKey, SourceId, stable_id
@@ -69,7 +70,7 @@ class Preparer:
         self._environment = environment()
         self._last_run: tuple[RunKey, RunKey] | tuple[()] = ()
         self.name = lru_cache(_CACHED_NAMES)(partial(_with_digest, redactor.name))
-        self._key = lru_cache(_CACHED_NAMES)(self._record)
+        self._key = lru_cache(_CACHED_NAMES)(self._identity)
         self._address = lru_cache(_CACHED_NAMES)(self._redact_address)
         self._redact: dict[Role, _Redact] = {
             Role.NAME: self.name,
@@ -78,6 +79,7 @@ class Preparer:
             Role.SCOPE: _keyword,
             Role.OWNERS: self._owners,
             Role.ADDRESS: self._address,
+            Role.REFERENCE: self._reference,
             Role.PROSE: partial(self.text, limit=prose_limit),
             Role.SUMMARY: partial(self.text, limit=SUMMARY_LIMIT),
             Role.TRACE: self._trace,
@@ -136,6 +138,17 @@ class Preparer:
             changed[index] = prepared
         return record if changed is None else rebuild(changed)
 
+    def _identity(self, key: Any) -> Any:
+        if type(key) is DatasetId and key.namespace.startswith(("http://", "https://")):
+            # Only its host shows that a path is a webhook's.
+            origin = f"https://{key.namespace.partition('://')[2].rpartition('@')[2]}/"
+            key = DatasetId(key.namespace, _with_digest(partial(self._path, origin), key.name))
+        return self._record(key)
+
+    def _path(self, origin: str, path: str) -> str:
+        url = self._redactor.name(origin + path)
+        return url.removeprefix(origin) if url.startswith(origin) else path
+
     def _value(self, value: Any, role: Role) -> Any:
         """Return the same object if there is nothing to change."""
         kind = type(value)
@@ -172,6 +185,12 @@ class Preparer:
     def _redact_address(self, address: str) -> str:
         # A digest would become part of a URL's path.
         return self._redactor.name(address) if "://" in address else self.name(address)
+
+    def _reference(self, address: str) -> str:
+        if (redacted := self._address(address)) == address and MASK not in address:
+            return address
+        dataset = self._key(parse_dataset(address)) if "://" in address else None
+        return dataset_label(dataset) if dataset and split_digest(dataset.name)[1] else redacted
 
     def _trace(self, trace: str) -> str:
         if len(trace) > 2 * _READ_LIMIT:

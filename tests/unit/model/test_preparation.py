@@ -6,8 +6,9 @@ from typing import get_args
 import pytest
 
 from pipeledger.model import codec
+from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.declarations import ProjectConfig, declaration_from_tags
-from pipeledger.model.events import Event, PipelineDeclared
+from pipeledger.model.events import Detail, Event, PipelineDeclared
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.preparation import Preparer, Scope
 from pipeledger.model.redaction import Redactor
@@ -63,6 +64,25 @@ def test_variables_value_is_masked_in_every_field_but_keywords_and_identifiers(m
     found = leaks("{}", Redactor())
     assert beyond(found, KEYWORDS, IDENTIFIERS) == set()
     assert {"PipelineId.name", "RunKey.native_run_id", "AttemptReported.node_name"} < found
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://discord.com/api/webhooks/123456789012345678/{}",
+        "https://etl:pw@hooks.zapier.com/hooks/catch/123456/{}/",
+        "https://api.telegram.org/bot123456789:{0}{0}{0}/sendMessage",
+        "http://n8n.internal:5678/webhook/0c9f1e7a-{}",
+    ],
+)
+def test_dataset_that_is_a_webhook_is_masked_as_its_url_is(url):
+    preparer = Preparer(Scope("p", "e", None), Redactor())
+    datasets = [parse_dataset(url.format(token)) for token in (SECRET, SECRET[::-1])]
+    prepared = preparer.declared(Detail((*datasets, plain := parse_dataset("https://api.internal/v1/orders"))))
+    assert SECRET not in codec.encode(prepared)
+    assert len(set(prepared.inputs)) == 3
+    assert plain in prepared.inputs
+    assert preparer.declared(prepared) == prepared
 
 
 def test_tags_are_redacted_and_still_name_what_they_did():
