@@ -15,6 +15,7 @@ from pipeledger.model.times import EPOCH, NEVER, latest
 from pipeledger.store import tables
 from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.rows import Row, fetch_in, save
+from pipeledger.store.seeks import row_filter
 
 #: Where a pipeline's edge comes from: its runs, or an OpenLineage job event.
 RUN, JOB = "run", "job"
@@ -103,7 +104,7 @@ def _first(query: Any, outer: Any, *order: Any) -> Any:
 def _node_query(node_key: Any) -> Any:
     """Select a node's newest success and note, and in each table its oldest current and newest expired edge."""
     sample, node, note = node_key.table, tables.nodes.alias("node").c, tables.notes.alias("note").c
-    is_success = node.node_key == node_key, node.lineage_last_at.is_not(None), node.status == "SUCCESS"
+    is_success = node.node_key == node_key, node.lineage_last_at.is_not(None), row_filter(node.status == "SUCCESS")
     newest = node.lineage_last_at.desc(), node.run_id.desc()
     columns = {
         "node_key": node_key,
@@ -140,7 +141,7 @@ def _unindexed_success_query(node_key: Any) -> Any:
 @cache
 def _first_report_query() -> Any:
     nodes, other, note = tables.nodes, tables.nodes.alias("other"), tables.notes.alias("note")
-    in_same_run = other.c.run_id == nodes.c.run_id, other.c.status == "SUCCESS"
+    in_same_run = other.c.run_id == nodes.c.run_id, row_filter(other.c.status == "SUCCESS")
     indexed = select(other.c.lineage_at).where(
         *in_same_run, other.c.node_key == nodes.c.node_key, other.c.lineage_at.is_not(None)
     )

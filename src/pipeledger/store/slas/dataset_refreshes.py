@@ -13,6 +13,7 @@ from pipeledger.model.times import NEVER, start_of
 from pipeledger.rules.slas.periods import PeriodWrite, WrittenPeriods
 from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch_in
+from pipeledger.store.seeks import exists_by, row_filter
 
 _DATASETS = tables.datasets
 _KEY, _WRITE = _DATASETS.c.dataset_key, tables.dataset_metrics.c
@@ -83,21 +84,20 @@ def _refreshing_writes() -> Any:
     return select(_WRITE.refreshed_at.label("at")).where(
         _WRITE.dataset_key == _KEY,
         _WRITE.refreshed_at <= bindparam("until"),
-        _WRITE.backfill_lag_seconds <= func.coalesce(_DATASETS.c.sla_window_seconds, 0),
+        row_filter(_WRITE.backfill_lag_seconds <= func.coalesce(_DATASETS.c.sla_window_seconds, 0)),
     )
 
 
 @cache
 def _newest_query(skip: int) -> Any:
-    earlier = tables.dataset_metrics.alias("earlier")
-    # The CASE hides the time from the planner, which leaves it the index on periods.
-    came_before = case((earlier.c.kind == "write", earlier.c.refreshed_at)) < _WRITE.refreshed_at
-    is_overtaken = (
-        exists()
-        .where(earlier.c.dataset_key == _WRITE.dataset_key, earlier.c.period_end > _WRITE.period_end, came_before)
-        .correlate_except(earlier)
+    earlier = tables.dataset_metrics.alias("earlier").c
+    is_overtaken = exists_by(
+        earlier.period_end,
+        earlier.dataset_key == _WRITE.dataset_key,
+        earlier.period_end > _WRITE.period_end,
+        row_filter(earlier.kind == "write", earlier.refreshed_at < _WRITE.refreshed_at),
     )
-    refreshes = _refreshing_writes().where(or_(_WRITE.period_end.is_(None), ~is_overtaken))
+    refreshes = _refreshing_writes().where(row_filter(or_(_WRITE.period_end.is_(None), ~is_overtaken)))
     newest = refreshes.order_by(_WRITE.refreshed_at.desc()).limit(1).offset(skip or None)
     return select(_KEY, newest.correlate(_DATASETS).scalar_subquery().label("at"))
 

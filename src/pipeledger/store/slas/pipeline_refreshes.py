@@ -12,6 +12,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.times import latest
 from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch_in
+from pipeledger.store.seeks import exists_by, has_row, row_filter
 from pipeledger.store.slas.refresh_query import RefreshSource
 
 _PIPELINES, _ARCHIVE = tables.pipelines, tables.archived_totals
@@ -131,8 +132,7 @@ def _by_run() -> RefreshSource:
     query = select(run.c.run_end_at.label("at")).where(
         run.c.pipeline_key == _PIPELINES.c.pipeline_key,
         run.c.status == "SUCCESS",
-        run.c.nodes_failed == 0,
-        _is_recent_period(run),
+        row_filter(run.c.nodes_failed == 0, _is_recent_period(run)),
         _is_of_newest_period(run.c.period_end, run.c.run_end_at),
     )
 
@@ -140,30 +140,30 @@ def _by_run() -> RefreshSource:
         return case((and_(earlier.c.status == "SUCCESS", earlier.c.nodes_failed == 0), earlier.c.run_end_at))
 
     is_rerun = _is_rerun(run.c.native_key, run.c.period_end, lambda first: success_end(first) < run.c.run_end_at)
-    return RefreshSource(query, run.c.run_end_at, is_rerun)
+    return RefreshSource(query, run.c.run_end_at, is_rerun, query)
 
 
 @cache
 def _by_node() -> RefreshSource:
-    node, run = tables.nodes.alias("node"), tables.runs.alias("run")
-    active = tables.active_runs.alias("active")
+    node, own = tables.nodes.alias("node"), tables.nodes.alias("own")
+    run, active = tables.runs.alias("run"), tables.active_runs.alias("active")
     period_end = func.coalesce(run.c.period_end, active.c.period_end)
+    successes = select(node.c.run_end_at.label("at")).where(
+        node.c.node_key == _PIPELINES.c.sla_node_key,
+        node.c.run_end_at.is_not(None),
+        row_filter(node.c.status == "SUCCESS"),
+    )
     # Only the end of its run shows that every instance of a mapped node succeeded, or how late a backfill is.
     in_finished_run = and_(run.c.run_id.is_not(None), _is_recent_period(run))
     in_active_run = and_(active.c.run_type != "backfill", node.c.map_key.is_(None))
-    with_run = node.outerjoin(run, run.c.run_id == node.c.run_id).outerjoin(active, active.c.run_id == node.c.run_id)
-    query = (
-        select(node.c.run_end_at.label("at"))
-        .select_from(with_run)
-        .where(
-            node.c.node_key == _PIPELINES.c.sla_node_key,
-            node.c.status == "SUCCESS",
-            node.c.run_end_at.is_not(None),
-            or_(in_finished_run, in_active_run),
-            _completes_node(node, run),
-            _is_of_newest_period(period_end, node.c.run_end_at),
-        )
+    is_refresh = and_(
+        or_(in_finished_run, in_active_run),
+        _completes_node(node, run),
+        _is_of_newest_period(period_end, node.c.run_end_at),
     )
+
+    def with_run(table: Any) -> Any:
+        return table.outerjoin(run, run.c.run_id == node.c.run_id).outerjoin(active, active.c.run_id == node.c.run_id)
 
     def node_succeeded_in(earlier: Any) -> Any:
         same = tables.nodes.alias("same")
@@ -177,7 +177,9 @@ def _by_node() -> RefreshSource:
         )
 
     is_rerun = _is_rerun(func.coalesce(run.c.native_key, active.c.native_key), period_end, node_succeeded_in)
-    return RefreshSource(query, node.c.run_end_at, is_rerun)
+    itself = select(own.c.node_id).select_from(with_run(own)).where(own.c.node_id == node.c.node_id, is_refresh)
+    unjoined = successes.where(row_filter(has_row(itself, own, run, active)))
+    return RefreshSource(successes.select_from(with_run(node)).where(is_refresh), node.c.run_end_at, is_rerun, unjoined)
 
 
 def _is_rerun(native_key: Any, period_end: Any, had_succeeded: Callable[[Any], Any]) -> Any:
@@ -193,30 +195,30 @@ def _is_rerun(native_key: Any, period_end: Any, had_succeeded: Callable[[Any], A
 def _completes_node(node: Any, run: Any) -> Any:
     """Return the SQL for a success that completes its node: of a mapped node the last, if no instance stayed failed."""
     later, failed = tables.nodes.alias("later"), tables.nodes.alias("failed")
-    has_later = exists().where(
-        later.c.run_id == node.c.run_id,
+    is_later = or_(later.c.run_end_at > node.c.run_end_at, later.c.node_id > node.c.node_id)
+    is_not_last = exists_by(
+        later.c.run_end_at,
         later.c.node_key == node.c.node_key,
-        later.c.status == "SUCCESS",
         later.c.run_end_at >= node.c.run_end_at,
-        or_(later.c.run_end_at > node.c.run_end_at, later.c.node_id > node.c.node_id),
+        row_filter(later.c.run_id == node.c.run_id, later.c.status == "SUCCESS", is_later),
     )
     retry = tables.nodes.alias("retry")
     retried = (
-        exists()
+        select(retry.c.node_id)
         .where(retry.c.run_id == failed.c.run_id, retry.c.node_name == failed.c.node_name)
         .where(retry.c.map_key == failed.c.map_key, retry.c.status == "SUCCESS")
-        .correlate_except(retry)
     )
     # The hash finds a retry without reading the run, but the first release's rows have none.
-    was_retried = or_(retried.where(retry.c.instance_hash == failed.c.instance_hash), retried)
-    has_failed = (
-        exists()
+    was_retried = or_(
+        has_row(retried.where(retry.c.instance_hash == failed.c.instance_hash), retry), has_row(retried, retry)
+    )
+    stayed_failed = (
+        select(failed.c.node_id)
         .where(failed.c.run_id == node.c.run_id, failed.c.node_name == node.c.node_name)
         .where(case((failed.c.status != "FAILURE", 0), (was_retried, 0), else_=1) == 1)
-        .correlate_except(failed)
     )
+    has_failed = has_row(stayed_failed, failed)
     # The CASE fixes the order, so that a run's instances are read once and not once for each of them.
-    is_not_last = has_later.correlate_except(later)
     verdicts = (node.c.map_key.is_(None), 1), (is_not_last, 0), (run.c.nodes_failed == 0, 1), (has_failed, 0)
     return case(*verdicts, else_=1) == 1
 
@@ -228,15 +230,13 @@ def _is_recent_period(run: Any) -> Any:
 
 def _is_of_newest_period(period_end: Any, ended_at: Any) -> Any:
     """Exclude a run of an older period: one for which an earlier success has a later period."""
-    earlier = tables.runs.alias("earlier")
-    # The CASE hides status and end from the planner, which leaves it the period index: no rows to read for
-    # the usual run, where the other indexes would have it read the whole history.
-    success_end = case((earlier.c.status == "SUCCESS", earlier.c.run_end_at))
-    is_overtaken = (
-        exists()
-        .where(earlier.c.pipeline_key == _PIPELINES.c.pipeline_key, earlier.c.period_end > period_end)
-        .where(success_end < ended_at)
-        .correlate_except(earlier)
+    earlier = tables.runs.alias("earlier").c
+    # By period there are no rows to read for the usual run. By status or end it would be the whole history.
+    is_overtaken = exists_by(
+        earlier.period_end,
+        earlier.pipeline_key == _PIPELINES.c.pipeline_key,
+        earlier.period_end > period_end,
+        row_filter(earlier.status == "SUCCESS", earlier.run_end_at < ended_at),
     )
     is_past_archive = period_end >= func.coalesce(_ARCHIVE.c.latest_period_end, period_end)
-    return or_(period_end.is_(None), and_(is_past_archive, ~is_overtaken))
+    return row_filter(or_(period_end.is_(None), and_(is_past_archive, ~is_overtaken)))

@@ -13,14 +13,16 @@ class RefreshSource:
     query: Any
     at: Any
     is_rerun: Any
+    #: The same rows from one table. With a join, a planner may join and sort them all to find the newest.
+    unjoined: Any
 
     def newest(self, until: datetime | None, skip: int, *outer: Any) -> Any:
-        newest = self._until(until).order_by(self.at.desc()).limit(1).offset(skip or None)
+        newest = self._until(self.unjoined, until).order_by(self.at.desc()).limit(1).offset(skip or None)
         return newest.correlate(*outer).scalar_subquery()
 
     def between(self, key: Any, since: datetime, until: datetime | None) -> Any:
         columns = (key.label("key"), case((self.is_rerun, 1), else_=0).label("is_rerun"))
-        return self._until(until).where(self.at > since).add_columns(*columns)
+        return self._until(self.query, until).where(self.at > since).add_columns(*columns)
 
-    def _until(self, until: datetime | None) -> Any:
-        return self.query if until is None else self.query.where(self.at <= until)
+    def _until(self, query: Any, until: datetime | None) -> Any:
+        return query if until is None else query.where(self.at <= until)
