@@ -71,6 +71,7 @@ def test_connection_that_migrated_still_counts_rows(store_url):
 
 
 def test_row_counts_are_on_after_connecting_and_before_the_migration_lock_can_throw(mocker):
+    pytest.importorskip("pyodbc", reason="This environment has no mssql extra.")
     driver, connection = mocker.Mock(), mocker.Mock()
     mssql._set_up_session(driver, mocker.Mock(info={}))
     mssql.SqlServer("mssql://etl@db.invalid/ledger").begin_migration(connection, None)
