@@ -7,10 +7,11 @@ from itertools import count
 
 from benchmarks.timing import engines, medians, scratch_home
 from pipeledger import Ledger
-from tests.support.families import SHAPES
+from tests.support.families import GROWING_SHAPES, SHAPES
 
 SIZES = (200, 2_000)
 ROUNDS = 15
+ALL_SHAPES = SHAPES | GROWING_SHAPES
 
 
 def add_children(ledger, shape, numbers):
@@ -34,7 +35,7 @@ def main(names):
     with scratch_home() as folder, engines(folder) as stores:
         for engine, new_store in stores.items():
             for name in names:
-                small, large = measure(new_store, SHAPES[name])
+                small, large = measure(new_store, ALL_SHAPES[name])
                 print(
                     f"| {engine} | {name} | {small * 1e3:.0f} ms | {large * 1e3:.0f} ms | {large / small:.2f} |",
                     flush=True,
@@ -42,4 +43,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or SHAPES)
+    main(sys.argv[1:] or ALL_SHAPES)

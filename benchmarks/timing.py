@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ from pipeledger.model.ids import PipelineId, RunKey
 from tests.support.postgres import Postgres
 
 NODES = 10
+_PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def seconds(work, *arguments):
@@ -35,11 +41,8 @@ def p95(times):
 
 
 def peak_megabytes(command):
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, command
-    return usage.ru_maxrss / 1_024
+    # A process starts with its parent's peak, so the parent must be a small one.
+    return int(subprocess.check_output([sys.executable, "-c", _PRINT_PEAK, *command])) / 1_024
 
 
 @contextmanager

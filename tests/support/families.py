@@ -82,6 +82,8 @@ SHAPES = {
     "parent finished, one name": Shape(_ENDED, _action),
     "parent finished, distinct names": Shape(_ENDED, _model),
 }
+#: The task's one attempt has every child's datasets, and is written again with each.
+GROWING_SHAPES = {"under an Airflow task, distinct outputs": Shape(_SUBMIT, _model)}
 
 
 def random_family(random, size):
