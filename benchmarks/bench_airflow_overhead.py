@@ -85,7 +85,7 @@ def measure(rounds, sql_rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20, help="runs of five no-op tasks")
-    parser.add_argument("--sql-rounds", type=int, default=4, help="runs of three SQL tasks")
+    parser.add_argument("--sql-rounds", type=int, default=16, help="runs of three SQL tasks")
     arguments = parser.parse_args()
     timings, longest_wait = measure(arguments.rounds, arguments.sql_rounds)
 
