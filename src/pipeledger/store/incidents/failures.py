@@ -52,12 +52,12 @@ def close_asset_failures(connection: Connection, row_ids: Collection[str]) -> No
 def inputs_of_failed_runs(connection: Connection) -> set[tuple[str, str]]:
     """Return (dataset, pipeline) for what each failed latest run read. One that writes nothing leaves no edge."""
     node, note, name = tables.nodes.c, tables.notes.c, tables.dataset_names.c
+    is_failing = _HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at)
     query = (
         select(_RUN.pipeline_key, _RUN.environment, note.detail_json)
-        .join_from(tables.health, _RUNS, _RUN.run_id == _HEALTH.latest_run_id)
-        .join(tables.nodes, node.run_id == _RUN.run_id)
+        .join_from(_RUNS, tables.nodes, node.run_id == _RUN.run_id)
         .join(tables.notes, note.node_id == node.node_id)
-        .where(_HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at))
+        .where(_RUN.run_id.in_(select(_HEALTH.latest_run_id).where(is_failing)))
         .where(_HAS_FAILED, node.status == "FAILURE", note.detail_json.is_not(None))
     )
     reads = set()
@@ -91,11 +91,12 @@ def _pipeline_queries() -> list[Any]:
     )
     since = case((is_failing, _LAST_WEEK), (_HEALTH.last_failure_at > _LAST_DAY, _LAST_DAY))
     recent = select(_HEALTH.pipeline_key, since.label("since")).where(_HEALTH.last_failure_at > _LAST_WEEK).subquery()
+    long_failing = and_(_HEALTH.last_failure_at <= _LAST_WEEK, is_failing)
     first, last = func.min(_RUN.run_end_at).label("first_at"), func.max(_RUN.run_end_at).label("last_at")
     streaks = (
         select(_RUN.pipeline_key, first, last)
         .join_from(recent, _RUNS, and_(_RUN.pipeline_key == recent.c.pipeline_key, _RUN.run_end_at > recent.c.since))
-        .where(*_is_unfixed())
+        .where(_is_of_pipelines(_HEALTH.last_failure_at > _LAST_WEEK), _RUN.run_end_at > _LAST_WEEK, *_is_unfixed())
         .group_by(_RUN.pipeline_key, _RUN.partition)
         .subquery()
     )
@@ -106,11 +107,14 @@ def _pipeline_queries() -> list[Any]:
     at_last_failure = _RUN.pipeline_key == _HEALTH.pipeline_key, _RUN.run_end_at == _HEALTH.last_failure_at
     return [
         failures.join_from(streaks, _RUNS, and_(*at_ends)),
-        failures.join_from(tables.health, _RUNS, and_(*at_last_failure)).where(
-            _HEALTH.last_failure_at <= _LAST_WEEK, is_failing
-        ),
+        failures.join_from(tables.health, _RUNS, and_(*at_last_failure)).where(_is_of_pipelines(long_failing)),
         failures.where(_RUN.run_id.in_(alerted.with_only_columns(alert.evidence))),
     ]
+
+
+def _is_of_pipelines(health: Any) -> Any:
+    """Return the SQL for a run of these pipelines. Given only a join, SQLite may start from every run."""
+    return _RUN.pipeline_key.in_(select(_HEALTH.pipeline_key).where(health).correlate(None))
 
 
 def _is_unfixed() -> list[Any]:
