@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing
+from importlib.util import find_spec
 
 import pytest
 
@@ -70,8 +71,8 @@ def test_connection_that_migrated_still_counts_rows(store_url):
         assert opened.write(lambda connection: connection.execute(touch_three).rowcount) == 3
 
 
+@pytest.mark.skipif(not find_spec("pyodbc"), reason="This environment has no mssql extra.")
 def test_row_counts_are_on_after_connecting_and_before_the_migration_lock_can_throw(mocker):
-    pytest.importorskip("pyodbc", reason="This environment has no mssql extra.")
     driver, connection = mocker.Mock(), mocker.Mock()
     mssql._set_up_session(driver, mocker.Mock(info={}))
     mssql.SqlServer("mssql://etl@db.invalid/ledger").begin_migration(connection, None)
