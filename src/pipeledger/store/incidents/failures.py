@@ -28,6 +28,7 @@ _OF_RUN = (
     *(_RUN.will_retry, _RUN.owner, _RUN.url, _RUN.error_summary),
 )
 _HAS_FAILED = and_(_RUN.status == "FAILURE", _RUN.native_status != CANCELLED)
+_FAILED_LAST = _HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at)
 
 
 def load_failures(connection: Connection, now: datetime) -> list[Failure]:
@@ -52,12 +53,11 @@ def close_asset_failures(connection: Connection, row_ids: Collection[str]) -> No
 def inputs_of_failed_runs(connection: Connection) -> set[tuple[str, str]]:
     """Return (dataset, pipeline) for what each failed latest run read. One that writes nothing leaves no edge."""
     node, note, name = tables.nodes.c, tables.notes.c, tables.dataset_names.c
-    is_failing = _HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at)
     query = (
         select(_RUN.pipeline_key, _RUN.environment, note.detail_json)
         .join_from(_RUNS, tables.nodes, node.run_id == _RUN.run_id)
         .join(tables.notes, note.node_id == node.node_id)
-        .where(_RUN.run_id.in_(select(_HEALTH.latest_run_id).where(is_failing)))
+        .where(_RUN.run_id.in_(select(_HEALTH.latest_run_id).where(_FAILED_LAST)))
         .where(_HAS_FAILED, node.status == "FAILURE", note.detail_json.is_not(None))
     )
     reads = set()
@@ -83,20 +83,21 @@ def _pipeline_queries() -> list[Any]:
     is_failing = and_(
         _HEALTH.last_failure_at.is_not(None),
         or_(
-            _HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at),
+            _FAILED_LAST,
             _HEALTH.last_success_at > HORIZON,
             _HEALTH.pipeline_key.in_(alerted.with_only_columns(alert.subject_key)),
             exists().where(latest.c.run_id == _HEALTH.latest_run_id, latest.c.status == "FAILURE"),
         ),
     )
     since = case((is_failing, _LAST_WEEK), (_HEALTH.last_failure_at > _LAST_DAY, _LAST_DAY))
-    recent = select(_HEALTH.pipeline_key, since.label("since")).where(_HEALTH.last_failure_at > _LAST_WEEK).subquery()
+    failed_this_week = _HEALTH.last_failure_at > _LAST_WEEK
+    recent = select(_HEALTH.pipeline_key, since.label("since")).where(failed_this_week).subquery()
     long_failing = and_(_HEALTH.last_failure_at <= _LAST_WEEK, is_failing)
     first, last = func.min(_RUN.run_end_at).label("first_at"), func.max(_RUN.run_end_at).label("last_at")
     streaks = (
         select(_RUN.pipeline_key, first, last)
         .join_from(recent, _RUNS, and_(_RUN.pipeline_key == recent.c.pipeline_key, _RUN.run_end_at > recent.c.since))
-        .where(_is_of_pipelines(_HEALTH.last_failure_at > _LAST_WEEK), _RUN.run_end_at > _LAST_WEEK, *_is_unfixed())
+        .where(_is_of_pipelines(failed_this_week), _RUN.run_end_at > _LAST_WEEK, *_is_unfixed())
         .group_by(_RUN.pipeline_key, _RUN.partition)
         .subquery()
     )
