@@ -2,7 +2,11 @@
 PYTHON ?= python3
 UV := .venvs/tools/bin/uv
 LATEST := .venvs/latest
-AIRFLOW2 := .venvs/airflow2
+# Airflow's constraints files are for Python 3.12. Without one, only Airflow's own version is held.
+PYTHON312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) 3.12)
+AIRFLOW_CONSTRAINTS ?= ../shared/data/constraints
+AIRFLOWS := $(addprefix .venvs/airflow-,2.10.5 2.11.2 3.0.6 3.2.1)
+OLDEST := .venvs/oldest
 ODIBI := .venvs/odibi
 SPARK := .venvs/spark
 MYSQL := .venvs/mysql
@@ -20,9 +24,10 @@ test: bytecode
 test-slow: bytecode
 	$(LATEST)/bin/python $(PYTEST) -m "slow and not matrix"
 
-test-all: bytecode mysql $(AIRFLOW2)/installed $(SPARK)/installed
+test-all: bytecode mysql $(addsuffix /installed,$(AIRFLOWS) $(OLDEST)) $(SPARK)/installed
 	$(LATEST)/bin/python $(PYTEST)
-	$(AIRFLOW2)/bin/python $(PYTEST)
+	$(OLDEST)/bin/python $(PYTEST)
+	@for env in $(AIRFLOWS); do $$env/bin/python $(PYTEST) tests/acceptance/airflow || exit 1; done
 	$(SPARK)/bin/python -m pytest tests/integration/lake/test_spark.py
 
 test-release: $(LATEST)/installed
@@ -59,10 +64,17 @@ $(LATEST)/installed: pyproject.toml constraints/latest.txt | $(UV)
 		--group test --group lint --group airflow-test --group dagster-test
 	touch $@
 
-$(AIRFLOW2)/installed: pyproject.toml constraints/airflow2.txt | $(UV)
-	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(AIRFLOW2)
-	$(UV) pip install --quiet --python $(AIRFLOW2) --compile-bytecode --constraints constraints/airflow2.txt \
-		--editable '.[$(EXTRAS)]' --group test --group airflow-test
+.venvs/airflow-%/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON312) $(@D)
+	$(UV) pip install --quiet --python $(@D) --compile-bytecode \
+		$(addprefix --constraints ,$(firstword $(wildcard $(AIRFLOW_CONSTRAINTS)/airflow-$*.txt constraints/airflow-$(firstword $(subst ., ,$*)).txt))) \
+		--editable '.[$(EXTRAS)]' 'apache-airflow==$*' --group test --group airflow-test
+	touch $@
+
+$(OLDEST)/installed: pyproject.toml constraints/oldest.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(OLDEST)
+	$(UV) pip install --quiet --python $(OLDEST) --compile-bytecode --constraints constraints/oldest.txt \
+		--editable '.[$(subst airflow,dagster,$(EXTRAS))]' --group test --group dagster-test
 	touch $@
 
 $(SPARK)/installed: pyproject.toml constraints/spark.txt | $(UV)

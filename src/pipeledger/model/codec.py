@@ -9,12 +9,12 @@ from dataclasses import fields, is_dataclass
 from datetime import datetime
 from typing import Any
 
-from pipeledger.model import declarations, events, ids
+from pipeledger.model import declarations, events, ids, platform
 
 _TYPE = "@"
 _CLASSES: dict[str, Any] = {
     name: member
-    for module in (ids, declarations, events)
+    for module in (ids, declarations, platform, events)
     for name, member in vars(module).items()
     if is_dataclass(member)
 }

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.errors import did_you_mean
+from pipeledger.model.ids import DatasetId
 
 CRITICALITIES = ("High", "Medium", "Low")
 SENSITIVITIES = ("low", "medium", "high", "off")
@@ -16,8 +17,14 @@ ANCHORS = ("run_completion", "table_max_timestamp", "watermark_state")
 RUN_COMPLETION, TABLE_MAX_TIMESTAMP, WATERMARK_STATE = ANCHORS
 #: As `freshness_sla`, `due_by` or `calendar`, it cancels the value of a declaration with lower precedence.
 NONE = "none"
+#: As `max_duration`, the limit is learned from history.
+AUTO = "auto"
+#: (node, value) pairs. They are plain tuples, since the first release cannot decode a class that it lacks.
+ByNode = tuple[tuple[str, str], ...]
 
 _NONE_VALUES = (NONE, "off")
+#: The tags that can name a node, as `due_by:publish=09:00` does, each with its field.
+_BY_NODE = {"max_duration": "node_max_duration", "due_by": "node_due_by"}
 _CRON_NAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -95,6 +102,12 @@ class Declaration:
     # For datasets only.
     kind: str | None = None
     anomaly_sensitivity: str | None = None
+    # For pipelines only.
+    max_duration: str | None = None
+    node_max_duration: ByNode = ()
+    node_due_by: ByNode = ()
+    #: The datasets whose updates start it.
+    triggered_by: tuple[DatasetId, ...] = ()
 
     def over(self, weaker: "Declaration") -> "Declaration":
         """Fill this declaration's unset fields from one with lower precedence. Upstreams are combined."""
@@ -102,6 +115,8 @@ class Declaration:
             field.name: getattr(self, field.name) or getattr(weaker, field.name) for field in fields(self)
         }
         values["upstream"] = tuple(dict.fromkeys(self.upstream + weaker.upstream))
+        for name in _BY_NODE.values():
+            values[name] = tuple(sorted(dict(getattr(weaker, name) + getattr(self, name)).items()))
         return Declaration(**values)
 
 
@@ -173,6 +188,8 @@ class AlertPolicy:
     early_warning: bool = True
     #: How long a source may go without reporting. None turns the check off.
     silent_after_seconds: int | None = 900
+    #: How long work may wait in a queue. None turns the check off.
+    queued_after_seconds: int | None = 1_800
 
 
 @dataclass(frozen=True)
@@ -209,6 +226,10 @@ def parse_max_age(text: str) -> str:
         return NONE
     parse_duration(text)
     return text.strip()
+
+
+def parse_max_duration(text: str) -> str:
+    return AUTO if text.strip().lower() == AUTO else parse_max_age(text)
 
 
 def parse_due_by(text: str) -> str:
@@ -248,6 +269,7 @@ _TAGS: dict[str, tuple[str, Callable[[str], str]]] = {
     "sla_node": ("sla_node", str),
     "criticality": ("business_criticality", parse_criticality),
     "due_by": ("due_by", parse_due_by),
+    "max_duration": ("max_duration", parse_max_duration),
     "timezone": ("timezone", parse_timezone),
     "calendar": ("calendar", str.lower),
     "upstream": ("upstream", str),
@@ -259,20 +281,25 @@ _TAGS: dict[str, tuple[str, Callable[[str], str]]] = {
 def declaration_from_tags(tags: Iterable[tuple[str, str]]) -> tuple[Declaration, list[str]]:
     """Read (key, value) tags such as ("sla", "6h"). Return the declaration, and what was wrong."""
     found: dict[str, list[str]] = {}
+    by_node: dict[tuple[str, str], list[str]] = {}
     problems = []
     for key, value in sorted({(key.strip().lower(), value.strip()) for key, value in tags}):
         if key in _TAGS:
+            node, _, text = value.rpartition("=") if key in _BY_NODE else ("", "", value)
             try:
-                if normalised := _TAGS[key][1](value):
-                    found.setdefault(key, []).append(normalised)
+                if normalised := _TAGS[key][1](text):
+                    values = by_node.setdefault((key, node.strip()), []) if node else found.setdefault(key, [])
+                    values.append(normalised)
             except ValueError as error:
                 problems.append(f"tag {key}: {error}")
     # Of two SLAs, the stricter is kept.
     found.get("sla", []).sort(key=lambda text: (text == NONE, text != NONE and parse_duration(text)))
     chosen: dict[str, Any] = {"owner": join_owners(found.pop("owner", []))}
     chosen["upstream"] = tuple(found.pop("upstream", []))
-    for key, values in found.items():
-        chosen[_TAGS[key][0]] = values[0]
+    chosen |= {_TAGS[key][0]: values[0] for key, values in found.items()}
+    for key, field in _BY_NODE.items():
+        chosen[field] = tuple((node, values[0]) for (tag, node), values in sorted(by_node.items()) if tag == key)
+    for key, values in (found | {f"{key} of {node}": values for (key, node), values in by_node.items()}).items():
         if len(set(values)) > 1:
             problems.append(f'tag {key} is set more than once, so "{values[0]}" is used. Remove the others.')
     return Declaration(**chosen), problems

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.ids import UNSET, DatasetId, Orchestrator, PipelineId, RunKey, stable_id
+from pipeledger.model.platform import PlatformReported
 
 RunStatus = Literal["SUCCESS", "FAILURE"]
 NodeStatus = Literal["SUCCESS", "FAILURE", "SKIPPED"]
@@ -376,6 +377,7 @@ Event = (
     | DatasetReported
     | JobDeclared
     | LineageReported
+    | PlatformReported
     | OwnError
 )
 

@@ -18,6 +18,7 @@ from pipeledger.model.events import (
     RunFinished,
     RunStarted,
 )
+from pipeledger.model.platform import PlatformReported
 from pipeledger.model.times import as_utc, format_time
 
 #: More than any time zone that was mistaken for UTC.
@@ -55,6 +56,8 @@ def _times(event: Event) -> list[datetime | None]:
             return [event.declared_at]
         case PipelinesListed() | DatasetsListed():
             return [event.listed_at]
+        case PlatformReported():
+            return [event.reported_at]
         case OwnError():
             # A host with a wrong clock must still be able to say that its facts were set aside.
             return []

@@ -19,10 +19,12 @@ from pipeledger.model.events import (
     pipeline_of,
 )
 from pipeledger.model.ids import RunKey
+from pipeledger.model.platform import PlatformReported
 from pipeledger.store.datasets.current_edges import apply_retirements
 from pipeledger.store.datasets.facts import write_dataset_facts
 from pipeledger.store.datasets.merging import DatasetChanges
 from pipeledger.store.pipelines.declarations import StoredPipeline, declare, pipeline_from
+from pipeledger.store.pipelines.platform_reports import save_reports
 from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
@@ -73,6 +75,7 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     if unread := (batch.scopes() | Batch(diff.withdrawn).scopes()) - projects.keys():
         projects |= load_projects(connection, unread)
     save_own_errors(connection, batch.of(OwnError), projects, now)
+    save_reports(connection, batch.of(PlatformReported))
     runs = {event.run.id: event.run for group in (started, reports, finished, retracted.attempts) for event in group}
     stored = {} if are_new else load_executions(connection, runs.values())
     mentioned = batch.sure_pipelines() | {runs[run_id].pipeline for run_id in runs.keys() & stored.keys()}

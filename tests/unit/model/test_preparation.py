@@ -19,14 +19,14 @@ SECRET = "xK9madeUp7qZr4"
 #: Our own words, parsed values and the settings' own names.
 KEYWORDS = {
     "anomaly_sensitivity", "business_criticality", "closed", "code", "component", "due_by", "environment",
-    "freshness_anchor", "freshness_sla", "holidays", "native_status", "orchestrator", "project", "providers",
-    "routes_id", "source", "timezone",
+    "freshness_anchor", "freshness_sla", "holidays", "max_duration", "native_status", "orchestrator", "project",
+    "providers", "routes_id", "source", "timezone",
 }  # fmt: skip
 #: What keys a run or a node, and the fields that refer to those.
 IDENTIFIERS = {
     "PipelineId.name", "PipelineRule.name", "PipelineRule.pattern", "dag_id", "dag_run_id", "job_name", "map_key",
-    "names", "native_run_id", "node_name", "run_id", "sla_node", "task_id", "task_states", "tasks", "terminal_nodes",
-    "triggers", "waits_for",
+    "names", "native_run_id", "node_deadlines", "node_due_by", "node_max_duration", "node_name", "run_id", "sla_node",
+    "task_id", "task_states", "tasks", "terminal_nodes", "triggers", "waits_for",
 }  # fmt: skip
 
 

@@ -38,6 +38,8 @@ pipelines = Table(
     *optional(Word, "orchestrator", "presence"),
     *optional(Text, "source", "code_json"),
     *optional(Timestamp, "declared_at"),
+    # `limits_json` has the time limits of the run and its nodes, and `triggered_by_json` the keys of datasets' names.
+    *optional(Text, "max_duration", "limits_json", "triggered_by_json"),
 )
 
 projects = Table(
