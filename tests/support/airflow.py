@@ -1,4 +1,4 @@
-"""A real Airflow, 2.11 or 3.x, in a scratch folder and on loopback ports."""
+"""A real Airflow, 2.10 or later, in a scratch folder and on loopback ports."""
 
 import json
 import os
@@ -18,7 +18,8 @@ import psutil
 from tests.support.sql import column, query
 from tests.support.waiting import free_port, wait_for
 
-IS_AIRFLOW_2 = version("apache-airflow").startswith("2.")
+VERSION = tuple(map(int, version("apache-airflow").split(".")[:2]))
+IS_AIRFLOW_2 = VERSION < (3, 0)
 USER = PASSWORD = "admin"
 
 _SETTINGS = {
@@ -51,7 +52,8 @@ _SETTINGS_3 = {
 class Airflow:
     """Entering it migrates the database, parses the DAGs and starts a scheduler.
 
-    `dags` are files to copy in. `env` is laid over the caller's, less its AIRFLOW and PIPELEDGER names.
+    `dags` are files to copy in, which may import `authoring`.
+    `env` is laid over the caller's, less its AIRFLOW and PIPELEDGER names.
     `database` is an empty PostgreSQL database; Airflow 3 can do without, on SQLite.
     """
 
@@ -66,6 +68,8 @@ class Airflow:
         (self.folder / "dags").mkdir(parents=True, exist_ok=True)
         for path in dags:
             shutil.copy(path, self.folder / "dags")
+        (self.folder / "config").mkdir(exist_ok=True)
+        shutil.copy(Path(__file__).with_name("authoring.py"), self.folder / "config")
         passwords = self.folder / "simple_auth_manager_passwords.json.generated"
         passwords.write_text(json.dumps({USER: PASSWORD}))
         settings = _SETTINGS | (_SETTINGS_2 if IS_AIRFLOW_2 else _SETTINGS_3)

@@ -6,18 +6,10 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from airflow.providers.common.compat.sdk import (
-    DAG,
-    AirflowFailException,
-    AirflowSkipException,
-    BaseHook,
-    BaseOperator,
-    task,
-)
-from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.sensors.python import PythonSensor
 from airflow.providers.standard.sensors.time_delta import TimeDeltaSensorAsync
 from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
+from authoring import DAG, AirflowFailException, AirflowSkipException, BaseHook, BaseOperator, EmptyOperator, task
 
 from pipeledger import current_node
 

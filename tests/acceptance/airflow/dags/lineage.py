@@ -2,12 +2,11 @@
 
 from datetime import UTC, datetime
 
-from airflow.providers.common.compat.sdk import DAG, Asset, AssetAlias, task
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.postgres.hooks.postgres import PostgresHook
-from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+from authoring import DAG, Asset, AssetAlias, EmptyOperator, task
 
 from pipeledger import current_node
 from pipeledger_airflow import DatasetGateSensor

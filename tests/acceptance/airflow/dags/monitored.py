@@ -2,9 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from airflow.providers.common.compat.sdk import DAG
-from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.sensors.python import PythonSensor
+from authoring import DAG, EmptyOperator
 
 from pipeledger_airflow import sla_monitor_dag
 

@@ -3,7 +3,7 @@
 import os
 from datetime import UTC, datetime
 
-from airflow.providers.common.compat.sdk import DAG, task
+from authoring import DAG, task
 
 from pipeledger import current_node
 
