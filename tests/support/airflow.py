@@ -25,6 +25,7 @@ USER = PASSWORD = "admin"
 _SETTINGS = {
     "CORE__LOAD_EXAMPLES": "False",
     "CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+    "CORE__DAG_DISCOVERY_SAFE_MODE": "False",  # a file that imports only `authoring` never says "airflow"
     "CORE__EXECUTOR": "LocalExecutor",
     "CORE__PARALLELISM": "3",
     "CORE__DAGBAG_IMPORT_TIMEOUT": "300",
@@ -43,7 +44,7 @@ _SETTINGS_2 = {
 }
 _SETTINGS_3 = {
     "API_AUTH__JWT_SECRET": "scratch" * 10,
-    "CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
+    "CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin,viewer:viewer,limited:op",
     "WORKERS__EXECUTION_API_TIMEOUT": "60",
     "WORKERS__MIN_HEARTBEAT_INTERVAL": "2",
 }
@@ -55,15 +56,16 @@ class Airflow:
     `dags` are files to copy in, which may import `authoring`.
     `env` is laid over the caller's, less its AIRFLOW and PIPELEDGER names.
     `database` is an empty PostgreSQL database; Airflow 3 can do without, on SQLite.
+    `base_path` is the path in its base_url. With None, it has no base_url.
     """
 
-    def __init__(self, folder, dags, *, database=None, env=None):
+    def __init__(self, folder, dags, *, database=None, env=None, base_path=""):
         self.folder = Path(folder)
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://127.0.0.1:{self.port}{base_path or ''}"
         self.database = database or f"sqlite:///{self.folder / 'airflow.db'}"
         self.processes = {}
-        self._headers = None
+        self._headers = {}
         self._numbers = count(1)
         (self.folder / "dags").mkdir(parents=True, exist_ok=True)
         for path in dags:
@@ -71,11 +73,14 @@ class Airflow:
         (self.folder / "config").mkdir(exist_ok=True)
         shutil.copy(Path(__file__).with_name("authoring.py"), self.folder / "config")
         passwords = self.folder / "simple_auth_manager_passwords.json.generated"
-        passwords.write_text(json.dumps({USER: PASSWORD}))
+        passwords.write_text(json.dumps(dict.fromkeys([USER, "viewer", "limited"], PASSWORD)))
         settings = _SETTINGS | (_SETTINGS_2 if IS_AIRFLOW_2 else _SETTINGS_3)
         settings["DATABASE__SQL_ALCHEMY_CONN"] = self.database.replace("postgresql:", "postgresql+psycopg2:")
         settings["CORE__EXECUTION_API_SERVER_URL"] = f"{self.url}/execution/"
-        settings["WEBSERVER__BASE_URL" if IS_AIRFLOW_2 else "API__BASE_URL"] = self.url
+        if base_path is not None:
+            settings["WEBSERVER__BASE_URL" if IS_AIRFLOW_2 else "API__BASE_URL"] = self.url
+        elif IS_AIRFLOW_2:
+            settings |= {"WEBSERVER__WEB_SERVER_HOST": "127.0.0.1", "WEBSERVER__WEB_SERVER_PORT": str(self.port)}
         self.env = {
             **{name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "PIPELEDGER"))},
             **{f"AIRFLOW__{name}": value for name, value in settings.items()},
@@ -168,12 +173,12 @@ class Airflow:
 
         self.wait(is_up, "Airflow's server")
 
-    def login(self):
-        """Return the headers of Airflow 3's admin."""
-        if self._headers is None:
+    def login(self, user=USER):
+        """Return the headers of a user of Airflow 3."""
+        if user not in self._headers:
             self.wait_for_server()
-            self._headers = {} if IS_AIRFLOW_2 else {"Authorization": f"Bearer {self._token()}"}
-        return self._headers
+            self._headers[user] = {} if IS_AIRFLOW_2 else {"Authorization": f"Bearer {self._token(user)}"}
+        return self._headers[user]
 
     def api(self, method, path, body=None):
         """Call the REST API, as its admin."""
@@ -230,6 +235,6 @@ class Airflow:
     def log(self, name):
         return (self.folder / f"{name}.log").read_text(errors="replace")
 
-    def _token(self):
-        login = {"username": USER, "password": PASSWORD}
+    def _token(self, user):
+        login = {"username": user, "password": PASSWORD}
         return httpx.post(f"{self.url}/auth/token", json=login, timeout=120, trust_env=False).json()["access_token"]

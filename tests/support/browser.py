@@ -12,8 +12,11 @@ from tests.support.programs import require
 
 
 @contextmanager
-def browse(is_ours=lambda url: True, **options):
-    """`is_ours` picks the addresses whose errors count, where the pages stand inside another application."""
+def browse(is_ours=lambda url: True, expected=None, **options):
+    """`is_ours` picks the addresses whose errors count, where the pages stand inside another application.
+
+    `expected` is part of a console error that does not count.
+    """
     program = shutil.which("chromium")
     require(program, "Chromium is missing. Install it: apt-get install chromium")
     problems = []
@@ -26,14 +29,17 @@ def browse(is_ours=lambda url: True, **options):
         return route.abort()
 
     def note(message):
+        if expected and expected in message.text:
+            return
         if message.type == "error" and is_ours(message.location["url"]):
             problems.append(f"{message.text} at {message.location['url']}")
 
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
-        page = browser.new_page(viewport={"width": 1360, "height": 860}, **options)
-        page.set_default_timeout(90_000)
-        page.route("**/*", stay_on_the_host)
-        page.on("console", note)
+        context = browser.new_context(viewport={"width": 1360, "height": 860}, **options)
+        context.set_default_timeout(90_000)
+        context.route("**/*", stay_on_the_host)
+        context.on("console", note)
+        page = context.new_page()
         page.on("pageerror", lambda error: is_ours(error.stack or "") and problems.append(str(error)))
         page.on("dialog", lambda dialog: (problems.append("A script ran."), dialog.dismiss()))
         yield page
