@@ -9,7 +9,7 @@ from pipeledger.model.times import utc_now
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger_airflow.dags import IGNORE_TAG
 from pipeledger_airflow.process import open_channel, recorder
-from pipeledger_airflow.versions import authoring_class
+from pipeledger_airflow.versions import UNSUPPORTED, authoring_class
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG, BaseSensorOperator
@@ -29,7 +29,8 @@ class FreshnessSlaSensor(BaseSensorOperator):
         self.watch_for = watch_for
 
     def poke(self, context: Any) -> bool:
-        if not is_disabled():
+        # Where no run is recorded, a tick would call every SLA breached.
+        if not (is_disabled() or UNSUPPORTED):
             with never_raises("airflow_sensor", recorder), open_channel() as channel:
                 tick = channel.tick()
                 self.log.info("%s of %s SLAs are breached. Sent %s alerts.", tick.breached, tick.slas, tick.sent)

@@ -9,7 +9,7 @@ from pipeledger.model.errors import ConfigError
 from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.times import utc_now
 from pipeledger_airflow.process import open_channel
-from pipeledger_airflow.versions import authoring_class
+from pipeledger_airflow.versions import UNSUPPORTED, authoring_class
 
 if TYPE_CHECKING:
     from airflow.sdk import BaseSensorOperator
@@ -54,6 +54,9 @@ class DatasetGateSensor(BaseSensorOperator):
     def poke(self, context: Any) -> bool:
         if is_disabled():
             self.log.warning("PIPELEDGER_DISABLED is set, so %s was not checked.", self.dataset)
+            return True
+        if UNSUPPORTED:
+            self.log.warning("%s was not checked. %s", self.dataset, UNSUPPORTED)
             return True
         try:
             result = self._judge(context)

@@ -1,6 +1,7 @@
-"""What differs between Airflow 2 and 3."""
+"""What differs between Airflow's versions."""
 
 import inspect
+import os
 import sys
 from contextlib import suppress
 from functools import cache
@@ -11,7 +12,13 @@ from urllib.parse import quote, urlencode
 import airflow
 from airflow.configuration import conf
 
-IS_AIRFLOW_2 = airflow.__version__.startswith("2.")
+from pipeledger.common.supported import release_of, why_unsupported
+from pipeledger_airflow.addresses import ServerSettings, ui_address
+
+RELEASE = release_of(airflow.__version__)
+IS_AIRFLOW_2 = RELEASE[:1] == (2,)
+#: Why pipeledger stays out of this Airflow, if it does.
+UNSUPPORTED = why_unsupported("Airflow", airflow.__version__)
 
 # Airflow 3 has one masker in its core and another in the task SDK, and has moved both.
 _MASKER_MODULES = (
@@ -23,6 +30,9 @@ _MASKER_MODULES = (
         "airflow.sdk.execution_time.secrets_masker",
     )
 )
+# The function that calls the task's hooks.
+_HOOK_CALLER = "_run_raw_task" if IS_AIRFLOW_2 else "finalize"
+_AIRFLOW_2_BASE_URL = "http://localhost:8080"
 _AIRFLOW_2_MODULES = {"BaseSensorOperator": "airflow.sensors.base", "DAG": "airflow.models.dag"}
 
 
@@ -45,11 +55,11 @@ def mask_secrets(text: str) -> str:
 
 
 def outlet_events(task_instance: Any) -> Any:
-    if not IS_AIRFLOW_2:
+    if RELEASE >= (3, 2):
         return task_instance.get_template_context()["outlet_events"]
-    # Airflow 2 builds a new, empty context on request. The task's own is a local of our caller.
+    # Older versions build a new, empty context on request. The task's own is a local of our caller.
     frame = inspect.currentframe()
-    while frame and not (frame.f_code.co_name == "_run_raw_task" and "context" in frame.f_locals):
+    while frame and not (frame.f_code.co_name == _HOOK_CALLER and "context" in frame.f_locals):
         frame = frame.f_back
     return frame.f_locals["context"]["outlet_events"] if frame else None
 
@@ -63,12 +73,22 @@ def run_url(dag_id: str, run_id: str) -> str:
 def log_url(url_of_run: str, task_id: str, map_index: int, try_number: int) -> str:
     if IS_AIRFLOW_2:
         mapped = f"&map_index={map_index}" if map_index >= 0 else ""
-        return f"{url_of_run}&task_id={quote(task_id)}{mapped}&tab=logs"
+        # The grid always shows the latest try. ui/earlier_tries.py acts on this parameter.
+        attempt = f"&try_number={try_number}" if try_number else ""
+        return f"{url_of_run}&task_id={quote(task_id)}{mapped}&tab=logs{attempt}"
     mapped = f"/mapped/{map_index}" if map_index >= 0 else ""
     return f"{url_of_run}/tasks/{quote(task_id)}{mapped}" + (f"?try_number={try_number}" if try_number else "")
 
 
 @cache
 def _base_url() -> str:
-    configured = conf.get("webserver" if IS_AIRFLOW_2 else "api", "base_url", fallback=None)
-    return (configured or "http://localhost:8080").rstrip("/")
+    def option(name: str, section: str = "webserver" if IS_AIRFLOW_2 else "api") -> str:
+        return (conf.get(section, name, fallback=None) or "").strip()
+
+    base_url = option("base_url")
+    # Airflow 2 writes this default into airflow.cfg, whatever the port.
+    if IS_AIRFLOW_2 and base_url == _AIRFLOW_2_BASE_URL and "AIRFLOW__WEBSERVER__BASE_URL" not in os.environ:
+        base_url = ""
+    host, port, certificate = (option("web_server_" * IS_AIRFLOW_2 + name) for name in ("host", "port", "ssl_cert"))
+    execution_api = "" if IS_AIRFLOW_2 else option("execution_api_server_url", "core")
+    return ui_address(ServerSettings(base_url, host, port, bool(certificate), execution_api))

@@ -13,6 +13,7 @@ from typing import Literal
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.supported import why_unsupported
 from pipeledger.config.loading import is_disabled, load_settings
 from pipeledger.config.settings import Options, Settings
 from pipeledger.config.urls import sqlite_path
@@ -174,14 +175,16 @@ def _providers(settings: Settings) -> Iterator[Check]:
 
 def _plugins() -> Iterator[Check]:
     airflow, dagster = _version("apache-airflow"), _version("dagster")
-    if airflow and tuple(int(part) for part in airflow.split(".")[:2]) < (2, 11):
-        yield Check("airflow", "FAIL", f"Airflow {airflow} is too old. The plugin needs 2.11 or later.")
+    if airflow and (problem := why_unsupported("Airflow", airflow)):
+        yield Check("airflow", "FAIL", problem)
     elif airflow and "pipeledger" not in metadata.entry_points(group="airflow.plugins").names:
         yield Check("airflow", "FAIL", "The plugin's entry point is missing. Install pipeledger with pip.")
     elif airflow:
         message = f"Airflow {airflow} loads the plugin. Settings in its [pipeledger] section are not checked here."
         yield Check("airflow", "OK", message)
-    if dagster:
+    if dagster and (problem := why_unsupported("Dagster", dagster)):
+        yield Check("dagster", "FAIL", problem)
+    elif dagster:
         yield Check("dagster", "OK", f"Dagster {dagster} is installed. pipeledger_definitions() records its runs.")
     if not (airflow or dagster):
         yield Check("plugins", "OK", "Neither Airflow nor Dagster is installed in this environment.")

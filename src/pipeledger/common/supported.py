@@ -1,0 +1,19 @@
+"""The oldest version of each orchestrator that pipeledger works with. No version is too new."""
+
+import re
+
+_OLDEST = {"Airflow": (2, 10), "Dagster": (1, 11)}
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    """Return the leading numbers of a version such as 3.1.0rc1 or 2.10.5+composer."""
+    numbers = re.match(r"\d+(\.\d+)*", version)
+    return tuple(map(int, numbers[0].split("."))) if numbers else ()
+
+
+def why_unsupported(orchestrator: str, version: str) -> str | None:
+    oldest, release = _OLDEST[orchestrator], release_of(version)
+    if not release or release >= oldest:
+        return None
+    needed = ".".join(map(str, oldest))
+    return f"{orchestrator} {version} is not supported, so nothing is recorded. Upgrade to {needed} or later."
