@@ -7,9 +7,10 @@ from typing import Any
 from pipeledger.model.events import Detail
 from pipeledger.openlineage.facets import detail_from
 from pipeledger_airflow.lineage.collector import Statement
+from pipeledger_airflow.lineage.muting import openlineage_muted
 
-# When asked for facets on completion, these send OpenLineage events of their own, which would then be sent twice.
-_EMITTERS = ("airflow.providers.databricks.", "airflow.providers.dbt.cloud.")
+# Asked on completion, these download a job's artifacts and return no dataset.
+_SLOW_AND_EMPTY = "airflow.providers.dbt.cloud."
 
 
 def operator_detail(task_instance: Any) -> Detail:
@@ -36,10 +37,15 @@ def own_statements(task: Any) -> list[Statement]:
 
 
 def _facets_of(task: Any, task_instance: Any) -> Any:
-    may_emit = _is_sql(task) or any(kind.__module__.startswith(_EMITTERS) for kind in type(task).__mro__)
-    if hasattr(task, "get_openlineage_facets_on_complete") and not may_emit:
-        return task.get_openlineage_facets_on_complete(task_instance)
-    return task.get_openlineage_facets_on_start() if hasattr(task, "get_openlineage_facets_on_start") else None
+    # On completion, an SQL operator would also read the database's query history.
+    is_costly = _is_sql(task) or any(kind.__module__.startswith(_SLOW_AND_EMPTY) for kind in type(task).__mro__)
+    if hasattr(task, "get_openlineage_facets_on_complete") and not is_costly:
+        with openlineage_muted():
+            return task.get_openlineage_facets_on_complete(task_instance)
+    if hasattr(task, "get_openlineage_facets_on_start"):
+        with openlineage_muted():
+            return task.get_openlineage_facets_on_start()
+    return None
 
 
 def _is_sql(task: Any) -> bool:
