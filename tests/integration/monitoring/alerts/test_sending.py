@@ -105,6 +105,7 @@ def test_users_text_stays_text_in_slack(clock, fails, webhook, monkeypatch):
     assert clock.tick().sent == 1
     sent = json.dumps(webhook.bodies, ensure_ascii=False)
     assert "Run failed: orders" in sent
+    assert webhook.bodies[0]["mrkdwn"] is False
     assert not [markup for markup in ("<!channel", "<@U1", "<http") if markup in sent]
 
 
@@ -137,9 +138,31 @@ def test_recovery_resolves_its_pagerduty_incident(clock, fails, webhook, monkeyp
     assert webhook.bodies[0]["dedup_key"] == webhook.bodies[1]["dedup_key"]
 
 
-def test_rate_limited_service_is_left_alone_for_a_minute(clock, fails, webhook, monkeypatch):
+def test_pagerduty_event_has_the_options_of_its_url(clock, fails, webhook, monkeypatch):
+    monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, "eu", webhook.url)
+    monkeypatch.delitem(pagerduty.PAGERDUTY_API_LOOKUP, "us")
+    options = "region=eu&severity=info&group=data&class=etl&+team=ops&click=https://wiki.example.com"
+    fails(f"{{to: 'pagerduty://integration@apikey/ledger/loads?{options}'}}", error="long " * 300)
+    assert clock.tick().sent == 1
+    (event,) = webhook.bodies
+    summary = event["payload"].pop("summary")
+    assert (summary.splitlines()[0], len(summary) <= 1_024) == ("Run failed: orders", True)
+    assert (event["routing_key"], event["links"]) == ("integration", [{"href": "https://wiki.example.com"}])
+    assert event["payload"] == {
+        "severity": "info",
+        "source": "ledger",
+        "component": "loads",
+        "group": "data",
+        "class": "etl",
+        "custom_details": {"team": "ops"},
+    }
+
+
+@pytest.mark.parametrize("url", ["slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ", "pagerduty://key@apikey"])
+def test_rate_limited_service_is_left_alone_for_a_minute(clock, fails, webhook, monkeypatch, url):
     monkeypatch.setattr(slack.NotifySlack, "webhook_url", webhook.url)
-    fails("{to: 'slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ'}", names="ab")
+    monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, "us", webhook.url)
+    fails(f"{{to: '{url}'}}", names="ab")
     webhook.status = 429
     clock.tick()
     clock.tick(seconds=59)
