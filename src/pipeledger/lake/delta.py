@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,7 +21,7 @@ from pipeledger.lake.arrow import from_arrow, schema_of, to_arrow
 from pipeledger.lake.engine import Action, same_key, sql_in, with_tables
 from pipeledger.model.errors import StoreUnavailableError
 from pipeledger.model.redaction import Redactor
-from pipeledger.model.urls import store_label
+from pipeledger.model.urls import scheme_of, store_label
 from pipeledger.store import tables
 from pipeledger.store.rows import Row
 from pipeledger.store.sync.days import copied_tables
@@ -181,6 +182,9 @@ class DeltaLake:
 
     def _load(self, table: Table) -> DeltaTable | None:
         uri = f"{self._path}/{table.name}"
+        # Older versions of delta-rs create a local folder to look into it.
+        if not scheme_of(uri) and not Path(uri).exists():
+            return None
         if not DeltaTable.is_deltatable(uri, self._options):
             return None
         with suppress(TableNotFoundError):
