@@ -13,18 +13,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, QueryBuilder, Schema, WriterProperties, write_deltalake
-from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from sqlalchemy import Table
 
 from pipeledger.lake.arrow import from_arrow, schema_of, to_arrow
 from pipeledger.lake.engine import Action, same_key, sql_in, with_tables
+from pipeledger.lake.rust_log import without_datafusion_warnings
 from pipeledger.model.errors import StoreUnavailableError
 from pipeledger.model.redaction import Redactor
 from pipeledger.model.urls import scheme_of, store_label
 from pipeledger.store import tables
 from pipeledger.store.rows import Row
 from pipeledger.store.sync.days import copied_tables
+
+with without_datafusion_warnings():
+    from deltalake import CommitProperties, DeltaTable, QueryBuilder, Schema, WriterProperties, write_deltalake
+    from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 
 _Result = TypeVar("_Result")
 _NO_COMMIT_RETRIES = CommitProperties(max_commit_retries=0)
@@ -212,7 +215,11 @@ class DeltaLake:
             yield
         except CommitFailedError:
             raise ConflictError(f"Other writers keep the lake {self.label} busy. Try again.") from None
-        except (DeltaError, OSError, pa.ArrowException) as error:
+        except BaseException as error:
+            # A panic in Rust is no Exception, and its class cannot be imported. Old versions panic at a bad path.
+            is_panic = type(error).__name__ == "PanicException"
+            if not (is_panic or isinstance(error, DeltaError | OSError | pa.ArrowException)):
+                raise
             reason = Redactor().text(" ".join(str(error).split()))[:300]
             raise StoreUnavailableError(f"The lake {self.label} is unavailable: {reason}") from None
 

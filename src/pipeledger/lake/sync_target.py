@@ -40,7 +40,8 @@ class LakeTarget:
         column = dating_column(table)
         day = literal(UNDATED) if column is None else self._lake.utc_date(f"`{column.name}`")
         query = f"SELECT {day} AS sync_day, count(*) AS held FROM {{{table.name}}} GROUP BY 1"
-        return {row["sync_day"]: row["held"] for row in self._lake.query(query)}
+        # Older versions of delta-rs give an empty table one group, of no rows.
+        return {row["sync_day"]: row["held"] for row in self._lake.query(query) if row["held"]}
 
     def scan(
         self, table: Table, names: Sequence[str], days: Collection[date], take: Callable[[list[Row]], None]

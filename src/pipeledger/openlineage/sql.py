@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import sqlglot
 from sqlglot import exp
@@ -16,6 +17,11 @@ from pipeledger.model.datasets import dataset_named
 from pipeledger.model.details import combine
 from pipeledger.model.events import ALL_COLUMNS, ColumnEdge, Detail, Output
 from pipeledger.model.ids import DatasetId
+
+if TYPE_CHECKING:
+    _Node = exp.Expr
+else:  # before sqlglot 30, the base of all nodes is Expression
+    _Node = getattr(exp, "Expr", exp.Expression)
 
 ColumnsOf = Callable[[DatasetId], Sequence[str] | None]
 #: A table's column, or None if it cannot be traced.
@@ -58,7 +64,7 @@ class _Reader:
     schema: str | None
     columns_of: ColumnsOf
 
-    def detail(self, statement: exp.Expr, rows: int | None) -> Detail:
+    def detail(self, statement: _Node, rows: int | None) -> Detail:
         target = _target(statement)
         if not isinstance(statement, exp.Query) and target is None:
             return Detail()
@@ -90,7 +96,7 @@ class _Reader:
         return dataset_named(self.namespace, ".".join(filter(None, parts)))
 
     def _column_edges(
-        self, statement: exp.Expr, query: exp.Query, target: DatasetId, read: Sequence[exp.Table]
+        self, statement: _Node, query: exp.Query, target: DatasetId, read: Sequence[exp.Table]
     ) -> Iterator[ColumnEdge]:
         listed = statement.this.expressions if isinstance(statement.this, exp.Schema) else None
         names: Sequence[str] | None = None if listed is None else [one.name for one in listed]
@@ -111,7 +117,7 @@ class _Reader:
                 sources = (source for column in columns for source in self._origin(inner, column))
                 yield from (ColumnEdge(ALL_COLUMNS, "indirect", *source) for source in sources if source)
 
-    def _resolved(self, statement: exp.Expr, query: exp.Query, read: Sequence[exp.Table]) -> Scope | None:
+    def _resolved(self, statement: _Node, query: exp.Query, read: Sequence[exp.Table]) -> Scope | None:
         """Resolve each column to its table, as far as the SQL and the known columns allow."""
         whole, known = query.copy(), {}
         if outer := statement.args.get("with_") or statement.args.get("with"):
@@ -140,7 +146,7 @@ class _Reader:
     def _selected(self, scope: Scope, index: int, depth: int = 0) -> Iterator[_Source]:
         """Yield the sources of a query's nth column."""
         selects = scope.expression.selects if isinstance(scope.expression, exp.Select) else []
-        if parts := scope.set_operation_scopes:
+        if parts := _operands(scope):
             for part in parts:
                 yield from self._selected(part, index, depth)
         elif index >= len(selects) or selects[index].is_star or depth > 50:
@@ -170,7 +176,13 @@ class _Reader:
             yield None
 
 
-def _target(statement: exp.Expr) -> exp.Table | None:
+def _operands(scope: Scope) -> list[Scope]:
+    """Return the two sides of a UNION, EXCEPT or INTERSECT. Older versions of sqlglot have another name for them."""
+    older: list[Scope] | None = getattr(scope, "union_scopes", None)
+    return scope.set_operation_scopes if older is None else older
+
+
+def _target(statement: _Node) -> exp.Table | None:
     kind = str(statement.args.get("kind") or "TABLE").upper()
     if not isinstance(statement, _WRITES) or kind not in ("TABLE", "VIEW"):
         return None
@@ -179,5 +191,5 @@ def _target(statement: exp.Expr) -> exp.Table | None:
     return table if isinstance(table, exp.Table) else None
 
 
-def _listed(clause: object) -> list[exp.Expr]:
-    return [one for one in (clause if isinstance(clause, list) else [clause]) if isinstance(one, exp.Expr)]
+def _listed(clause: object) -> list[_Node]:
+    return [one for one in (clause if isinstance(clause, list) else [clause]) if isinstance(one, _Node)]
