@@ -8,6 +8,12 @@ _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
 _SCHEME_ALIASES = {"postgresql": "postgres", "s3a": "s3", "s3n": "s3", "gcs": "gs"}
 _DEFAULT_PORTS = {"postgres": 5432, "mysql": 3306, "mssql": 1433, "oracle": 1521, "redshift": 5439}
 _DATABASES = {*_DEFAULT_PORTS, "snowflake", "trino", "hive", "clickhouse", "teradata", "db2"}
+#: Databases whose URIs the first release read as paths, so that a store may hold `cat/s/t` for `cat.s.t`.
+#: Their hosts stay as they are reported, since ids were made with them.
+ONCE_PATHS = frozenset(
+    {"awsathena", "cassandra", "databricks", "mariadb", "mongodb", "presto", "vertica"}
+    | {"crate", "fabric-warehouse", "milvus", "oceanbase", "sqlserver", "unitycatalog"}
+)
 # Their paths start at a root. An object store's keys do not.
 _FILE_SYSTEMS = {"file", "hdfs", "viewfs", "dbfs", "ftp", "sftp"}
 _OBJECT_STORES = {"s3", "gs", "abfs", "abfss", "wasb", "wasbs"}
@@ -28,7 +34,11 @@ def parse_dataset(text: str) -> DatasetId:
         return DatasetId(f"sqlite:///{file.lstrip('/')}", table)
     if scheme == "bigquery":
         return DatasetId("bigquery", _dotted(f"{authority}/{path}"))
-    if scheme in _DATABASES:
+    if scheme == "mariadb":  # Airflow rewrites it so, if its MySQL provider is installed
+        scheme = "mysql"
+    if scheme == "mssql" and path.strip("/").count("/") == 3:  # OpenLineage's name has no instance
+        path = path.strip("/").partition("/")[2]
+    if scheme in _DATABASES or scheme in ONCE_PATHS:
         path = _dotted(path)
     elif scheme in _FILE_SYSTEMS:
         path = f"/{path}"
@@ -59,6 +69,14 @@ def dataset_label(dataset: DatasetId) -> str:
     if "://" in dataset.namespace:
         return f"{dataset.namespace}/{dataset.name.lstrip('/')}"
     return f"{dataset.namespace}://{dataset.name}"
+
+
+def current_name(dataset: DatasetId) -> DatasetId:
+    """Return the name that is now given to a URI which the first release stored as `dataset`."""
+    scheme, _, authority = dataset.namespace.partition("://")
+    if scheme not in ONCE_PATHS or "/" in authority:
+        return dataset
+    return _normalised("mysql" if scheme == "mariadb" else scheme, authority, _dotted(dataset.name) or "/")
 
 
 def _split(uri: str) -> tuple[str, str, str] | None:
@@ -95,7 +113,8 @@ def _without_login(scheme: str, rest: str) -> str:
     if ":" in authority and not re.search(r"(:\d+|\])$", authority):
         return rest.rpartition("@")[2]
     # One that starts with digits looks like a port, until a host and a database follow it.
-    if scheme in _DATABASES and (found := re.match(r"[^/:.]++:\d++/[^/@]++@(?=[^/@]++/)", rest)):
+    is_database = scheme in _DATABASES or scheme in ONCE_PATHS
+    if is_database and (found := re.match(r"[^/:.]++:\d++/[^/@]++@(?=[^/@]++/)", rest)):
         return rest[found.end() :]
     return rest
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 
-from pipeledger.model.datasets import dataset_label, parse_dataset
+from pipeledger.model.datasets import current_name, dataset_label, parse_dataset
 from pipeledger.model.declarations import DatasetRule
 from pipeledger.model.events import Alias
 from pipeledger.model.former_names import is_masked, is_masked_form
 from pipeledger.model.ids import DEFAULT, DatasetId
+from pipeledger.rules.dataset_spellings import is_same_dataset, spelling_tails
 
 # Stands in for ? while a pattern is read as a URI, where ? would start a query.
 _ONE_CHARACTER = "\x01"
@@ -56,7 +57,7 @@ def closeness(typed: str, name: DatasetId) -> int | None:
     if parsed == name:
         return 0
     if parsed.namespace != DEFAULT:
-        return 1 if typed == dataset_label(name) else None
+        return 1 if typed == dataset_label(name) or is_same_dataset(parsed, name) else None
     if name.name == parsed.name:
         return 1
     if name.name.endswith(f".{parsed.name}"):
@@ -72,13 +73,16 @@ def closest(typed: str, names: Iterable[DatasetId]) -> list[DatasetId]:
 
 def tails_for(typed: str) -> set[str]:
     """Return the tails of the names that `typed` could match."""
-    return {tail_of(_parse(typed).name), tail_of(typed), tail_of(typed.rpartition("/")[2])}
+    parsed = _parse(typed)
+    return {tail_of(parsed.name), tail_of(typed), tail_of(typed.rpartition("/")[2]), *spelling_tails(parsed)}
 
 
 def matches_pattern(pattern: str, name: DatasetId) -> bool:
     """Match a URI pattern against the namespace and name, or a bare pattern against any dotted suffix."""
     namespace, path = _compile(pattern)
-    return bool(path.fullmatch(name.name) and (namespace is None or namespace.fullmatch(name.namespace)))
+    if path.fullmatch(name.name) and (namespace is None or namespace.fullmatch(name.namespace)):
+        return True
+    return (current := current_name(name)) != name and matches_pattern(pattern, current)
 
 
 class DatasetRules:
@@ -152,8 +156,8 @@ def group_names(reported: Collection[DatasetId], aliases: Iterable[Alias], confi
     ranks |= {name: NameRank.MASKED for name in ranks if is_masked(name)}
     ranks |= dict.fromkeys(secret & ranks.keys(), NameRank.SECRET)
 
-    def rank(name: DatasetId) -> tuple[NameRank, DatasetId]:
-        return ranks[name], name
+    def rank(name: DatasetId) -> tuple[NameRank, bool, DatasetId]:
+        return ranks[name], name != current_name(name), name
 
     # An entry's own name comes first, so that other entries can refer to it by a suffix too.
     targets: dict[str, Target] = {}
@@ -178,7 +182,7 @@ def _resolve(
     typed_names: Collection[str],
     names: Iterable[DatasetId],
     groups: Groups,
-    rank: Callable[[DatasetId], tuple[NameRank, DatasetId]],
+    rank: Callable[[DatasetId], tuple[NameRank, bool, DatasetId]],
 ) -> dict[str, Target]:
     by_tail = defaultdict(list)
     for name in names if typed_names else ():

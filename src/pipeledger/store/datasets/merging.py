@@ -11,13 +11,23 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.events import Alias
-from pipeledger.model.ids import stable_id
+from pipeledger.model.ids import DatasetId, stable_id
 from pipeledger.model.times import EPOCH
 from pipeledger.rules.dataset_identity import DatasetRules, Grouping, group_names
+from pipeledger.rules.dataset_spellings import is_same_dataset
 from pipeledger.store import tables
 from pipeledger.store.datasets.declarations import dataset_rows
 from pipeledger.store.datasets.edges import move_edges, replace_declared_edges
-from pipeledger.store.datasets.names import ResolvedDataset, dataset_columns, look_up, name_in, name_row, tail_key
+from pipeledger.store.datasets.names import (
+    ResolvedDataset,
+    add_aliases,
+    dataset_columns,
+    look_up,
+    name_in,
+    name_row,
+    other_spellings,
+    tail_key,
+)
 from pipeledger.store.projects import load_dataset_rules
 from pipeledger.store.queues.anomaly_queue import queue_writes
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, save
@@ -97,13 +107,25 @@ def _affected(
     """Return the rows of the names to regroup, and whether the config's entries affect them."""
     if name_keys is None:
         rows = fetch(connection, select(_NAMES).where(_NAMES.c.environment == environment))
+        _link_spellings(connection, environment, rows)
         return {row["name_key"]: row for row in rows}, True
-    stored = _with_other_names(connection, fetch_by(connection, _NAMES.c.name_key, name_keys).values())
+    rows = list(fetch_by(connection, _NAMES.c.name_key, name_keys).values())
+    linked = _link_spellings(connection, environment, rows)
+    stored = _with_other_names(connection, [*rows, *fetch_by(connection, _NAMES.c.name_key, linked).values()])
     if not any(rules.may_mean(name) or rules.claimants(name) for name in map(name_in, stored.values())):
         return stored, False
     tails = [tail_key(environment, tail) for tail in rules.by_tail]
     namesakes = fetch_in(connection, select(_NAMES), _NAMES.c.tail_key, tails)
     return stored | _with_other_names(connection, namesakes), True
+
+
+def _link_spellings(connection: Connection, environment: str, rows: Iterable[Row]) -> set[str]:
+    """Make aliases of these names' other spellings, and return the keys in the new ones.
+
+    They are stored, so that a host on an older release keeps the names together too.
+    """
+    reported = [(environment, name_in(row)) for row in rows if row["is_reported"]]
+    return {name.key(environment) for _, name in add_aliases(connection, other_spellings(connection, reported))}
 
 
 def _with_other_names(connection: Connection, rows: Iterable[Row]) -> dict[str, Row]:
@@ -123,5 +145,10 @@ def _aliases(connection: Connection, names: Mapping[str, Row]) -> list[Alias]:
 def _successors(gone: Mapping[str, Row], grouping: Grouping, environment: str) -> dict[str, str]:
     """Map removed datasets to their replacements. A config name is a placeholder until its dataset is reported."""
     meant = {parse_dataset(typed): target.name for typed, target in grouping.targets.items()}
-    successors = {key: grouping.shown.get(meant.get(name_in(row), name_in(row))) for key, row in gone.items()}
-    return {key: name.key(environment) for key, name in successors.items() if name}
+
+    def successor(name: DatasetId) -> DatasetId | None:
+        if name not in meant and name not in grouping.shown:  # the first release read the config's URI otherwise
+            name = next((one for one in meant if is_same_dataset(one, name)), name)
+        return grouping.shown.get(meant.get(name, name))
+
+    return {key: name.key(environment) for key, row in gone.items() if (name := successor(name_in(row)))}

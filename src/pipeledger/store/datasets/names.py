@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from os.path import commonprefix
 
-from sqlalchemy import select
+from sqlalchemy import select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import Alias
@@ -12,8 +12,9 @@ from pipeledger.model.former_names import digest_of, former_dataset, is_masked_f
 from pipeledger.model.ids import DatasetId, stable_id
 from pipeledger.model.redaction import MASK
 from pipeledger.rules.dataset_identity import tail_of
+from pipeledger.rules.dataset_spellings import same_dataset_pairs, spelling_tails
 from pipeledger.store import tables
-from pipeledger.store.records import read_tuples_in
+from pipeledger.store.records import read_records_in, read_tuples_in
 from pipeledger.store.rows import Row, fetch_by, insert, save
 
 #: A name, with its environment first.
@@ -61,6 +62,20 @@ def clear_forms(connection: Connection, masked: Collection[Name]) -> list[tuple[
         # What only the first release masks is no secret, although one of its hosts may still report it so.
         if name and is_masked_form(name, clear) and name != former_dataset(clear):
             aliases.append((where, Alias(clear, name)))
+    return aliases
+
+
+def other_spellings(connection: Connection, names: Iterable[Name]) -> list[tuple[str, Alias]]:
+    """Pair these reported names with the other spellings under which their tables were reported."""
+    tails: dict[str, set[str]] = {}
+    for environment, name in names:
+        tails.setdefault(environment, set()).update(spelling_tails(name))
+    query = select(_NAME.namespace, _NAME.dataset_name).where(_NAME.is_reported == true())
+    aliases = []
+    for environment, wanted in tails.items():
+        keys = [tail_key(environment, tail) for tail in wanted]
+        namesakes = read_records_in(connection, DatasetId, query, _NAME.tail_key, keys)
+        aliases += [(environment, Alias(*pair)) for pair in same_dataset_pairs(namesakes)]
     return aliases
 
 
