@@ -1,11 +1,14 @@
 """Alerts, with the delivery status of their messages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, partial
 
 from sqlalchemy import case, func, null, or_, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.monitoring.causes.dependencies import DependencyGraph, load_graph
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.incidents.model import LATENESS
 from pipeledger.store import tables
@@ -88,16 +91,33 @@ def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: 
     open_first = case((alert.resolved_at.is_(None), 0), else_=1)
     ordered = query.order_by(open_first, alert.opened_at.desc(), alert.subject, alert.alert_id)
     alerts = _with_deliveries(connection, read_records(connection, AlertRecord, ordered, part))
-    return list(map(_without_others, alerts)) if within.is_limited else alerts
+    if not within.is_limited:
+        return alerts
+    graph = cache(partial(load_graph, connection))
+    return [_without_others(alert, _shows_cause(alert, within, graph)) for alert in alerts]
 
 
-def _without_others(alert: AlertRecord) -> AlertRecord:
+def _shows_cause(alert: AlertRecord, within: Selection, graph: Callable[[], DependencyGraph]) -> bool:
+    """Tell whether the user may see the cause, and all that lies between it and the subject, which its text names."""
+    if alert.cause_key == alert.subject_key:
+        return True
+    if not within.has_subject(alert.cause_key):
+        return False
+    above = graph().ancestors([alert.subject_key])
+    # Of a cause that is not in the lineage, such as a queue, it is not known through what it acts.
+    between = above & graph().descendants([alert.cause_key]) if alert.cause_key in above else above
+    return all(map(within.has_subject, between))
+
+
+def _without_others(alert: AlertRecord, shows_cause: bool) -> AlertRecord:
     """Remove an alert's mentions of other pipelines and datasets, which this user may not be allowed to see."""
     if alert.kind in ("volume_anomaly", "schema_change"):
         alert = replace(alert, message=alert.cause or "", owner=None, url=None, runbook=None)
-    elif alert.kind in LATENESS and alert.cause_key != alert.subject_key:
-        cause = "It waits for something upstream."
+    elif alert.kind in LATENESS and not shows_cause:
+        cause = "It waits for something upstream that you may not see."
         alert = replace(alert, message=f"{alert.message.removesuffix(alert.cause or '')}{cause}", cause=cause, url=None)
+    if shows_cause:
+        return alert
     return replace(alert, cause_alert_id=None, cause_key=alert.subject_key, cause_subject=alert.subject)
 
 

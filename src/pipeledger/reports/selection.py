@@ -19,6 +19,7 @@ class Selection:
 
     project: str | None = None
     environment: str | None = None
+    #: Pipelines, and what else can be the cause of their lateness: their source, a DAG file or a queue.
     pipeline_keys: frozenset[str] | None = None
     dataset_keys: frozenset[str] | None = None
 
@@ -39,6 +40,9 @@ class Selection:
 
     def has_pipeline(self, key: str | None) -> bool:
         return self.pipeline_keys is None or key in self.pipeline_keys
+
+    def has_subject(self, key: str) -> bool:
+        return self.has_pipeline(key) or self.has_dataset(key)
 
     def conditions(self, table: Any, key: str = "pipeline_key") -> list[Any]:
         """Return this filter's SQL for a table, whose `key` is pipeline_key, dataset_key or subject_key (either)."""
@@ -63,8 +67,13 @@ def is_among(column: Any, keys: Collection[str]) -> Any:
     return column.in_(bindparam(None, sorted(keys), Id, literal_execute=True))
 
 
-def selection_of_dags(connection: Connection, scope: Scope, dag_ids: Collection[str]) -> Selection:
-    """Select these DAGs of this Airflow deployment, and the datasets that they read or write."""
+def selection_of_dags(
+    connection: Connection, scope: Scope, dag_ids: Collection[str], *, are_all: bool = False
+) -> Selection:
+    """Select these DAGs of this Airflow deployment, and the datasets that they read or write.
+
+    `are_all` says that it has no other DAG. What is declared on those datasets, such as dashboards, is then added.
+    """
     pipeline, edge, metric = tables.pipelines.c, tables.edges.c, tables.dataset_metrics.c
     named = {PipelineId(name, scope.project, scope.environment).key for name in dag_ids}
     # A job of another orchestrator or deployment can have a DAG's name.
@@ -82,4 +91,17 @@ def selection_of_dags(connection: Connection, scope: Scope, dag_ids: Collection[
     )
     writers = select(tables.datasets.c.dataset_key, last_writer.scalar_subquery())
     datasets.update(key for key, writer in connection.execute(writers) if writer in pipelines)
-    return Selection(pipeline_keys=pipelines, dataset_keys=frozenset(datasets))
+    if are_all:
+        datasets = _with_declared(connection, datasets)
+    others = {scope.source_id("airflow").key} if pipelines else set()
+    return Selection(pipeline_keys=pipelines | others, dataset_keys=frozenset(datasets))
+
+
+def _with_declared(connection: Connection, datasets: set[str]) -> set[str]:
+    """Add what the config puts downstream of these datasets, at any depth."""
+    edge = tables.edges.c
+    declared = select(edge.upstream_key, edge.downstream_key).where(edge.origin == "config", edge.is_current)
+    edges, found = connection.execute(declared).all(), set(datasets)
+    while more := {below for above, below in edges if above in found} - found:
+        found |= more
+    return found

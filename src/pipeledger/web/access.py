@@ -16,6 +16,8 @@ class User:
     #: The only Airflow DAGs that they may see. None means the whole ledger.
     dag_ids: frozenset[str] | None = None
     can_sign_out: bool = False
+    #: `dag_ids` is all that their Airflow has, so they may also see what is its own and no DAG's.
+    reads_every_dag: bool = False
 
     def has_scope(self, scope: str) -> bool:
         return bool({scope, FULL} & self.scopes)

@@ -10,7 +10,7 @@ from pipeledger.web import errors
 from pipeledger.web.access import Guard, require_scope
 from pipeledger.web.api import control, intake, metrics, reports, worker
 from pipeledger.web.middleware import RequestGuard
-from pipeledger.web.pages import alerts, assets, datasets, lineage, overview, pipelines, processes, search, sign_in
+from pipeledger.web.pages import alerts, assets, dag, datasets, lineage, overview, pipelines, processes, search, sign_in
 from pipeledger.web.tokens import TokenGuard
 
 _PAGES = (overview, pipelines, datasets, lineage, alerts, processes, search, assets)
@@ -24,10 +24,15 @@ _ROUTERS = (
 )
 
 
-def pages_app(channel: Callable[[], Channel], guard: Guard, sign_in_url: str) -> FastAPI:
-    """Build an app with only the pages, to mount behind another application's login."""
+def pages_app(channel: Callable[[], Channel], guard: Guard, sign_in_url: str, *, stores_token: bool = False) -> FastAPI:
+    """Build an app with only the pages, to mount behind another application's login.
+
+    `stores_token` says that the application keeps its token in the browser's storage.
+    """
     app = FastAPI(openapi_url=None)
     _add_pages(app, channel, guard, sign_in_url, open_paths=())
+    app.state.stores_token = stores_token
+    app.include_router(dag.router, dependencies=[require_scope("read")])
     return app
 
 
@@ -58,6 +63,7 @@ def _add_pages(
     app: FastAPI, channel: Callable[[], Channel], guard: Guard, sign_in_url: str, open_paths: tuple[str, ...]
 ) -> None:
     app.state.channel, app.state.sign_in_url = channel, sign_in_url
+    app.state.stores_token = False
     app.add_middleware(RequestGuard, guard=guard, open_paths=open_paths, on_error=errors.error_response)
     for kind in errors.EXPECTED:
         app.add_exception_handler(kind, errors.error_response)

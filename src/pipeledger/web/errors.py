@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
 from pipeledger.model.errors import PipeledgerError, StoreUnavailableError
+from pipeledger.web import stored_token
 from pipeledger.web.middleware import own_path
 from pipeledger.web.rendering import bare_page
 
@@ -23,7 +24,11 @@ def error_response(request: Request, error: Exception) -> Response:
         return JSONResponse({"detail": detail}, http_error.status_code, http_error.headers)
     if http_error.status_code == HTTPStatus.UNAUTHORIZED:
         wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-        return RedirectResponse(f"{request.app.state.sign_in_url}?{urlencode({'next': wanted})}", 303)
+        sign_in = f"{request.app.state.sign_in_url}?{urlencode({'next': wanted})}"
+        if isinstance(error, stored_token.TokenNotSentError):
+            values = {"sign_in": sign_in, "cookie": stored_token.COOKIE}
+            return bare_page(request, "stored_token.html", HTTPStatus.UNAUTHORIZED, stored_token.SCRIPT, **values)
+        return RedirectResponse(sign_in, 303)
     status = HTTPStatus(http_error.status_code)
     return bare_page(request, "error.html", status, title=status.phrase, message=http_error.detail)
 

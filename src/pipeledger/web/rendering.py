@@ -12,11 +12,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pipeledger.reports.contents import read_contents
+from pipeledger.web import stored_token
 from pipeledger.web.access import current_user
 from pipeledger.web.filters import FILTERS
 from pipeledger.web.middleware import POLICY
 from pipeledger.web.request_context import RequestContext
 
+#: The static files, with their media types.
+ASSETS = {
+    "style.css": "text/css",
+    "pages.js": "text/javascript",
+    "framed.js": "text/javascript",
+    stored_token.SCRIPT: "text/javascript",
+}
 _TEMPLATES = Environment(
     loader=PackageLoader("pipeledger.web"),
     autoescape=True,
@@ -37,15 +45,22 @@ def page(context: RequestContext, template: str, **values: Any) -> HTMLResponse:
         "here": context.here,
         "user": current_user(context.request),
         "contents": context.read(lambda connection: read_contents(connection, context.allowed, context.within)),
-        "assets_version": _digest("style.css", "pages.js").hex()[:12],
+        "assets_version": _digest(*ASSETS).hex()[:12],
+        "token_cookie": stored_token.COOKIE if context.request.app.state.stores_token else None,
     }
     return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values))
 
 
-def bare_page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    """Render a page that needs neither the store nor a second request, so it works before signing in."""
+def bare_page(request: Request, template: str, status: int = 200, script: str = "", **values: Any) -> HTMLResponse:
+    """Render a page that needs neither the store nor a second request, so it works before signing in.
+
+    `script` names a static file for the template to inline.
+    """
     shared = {"root": request.scope.get("root_path", ""), "style": Markup(asset("style.css").decode())}
-    policy = POLICY.replace("style-src 'self'", f"style-src 'sha256-{b64encode(_digest('style.css')).decode()}'")
+    policy = POLICY.replace("style-src 'self'", f"style-src {_hash_source('style.css')}")
+    if script:
+        shared["script"] = Markup(asset(script).decode())
+        policy = policy.replace("script-src 'self'", f"script-src {_hash_source(script)}")
     html = _TEMPLATES.get_template(template).render(shared | values)
     return HTMLResponse(html, status, {"Content-Security-Policy": policy})
 
@@ -53,6 +68,10 @@ def bare_page(request: Request, template: str, status: int = 200, **values: Any)
 @cache
 def asset(name: str) -> bytes:
     return (Path(__file__).with_name("static") / name).read_text("utf-8").encode()
+
+
+def _hash_source(name: str) -> str:
+    return f"'sha256-{b64encode(_digest(name)).decode()}'"
 
 
 @cache

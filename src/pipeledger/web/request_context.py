@@ -52,10 +52,10 @@ class RequestContext:
     @cached_property
     def allowed(self) -> Selection:
         """Everything that this user may see."""
-        dag_ids = current_user(self.request).dag_ids
-        if dag_ids is None:
+        user, scope = current_user(self.request), self.settings.scope
+        if (dag_ids := user.dag_ids) is None:
             return Selection()
-        return self.read(lambda connection: selection_of_dags(connection, self.settings.scope, dag_ids))
+        return self.read(lambda connection: selection_of_dags(connection, scope, dag_ids, are_all=user.reads_every_dag))
 
     @property
     def within(self) -> Selection:

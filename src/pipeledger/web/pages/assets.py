@@ -1,14 +1,13 @@
 from fastapi import APIRouter, HTTPException, Response
 
-from pipeledger.web.rendering import asset
+from pipeledger.web.rendering import ASSETS, asset
 
 router = APIRouter()
-_TYPES = {"style.css": "text/css", "pages.js": "text/javascript"}
 
 
 @router.get("/static/{name}")
 async def static_file(name: str) -> Response:
-    if name not in _TYPES:
+    if name not in ASSETS:
         raise HTTPException(404)
     # Pages ask for these with a digest in the query.
-    return Response(asset(name), headers={"Cache-Control": "private, max-age=86400"}, media_type=_TYPES[name])
+    return Response(asset(name), headers={"Cache-Control": "private, max-age=86400"}, media_type=ASSETS[name])

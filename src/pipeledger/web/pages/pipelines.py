@@ -1,23 +1,24 @@
 from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports import runs, trends
 from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.datasets import dataset_statuses, datasets_of_pipeline
 from pipeledger.reports.pipelines import STATES, pipeline_statuses
-from pipeledger.reports.profiles import pipeline_profile
+from pipeledger.reports.profiles import Profile, pipeline_profile
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.why import explain_within
 from pipeledger.store.queues.provider_outbox import links_of
 from pipeledger.store.records import Slice
 from pipeledger.web.drawing import timeline
-from pipeledger.web.listing import ListParams, export
+from pipeledger.web.listing import Listing, ListParams, export
 from pipeledger.web.rendering import page
-from pipeledger.web.request_context import Context
+from pipeledger.web.request_context import Context, RequestContext
 from pipeledger.web.trend_charts import durations_chart
 
 router = APIRouter()
@@ -32,6 +33,19 @@ _EXPORTED_RUNS = (
     *("nodes_total", "nodes_failed", "rows_processed", "estimated_cost_usd", "error_summary"),
 )
 _HISTORY_ROWS, _CHARTED_RUNS, _MAX_ATTEMPTS, _MAX_ERRORS = 15, 60, 100, 5
+NO_SUCH_PIPELINE = "There is no such pipeline, or it is not one that you may see."
+
+
+@dataclass(frozen=True)
+class RunChoice:
+    """Which run a pipeline's page shows, and which it lists."""
+
+    run: str = ""
+    status: Literal["", "SUCCESS", "FAILURE"] = ""
+    attempts_from: Annotated[int, Query(ge=0, le=10**9)] = 0
+
+
+RunParams = Annotated[RunChoice, Depends()]
 
 
 @router.get("/pipelines")
@@ -61,19 +75,18 @@ def pipelines(context: Context, listing: ListParams, state: str = "", owner: str
 
 
 @router.get("/pipelines/{key}")
-def pipeline(
-    context: Context,
-    listing: ListParams,
-    key: str,
-    run: str = "",
-    status: Literal["", "SUCCESS", "FAILURE"] = "",
-    attempts_from: Annotated[int, Query(ge=0, le=10**9)] = 0,
-) -> Response:
-    allowed = context.allowed
-    within = allowed.only(key)
-    profile = context.read(partial(pipeline_profile, within=within))
+def pipeline(context: Context, listing: ListParams, chosen: RunParams, key: str) -> Response:
+    profile = context.read(partial(pipeline_profile, within=context.allowed.only(key)))
     if profile is None:
-        raise HTTPException(404, "There is no such pipeline, or it is not one that you may see.")
+        raise HTTPException(404, NO_SUCH_PIPELINE)
+    return pipeline_page(context, listing, profile, chosen, "pipeline.html")
+
+
+def pipeline_page(
+    context: RequestContext, listing: Listing, profile: Profile, chosen: RunChoice, template: str
+) -> Response:
+    allowed, key, run, status = context.allowed, profile.key, chosen.run, chosen.status
+    within = allowed.only(key)
     history = listing.fetch(
         lambda part: context.read(partial(runs.list_runs, within=within, part=part, status=status)), _HISTORY_ROWS
     )
@@ -86,7 +99,7 @@ def pipeline(
         days = trends.read_days(connection, within, context.now.date())
         shown = run or (pipeline_status and pipeline_status.last_run_id) or (recent and recent[0].run_id)
         reads, writes = datasets_of_pipeline(connection, key)
-        return _run_details(connection, within, shown or "", attempts_from) | {
+        return _run_details(connection, within, shown or "", chosen.attempts_from) | {
             "status": pipeline_status,
             "why": explain_within(connection, allowed, key, context.now),
             "month": trends.total(days),
@@ -100,7 +113,7 @@ def pipeline(
     values = context.read(read)
     if run and values["run"] is None:
         raise HTTPException(404, "This pipeline has no such run. It may be past its retention.")
-    return page(context, "pipeline.html", profile=profile, history=history, **values)
+    return page(context, template, profile=profile, history=history, **values)
 
 
 def _run_details(connection: Connection, within: Selection, run_id: str, attempts_from: int) -> dict[str, Any]:

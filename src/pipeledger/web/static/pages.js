@@ -14,7 +14,7 @@ const root = document.documentElement;
 if (remembered()) root.dataset.theme = remembered();
 
 addEventListener("DOMContentLoaded", () => {
-  document.getElementById("theme").addEventListener("click", () => {
+  document.getElementById("theme")?.addEventListener("click", () => {
     const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     root.dataset.theme = remembered((root.dataset.theme || system) === "dark" ? "light" : "dark");
   });
@@ -23,7 +23,7 @@ addEventListener("DOMContentLoaded", () => {
   addEventListener("keydown", (event) => {
     if (event.key === "/" && !isTyping()) {
       event.preventDefault();
-      document.getElementById("find").focus();
+      document.getElementById("find")?.focus();
     }
   });
 
