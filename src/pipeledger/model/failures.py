@@ -1,6 +1,7 @@
 """Turns exceptions and error messages into failures, each with an error code."""
 
 import re
+import sys
 import traceback
 from dataclasses import replace
 
@@ -16,11 +17,15 @@ _CODES = {
     "not_found": r"not ?found|no ?such|does not exist",
     "data": r"integrity|constraint|duplicate key|validation|dataerror|decodeerror",
 }
-_EXIT_STATUS = re.compile(
-    r"(exit(ed)?( with)?|return(ed)?)[ _-]?(a )?(non-zero )?(exit )?(code|status)\W{0,4}\d+", re.I
+_EXIT_STATUS = (
+    r"(exit(ed)?( with)?|return(ed)?)[ _-]?(a )?(non-zero )?(exit )?(code|status)\W{0,4}\d+"
+    r"|^Docker container failed: |\bError code is: -?\d+|^Command .* died with "
 )
-_OUTPUT_LINES, _OUTPUT_LINE_LENGTH = 10, 2_000
-_ANSI_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# The pod's whole definition follows.
+_FAILED_POD = r"Pod \S+ returned a failure\."
+_ANSI_CODE = r"\x1b\[[0-9;?]*[A-Za-z]"
+# Far more than is kept, so that redaction sees the start of a secret that spans lines.
+_OUTPUT_LIMIT = 20_000
 #: What comes between an error's own message and the last lines of output.
 OUTPUT_HEADING = "\nLast output:\n"
 
@@ -39,17 +44,35 @@ def failure_from_text(error_type: str, message: str, stack_trace: str | None = N
 
 def only_gives_exit_status(failure: Failure) -> bool:
     """Tell whether an error says how a command exited, and too little else to say why."""
-    return bool(_EXIT_STATUS.search(failure.message[:2_000])) and failure.message.strip().count("\n") < 2
+    message = failure.message.strip()
+    if OUTPUT_HEADING in message:
+        return False
+    is_bare = message.count("\n") < 2 and re.search(_EXIT_STATUS, message[-2_000:], re.IGNORECASE)
+    return bool(is_bare or re.match(_FAILED_POD, message))
 
 
 def with_output(failure: Failure, output: str) -> Failure:
-    """Add the last lines of a command's output, which may also give the error a code. They are redacted later."""
-    lines = [line.rstrip() for line in _ANSI_CODE.sub("", output).splitlines() if line.strip()][-_OUTPUT_LINES:]
-    if not lines:
+    """Add the end of a command's output, which may also give the error a code.
+
+    Preparing the event redacts it, and only then cuts it to its last lines.
+    """
+    tail = output_tail(output)
+    if not tail.strip():
         return failure
-    tail = "\n".join(line[:_OUTPUT_LINE_LENGTH] for line in lines)
-    code = error_code("", lines[-1]) or failure.code
-    return replace(failure, message=f"{failure.message.strip()}{OUTPUT_HEADING}{tail}", code=code)
+    # A pod's definition holds its environment, and says nothing of why it failed.
+    message = failure.message.partition("\nremote_pod: ")[0].strip()
+    code = error_code("", tail.rstrip().splitlines()[-1]) or failure.code
+    return replace(failure, message=f"{message}{OUTPUT_HEADING}{tail}", code=code)
+
+
+def output_tail(output: str) -> str:
+    """Return the end of an output without colours, from the start of a line: half a secret would not be found."""
+    if len(output) > _OUTPUT_LIMIT:
+        output = output.rstrip()
+        from_end = len(output) - _OUTPUT_LIMIT
+        start = 0 if from_end <= 0 else output.find("\n", from_end) + 1 or output.rfind("\n") + 1
+        output = output[start : start + _OUTPUT_LIMIT] + "\n"
+    return re.sub(_ANSI_CODE, "", output)
 
 
 def failure_from_exception(error: BaseException) -> Failure:
@@ -57,4 +80,14 @@ def failure_from_exception(error: BaseException) -> Failure:
         message = str(error)
     except Exception:
         message = "(the exception's __str__ failed)"
-    return failure_from_text(type(error).__name__, message, "".join(traceback.format_exception(error)))
+    failure = failure_from_text(type(error).__name__, message, "".join(traceback.format_exception(error)))
+    return with_output(failure, _captured_output(error))
+
+
+def _captured_output(error: BaseException) -> str:
+    """Return what `subprocess.run` captured of a failed command, since its error leaves that out."""
+    subprocess = sys.modules.get("subprocess")
+    if subprocess is None or not isinstance(error, subprocess.CalledProcessError):
+        return ""
+    streams = (one.decode(errors="replace") if isinstance(one, bytes) else one for one in (error.stdout, error.stderr))
+    return "\n".join(text for text in streams if isinstance(text, str) and text)

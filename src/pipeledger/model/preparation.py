@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from pipeledger.model.datasets import dataset_label, parse_dataset
 from pipeledger.model.events import Event, LineageReported, Scalar, pipeline_of
+from pipeledger.model.failures import OUTPUT_HEADING, output_tail
 from pipeledger.model.field_roles import Role, layout_of
 from pipeledger.model.ids import UNSET, DatasetId, PipelineId, RunKey, SourceId, stable_id
 from pipeledger.model.redaction import MASK, Redactor, environment, is_secret_name, split_digest, storable
@@ -22,6 +23,7 @@ SUMMARY_LIMIT = 500
 _READ_LIMIT = 20_000
 _CACHED_NAMES = 8_192
 _MAX_CUTS = 4
+_OUTPUT_LINES = 10
 _SCOPE = Role.SCOPE
 
 _Record = TypeVar("_Record")
@@ -61,6 +63,19 @@ class Scope:
 
 def cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def cut_error(text: str, limit: int) -> str:
+    """Cut a redacted error. Of a command's output it keeps the last lines, which get most of the room."""
+    message, heading, output = text.partition(OUTPUT_HEADING)
+    lines = [line.rstrip() for line in output.splitlines() if line.strip()][-_OUTPUT_LINES:]
+    if not lines:
+        return cut(message, limit)
+    room = limit - len(heading) - min(len(message), limit // 3)
+    while len(lines) > 1 and len("\n".join(lines)) > room:
+        del lines[0]
+    tail = heading + cut("\n".join(lines), room)
+    return cut(message, limit - len(tail)) + tail
 
 
 class Preparer:
@@ -108,6 +123,8 @@ class Preparer:
         return last[1]
 
     def text(self, text: str, limit: int = MESSAGE_LIMIT) -> str:
+        if OUTPUT_HEADING in text and limit <= MESSAGE_LIMIT:
+            return self._error_with_output(text, limit)
         return self._redact_and_cut(text[: max(limit, _READ_LIMIT)], partial(cut, limit=limit))
 
     def _is_recorded(self, event: Event) -> bool:
@@ -191,6 +208,15 @@ class Preparer:
             return address
         dataset = self._key(parse_dataset(address)) if "://" in address else None
         return dataset_label(dataset) if dataset and split_digest(dataset.name)[1] else redacted
+
+    def _error_with_output(self, text: str, limit: int) -> str:
+        for _ in range(_MAX_CUTS):
+            # Apart, so that an open quote in the message cannot hide the output.
+            message, heading, output = text.partition(OUTPUT_HEADING)
+            parts = map(self._redactor.text, (message[:_READ_LIMIT], output_tail(output)))
+            if (text := cut_error(redacted := heading.join(parts), limit)) == redacted:
+                break
+        return text
 
     def _trace(self, trace: str) -> str:
         if len(trace) > 2 * _READ_LIMIT:
