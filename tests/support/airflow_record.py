@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
 
+from pipeledger.model.ids import EXECUTIONS_PER_GENERATION
 from tests.support.sql import query
 from tests.support.waiting import wait_for
 
@@ -35,14 +36,19 @@ def airflows_record(airflow):
 
 def ledgers_record(url):
     facts, last_runs, last_states = Counter(), {}, {}
+    generations = {}
     for run in query(url, "SELECT * FROM meta_pipeline_runs WHERE orchestrator = 'airflow' ORDER BY run_end_at"):
         last_runs[run["pipeline_name"], run["native_run_id"]] = (run["status"], run["run_start_at"], run["run_end_at"])
+        generations[run["pipeline_name"], run["native_run_id"]] = run["execution"] // EXECUTIONS_PER_GENERATION
     nodes = """
         SELECT n.*, r.native_run_id FROM meta_node_runs n JOIN meta_pipeline_runs r ON r.run_id = n.run_id
         WHERE r.orchestrator = 'airflow' ORDER BY r.run_end_at, n.attempt = 0, n.attempt
     """
     for row in query(url, nodes):
         task = row["pipeline_name"], row["native_run_id"], row["node_name"], int(row["map_key"] or -1)
+        # Airflow no longer has a run that was deleted to make room for another of its id.
+        if row["execution"] // EXECUTIONS_PER_GENERATION != generations.get(task[:2]):
+            continue
         last_states[task] = row["status"]
         if row["attempt"]:
             facts["try", *task, row["attempt"], row["native_status"], row["run_start_at"], row["run_end_at"]] += 1

@@ -149,6 +149,8 @@ class Outcome:
     started_at: datetime | None = None
     ended_at: datetime | None = None
     url: str | None = None
+    #: What the orchestrator calls this instance of a mapped node, if that is not its map key.
+    map_label: str | None = None
 
 
 @dataclass(frozen=True)
@@ -171,12 +173,18 @@ class AttemptReported:
     execution_is_guess: bool = False
     #: When the detail was first reported, if that was before `reported_at`.
     detail_since: datetime | None = None
+    #: The run has not ended, and may still get a higher execution number.
+    execution_may_rise: bool = False
+    #: When its run began, from an orchestrator that lets a new run take the id of a deleted one.
+    run_began_at: datetime | None = None
 
     @cached_property
     def node_id(self) -> str:
         # Tries count on across executions, and Airflow 3 starts a new execution when a task is cleared in
         # mid-run. Keyed on the native run, the task's report and the later record still merge.
         owner = self.run.native_key if self.attempt else self.run.id
+        if self.run.execution and self.run.generation:
+            owner = f"{owner} {self.run.generation}"
         return stable_id("attempt", owner, self.node_name, repr(self.map_key), self.attempt)
 
 
@@ -187,6 +195,8 @@ class RunStarted:
     run_type: RunType = "manual"
     period_end: datetime | None = None
     url: str | None = None
+    #: As in AttemptReported.
+    run_began_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -216,6 +226,10 @@ class RunFinished:
     #: What it failed to make, each with the failed node, or None if no node failed. An output's `at` is the time
     #: of the failure. Those of every record are kept, whichever record wins.
     failed_outputs: tuple[tuple[str | None, Output], ...] = ()
+    #: The nodes that only clean up. The orchestrator leaves them out of its verdict.
+    teardown_nodes: tuple[str, ...] = ()
+    #: As in AttemptReported.
+    run_began_at: datetime | None = None
 
 
 @dataclass(frozen=True)

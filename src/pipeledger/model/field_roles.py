@@ -35,7 +35,7 @@ class Role(IntEnum):
 _FIELDS = {
     Role.IDENTIFIER: """PipelineId.name PipelineRule.name PipelineRule.pattern dag_id dag_run_id job_name map_key names
         native_run_id node_deadlines node_due_by node_max_duration node_name run_id sla_node task_id task_states tasks
-        terminal_nodes triggers waits_for""",
+        teardown_nodes terminal_nodes triggers waits_for""",
     Role.KEYWORD: """ColumnEdge.kind Output.kind StoppedTrigger.kind anomaly_sensitivity business_criticality closed
         code component due_by freshness_anchor freshness_sla holidays level max_duration native_status orchestrator
         presence providers reporter role routes_id run_type severity state status timezone""",
@@ -43,7 +43,7 @@ _FIELDS = {
     Role.ADDRESS: "DatasetRule.pattern aliases runbook url",
     Role.REFERENCE: "DatasetRule.name upstream",
     Role.PROSE: "description detail error_type message notes",
-    Role.SUMMARY: "OwnError.message",
+    Role.SUMMARY: "OwnError.message map_label",
     Role.TRACE: "stack_trace",
     Role.NAMED_VALUES: "fields metrics",
 }

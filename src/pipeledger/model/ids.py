@@ -9,6 +9,8 @@ from uuid import UUID
 DEFAULT = "default"
 #: Placeholder for a project, environment or source that the recorder fills in from its settings.
 UNSET = ""
+#: A run that reuses the id of a deleted one numbers its executions from the next multiple of this.
+EXECUTIONS_PER_GENERATION = 10_000
 
 Orchestrator = Literal["airflow", "dagster", "openlineage", "python", "control"]
 
@@ -55,6 +57,11 @@ class RunKey:
     #: Airflow's clear_number: a cleared run is a new execution of the same native run.
     execution: int = 0
     source: str = UNSET
+
+    @property
+    def generation(self) -> int:
+        """Tell apart the runs that have had this native id. The first that was stored has 0."""
+        return self.execution // EXECUTIONS_PER_GENERATION if self.orchestrator == "airflow" else 0
 
     @cached_property
     def native_key(self) -> str:

@@ -13,6 +13,7 @@ from pipeledger.model.details import combine
 from pipeledger.model.events import AttemptReported, Detail, Failure, RunFinished
 
 _AUTHORITY = {"openlineage": 0, "task": 1, "orchestrator": 2}
+_IN_FLIGHT = _AUTHORITY["task"]
 _NO_DETAIL = Detail()
 
 
@@ -44,7 +45,7 @@ def attempt_from(report: AttemptReported) -> Attempt:
 def merge_attempts(first: Attempt, second: Attempt) -> Attempt:
     """Merge two reports. Status and times come from the orchestrator's latest; a tie goes to the failure."""
     winner = max(first.report, second.report, key=_outcome_rank)
-    placed = max(first, second, key=lambda attempt: (attempt.placement, -attempt.report.run.execution))
+    placed = max(first, second, key=_placement_rank)
     run = placed.report.run
     return Attempt(winner if winner.run == run else replace(winner, run=run), placed.placement)
 
@@ -98,7 +99,15 @@ class PipelineRules:
 def _placement(report: AttemptReported) -> int:
     if report.reporter == "openlineage":
         return -1
-    return 0 if report.execution_is_guess else _AUTHORITY[report.reporter]
+    if report.execution_is_guess:
+        return 0
+    return _IN_FLIGHT if report.execution_may_rise else _AUTHORITY[report.reporter]
+
+
+def _placement_rank(attempt: Attempt) -> tuple[int, int]:
+    # A clear in mid-run renumbers the run, and its attempts follow. One that has ended keeps them.
+    execution = attempt.report.run.execution
+    return attempt.placement, execution if attempt.placement == _IN_FLIGHT else -execution
 
 
 def _outcome_rank(report: AttemptReported) -> tuple[Any, ...]:
@@ -109,7 +118,7 @@ def _outcome_rank(report: AttemptReported) -> tuple[Any, ...]:
 def _record_rank(record: RunFinished) -> tuple[Any, ...]:
     # The failure comes last: cleanup erases it, and that must not change which record wins.
     rest = repr(replace(record, failure=None, partition=None, failed_outputs=()))
-    known = record.terminal_nodes is not None
+    known = record.terminal_nodes is not None, bool(record.teardown_nodes)
     when = (_AUTHORITY[record.reporter], record.reported_at)
     # Dagster marks a run for a retry just after its end, so the record with the mark is the later one.
     return *when, record.status == "FAILURE", known, record.will_retry, rest, repr(record.failure or "")

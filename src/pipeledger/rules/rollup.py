@@ -36,8 +36,12 @@ class Counts(NamedTuple):
 class Rollup:
     counts: Counts
     has_failed_attempt: bool
-    #: The node that failed first, among those that stayed failed.
+    #: The node that failed first, among those that stayed failed. A teardown only if there is no other.
     first_failure: AttemptSummary | None
+    #: How many more instances of that node stayed failed.
+    other_failed_instances: int = 0
+    #: How many of `nodes_failed` are teardowns.
+    teardowns_failed: int = 0
 
 
 def sum_known(values: Iterable[int | None]) -> int | None:
@@ -46,7 +50,9 @@ def sum_known(values: Iterable[int | None]) -> int | None:
     return min(sum(known), _LARGEST_COUNT) if known else None
 
 
-def roll_up(attempts: Collection[AttemptSummary], terminal_nodes: Collection[str] | None) -> Rollup:
+def roll_up(
+    attempts: Collection[AttemptSummary], terminal_nodes: Collection[str] | None, teardown_nodes: Collection[str] = ()
+) -> Rollup:
     """Count each (node, map key) once, by its last attempt. Rows come from the terminal nodes."""
     by_node: dict[tuple[str, str | None], list[AttemptSummary]] = {}
     for attempt in attempts:
@@ -56,10 +62,14 @@ def roll_up(attempts: Collection[AttemptSummary], terminal_nodes: Collection[str
     terminal = set(terminal_nodes or ())
     failed = [attempt for attempt in last if attempt.status == "FAILURE"]
     rows = sum_known(_rows(tries) for (name, _), tries in by_node.items() if name in terminal)
+    decisive = [attempt for attempt in failed if attempt.node_name not in teardown_nodes]
+    first = min(decisive or failed, key=lambda one: (one.ended_at or EARLIEST, one.node_id), default=None)
     return Rollup(
         Counts(len(last), counts["SUCCESS"], counts["FAILURE"], counts["SKIPPED"], rows),
         has_failed_attempt=any(attempt.status == "FAILURE" for attempt in attempts),
-        first_failure=min(failed, key=lambda one: (one.ended_at or EARLIEST, one.node_id), default=None),
+        first_failure=first,
+        other_failed_instances=sum(one.node_name == first.node_name for one in failed) - 1 if first else 0,
+        teardowns_failed=len(failed) - len(decisive),
     )
 
 

@@ -30,6 +30,7 @@ from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
 from pipeledger.store.runs.attempts import ChangedAttempt, save_attempts
 from pipeledger.store.runs.failures import expiry_notices, save_own_errors
+from pipeledger.store.runs.generations import RunEvents, load_active, with_generations
 from pipeledger.store.runs.novelty import load_if_new
 from pipeledger.store.runs.openlineage_events import diff_runs
 from pipeledger.store.runs.openlineage_retractions import forget_pipelines, retract
@@ -78,6 +79,10 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     save_reports(connection, batch.of(PlatformReported))
     runs = {event.run.id: event.run for group in (started, reports, finished, retracted.attempts) for event in group}
     stored = {} if are_new else load_executions(connection, runs.values())
+    reported = RunEvents(started, reports, finished)
+    active = {} if are_new else load_active(connection, reported, stored)
+    placed = with_generations(connection, reported, stored, active, retracted)
+    started, reports, finished = placed.started, placed.reports, placed.finished
     mentioned = batch.sure_pipelines() | {runs[run_id].pipeline for run_id in runs.keys() & stored.keys()}
     pipelines, redeclared, toggled = declare(
         connection, mentioned, batch.of(PipelineDeclared), batch.of(PipelinesListed), projects, now, pipelines
@@ -101,7 +106,7 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     repaired = {*runs, *(attempt.run.id for attempt in attempts)} if is_repair else set()
     outdated, withdrawn = repaired | retracted.shrunk_run_ids, retracted.replaced_run_ids
     changes = save_runs(connection, finished, unedited, edits, outdated, withdrawn, stored, pipelines, projects, now)
-    activated = set() if are_new else save_active_runs(connection, started, finished, stored)
+    activated = set() if are_new else save_active_runs(connection, started, finished, stored, active)
 
     retyped = repaired | activated | {change.after.run_id for change in changes if change.is_retyped and not are_new}
     retyped |= {fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted | RunFinished)} - withdrawn

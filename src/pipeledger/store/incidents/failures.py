@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import and_, bindparam, case, exists, func, null, or_, select, true
 from sqlalchemy.engine import Connection
@@ -11,6 +11,8 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model import codec
 from pipeledger.model.events import CANCELLED
+from pipeledger.model.failures import OUTPUT_HEADING
+from pipeledger.model.preparation import SUMMARY_LIMIT, cut_error
 from pipeledger.rules.incidents.detection import NEWS_AGE, PARTITION_LIFE, WAIT_FOR_ERROR
 from pipeledger.rules.incidents.facts import Failure
 from pipeledger.rules.incidents.model import RUN_FAILURE
@@ -29,6 +31,18 @@ _OF_RUN = (
 )
 _HAS_FAILED = and_(_RUN.status == "FAILURE", _RUN.native_status != CANCELLED)
 _FAILED_LAST = _HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at)
+
+
+class _Error(NamedTuple):
+    node_name: str | None
+    error_type: str
+    message: str
+    code: str | None
+    node_id: str | None
+    #: Of the attempt's log.
+    url: str | None
+    #: The attempt that the run's summary is about.
+    first_node_id: str | None
 
 
 def load_failures(connection: Connection, now: datetime) -> list[Failure]:
@@ -170,23 +184,43 @@ def _asset_query() -> Any:
     )
 
 
-def _errors(connection: Connection, run_ids: Collection[str]) -> dict[str, list[tuple[Any, ...]]]:
-    """Return the node, type, message and code of each run's errors, newest first."""
-    failure = tables.failures.c
-    error = failure.node_name, failure.error_type, failure.error_message, failure.error_code
-    is_not_a_check = failure.failure_id == func.coalesce(failure.node_id, failure.run_id)
-    query = select(failure.run_id, *error).where(is_not_a_check).order_by(failure.timestamp.desc(), failure.failure_id)
-    errors: dict[str, list[tuple[Any, ...]]] = {}
+def _errors(connection: Connection, run_ids: Collection[str]) -> dict[str, list[_Error]]:
+    """Return each run's errors, newest first."""
+    failure, node = tables.failures.c, tables.nodes.c
+    error = failure.node_name, failure.error_type, failure.error_message, failure.error_code, failure.node_id
+    url = select(node.url).where(node.node_id == failure.node_id).scalar_subquery()
+    first_node_id = select(_RUN.failed_node_id).where(_RUN.run_id == failure.run_id).scalar_subquery()
+    query = (
+        select(failure.run_id, *error, url, first_node_id)
+        .where(failure.failure_id == func.coalesce(failure.node_id, failure.run_id))  # not a check's
+        .order_by(failure.timestamp.desc(), failure.failure_id)
+    )
+    errors: dict[str, list[_Error]] = {}
     for run_id, *found in read_tuples_in(connection, query, failure.run_id, run_ids):
-        errors.setdefault(run_id, []).append(tuple(found))
+        errors.setdefault(run_id, []).append(_Error(*found))
     return errors
 
 
-def _with_error(failure: Failure, errors: Sequence[tuple[Any, ...]], lacks_error: bool) -> Failure:
-    def is_its_own(node_name: str | None) -> bool:
+def _with_error(failure: Failure, errors: Sequence[_Error], lacks_error: bool) -> Failure:
+    def is_its_own(error: _Error) -> bool:
         if failure.row_id:
-            return node_name == failure.node_name
-        return node_name is None or (failure.summary or "").startswith(f"{node_name}: "[:100])
+            return error.node_name == failure.node_name
+        if error.first_node_id:
+            return error.node_id == error.first_node_id
+        # The first release named the node only in the summary.
+        return error.node_name is None or (failure.summary or "").startswith(f"{error.node_name}: "[:100])
 
-    _, kind, message, code = next((error for error in errors if is_its_own(error[0])), (None,) * 4)
-    return failure._replace(error_type=kind, error_message=message, error_code=code, lacks_error=lacks_error)
+    error = next(filter(is_its_own, errors), None)
+    if error is None:
+        return failure._replace(lacks_error=lacks_error)
+    message = error.message
+    if failure.row_id and OUTPUT_HEADING in message:
+        # An asset's alert quotes this instead of the summary, and must keep the last lines too.
+        message = cut_error(message, max(SUMMARY_LIMIT - len(f"{error.error_type}: "), SUMMARY_LIMIT // 2))
+    return failure._replace(
+        error_type=error.error_type,
+        error_message=message,
+        error_code=error.code,
+        url=error.url or failure.url,
+        lacks_error=lacks_error,
+    )

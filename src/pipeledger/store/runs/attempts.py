@@ -87,6 +87,15 @@ def save_attempts(
     return result
 
 
+def report_in(row: Row, native_run: RunKey) -> AttemptReported:
+    """Return the report that a row of meta_node_runs holds, given the key of any execution of its run."""
+    run = native_run if native_run.execution == row["execution"] else replace(native_run, execution=row["execution"])
+    times = row["run_start_at"], row["run_end_at"]
+    outcome = Outcome(row["status"], row["native_status"], *times, row["url"], row["map_label"])
+    identity = run, row["node_name"], row["attempt"]
+    return AttemptReported(*identity, row["reporter"], row["reported_at"], outcome, row["map_key"])
+
+
 def _failures(attempt: ChangedAttempt, project: Project) -> Iterator[Row]:
     where = attempt.ended_at, attempt.node_id, attempt.node_name
     if attempt.status and attempt.ended_at >= project.kept_from("failures"):
@@ -96,19 +105,11 @@ def _failures(attempt: ChangedAttempt, project: Project) -> Iterator[Row]:
 
 
 def _merged(reports: Sequence[AttemptReported], row: Row | None) -> Attempt | None:
-    attempt = _attempt_in(row, reports[0]) if row else None
+    attempt = Attempt(report_in(row, reports[0].run), row["placement"]) if row else None
     for report in reports:
         if report.outcome:
             attempt = merge_attempts(attempt, attempt_from(report)) if attempt else attempt_from(report)
     return attempt
-
-
-def _attempt_in(row: Row, like: AttemptReported) -> Attempt:
-    run = like.run if like.run.execution == row["execution"] else replace(like.run, execution=row["execution"])
-    outcome = Outcome(row["status"], row["native_status"], row["run_start_at"], row["run_end_at"], row["url"])
-    identity = run, like.node_name, like.attempt
-    report = AttemptReported(*identity, row["reporter"], row["reported_at"], outcome, like.map_key)
-    return Attempt(report, row["placement"])
 
 
 def _node_row(
@@ -132,6 +133,7 @@ def _node_row(
         "created_at": created_at,
         "attempt": report.attempt,
         "map_key": report.map_key,
+        "map_label": outcome.map_label,
         "native_status": outcome.native_status,
         "url": outcome.url,
         "node_key": run.pipeline.node_key(report.node_name),

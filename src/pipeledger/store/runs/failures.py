@@ -8,12 +8,11 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.events import FailedCheck, Failure, OwnError
 from pipeledger.model.future import MAX_AHEAD
 from pipeledger.model.ids import PipelineId, RunKey, stable_id
+from pipeledger.rules.error_summary import UNREPORTED
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_columns
 from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.rows import Row, delete_in, fetch_by, insert, save
-
-UNREPORTED = Failure("UnknownError", "No error was reported: it was killed, timed out or marked as failed.")
 
 
 def failure_row(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
+from itertools import filterfalse
 
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
@@ -13,23 +14,24 @@ from pipeledger.model import codec
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import Failure, RunFinished, RunStarted
 from pipeledger.model.ids import PipelineId, RunKey
-from pipeledger.model.preparation import SUMMARY_LIMIT, cut
 from pipeledger.model.times import elapsed_ms
 from pipeledger.rules.cost import estimate_cost
+from pipeledger.rules.error_summary import error_summary
 from pipeledger.rules.precedence import PipelineRules, best_failure, merge_runs
 from pipeledger.rules.rollup import AttemptSummary, Rollup, roll_up
 from pipeledger.rules.slas.freshness import backfill_lag
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_columns, tags_in
 from pipeledger.store.projects import Project, ProjectId
-from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, select_all
+from pipeledger.store.rows import Row, delete_in, fetch_in, save, select_all
 from pipeledger.store.runs.attempt_reports import load_notes
-from pipeledger.store.runs.failures import UNREPORTED, failure_row, replace_failures
+from pipeledger.store.runs.failures import failure_row, replace_failures
 from pipeledger.store.runs.queries import RunMetrics, run_metrics_in
 from pipeledger.store.runs.totals import AttemptEdit, edits_by_run, load_summaries, recount_run, with_edits
 
 _RUNS, _ACTIVE = tables.runs, tables.active_runs
 _RECOUNTED_SINGLY = 20
+_LABELS = select(tables.nodes.c.node_id, tables.nodes.c.map_label)
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,8 @@ def save_runs(
         records[record.run.id] = merge_runs(records.get(record.run.id, record), record)
     attempts = {run_id: with_edits(own, edited.get(run_id, ())) for run_id, own in unedited.items()}
     attempts |= load_summaries(connection, records.keys() - attempts.keys())
-    rollups = {run_id: roll_up(attempts[run_id], record.terminal_nodes) for run_id, record in records.items()}
-    errors = _first_errors(connection, rollups)
+    rollups = {key: roll_up(attempts[key], one.terminal_nodes, one.teardown_nodes) for key, one in records.items()}
+    errors, labels = _first_errors(connection, rollups), _map_labels(connection, rollups.values())
 
     for run_id, record in records.items():
         pipeline, rollup, before = record.run.pipeline, rollups[run_id], stored.get(run_id)
@@ -96,7 +98,7 @@ def save_runs(
             code_json = pipelines[pipeline.key]["code_json"]
             declared = _declared(project.pipeline_rules, pipeline.name, code_json, record.owner, record.layer)
             row |= {"owner": declared.owner, "layer": declared.layer}
-        row["error_summary"] = _error_summary(record, rollup, errors.get(run_id))
+        row["error_summary"] = error_summary(record, rollup, errors.get(run_id), labels.get(row["failed_node_id"]))
         row["estimated_cost_usd"] = estimate_cost(row["duration_ms"], project.config.cost_per_compute_hour)
         is_expired = record.ended_at < project.kept_from("failures")
         if is_expired:
@@ -117,33 +119,41 @@ def save_runs(
 
 
 def save_active_runs(
-    connection: Connection, started: Sequence[RunStarted], finished: Sequence[RunFinished], stored: Mapping[str, Row]
+    connection: Connection,
+    started: Sequence[RunStarted],
+    finished: Sequence[RunFinished],
+    stored: Mapping[str, Row],
+    before: Mapping[str, Row],
 ) -> set[str]:
-    """Update meta_active_runs, and return the ids of the runs that it gained or changed.
+    """Update meta_active_runs from its rows `before`, and return the ids of the runs that it gained or changed.
 
     A native run is active while its newest execution has started and not ended.
     """
-    ended: dict[str, int] = {}
-    executions = [(row["native_key"], row["execution"]) for row in stored.values()]
-    for native_key, execution in executions + [(end.run.native_key, end.run.execution) for end in finished]:
-        ended[native_key] = max(execution, ended.get(native_key, -1))
-    keys = {event.run.native_key for event in started} | {event.run.native_key for event in finished}
-    before = fetch_by(connection, _ACTIVE.c.native_key, keys)
-    rows = dict(before)
-    for row in map(_active_row, started):
-        rows[row["native_key"]] = max(row, rows.get(row["native_key"], row), key=_active_rank)
-    over = {key for key, row in rows.items() if row["execution"] <= ended.get(key, -1)}
-    delete_in(connection, _ACTIVE.c.native_key, over & before.keys())
-    saved = save(connection, _ACTIVE, [row for key, row in rows.items() if key not in over], before)
-    return {row["run_id"] for row in saved}
+    ended: dict[str, list[tuple[RunKey, datetime]]] = {}
+    ends = [(_key_in(row), row["run_end_at"]) for row in stored.values()] if started or before else []
+    for run, ended_at in ends + [(end.run, end.ended_at) for end in finished]:
+        ended.setdefault(run.native_key, []).append((run, ended_at))
+
+    def is_over(row: Row) -> bool:
+        generation = _key_in(row).generation
+        return any(
+            run.execution >= row["execution"] if run.generation == generation else ended_at >= row["run_start_at"]
+            for run, ended_at in ended.get(row["native_key"], ())
+        )
+
+    rows = {key: row for key, row in before.items() if not is_over(row)}
+    for row in filterfalse(is_over, map(_active_row, started)):
+        rows[row["native_key"]] = _newer_start(row, rows.get(row["native_key"], row))
+    delete_in(connection, _ACTIVE.c.native_key, before.keys() - rows.keys())
+    return {row["run_id"] for row in save(connection, _ACTIVE, rows.values(), before)}
 
 
 def runs_without_error(connection: Connection, run_ids: Iterable[str]) -> set[str]:
     """Return those of these failed runs for which neither the run nor its first failed attempt reported an error."""
-    query = select(_RUNS.c.run_id).where(_RUNS.c.failure_json.is_(None))
-    unreported = [row["run_id"] for row in fetch_in(connection, query, _RUNS.c.run_id, run_ids)]
-    rollups = {run_id: roll_up(own, None) for run_id, own in load_summaries(connection, unreported).items()}
-    return set(unreported) - _first_errors(connection, rollups).keys()
+    query = select(_RUNS.c.run_id, _RUNS.c.record_json).where(_RUNS.c.failure_json.is_(None))
+    teardowns = {row["run_id"]: _teardowns_in(row) for row in fetch_in(connection, query, _RUNS.c.run_id, run_ids)}
+    rollups = {key: roll_up(own, None, teardowns[key]) for key, own in load_summaries(connection, teardowns).items()}
+    return teardowns.keys() - _first_errors(connection, rollups).keys()
 
 
 @lru_cache(maxsize=1_024)
@@ -156,6 +166,12 @@ def _declared(
 def _change(before: Row | None, after: Row) -> RunChange:
     is_retyped = before is None or any(before[name] != after[name] for name in ("run_type", "period_end"))
     return RunChange(run_metrics_in(before) if before else None, run_metrics_in(after), after["run_end_at"], is_retyped)
+
+
+def _newer_start(first: Row, second: Row) -> Row:
+    if first["execution"] != second["execution"] and _key_in(first).generation != _key_in(second).generation:
+        return max(first, second, key=lambda row: (row["run_start_at"], row["execution"]))
+    return max(first, second, key=_active_rank)
 
 
 def _active_rank(row: Row) -> tuple[int, datetime, str]:
@@ -205,13 +221,16 @@ def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
         "failure_json": codec.encode(record.failure) if record.failure else None,
         "partition": record.partition,
         "will_retry": record.will_retry,
+        "failed_node_id": rollup.first_failure.node_id if rollup.first_failure else None,
+        "teardowns_failed": rollup.teardowns_failed or None,
     }
 
 
 def _record_columns(record: RunFinished) -> Row:
+    teardowns = (record.teardown_nodes,) if record.teardown_nodes else ()
     return {
         "terminal_nodes": ",".join(sorted(record.terminal_nodes or ())) or None,
-        "record_json": codec.encode((record.terminal_nodes, record.owner, record.layer, record.reporter)),
+        "record_json": codec.encode((record.terminal_nodes, record.owner, record.layer, record.reporter, *teardowns)),
     }
 
 
@@ -233,7 +252,7 @@ def reporter_of(row: Row) -> str:
 
 
 def record_in(row: Row, run: RunKey) -> RunFinished:
-    terminal_nodes, owner, layer, reporter = codec.decode(row["record_json"])[:4]
+    terminal_nodes, owner, layer, reporter, *later = codec.decode(row["record_json"])
     return RunFinished(
         run,
         row["status"],
@@ -251,7 +270,12 @@ def record_in(row: Row, run: RunKey) -> RunFinished:
         reporter,
         row["partition"],
         bool(row["will_retry"]),
+        teardown_nodes=later[0] if later else (),
     )
+
+
+def _teardowns_in(row: Row) -> tuple[str, ...]:
+    return next(iter(codec.decode(row["record_json"])[4:]), ())
 
 
 def _first_errors(connection: Connection, rollups: Mapping[str, Rollup]) -> dict[str, Failure]:
@@ -261,9 +285,8 @@ def _first_errors(connection: Connection, rollups: Mapping[str, Rollup]) -> dict
     return {runs[node_id]: error for node_id, own in notes.items() if (error := best_failure(own.values()))}
 
 
-def _error_summary(record: RunFinished, rollup: Rollup, node_failure: Failure | None) -> str | None:
-    if rollup.first_failure is None and record.status == "SUCCESS":
-        return None
-    where = f"{rollup.first_failure.node_name}: " if rollup.first_failure else ""
-    failure = node_failure or record.failure or UNREPORTED
-    return cut(f"{where}{failure.error_type}: {failure.message}", SUMMARY_LIMIT)
+def _map_labels(connection: Connection, rollups: Iterable[Rollup]) -> dict[str, str | None]:
+    """Return, by node id, the labels of the first failures that are instances of a mapped node."""
+    firsts = (rollup.first_failure for rollup in rollups)
+    mapped = [first.node_id for first in firsts if first and first.map_key is not None]
+    return {row["node_id"]: row["map_label"] for row in fetch_in(connection, _LABELS, tables.nodes.c.node_id, mapped)}

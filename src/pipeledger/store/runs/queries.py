@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
@@ -39,8 +39,10 @@ class FinishedRun:
     run_start_at: datetime | None
     run_end_at: datetime
     created_at: datetime
+    #: Without the teardowns that the orchestrator disregards.
     nodes_failed: int
     error_summary: str | None
+    #: Of the failed attempt's log if there is one, else of the run's page.
     url: str | None
     owner: str | None
 
@@ -55,7 +57,15 @@ class ActiveRun:
     url: str | None
 
 
-_LATEST = select_for(FinishedRun, tables.runs).join_from(
+def work_failed(run: Any) -> Any:
+    """Return the SQL for how many of a run's nodes failed, teardowns aside. `run` has the columns of its table."""
+    return run.nodes_failed - func.coalesce(run.teardowns_failed, 0)
+
+
+_FAILED = tables.nodes.alias("failed_node").c
+_FAILED_URL = select(_FAILED.url).where(_FAILED.node_id == _RUN.failed_node_id).correlate(tables.runs)
+_FAILURE_URL = func.coalesce(_FAILED_URL.scalar_subquery(), _RUN.url)
+_LATEST = select_for(FinishedRun, tables.runs, url=_FAILURE_URL, nodes_failed=work_failed(_RUN)).join_from(
     tables.health, tables.runs, _RUN.run_id == _HEALTH.latest_run_id
 )
 

@@ -35,6 +35,10 @@ runs = Table(
     *optional(Text, "failure_json", "partition"),
     # NULL in a row that the first release wrote.
     *optional(Boolean, "will_retry"),
+    # The attempt that `error_summary` is about.
+    *optional(Id, "failed_node_id"),
+    # NULL for none.
+    *optional(Integer, "teardowns_failed"),
     Index("ix_meta_runs_pipeline_end", "pipeline_key", "run_end_at"),
     Index("ix_meta_runs_pipeline_status_end", "pipeline_key", "status", "run_end_at"),
     Index("ix_meta_runs_pipeline_period", "pipeline_key", "period_end"),
@@ -72,6 +76,7 @@ nodes = Table(
     *optional(Integer, "instance_hash"),
     # When an attempt that succeeded first and last reported lineage.
     *optional(Timestamp, "lineage_at", "lineage_last_at"),
+    *optional(Text, "map_label"),
     Index("ix_meta_nodes_instance", "run_id", "instance_hash"),
     Index("ix_meta_nodes_lineage", "run_id", "node_key", "lineage_at", **_where_set("lineage_at")),
     Index("ix_meta_nodes_lineage_last", "node_key", "lineage_last_at", "run_id", **_where_set("lineage_last_at")),
