@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.declarations import Declaration, declaration_from_tags, join_owners
 from pipeledger.model.events import PipelineDeclared, Presence
 from pipeledger.model.ids import PipelineId
@@ -21,6 +22,9 @@ class Dag:
     tags: tuple[str, ...] = ()
     description: str | None = None
     presence: Presence = "active"
+    #: The URIs of the assets in its schedule, and the other DAGs that have them as outlets.
+    assets: tuple[str, ...] = ()
+    producers: tuple[str, ...] = ()
 
     @property
     def is_ignored(self) -> bool:
@@ -33,7 +37,9 @@ class Dag:
         owners = {owner.strip() for owner in self.owners.split(",")}
         # Every task without an owner of its own adds Airflow's default to the DAG's.
         owner = join_owners(owners - {_DEFAULT_OWNER}) or join_owners(owners)
-        declaration = tagged.over(Declaration(owner=owner, description=self.description))
+        assets = tuple(sorted(set(map(parse_dataset, self.assets))))
+        implied = Declaration(owner=owner, description=self.description, upstream=self.producers, triggered_by=assets)
+        declaration = tagged.over(implied)
         return declaration, [f"DAG {self.dag_id}: {problem}" for problem in problems]
 
     def declared(self, at: datetime) -> PipelineDeclared:
@@ -46,11 +52,19 @@ class TaskGraph:
     #: The tasks directly downstream of each task.
     downstream: Mapping[str, Iterable[str]]
     timeout: timedelta | None = None
+    #: The teardown tasks whose failure does not fail the run.
+    teardowns: frozenset[str] = frozenset()
 
     def terminal_among(self, task_ids: set[str]) -> tuple[str, ...]:
-        """Return the leaf tasks among those that a run had, since the DAG may have gained others since."""
-        known = task_ids & self.downstream.keys()
-        return tuple(sorted(task for task in known if task_ids.isdisjoint(self.downstream[task])))
+        """Return the tasks that decide a run's state, among those that it had: the DAG may have gained others since."""
+        counted = task_ids.difference(self.teardowns_among(task_ids))
+        return tuple(
+            sorted(task for task in counted & self.downstream.keys() if counted.isdisjoint(self.downstream[task]))
+        )
+
+    def teardowns_among(self, task_ids: set[str]) -> tuple[str, ...]:
+        # A DAG with nothing else is judged by them after all.
+        return () if task_ids <= self.teardowns else tuple(sorted(task_ids & self.teardowns))
 
 
 def dag_from_object(dag: Any) -> Dag:
@@ -58,7 +72,11 @@ def dag_from_object(dag: Any) -> Dag:
 
 
 def graph_from_object(dag: Any) -> TaskGraph:
-    return TaskGraph({task.task_id: task.downstream_task_ids for task in dag.tasks}, dag.dagrun_timeout)
+    return TaskGraph(
+        {task.task_id: task.downstream_task_ids for task in dag.tasks},
+        dag.dagrun_timeout,
+        frozenset(task.task_id for task in dag.tasks if task.is_teardown and not task.on_failure_fail_dagrun),
+    )
 
 
 def graph_from_json(serialized: Mapping[str, Any]) -> TaskGraph:
@@ -68,4 +86,12 @@ def graph_from_json(serialized: Mapping[str, Any]) -> TaskGraph:
     return TaskGraph(
         {task["task_id"]: task.get("downstream_task_ids") or () for task in tasks},
         timedelta(seconds=seconds) if isinstance(seconds, int | float) else None,
+        frozenset(task["task_id"] for task in tasks if _is_ignored_teardown(task)),
     )
+
+
+def _is_ignored_teardown(task: Mapping[str, Any]) -> bool:
+    # A mapped task has its arguments one level down.
+    fields = {**task, **task.get("partial_kwargs", {})}
+    fails_run = fields.get("on_failure_fail_dagrun") or fields.get("_on_failure_fail_dagrun")
+    return bool(fields.get("is_teardown") and not fails_run)

@@ -1,7 +1,7 @@
-"""Airflow's listener hooks. Each builds events and records them; the signatures suit both 2.11 and 3.x."""
+"""Airflow's listener hooks. Each builds events and records them; the signatures suit 2.10 to 3.x."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,10 +9,11 @@ from airflow.listeners import hookimpl
 
 from pipeledger.delivery.task_exit import record_at_task_exit
 from pipeledger.model.details import combine
-from pipeledger.model.events import Detail, Event
+from pipeledger.model.events import AttemptReported, Detail, Event
+from pipeledger.model.failures import only_gives_exit_status, with_output
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.node import Location, Node, detail_of, swap_task_node
-from pipeledger_airflow import scheduler
+from pipeledger_airflow import scheduler, task_output
 from pipeledger_airflow.lineage.capture import capture, load_sql_readers
 from pipeledger_airflow.process import recorder
 from pipeledger_airflow.task_reports import is_recorded, report_task
@@ -45,7 +46,7 @@ def on_starting(component: object) -> None:
 @hookimpl
 @_never_raises
 def before_stopping(component: object) -> None:
-    # No hook fires when a task defers or is rescheduled, or on 2.11 when it skips itself.
+    # No hook fires when a task defers or is rescheduled, or on Airflow 2 when it skips itself.
     if _running and _running.pid == os.getpid():
         _task_ended(_running.task_instance, None)
 
@@ -56,6 +57,7 @@ def on_task_instance_running(previous_state: object, task_instance: Any) -> None
     global _running
     _running = _Running(task_instance, Node(partial(_locate, task_instance)), os.getpid())
     swap_task_node(_running.node)
+    task_output.start_keeping()
 
 
 @hookimpl
@@ -98,6 +100,7 @@ def _task_ended(task_instance: Any, state: str | None, error: object = None) -> 
     global _running
     running, _running = _running, None
     swap_task_node(None)
+    task_output.stop_keeping()
     # Outside the task's own process, only an error adds anything to Airflow's record.
     if not (running or error) or not is_recorded(task_instance):
         return
@@ -106,7 +109,15 @@ def _task_ended(task_instance: Any, state: str | None, error: object = None) -> 
     if running and is_own:
         detail = combine([*capture(task_instance, state == "success"), detail_of(running.node)])
     if state or detail:
-        _record([report_task(task_instance, state, error, detail)])
+        report = report_task(task_instance, state, error, detail)
+        _record([_with_last_output(report, task_instance) if is_own else report])
+
+
+def _with_last_output(report: AttemptReported, task_instance: Any) -> AttemptReported:
+    if report.failure and only_gives_exit_status(report.failure):
+        with never_raises("airflow_listener", recorder):
+            return replace(report, failure=with_output(report.failure, task_output.last_output(task_instance)))
+    return report
 
 
 def _run_changed(dag_run: Any) -> None:

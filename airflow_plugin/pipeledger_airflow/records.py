@@ -1,7 +1,7 @@
 """Translates Airflow's own record of a run into events."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -41,10 +41,22 @@ class DagRun:
     end_date: datetime | None
     data_interval_end: datetime | None
     updated_at: datetime | None
+    # From Airflow 3.2.
+    partition_key: str | None = None
+    partition_date: datetime | None = None
 
     @property
     def is_finished(self) -> bool:
         return self.state in FINISHED_RUN_STATES
+
+    @property
+    def period_end(self) -> datetime | None:
+        return self.partition_date or self.data_interval_end
+
+    @property
+    def was_cleared_in_flight(self) -> bool:
+        """From Airflow 3.2, that raises `clear_number` and `queued_at`, and leaves the start as it was."""
+        return bool(self.clear_number and self.start_date and self.queued_at and self.queued_at > self.start_date)
 
 
 class TaskRow(NamedTuple):
@@ -57,6 +69,7 @@ class TaskRow(NamedTuple):
     start_date: datetime | None
     end_date: datetime | None
     updated_at: datetime | None
+    rendered_map_index: str | None
     is_history: bool
 
     @property
@@ -72,11 +85,17 @@ def map_key(map_index: int | None) -> str | None:
     return None if map_index is None or map_index < 0 else str(map_index)
 
 
+def map_label(map_index: int, rendered: str | None) -> str | None:
+    """Return what `map_index_template` gave. With no template, Airflow 3 may give the index itself."""
+    label = (rendered or "").strip()
+    return label if label and map_index >= 0 and label != str(map_index) else None
+
+
 def run_started(run: DagRun) -> list[Event]:
     if run.state != "running" or run.start_date is None:
         return []
     key, url = run_key(run.dag_id, run.run_id, run.clear_number), run_url(run.dag_id, run.run_id)
-    return [RunStarted(key, run.start_date, _run_type(run), run.data_interval_end, url)]
+    return [RunStarted(key, run.start_date, _run_type(run), run.period_end, url, run.start_date)]
 
 
 def reconcile(
@@ -91,26 +110,32 @@ def reconcile(
     began_at = _execution_began_at(run)
     # One timestamp for the whole record, so that a later read replaces all of it.
     reported_at = latest(run.updated_at, run.end_date, *(row.changed_at for row in rows)) or EARLIEST
+    run_began_at = run.start_date or run.queued_at or reported_at
+    # The tries that ended before such a clear move to the run's new key.
+    is_renumbered = bool(changed_since and run.was_cleared_in_flight and (run.queued_at or EARLIEST) >= changed_since)
     events = run_started(run)
     for row, attempt in _attempts(rows, began_at, run.is_finished):
         is_own = (row.changed_at if attempt == 0 else row.start_date or row.changed_at) >= began_at
         has_changed = changed_since is not None and row.changed_at >= changed_since
+        if is_own and run.is_finished:
+            events.append(_report(key, url, row, attempt, reported_at, run_began_at))
         # Until its run ends, a state that was given without a try can be cleared with no trace.
-        is_lasting = attempt > 0 or run.is_finished
-        if is_own and is_lasting and (run.is_finished or has_changed):
-            at = reported_at if run.is_finished else row.changed_at
-            events.append(_report(key, url, row, attempt, at))
+        elif is_own and attempt > 0 and (has_changed or is_renumbered):
+            report = _report(key, url, row, attempt, row.changed_at, run_began_at)
+            events.append(replace(report, execution_may_rise=True))
         elif not is_own and has_changed and not row.is_history and (attempt > 0 or run.clear_number == 1):
-            events.append(_report(earlier_key, url, row, attempt, row.changed_at, is_guess=True))
+            report = _report(earlier_key, url, row, attempt, row.changed_at, run_began_at)
+            events.append(replace(report, execution_is_guess=True))
     if run.is_finished:
-        events.append(_finished(run, key, url, reported_at, dag, graph, {row.task_id for row in rows}))
+        record = _finished(run, key, url, reported_at, dag, graph, {row.task_id for row in rows})
+        events.append(replace(record, run_began_at=min(run_began_at, record.ended_at)))
     return events
 
 
 def _execution_began_at(run: DagRun) -> datetime:
     """Return when the run's latest execution began."""
     # Clearing a finished run resets its start. The tasks that were not cleared stay with the old execution.
-    if run.clear_number == 0:
+    if run.clear_number == 0 or (run.clear_number == 1 and run.was_cleared_in_flight):
         return EARLIEST
     return min(filter(None, (run.queued_at, run.start_date)), default=EARLIEST)
 
@@ -133,13 +158,12 @@ def _attempts(rows: Sequence[TaskRow], began_at: datetime, is_finished: bool) ->
             yield row._replace(start_date=None, end_date=row.changed_at), 0
 
 
-def _report(
-    key: RunKey, url: str, row: TaskRow, attempt: int, at: datetime, *, is_guess: bool = False
-) -> AttemptReported:
+def _report(key: RunKey, url: str, row: TaskRow, attempt: int, at: datetime, run_began_at: datetime) -> AttemptReported:
     status, link = _STATUSES.get(row.state, "SKIPPED"), log_url(url, row.task_id, row.map_index, attempt)
-    outcome = Outcome(status, row.state or "none", row.start_date, row.end_date, link)
+    label = map_label(row.map_index, row.rendered_map_index)
+    outcome = Outcome(status, row.state or "none", row.start_date, row.end_date, link, label)
     return AttemptReported(
-        key, row.task_id, attempt, "orchestrator", at, outcome, map_key(row.map_index), execution_is_guess=is_guess
+        key, row.task_id, attempt, "orchestrator", at, outcome, map_key(row.map_index), run_began_at=run_began_at
     )
 
 
@@ -155,12 +179,14 @@ def _finished(
         run.end_date or run.updated_at or reported_at,
         reported_at,
         _run_type(run),
-        run.data_interval_end,
+        run.period_end,
         url,
         terminal_nodes=graph.terminal_among(tasks) if graph else None,
         owner=declaration.owner,
         layer=declaration.layer,
         failure=_timeout_failure(run, graph),
+        partition=run.partition_key,
+        teardown_nodes=graph.teardowns_among(tasks) if graph else (),
     )
 
 

@@ -6,7 +6,7 @@ from pipeledger.model.events import AttemptReported, Detail, Failure, NodeStatus
 from pipeledger.model.failures import failure_from_exception, failure_from_text
 from pipeledger.model.times import utc_now
 from pipeledger_airflow.dags import IGNORE_TAG
-from pipeledger_airflow.records import map_key, run_key
+from pipeledger_airflow.records import map_key, map_label, run_key
 from pipeledger_airflow.versions import log_url, run_url
 
 _STATUSES: dict[str, NodeStatus] = {"success": "SUCCESS", "failed": "FAILURE", "skipped": "SKIPPED"}
@@ -29,8 +29,10 @@ def report_task(task_instance: Any, state: str | None, error: object, detail: De
     outcome = None
     if state:
         url = log_url(run_url(dag_id, run_id), task_id, index, task_instance.try_number)
-        outcome = Outcome(_STATUSES[state], state, task_instance.start_date, task_instance.end_date or now, url)
-    clear_number = _clear_number(task_instance)
+        label = map_label(index, getattr(task_instance, "rendered_map_index", None))
+        outcome = Outcome(_STATUSES[state], state, task_instance.start_date, task_instance.end_date or now, url, label)
+    dag_run = _dag_run(task_instance)
+    clear_number = dag_run.get("clear_number")
     return AttemptReported(
         run_key(dag_id, run_id, clear_number),
         task_id,
@@ -42,15 +44,16 @@ def report_task(task_instance: Any, state: str | None, error: object, detail: De
         _failure(error),
         detail,
         execution_is_guess=clear_number is None,
+        run_began_at=dag_run.get("start_date") or task_instance.start_date or now,
     )
 
 
-def _clear_number(task_instance: Any) -> int | None:
+def _dag_run(task_instance: Any) -> dict[str, Any]:
+    """Return the fields of the task's run that are at hand."""
     from_server = getattr(task_instance, "_ti_context_from_server", None)
     # Through vars(), since loading a relationship would send a query.
     dag_run = from_server.dag_run if from_server else vars(task_instance).get("dag_run")
-    clear_number: int | None = getattr(dag_run, "__dict__", {}).get("clear_number")
-    return clear_number
+    return getattr(dag_run, "__dict__", {})
 
 
 def _failure(error: object) -> Failure | None:
