@@ -24,6 +24,7 @@ from pipeledger.delivery.backends.http_messages import (
     TickAge,
     TickRequest,
 )
+from pipeledger.delivery.backends.sla_states import SlaState, SlaStatesRequest
 from pipeledger.model import codec
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.errors import ConfigError, StoreUnavailableError
@@ -79,6 +80,9 @@ class HttpBackend:
 
     def freshness(self, at: datetime | None = None) -> list[SlaStatus]:
         return self._call("freshness", FreshnessRequest(at), list[SlaStatus])
+
+    def sla_states(self, request: SlaStatesRequest) -> list[SlaState]:
+        return self._call("sla-states", request, list[SlaState])
 
     def gate(self, request: GateRequest) -> GateResult:
         self.push_config()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
 
+from pipeledger.delivery.backends.sla_states import SlaState, SlaStatesRequest
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
@@ -41,6 +42,9 @@ class Backend(Protocol):
 
     def freshness(self, at: datetime | None = None) -> list[SlaStatus]:
         """Judge every SLA now, or as of another time, changing nothing."""
+
+    def sla_states(self, request: SlaStatesRequest) -> list[SlaState]:
+        """Return the stored state, with its cause, of each of these datasets that has an SLA."""
 
     def gate(self, request: GateRequest) -> GateResult: ...
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
+from pipeledger.delivery.backends.sla_states import SlaState, SlaStatesRequest
 from pipeledger.delivery.batches import BATCH_BYTES
 from pipeledger.delivery.commit import Work, commit
 from pipeledger.model.cursors import CursorRequest, CursorResponse
@@ -118,6 +119,13 @@ class SqlBackend:
 
     def freshness(self, at: datetime | None = None) -> list[SlaStatus]:
         return self.store.read(partial(judge_from_facts, now=at or utc_now(), until=at))
+
+    def sla_states(self, request: SlaStatesRequest) -> list[SlaState]:
+        from pipeledger.delivery.backends.sql_sla_states import read_sla_states  # a task needs no reports
+
+        return self.store.read(
+            partial(read_sla_states, datasets=request.datasets, environment=self._project[1], now=utc_now())
+        )
 
     def gate(self, request: GateRequest) -> GateResult:
         self.push_config()

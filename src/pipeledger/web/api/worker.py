@@ -20,6 +20,7 @@ from pipeledger.delivery.backends.http_messages import (
     TickAge,
     TickRequest,
 )
+from pipeledger.delivery.backends.sla_states import SlaState, SlaStatesRequest
 from pipeledger.delivery.backends.sql import SqlBackend
 from pipeledger.delivery.batches import BATCH_BYTES
 from pipeledger.delivery.channel import TICK_DRAIN_SECONDS
@@ -99,6 +100,11 @@ def alert_failures(context: Context) -> SendCounts:
 @router.post("/freshness")
 def freshness(context: Context, project: Project, request: FreshnessRequest) -> list[SlaStatus]:
     return _backend_of(context, project).freshness(request.at and as_utc(request.at))
+
+
+@router.post("/sla-states")
+def sla_states(context: Context, project: Project, request: SlaStatesRequest) -> list[SlaState]:
+    return _backend_of(context, project).sla_states(request)
 
 
 @router.post("/gate")
