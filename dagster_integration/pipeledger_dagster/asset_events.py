@@ -1,7 +1,7 @@
 """Translates materializations, observations and checks into outputs and details."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import dagster as dg
@@ -21,11 +21,13 @@ _PARENT_TAG = "dagster/input_data_version/"
 _PARTITION_ROWS = "dagster/partition_row_count"
 
 
-def output_of(record: dg.EventLogRecord, catalog: RepoCatalog) -> Output:
+def output_of(record: dg.EventLogRecord, catalog: RepoCatalog, new_versions: Collection[int] = ()) -> Output:
+    """Translate one event. `new_versions` has the ids of the observations that found a new data version."""
     event = _asset_event(record)
     key, values, is_write = event.asset_key, event.metadata, isinstance(event, dg.AssetMaterialization)
     rows = count_in(values, _PARTITION_ROWS) if event.partition else None
     column_edges = metadata.column_edges_in(values) or metadata.column_edges_in(catalog.metadata_of(key))
+    changed_at = time_of(record.timestamp) if record.storage_id in new_versions else None
     return Output(
         dataset_of(key),
         rows=count_in(values, "dagster/row_count") if rows is None else rows,
@@ -37,7 +39,7 @@ def output_of(record: dg.EventLogRecord, catalog: RepoCatalog) -> Output:
         is_committed=True,
         inputs=_parents(event) if is_write else (),
         column_edges=column_edges if is_write else (),
-        updated_at=None if is_write else metadata.updated_at_in(values),
+        updated_at=None if is_write else metadata.updated_at_in(values) or changed_at,
     )
 
 
@@ -49,10 +51,12 @@ def aliases_of(record: dg.EventLogRecord) -> tuple[Alias, ...]:
     return tuple(Alias(dataset, other) for other in others if other and other != dataset)
 
 
-def detail_from(records: Sequence[dg.EventLogRecord], catalog: RepoCatalog, *, is_range: bool) -> Detail:
+def detail_from(
+    records: Sequence[dg.EventLogRecord], catalog: RepoCatalog, *, is_range: bool, new_versions: Collection[int] = ()
+) -> Detail:
     """Gather what one attempt reported about its assets. `is_range` marks a run of many partitions at once."""
     reported = [record for record in records if event_in(record).event_type in DATASET_EVENTS]
-    outputs = [output_of(record, catalog) for record in reported]
+    outputs = [output_of(record, catalog, new_versions) for record in reported]
     if is_range:
         events = map(_asset_event, reported)
         exact = {dataset_of(event.asset_key) for event in events if _PARTITION_ROWS in event.metadata}

@@ -22,6 +22,7 @@ class RepoCatalog:
     jobs: dict[str, dg.JobDefinition] = field(default_factory=dict)
     assets: dict[dg.AssetKey, Any] = field(default_factory=dict)
     checks: dict[dg.AssetCheckKey, dg.AssetCheckSpec] = field(default_factory=dict)
+    definition: dg.RepositoryDefinition | None = None
 
     def job_of(self, run: dg.DagsterRun) -> dg.JobDefinition | None:
         return self.jobs.get(run.job_name) if self.may_define(run) else None
@@ -37,7 +38,7 @@ class RepoCatalog:
         return set(self.assets[key].parent_keys) - {key} if key in self.assets else set()
 
     def is_partitioned(self, key: dg.AssetCheckKey) -> bool:
-        return key in self.checks and self.checks[key].partitions_def is not None
+        return key in self.checks and getattr(self.checks[key], "partitions_def", None) is not None
 
     def shared_group(self, keys: Collection[dg.AssetKey]) -> str | None:
         groups = {self.assets[key].group_name if key in self.assets else None for key in keys}
@@ -70,4 +71,4 @@ def _catalog(location: str, label: str, repository: dg.RepositoryDefinition | No
     owners: list[Any] = [*jobs.values(), *graph.assets_defs]
     watch_resources(repository.get_top_level_resources().values())
     watch_resources(resource for owner in owners for resource in owner.resource_defs.values())
-    return RepoCatalog(location, label, jobs, storage.asset_nodes(graph), storage.check_specs(graph))
+    return RepoCatalog(location, label, jobs, storage.asset_nodes(graph), storage.check_specs(graph), repository)

@@ -26,11 +26,16 @@ def results_in(records: Iterable[dg.EventLogRecord]) -> tuple[CheckResult, ...]:
             evaluation.passed,
             "warning" if evaluation.severity == dg.AssetCheckSeverity.WARN else "error",
             evaluation.description or None,
-            evaluation.partition and str(evaluation.partition),
+            _partition_of(evaluation),
             time_of(timestamp),
         )
         for timestamp, evaluation in evaluations_in(records)
     )
+
+
+def _partition_of(evaluation: dg.AssetCheckEvaluation) -> str | None:
+    partition = getattr(evaluation, "partition", None)  # Dagster 1.11 has no partitioned checks
+    return str(partition) if partition else None
 
 
 def crashed_checks(

@@ -20,6 +20,8 @@ class PipeledgerComponent(dg.Component, dg.Model, dg.Resolvable):
     recording_interval_seconds: int = RECORDING_SECONDS
     sla_interval_seconds: int = SLA_SECONDS
     tick_budget_seconds: float = BUDGET_SECONDS
+    webserver_url: str | None = None
+    show_slas: bool = True
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         settings = {name: getattr(self, name) for name in PipeledgerResource.model_fields}

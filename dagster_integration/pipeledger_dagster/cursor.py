@@ -1,8 +1,13 @@
 """How far one recording sensor has read. It is saved with each batch, after the batch's events."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
+
+#: Another location's sensor counts as stopped once ours has ticked this long without it.
+PEER_SILENCE_SECONDS = 600.0
 
 
 class Gap(BaseModel):
@@ -16,6 +21,24 @@ class Gap(BaseModel):
     is_history: bool = False
 
 
+class RunningStep(BaseModel):
+    name: str
+    map_key: str | None = None
+    started_at: datetime
+    max_duration: str | None = None
+
+
+class PlatformState(BaseModel):
+    """What the last report of the platform's condition left for the next."""
+
+    digest: str = ""
+    reported_at: float = 0.0
+    #: The errors that the webserver last gave, redacted, by code location.
+    load_errors: dict[str, str] = {}
+    #: Why it could not be asked since.
+    webserver_problem: str | None = None
+
+
 class WatchedRun(BaseModel):
     """A run that has to be read again."""
 
@@ -27,6 +50,9 @@ class WatchedRun(BaseModel):
     failed_reads: int = 0
     #: Its RunStarted, while the ledger shows it as in flight.
     started: str | None = None
+    partition: str | None = None
+    #: None if the first release read it last.
+    steps: list[RunningStep] | None = None
 
 
 class RecordingCursor(BaseModel):
@@ -52,6 +78,8 @@ class RecordingCursor(BaseModel):
     runless_after: int | None = None
     runless_before: int | None = None
 
+    platform: PlatformState = PlatformState()
+
     @classmethod
     def load(cls, text: str | None) -> Self:
         try:
@@ -67,3 +95,16 @@ class RecordingCursor(BaseModel):
         self.gaps = [Gap(known=other.newest), *self.gaps, *other.gaps]
         self.watched = other.watched | self.watched
         self.changes_read_to = min(filter(None, (self.changes_read_to, other.changes_read_to)), default=None)
+
+
+@dataclass(frozen=True)
+class Peer:
+    """The recording sensor of another code location."""
+
+    cursor: RecordingCursor
+    #: How long ours has ticked without it.
+    silent_seconds: float
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.silent_seconds >= PEER_SILENCE_SECONDS

@@ -9,15 +9,18 @@ from typing import Any
 
 import dagster as dg
 
-from pipeledger.model.declarations import Declaration, declaration_from_tags, join_owners
+from pipeledger.model.declarations import AUTO, NONE, Declaration, declaration_from_tags, join_owners
 from pipeledger.model.durations import format_duration, parse_duration
 from pipeledger.model.events import DatasetDeclared, DatasetsListed, Event, OwnError, PipelineDeclared
 from pipeledger.model.ids import DatasetId, PipelineId, stable_id
 from pipeledger.model.times import EARLIEST
+from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import RepoCatalog
 from pipeledger_dagster.metadata import dataset_of, table_name_in, uri_in
+from pipeledger_dagster.plans import Plan
 
 _PREFIX = "pipeledger/"
+_OP_TAGS = ("max_duration", "due_by")
 
 
 def declare_location(catalog: RepoCatalog, project: str, at: datetime) -> list[Event]:
@@ -57,9 +60,26 @@ def declare_missing(job_names: Iterable[str], project: str, at: datetime) -> lis
     ]
 
 
+@lru_cache(maxsize=4_096)
 def job_declaration(job: dg.JobDefinition) -> tuple[Declaration, list[str]]:
     tagged, problems = _from_tags(job.tags)
-    return tagged.over(Declaration(owner=join_owners(job.owners or ()), description=job.description)), problems
+    of_ops, errors = declaration_from_tags(
+        (tag, f"{name}={tags[_PREFIX + tag]}")
+        for name, tags in storage.op_tags(job).items()
+        for tag in _OP_TAGS
+        if _PREFIX + tag in tags
+    )
+    owner = join_owners(getattr(job, "owners", None) or ())  # jobs have none in Dagster 1.11.0
+    return tagged.over(replace(of_ops, owner=owner, description=job.description)), problems + errors
+
+
+def step_limit(name: str, plan: Plan, catalog: RepoCatalog) -> str | None:
+    """Return the strictest `max_duration` of a step's op and of its assets."""
+    keys = {*plan.writes.get(name, ()), *plan.outputs.get(name, ())} & catalog.assets.keys()
+    sources = [(plan.tags.get(name, {}),), *((catalog.assets[key].tags, catalog.assets[key].metadata) for key in keys)]
+    limits = {limit for tags in sources if (limit := _from_tags(*tags)[0].max_duration)}
+    fixed = sorted(limits - {AUTO, NONE})
+    return min(fixed, key=parse_duration) if fixed else min(limits, default=None)
 
 
 def asset_declaration(node: Any) -> tuple[Declaration, list[str]]:
@@ -68,7 +88,8 @@ def asset_declaration(node: Any) -> tuple[Declaration, list[str]]:
     if tagged.freshness_sla or tagged.due_by:
         policy = Declaration()
     own = replace(policy, owner=join_owners(node.owners), description=node.description)
-    return tagged.over(own), problems + errors
+    # An asset's limit is that of its step, in whichever job.
+    return replace(tagged, max_duration=None).over(own), problems + errors
 
 
 def selection_declaration(catalog: RepoCatalog, keys: Collection[dg.AssetKey]) -> Declaration:

@@ -99,7 +99,7 @@ def moved_runs(instance: dg.DagsterInstance, cursor: RecordingCursor, has_time: 
             moved.append(run_id)
         elif watch.due_at > now or not has_time():
             continue
-        elif watch.state == "unreadable" or not watch.quiet_since or _has_new_events(instance, run_id, watch):
+        elif _is_incomplete(watch) or _has_new_events(instance, run_id, watch):
             cursor.seen.pop(run_id, None)
             moved.append(run_id)
         elif watch.state == "ended" and now - watch.quiet_since > GRACE_SECONDS:
@@ -107,6 +107,10 @@ def moved_runs(instance: dg.DagsterInstance, cursor: RecordingCursor, has_time: 
         else:
             watch.due_at = now + _ABANDONED_PAUSE * (now - watch.quiet_since > _ABANDONED)
     return moved
+
+
+def _is_incomplete(watch: WatchedRun) -> bool:
+    return watch.state == "unreadable" or not watch.quiet_since or (watch.state == "open" and watch.steps is None)
 
 
 def _has_new_events(instance: dg.DagsterInstance, run_id: str, watch: WatchedRun) -> bool:

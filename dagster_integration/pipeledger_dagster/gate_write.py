@@ -62,7 +62,7 @@ def _own_runs(context: dg.AssetCheckExecutionContext) -> list[str]:
 
 def _newest_materializations(context: dg.AssetCheckExecutionContext, key: dg.AssetKey) -> list[dg.EventLogRecord]:
     """Return this run's materializations, else those of the last run that has any, the oldest first."""
-    found = context.instance.fetch_materializations(key, limit=_NEWEST_WRITES).records
+    found = storage.newest_events(context.instance.fetch_materializations, key, _NEWEST_WRITES)
     writers = [record.run_id for record in found]
     writer = next((run_id for run_id in [*_own_runs(context), *writers] if run_id in writers), None)
     records = [record for record in reversed(found) if record.run_id == writer]

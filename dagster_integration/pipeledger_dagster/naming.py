@@ -1,13 +1,13 @@
 """The pipeline, the project and the link of a run."""
 
-from dataclasses import dataclass
-from urllib.parse import quote
+from dataclasses import dataclass, field
 
 import dagster as dg
 
 from pipeledger.model.ids import UNSET
 from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
+from pipeledger_dagster.links import Links
 from pipeledger_dagster.metadata import dataset_of
 from pipeledger_dagster.runs import RunLog
 
@@ -15,16 +15,13 @@ from pipeledger_dagster.runs import RunLog
 @dataclass(frozen=True)
 class Naming:
     project_per_location: bool = False
-    dagster_url: str | None = None
+    links: Links = field(default_factory=Links)
 
     def project_in(self, location: str | None) -> str:
         return location if location and self.project_per_location else UNSET
 
     def project_of(self, run: dg.DagsterRun) -> str:
         return self.project_in(storage.location_of_run(run))
-
-    def url_of(self, run: dg.DagsterRun) -> str | None:
-        return f"{self.dagster_url.rstrip('/')}/runs/{quote(run.run_id)}" if self.dagster_url else None
 
 
 def own_name(run: dg.DagsterRun) -> str | None:

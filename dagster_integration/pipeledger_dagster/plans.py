@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 
 import dagster as dg
 
-from pipeledger_dagster.storage import AssetExecutionType, ExecutionPlanSnapshot
+from pipeledger_dagster.storage import ExecutionPlanSnapshot
 
 #: A node's name, and the mapping key of a dynamic step.
 Step = tuple[str, str | None]
@@ -32,6 +32,13 @@ class Plan:
     writes: Mapping[str, Collection[dg.AssetKey]] = field(default_factory=dict)
     #: The checks of each node that does nothing else.
     checks: Mapping[str, Sequence[dg.AssetCheckKey]] = field(default_factory=dict)
+    #: The assets that each node writes or observes itself, and its op's tags.
+    outputs: Mapping[str, Collection[dg.AssetKey]] = field(default_factory=dict)
+    tags: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+
+def join_step_key(step: Step) -> str:
+    return step[0] if step[1] is None else f"{step[0]}[{step[1]}]"
 
 
 def split_step_key(key: str) -> Step:
@@ -67,6 +74,8 @@ def plan_from(snapshot: ExecutionPlanSnapshot) -> Plan:
         partitioned_assets=frozenset(one.asset_key for one in produced if one.asset_key and one.is_asset_partitioned),
         writes=_writes(snapshot, order),
         checks=checks,
+        outputs={name: [one.asset_key for one in outputs[key] if one.asset_key] for key, (name, _) in chosen.items()},
+        tags={name: snaps[key].tags or {} for key, (name, _) in chosen.items()},
     )
 
 
@@ -83,7 +92,7 @@ def _writes(snapshot: ExecutionPlanSnapshot, order: Sequence[str]) -> dict[str, 
         for output in snap.outputs:
             if output.properties and output.properties.asset_key:
                 asset_outputs.add((name, output.name))
-                if output.properties.asset_execution_type != AssetExecutionType.OBSERVATION:
+                if getattr(output.properties.asset_execution_type, "name", None) != "OBSERVATION":
                     writes[name].add(output.properties.asset_key)
     for name in reversed(order):
         for parent, _ in inputs[name] - asset_outputs:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import dagster as dg
 
@@ -13,6 +14,7 @@ from pipeledger.recorder.recorder import Recorder
 from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
 from pipeledger_dagster.cursor import RecordingCursor, WatchedRun
+from pipeledger_dagster.data_versions import new_versions
 from pipeledger_dagster.declarations import declare_missing
 from pipeledger_dagster.discovery import GRACE_SECONDS, OVERLAP_SECONDS
 from pipeledger_dagster.env_vars import watch_config
@@ -20,6 +22,7 @@ from pipeledger_dagster.naming import Naming, derived_name, own_name
 from pipeledger_dagster.partitions import partition_of
 from pipeledger_dagster.plans import Plan, plan_from
 from pipeledger_dagster.runs import FINISHED, RUN_EVENTS, RUNNING, RunLog, TranslatedRun, deleted_run, read_run
+from pipeledger_dagster.step_output import StepOutputs
 from pipeledger_dagster.steps import time_of
 
 _BATCH_EVENTS = 10_000
@@ -71,10 +74,20 @@ class RunReader:
         events, count = scratch.read(run_ids, has_time)
         return [event for event in events if isinstance(event, RunFinished)], count
 
+    def pipeline_to_be(self, record: dg.RunRecord) -> tuple[PipelineId, frozenset[dg.AssetKey]]:
+        """Return the pipeline and the assets of a run that has yet to start."""
+        log = RunLog(record, self._plan_of(record.dagster_run), None)
+        name = own_name(log.run) or derived_name(log, self.catalog)
+        return PipelineId(name, self.naming.project_of(log.run)), log.assets
+
+    @cached_property
+    def _outputs(self) -> StepOutputs:
+        return StepOutputs(self.instance, self.recorder)
+
     def _records(self, run_ids: Sequence[str]) -> dict[str, dg.RunRecord | None]:
         """Fetch the runs' records. A deleted run is left out, and a corrupt one maps to None."""
         try:
-            records = self.instance.get_run_records(dg.RunsFilter(run_ids=list(run_ids)))
+            return dict(storage.run_records(self.instance, run_ids))
         except Exception as error:
             # If this fails too, the storage itself is failing, and the tick ends.
             storage.run_ids(self.instance, limit=1)
@@ -83,7 +96,6 @@ class RunReader:
                 return {run_ids[0]: None}
             middle = len(run_ids) // 2
             return self._records(run_ids[:middle]) | self._records(run_ids[middle:])
-        return {record.dagster_run.run_id: record for record in records}
 
     def _is_wanted(self, record: dg.RunRecord) -> bool:
         run, cursor = record.dagster_run, self.cursor
@@ -107,7 +119,9 @@ class RunReader:
         if run.is_failure and plan.partitioned_assets and partition_of(run) is None:
             kinds = kinds | {dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED}
         try:
-            return RunLog(record, plan, storage.run_events(self.instance, run.run_id, kinds))
+            events = storage.run_events(self.instance, run.run_id, kinds)
+            with_output = self._outputs.of_run(run.run_id)
+            return RunLog(record, plan, events, None, new_versions(self.instance, events), with_output)
         except Exception as error:
             return RunLog(record, plan, None, error)
 
@@ -122,7 +136,7 @@ class RunReader:
 
     def _translate(self, log: RunLog, pipeline: PipelineId) -> list[Event]:
         run, watch = log.run, self.cursor.watched.get(log.run.run_id, WatchedRun())
-        url = self.naming.url_of(run)
+        url = self.naming.links.run(run.run_id)
         watch_config(run.run_config)
         try:
             translated = read_run(log, pipeline, self.catalog, url, watch.after_id)
@@ -150,12 +164,18 @@ class RunReader:
             cursor.watched.setdefault(run_id, WatchedRun()).started = started
             self._try_later(run_id, log.problem)
         elif not is_over or (translated.may_grow and time.time() - quiet_since < GRACE_SECONDS):
+            partition, redact = partition_of(log.run), self.recorder.preparer.name
             cursor.watched[run_id] = WatchedRun(
                 state="ended" if is_over else "open",
                 after_id=last.storage_id if last else 0,
                 quiet_since=quiet_since,
                 due_at=time.time(),
                 started=started,
+                partition=partition and redact(partition),
+                steps=[
+                    step.model_copy(update={"map_key": step.map_key and redact(step.map_key)})
+                    for step in translated.running_steps
+                ],
             )
         else:
             cursor.watched.pop(run_id, None)

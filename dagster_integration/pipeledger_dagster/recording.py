@@ -12,25 +12,28 @@ from pipeledger.model.cursors import SavedCursor
 from pipeledger.model.events import Event, PipelineDeclared, RunFinished
 from pipeledger.model.ids import stable_id
 from pipeledger.model.times import utc_now
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger_dagster import discovery
 from pipeledger_dagster.catalog import RepoCatalog
-from pipeledger_dagster.cursor import Gap, RecordingCursor
+from pipeledger_dagster.cursor import Gap, Peer, RecordingCursor
 from pipeledger_dagster.declarations import declare_location, declare_missing, digest_of
 from pipeledger_dagster.naming import Naming
+from pipeledger_dagster.platform_report import report_platform
 from pipeledger_dagster.reader import RunReader
 from pipeledger_dagster.runless import RunlessReader
 from pipeledger_dagster.store_calls import StoreCalls
+from pipeledger_dagster.webserver import Webserver
 
 # For the last batch and the alerts. With the default budget, a tick ends before Dagster's limit of 60 s.
 _FINISH_SECONDS = 20.0
-# Another location's sensor counts as stopped once ours has ticked this long without it.
-_PEER_SILENCE_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
 class RecordingResult:
     finished_runs: int
     is_caught_up: bool
+    #: Why Dagster's webserver could not be asked.
+    problem: str | None
 
 
 class Recording:
@@ -54,14 +57,18 @@ class Recording:
         saved = self._store_calls.run(self._cursor_store.read)
         own = saved.pop(catalog.repository, SavedCursor(catalog.repository, "", 0.0))
         self._cursor = self._resume(RecordingCursor.load(own.cursor), start_over)
-        peers = self._sync_peers(saved, own.age_seconds)
+        self._others = {
+            name: Peer(RecordingCursor.load(one.cursor), one.age_seconds - own.age_seconds)
+            for name, one in saved.items()
+        }
+        peers = self._sync_peers()
         self._jobs_elsewhere = set() if naming.project_per_location else {job for peer in peers for job in peer.jobs}
         self._runless = RunlessReader(instance, catalog, channel.recorder, self._cursor)
         self._reader = RunReader(
             instance, catalog, naming, channel.recorder, self._cursor, self._jobs_elsewhere, self._pin_names
         )
 
-    def tick(self) -> RecordingResult:
+    def tick(self, webserver: Webserver | None) -> RecordingResult:
         instance, cursor, listed_at = self._instance, self._cursor, time.time()
         self._declare()
         changed = discovery.changed_runs(instance, cursor)
@@ -81,24 +88,33 @@ class Recording:
             and self._send_pages(self._runless.history())
             and self._read_gaps(cursor.gaps)
         )
+        self._store_calls.finish()
+        with never_raises("dagster_platform", lambda: self._channel.recorder):
+            report_platform(self._reader, self._others, webserver, self._channel, self._store_calls)
         self._send([])
         self._store_calls.run(lambda: self._finish(is_live))
-        return RecordingResult(self._finished_runs, is_caught_up)
+        return RecordingResult(self._finished_runs, is_caught_up, cursor.platform.webserver_problem)
 
     def _resume(self, cursor: RecordingCursor, start_over: bool) -> RecordingCursor:
         scope = self._channel.recorder.settings.scope
         digest = stable_id(scope.ignore, scope.only, self._naming.project_per_location)
         if start_over or cursor.scope != digest:
             # Keep the jobs and the watched runs: either may be gone from Dagster before it is read again.
-            return RecordingCursor(scope=digest, jobs=cursor.jobs, watched=cursor.watched, failures_to_reread=None)
+            return RecordingCursor(
+                scope=digest,
+                jobs=cursor.jobs,
+                watched=cursor.watched,
+                failures_to_reread=None,
+                platform=cursor.platform,
+            )
         return cursor
 
-    def _sync_peers(self, saved: Mapping[str, SavedCursor], own_age: float) -> list[RecordingCursor]:
-        live = {name for name, peer in saved.items() if peer.age_seconds - own_age < _PEER_SILENCE_SECONDS}
+    def _sync_peers(self) -> list[RecordingCursor]:
+        live = {name for name, peer in self._others.items() if not peer.has_stopped}
         for name in set(self._cursor.peers) - live:
-            self._cursor.adopt(RecordingCursor.load(saved[name].cursor if name in saved else None))
+            self._cursor.adopt(self._others[name].cursor if name in self._others else RecordingCursor())
         self._cursor.peers = sorted(live)
-        return [RecordingCursor.load(saved[name].cursor) for name in live]
+        return [self._others[name].cursor for name in live]
 
     def _declare(self) -> None:
         cursor, project = self._cursor, self._naming.project_in(self._catalog.location)

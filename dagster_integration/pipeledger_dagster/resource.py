@@ -39,6 +39,10 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
     env: str | None = Field(default=None, description="The entry of the config's `environments` to use.")
     dagster_url: str | None = Field(default=None, description="The address of Dagster's UI, for links.")
     project_per_location: bool = Field(default=False, description="Make each code location a project.")
+    webserver_url: str | None = Field(
+        default=None, description='Where to ask which code locations fail to load, if not at dagster_url; or "none".'
+    )
+    show_slas: bool = Field(default=True, description="Show each asset's SLA state among its events in Dagster.")
 
     _reports: OpReports | None = PrivateAttr(default=None)
 

@@ -13,7 +13,9 @@ from pipeledger_dagster import storage
 from pipeledger_dagster.asset_events import DATASET_EVENTS, aliases_of, output_of
 from pipeledger_dagster.catalog import RepoCatalog
 from pipeledger_dagster.cursor import RecordingCursor
+from pipeledger_dagster.data_versions import new_versions
 from pipeledger_dagster.discovery import OVERLAP_SECONDS
+from pipeledger_dagster.sla_notes import note_in
 from pipeledger_dagster.steps import time_of
 
 _PAGE = 500
@@ -52,10 +54,11 @@ class RunlessReader:
             yield self._events(page)
 
     def _events(self, page: Sequence[dg.EventLogRecord]) -> list[Event]:
+        facts = [one for one in page if one.event_log_entry.dagster_event_type in DATASET_EVENTS and not note_in(one)]
+        changed = new_versions(self.instance, facts)
         return [
-            DatasetReported(output_of(record, self.catalog), time_of(record.timestamp), aliases_of(record))
-            for record in page
-            if record.event_log_entry.dagster_event_type in DATASET_EVENTS
+            DatasetReported(output_of(record, self.catalog, changed), time_of(record.timestamp), aliases_of(record))
+            for record in facts
         ]
 
     def _page(self, beyond: int, *, ascending: bool, limit: int = _PAGE) -> Sequence[dg.EventLogRecord]:

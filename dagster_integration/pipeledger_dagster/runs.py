@@ -1,6 +1,6 @@
 """Translates one Dagster run into events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -28,20 +28,23 @@ from pipeledger_dagster import steps
 from pipeledger_dagster.asset_events import DATASET_EVENTS, detail_from
 from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
 from pipeledger_dagster.checks import crashed_checks
-from pipeledger_dagster.declarations import job_declaration, selection_declaration
+from pipeledger_dagster.cursor import RunningStep
+from pipeledger_dagster.declarations import job_declaration, selection_declaration, step_limit
 from pipeledger_dagster.failed_outputs import failed_outputs
 from pipeledger_dagster.failures import failure_from_error
+from pipeledger_dagster.links import step_url
 from pipeledger_dagster.op_reports import is_throttled, reports_in, with_reports
 from pipeledger_dagster.partitions import is_range, partition_of, range_of
 from pipeledger_dagster.periods import period_end
-from pipeledger_dagster.plans import Plan
+from pipeledger_dagster.plans import Plan, join_step_key
 from pipeledger_dagster.steps import StepAttempt, event_in, time_of
 
 RUN_ENDS = {Kind.RUN_SUCCESS, Kind.RUN_FAILURE, Kind.RUN_CANCELED}
 #: The events that a run is read from. A plan with dynamic steps needs STEP_OUTPUT too.
 RUN_EVENTS = {*RUN_ENDS, *steps.STARTS, *steps.ENDS, *DATASET_EVENTS, Kind.ASSET_CHECK_EVALUATION, Kind.ENGINE_EVENT}
 FINISHED = {Status.SUCCESS: "success", Status.FAILURE: "failure", Status.CANCELED: CANCELLED}
-RUNNING = (Status.STARTED, Status.CANCELING, Status.SUSPENDED)
+# Dagster 1.13.26 added SUSPENDED.
+RUNNING = tuple(status for status in Status if status.name in ("STARTED", "CANCELING", "SUSPENDED"))
 
 _TRIGGERS = ("dagster/sensor_name", "dagster/auto_materialize", "dagster/from_automation_condition")
 # When a run is read twice, the later timestamp wins. This offset makes the more complete read the later one.
@@ -57,6 +60,10 @@ class RunLog:
     #: None if they could not be read.
     events: Sequence[dg.EventLogRecord] | None
     problem: Exception | None = None
+    #: The ids of the observations that found a new data version.
+    new_versions: Collection[int] = ()
+    #: Adds the output of a step's attempt to its failure, where that needs it.
+    with_output: Callable[[Failure, str, StepAttempt], Failure] = lambda failure, step_key, attempt: failure
 
     @property
     def run(self) -> dg.DagsterRun:
@@ -73,6 +80,7 @@ class TranslatedRun:
     events: list[Event]
     #: The run may still get events, although it has ended.
     may_grow: bool = False
+    running_steps: Sequence[RunningStep] = ()
 
 
 def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str | None, after_id: int) -> TranslatedRun:
@@ -85,7 +93,8 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
     offset = _TIE_BREAK * ((log.events is not None) + _is_defined(log, catalog))
     started = [RunStarted(key, started_at, run_type, period, url)] if started_at else []
     if run.status not in FINISHED:
-        return TranslatedRun([*started, *_reports(log, key, attempts, catalog, url, offset, after_id)])
+        reports = _reports(log, key, attempts, catalog, url, offset, after_id)
+        return TranslatedRun([*started, *reports], running_steps=_running_steps(log, attempts, catalog))
 
     endings = [entry for entry in log.events or () if event_in(entry).event_type in RUN_ENDS]
     ended_at = time_of(record.end_time or (endings[-1].timestamp if endings else record.update_timestamp.timestamp()))
@@ -162,12 +171,13 @@ def _reports(
 ) -> Iterator[AttemptReported]:
     for (name, map_key), group in attempts.items():
         reports = reports_in(record for attempt in group for record in attempt.records)
+        step_key = join_step_key((name, map_key))
         for attempt in group:
             if ended_at is None and attempt.newest_id <= after_id:
                 continue
             # A step that runs for hours is read on many ticks, and sends each write once.
             records = [record for record in attempt.records if attempt.status or record.storage_id > after_id]
-            detail = detail_from(records, catalog, is_range=is_range(log.run))
+            detail = detail_from(records, catalog, is_range=is_range(log.run), new_versions=log.new_versions)
             if attempt.status and attempt.number in reports:
                 detail = with_reports(detail, reports[attempt.number])
             if crashed := crashed_checks(attempt, log.plan.checks.get(name, ()), catalog, partition_of(log.run)):
@@ -175,14 +185,27 @@ def _reports(
             if attempt.status is None and not detail:
                 continue
             failure, detail = _split_check_failures(attempt, detail)
+            explained = failure and log.with_output(failure, step_key, attempt)
+            link = step_url(url, step_key) if attempt.status == "FAILURE" else url
             outcome = attempt.status and Outcome(
-                attempt.status, attempt.native_status, attempt.started_at, attempt.ended_at, url
+                attempt.status, attempt.native_status, attempt.started_at, attempt.ended_at, link
             )
             at = latest(attempt.ended_at, *(time_of(record.timestamp) for record in records[-1:])) or ended_at
             assert at is not None
-            yield AttemptReported(
-                key, name, attempt.number, "orchestrator", at + offset, outcome, map_key, failure, detail
-            )
+            at += offset + _TIE_BREAK * (explained != failure)
+            yield AttemptReported(key, name, attempt.number, "orchestrator", at, outcome, map_key, explained, detail)
+
+
+def _running_steps(log: RunLog, attempts: steps.Attempts, catalog: RepoCatalog) -> list[RunningStep]:
+    """List the nodes that are running. Of a dynamic one, that is the step that started first."""
+    first: dict[str, tuple[datetime, str | None]] = {}
+    for (name, map_key), (*_, last) in attempts.items():
+        if last.status is None and last.started_at and (name not in first or last.started_at < first[name][0]):
+            first[name] = last.started_at, map_key
+    return [
+        RunningStep(name=name, map_key=map_key, started_at=at, max_duration=step_limit(name, log.plan, catalog))
+        for name, (at, map_key) in sorted(first.items())
+    ]
 
 
 def _split_check_failures(attempt: StepAttempt, detail: Detail) -> tuple[Failure | None, Detail]:

@@ -47,10 +47,10 @@ def pipeledger_definitions(
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Checks freshness SLAs and anomalies, and sends pipeledger's alerts.",
     )
-    def pipeledger_slas(pipeledger: PipeledgerResource) -> dg.SkipReason:
+    def pipeledger_slas(context: dg.SensorEvaluationContext, pipeledger: PipeledgerResource) -> dg.SkipReason:
         from pipeledger_dagster.ticks import check_slas
 
-        return dg.SkipReason(check_slas(pipeledger))
+        return dg.SkipReason(check_slas(context, pipeledger))
 
     return dg.Definitions(
         sensors=[pipeledger_recorder, pipeledger_slas], resources={RESOURCE_KEY: resource or PipeledgerResource()}

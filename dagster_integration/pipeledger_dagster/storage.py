@@ -1,22 +1,30 @@
 """Every use of Dagster outside its public API, so that an upgrade can break only this file."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
-from dagster._core.definitions.assets.definition.asset_spec import AssetExecutionType as AssetExecutionType
-from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
+from dagster._core.definitions.selector import RepositorySelector
 from dagster._core.event_api import EventLogCursor
 from dagster._core.events import EngineEventData
 from dagster._core.execution.build_resources import wrap_resource_for_execution
+from dagster._core.scheduler.instigation import InstigatorState as InstigatorState
+from dagster._core.scheduler.instigation import InstigatorTick as InstigatorTick
+from dagster._core.scheduler.instigation import TickStatus as TickStatus
 from dagster._core.snap import ExecutionPlanSnapshot as ExecutionPlanSnapshot
+from dagster._utils.tags import TagConcurrencyLimitsCounter
 from dagster_shared.check import CheckError
 from dagster_shared.error import SerializableErrorInfo as SerializableErrorInfo
+from dagster_shared.serdes.errors import DeserializationError
+
+if TYPE_CHECKING:
+    from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 
 #: The run id of events that belong to no run.
 RUNLESS = ""
 #: What reading an event raises when the row is damaged, or was written by a newer Dagster.
 DAMAGED_EVENT = (dg.DagsterEventLogInvalidForRun, CheckError, ValueError, TypeError)
+DAMAGED_RUN = (DeserializationError, CheckError, ValueError, TypeError)
 _UNNAMED_REPOSITORY = "__repository__"
 
 
@@ -28,7 +36,22 @@ def run_ids(
     limit: int | None = None,
 ) -> Sequence[str]:
     """List runs, newest first. Nothing is deserialized, so it is quick and no damaged run can stop it."""
-    return instance.get_run_ids(filters, cursor=before, limit=limit)
+    found = page = list(instance.get_run_ids(filters, cursor=before, limit=limit))
+    # A storage may cap its pages, and here it does not say so.
+    while page and len(found) != limit:
+        page = list(instance.get_run_ids(filters, cursor=found[-1], limit=limit and limit - len(found)))
+        found = found + page
+    return found
+
+
+def run_records(instance: dg.DagsterInstance, ids: Iterable[str]) -> dict[str, dg.RunRecord]:
+    """Fetch runs by id. Those that a capped page leaves out are asked for again, so a missing one is deleted."""
+    found: dict[str, dg.RunRecord] = {}
+    missing = list(ids)
+    while missing and (page := instance.get_run_records(dg.RunsFilter(run_ids=missing))):
+        found |= {record.dagster_run.run_id: record for record in page}
+        missing = [run_id for run_id in missing if run_id not in found]
+    return found
 
 
 def run_events(
@@ -42,7 +65,62 @@ def run_events(
 ) -> Sequence[dg.EventLogRecord]:
     """Read a run's events. `beyond` is the storage id to go on from, in either direction."""
     cursor = None if beyond is None else EventLogCursor.from_storage_id(beyond).to_string()
-    return instance.get_records_for_run(run_id, cursor, set(kinds), limit, ascending).records
+    return _all_pages(
+        lambda size, at: instance.get_records_for_run(run_id, at, set(kinds), size, ascending), limit, cursor
+    )
+
+
+def newest_events(fetch: Callable[..., dg.EventRecordsResult], of: object, limit: int) -> Sequence[dg.EventLogRecord]:
+    """Read the newest events through one of the instance's `fetch_` methods."""
+    return _all_pages(lambda size, cursor: fetch(of, limit=size, cursor=cursor), limit, None)
+
+
+def compute_log_tails(instance: dg.DagsterInstance, run_id: str, file_key: str, size: int) -> tuple[str, str]:
+    """Return the ends of a stdout and its stderr. Dagster reads them only forwards."""
+    manager, cursor, stdout, stderr = instance.compute_log_manager, None, b"", b""
+    key = manager.build_log_key_for_run(run_id, file_key)
+    while True:
+        data = manager.get_log_data(key, cursor, size)
+        stdout, stderr = (stdout + (data.stdout or b""))[-size:], (stderr + (data.stderr or b""))[-size:]
+        if data.cursor == cursor or max(len(data.stdout or b""), len(data.stderr or b"")) < size:
+            return stdout.decode(errors="replace"), stderr.decode(errors="replace")
+        cursor = data.cursor
+
+
+def trigger_states(instance: dg.DagsterInstance, location: str, repository: str) -> dict[str, InstigatorState]:
+    """Return, by name, the schedules and sensors that have ever been on."""
+    selector = RepositorySelector(location_name=location, repository_name=repository)
+    states = instance.all_instigator_state(repository_selector_id=selector.selector_id)
+    return {state.instigator_name: state for state in states}
+
+
+def ticks_of(
+    instance: dg.DagsterInstance, state: InstigatorState, statuses: Sequence[TickStatus], limit: int
+) -> Sequence[InstigatorTick]:
+    """Return the newest ticks of a schedule or sensor, newest first."""
+    return instance.get_ticks(state.instigator_origin_id, state.selector_id, limit=limit, statuses=list(statuses))
+
+
+def tag_limit_test(instance: dg.DagsterInstance, running: Sequence[dg.DagsterRun]) -> Callable[[dg.DagsterRun], bool]:
+    """Return a test of whether the limits on tags keep a run in the queue while these others run."""
+    queue = instance.get_concurrency_config().run_queue_config
+    return TagConcurrencyLimitsCounter(queue.tag_concurrency_limits if queue else [], running).is_blocked
+
+
+def pools_of(run: dg.DagsterRun) -> set[str]:
+    pools = run.run_op_concurrency
+    return {*pools.root_key_counts, *(pools.all_pools or ())} if pools else set()
+
+
+def op_tags(job: dg.JobDefinition) -> dict[str, dict[str, str]]:
+    """Return the tags of each op, by its step's name."""
+    nodes = {str(handle): job.get_node(handle) for handle in job.graph.iterate_node_handles()}
+    return {name: dict(node.tags) for name, node in nodes.items() if isinstance(node.definition, dg.OpDefinition)}
+
+
+def observation_decides_health(instance: dg.DagsterInstance) -> bool:
+    """Tell whether this storage shows an asset that was never materialized as healthy once it is observed."""
+    return instance.event_log_storage.asset_records_have_last_observation
 
 
 def plan_snapshot(instance: dg.DagsterInstance, run: dg.DagsterRun) -> ExecutionPlanSnapshot | None:
@@ -50,12 +128,12 @@ def plan_snapshot(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Execution
     return instance.get_execution_plan_snapshot(snapshot_id) if snapshot_id else None
 
 
-def asset_nodes(graph: AssetGraph) -> dict[dg.AssetKey, Any]:
+def asset_nodes(graph: "AssetGraph") -> dict[dg.AssetKey, Any]:
     """Return a location's assets, without the stubs that stand for those of other locations."""
     return {node.key: node for node in graph.asset_nodes if not node.metadata.get("dagster/auto_created_stub_asset")}
 
 
-def check_specs(graph: AssetGraph) -> dict[dg.AssetCheckKey, dg.AssetCheckSpec]:
+def check_specs(graph: "AssetGraph") -> dict[dg.AssetCheckKey, dg.AssetCheckSpec]:
     return {key: graph.get_check_spec(key) for key in graph.asset_check_keys}
 
 
@@ -100,5 +178,24 @@ def log_engine_event(context: dg.OpExecutionContext, message: str, metadata: dic
     context.instance.report_engine_event(message, context.run, EngineEventData(metadata), step_key=step_key_of(context))
 
 
+def _all_pages(
+    fetch: Callable[[int | None, str | None], Any], limit: int | None, cursor: str | None
+) -> list[dg.EventLogRecord]:
+    """Read on for as long as the storage has more. Some cap their pages, whatever limit is asked for."""
+    found: list[dg.EventLogRecord] = []
+    while True:
+        page = fetch(limit and limit - len(found), cursor)
+        found += page.records
+        if not (page.has_more and page.records) or (limit and len(found) >= limit):
+            return found
+        cursor = page.cursor
+
+
 def _label(repository: str | None, location: str) -> str:
     return location if repository in (None, _UNNAMED_REPOSITORY) else f"{repository}@{location}"
+
+
+def split_label(label: str) -> tuple[str, str]:
+    """Return the names of the repository and the location in the result of `repository_of_sensor`."""
+    repository, at, location = label.partition("@")
+    return (repository, location) if at else (_UNNAMED_REPOSITORY, label)

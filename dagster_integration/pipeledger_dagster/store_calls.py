@@ -30,6 +30,9 @@ class StoreCalls:
         self.finish()
         return self._result(BackgroundCall(work, "pipeledger-store"))
 
+    def seconds_left(self) -> float:
+        return self._give_up_at - time.monotonic()
+
     def finish(self) -> None:
         if last := self._last:
             self._last = None

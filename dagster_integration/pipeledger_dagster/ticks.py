@@ -11,12 +11,16 @@ from pipeledger.delivery.channel import Channel
 from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.model.errors import PipeledgerError, StoreUnavailableError
 from pipeledger.model.formatting import counted
+from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import logger
 from pipeledger_dagster.catalog import catalog_of
+from pipeledger_dagster.links import Links
 from pipeledger_dagster.naming import Naming
 from pipeledger_dagster.recording import Recording
 from pipeledger_dagster.resource import PipeledgerResource, options_of, setting_of
+from pipeledger_dagster.sla_notes import show_slas
 from pipeledger_dagster.store_calls import StoreCalls
+from pipeledger_dagster.webserver import Webserver
 
 # The real cursor is in the store. Dagster's exists so that a user can clear it.
 _CURSOR = "Clear this cursor to read Dagster's whole history again."
@@ -25,20 +29,27 @@ _SLA_TICK_SECONDS = 50.0
 
 def record(context: dg.SensorEvaluationContext, resource: PipeledgerResource, budget_seconds: float) -> str:
     def work(channel: Channel) -> str:
-        naming = Naming(resource.project_per_location, setting_of(resource, "dagster_url"))
+        links = Links(setting_of(resource, "dagster_url"))
+        naming = Naming(resource.project_per_location, links)
+        webserver = Webserver.at(setting_of(resource, "webserver_url") or links.dagster_url)
         catalog, start_over = catalog_of(context), not context.cursor
         recording = Recording(context.instance, catalog, naming, channel, budget_seconds, start_over=start_over)
         context.update_cursor(_CURSOR)
-        progress = recording.tick()
+        progress = recording.tick(webserver)
         more = "" if progress.is_caught_up else " More are waiting for the next tick."
-        return f"Recorded {counted(progress.finished_runs, 'finished run')}.{more}"
+        problem = f" {progress.problem}" if progress.problem else ""
+        return f"Recorded {counted(progress.finished_runs, 'finished run')}.{more}{problem}"
 
     return _run_tick("dagster_recorder", resource, work)
 
 
-def check_slas(resource: PipeledgerResource) -> str:
+def check_slas(context: dg.SensorEvaluationContext, resource: PipeledgerResource) -> str:
     def work(channel: Channel) -> str:
-        tick = StoreCalls(channel, _SLA_TICK_SECONDS).run(channel.tick)
+        store_calls = StoreCalls(channel, _SLA_TICK_SECONDS)
+        tick = store_calls.run(channel.tick)
+        if resource.show_slas:
+            with never_raises("dagster_slas", lambda: channel.recorder):
+                show_slas(context, catalog_of(context), channel, store_calls)
         return f"{tick.breached} of {counted(tick.slas, 'SLA')} breached. Sent {counted(tick.sent, 'alert')}."
 
     return _run_tick("dagster_slas", resource, work)

@@ -6,7 +6,6 @@ EXAMPLE_WAREHOUSE=warehouse.db dagster dev -f example_dags/dagster/definitions.p
 import os
 import sqlite3
 from contextlib import closing
-from datetime import timedelta
 from pathlib import Path
 
 import dagster as dg
@@ -27,8 +26,7 @@ silver_orders = dg.AssetSpec(
     deps=[silver_orders],
     group_name="revenue",
     owners=["finance@example.com"],
-    tags={"pipeledger/layer": "gold", "pipeledger/criticality": "high"},
-    freshness_policy=dg.FreshnessPolicy.time_window(timedelta(hours=26)),
+    tags={"pipeledger/layer": "gold", "pipeledger/criticality": "high", "pipeledger/sla": "26h"},
 )
 def gold_daily_revenue() -> dg.MaterializeResult:
     """Revenue by day."""
@@ -80,7 +78,7 @@ revenue = dg.define_asset_job(
     "revenue",
     selection=dg.AssetSelection.groups("revenue") | dg.AssetSelection.checks(orders_gate),
     executor_def=dg.in_process_executor,
-    owners=["finance@example.com"],
+    tags={"pipeledger/owner": "finance@example.com", "pipeledger/max_duration": "30m"},
 )
 
 defs = dg.Definitions.merge(

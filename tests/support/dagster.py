@@ -12,38 +12,46 @@ from pathlib import Path
 from unittest.mock import patch
 
 import dagster as dg
+import httpx
 import yaml
 from dagster._core.definitions.selector import JobSubsetSelector
 from dagster._core.execution.backfill import PartitionBackfill
 from dagster._core.execution.plan.resume_retry import ReexecutionStrategy
-from dagster._core.remote_origin import InProcessCodeLocationOrigin
 from dagster._core.scheduler.instigation import TickStatus
 from dagster._core.test_utils import InProcessTestWorkspaceLoadTarget
 from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 from dagster._core.utils import make_new_backfill_id
 from dagster._core.workspace.context import WorkspaceProcessContext
 
-from tests.support.waiting import wait_for
+from tests.support.dagster_versions import origins, takes
+from tests.support.waiting import free_port, wait_for
 
 RECORDER, SLAS = "pipeledger_recorder", "pipeledger_slas"
 # A run may wait behind a dozen others, which takes three minutes on two busy cores.
 _PATIENCE = 600
 
 
-def open_instance(folder, storage_url=None, **settings):
+def open_instance(folder, storage_url=None, *, compute_logs=False, **settings):
     """Dagster's own storage: SQLite in `folder`, or an empty PostgreSQL database."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     settings["telemetry"] = {"enabled": False}
     # Capturing them starts `tail` processes that outlive a killed run.
-    settings["compute_logs"] = {
-        "module": "dagster._core.storage.noop_compute_log_manager",
-        "class": "NoOpComputeLogManager",
-    }
+    if not compute_logs:
+        settings["compute_logs"] = {
+            "module": "dagster._core.storage.noop_compute_log_manager",
+            "class": "NoOpComputeLogManager",
+        }
     if storage_url:  # with psycopg 3, Dagster's NOTIFY fails
         settings["storage"] = {"postgres": {"postgres_url": storage_url.replace(":", "+psycopg2:", 1)}}
     (folder / "dagster.yaml").write_text(yaml.safe_dump(settings))
     return dg.DagsterInstance.from_config(str(folder))
+
+
+def _kill_group(process):
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 class Dagster:
@@ -53,18 +61,22 @@ class Dagster:
     less its DAGSTER and PIPELEDGER names.
     """
 
-    def __init__(self, folder, locations, *, env=None, storage_url=None):
+    def __init__(self, folder, locations, *, env=None, storage_url=None, **settings):
         self.folder = Path(folder)
         self.instance = open_instance(
             self.folder,
             storage_url,
             run_queue={"max_concurrent_runs": 2, "dequeue_interval_seconds": 1},
             code_servers={"local_startup_timeout": _PATIENCE},
+            **settings,
         )
+        self.url = f"http://127.0.0.1:{free_port()}"
         self.env = {
             **{key: text for key, text in os.environ.items() if not key.startswith(("DAGSTER", "PIPELEDGER"))},
             "DAGSTER_HOME": str(self.folder),
             "DAGSTER_DISABLE_TELEMETRY": "1",
+            "DAGSTER_URL": self.url,
+            "PYTHONPATH": str(Path(__file__).parents[2]),
             "PIPELEDGER_HOME": str(self.folder / "pipeledger"),
             **{name: str(value) for name, value in (env or {}).items()},
         }
@@ -85,18 +97,28 @@ class Dagster:
         self.instance.dispose()
 
     def start(self):
-        with (self.folder / "daemon.log").open("ab") as log:
-            self._daemons.append(
-                subprocess.Popen(
-                    [Path(sys.executable).with_name("dagster-daemon"), "run", "-w", "workspace.yaml"],
-                    env=self.env,
-                    cwd=self.folder,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
-            )
+        self._daemons.append(self._start("daemon", "run"))
+
+    @contextmanager
+    def webserver(self):
+        """Serve Dagster's UI at `url`, which the code locations have as DAGSTER_URL."""
+        process = self._start("webserver", "--host", "127.0.0.1", "--port", self.url.rpartition(":")[2])
+
+        def answers():
+            assert process.poll() is None, (self.folder / "webserver.log").read_text()
+            with suppress(httpx.TransportError):
+                return self.graphql("{version}")
+
+        try:
+            wait_for(answers, "the webserver", _PATIENCE)
+            yield
+        finally:
+            _kill_group(process)
+
+    def graphql(self, query):
+        reply = httpx.post(f"{self.url}/graphql", json={"query": query}, timeout=_PATIENCE, trust_env=False).json()
+        assert "errors" not in reply, reply
+        return reply["data"]
 
     def kill(self):
         """SIGKILL the daemon alone. Its runs go on."""
@@ -106,10 +128,7 @@ class Dagster:
     def stop(self):
         """SIGKILL the daemon, its code servers and its runs."""
         while self._daemons:
-            daemon = self._daemons.pop()
-            with suppress(ProcessLookupError):
-                os.killpg(daemon.pid, signal.SIGKILL)
-            daemon.wait()
+            _kill_group(self._daemons.pop())
 
     def log(self):
         return (self.folder / "daemon.log").read_text(errors="replace")
@@ -148,7 +167,11 @@ class Dagster:
         with self._as_a_client() as workspace:
             code = workspace.get_code_location(parent.remote_job_origin.location_name)
             run = self.instance.create_reexecuted_run(
-                request_context=workspace,
+                **(
+                    {"request_context": workspace}
+                    if takes(self.instance.create_reexecuted_run, "request_context")
+                    else {}
+                ),
                 parent_run=parent,
                 code_location=code,
                 remote_job=code.get_repository("__repository__").get_full_job(parent.job_name),
@@ -170,7 +193,7 @@ class Dagster:
                 all_partitions=False,
                 title=None,
                 description=None,
-                run_config=None,
+                **({"run_config": None} if takes(PartitionBackfill.from_asset_partitions, "run_config") else {}),
             )
         self.instance.add_backfill(backfill)
         return backfill.backfill_id
@@ -202,17 +225,24 @@ class Dagster:
             if state.name == sensor
         }
 
-    def wait_for_ticks(self, sensor, count=1):
-        """Wait until every sensor of this name has begun, and got through, this many ticks from now."""
+    def wait_for_ticks(self, sensor, count=1, location=None):
+        """Wait until this sensor has begun, and got through, this many ticks from now: in every location, or one."""
         since = time.time()
 
         def complete(ticks):
             return sum("next tick" not in (tick.skip_reason or "next tick") for tick in ticks)
 
-        self.wait_for(
-            lambda: min(map(complete, self.ticks(sensor, since).values()), default=0) >= count,
-            f"{count} ticks of {sensor}",
-        )
+        def fewest():
+            ticks = self.ticks(sensor, since)
+            return min((complete(ticks[name]) for name in ticks if location in (None, name)), default=0)
+
+        self.wait_for(lambda: fewest() >= count, f"{count} ticks of {sensor}")
+
+    def _start(self, program, *arguments):
+        command = [Path(sys.executable).with_name(f"dagster-{program}"), *arguments, "-w", "workspace.yaml"]
+        with (self.folder / f"{program}.log").open("ab") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            return subprocess.Popen(command, env=self.env, cwd=self.folder, start_new_session=True, **streams)
 
     @contextmanager
     def _as_a_client(self):
@@ -223,8 +253,8 @@ class Dagster:
 
     @cached_property
     def _workspace(self):
-        origins = [
-            InProcessCodeLocationOrigin(
+        targets = [
+            origins.InProcessCodeLocationOrigin(
                 LoadableTargetOrigin(
                     executable_path=sys.executable, python_file=path, working_directory=str(self.folder)
                 ),
@@ -232,5 +262,5 @@ class Dagster:
             )
             for name, path in self._locations.items()
         ]
-        target = InProcessTestWorkspaceLoadTarget(origins)
+        target = InProcessTestWorkspaceLoadTarget(targets)
         return self._open.enter_context(WorkspaceProcessContext(self.instance, target))

@@ -1,12 +1,12 @@
 """Real Dagster runs on real storage, in this process. The caller ticks the sensors, where a daemon would."""
 
 import dagster as dg
-from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
 from dagster._core.storage.runs.schema import RunsTable
 from dagster._serdes import serialize_value
 
 from pipeledger_dagster import pipeledger_definitions
 from tests.support.dagster import RECORDER, SLAS, open_instance
+from tests.support.dagster_versions import origins
 from tests.support.sql import column, query
 from tests.support.waiting import wait_for
 
@@ -14,9 +14,9 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 class Deployment:
-    def __init__(self, folder, url, storage_url=None):
+    def __init__(self, folder, url, storage_url=None, **settings):
         self.url = url
-        self.instance = open_instance(folder, storage_url)
+        self.instance = open_instance(folder, storage_url, **settings)
         self.cursors = {}
         self._repositories = {}
         self.define()
@@ -54,7 +54,7 @@ class Deployment:
             repository_def=repository,
             sensor_name=sensor,
             resources={"pipeledger": repository.get_top_level_resources()["pipeledger"]},
-            code_location_origin=RegisteredCodeLocationOrigin(location),
+            code_location_origin=origins.RegisteredCodeLocationOrigin(location),
         ) as context:
             result = repository.get_sensor_def(sensor).evaluate_tick(context)
         self.cursors[sensor, location] = result.cursor
@@ -85,7 +85,7 @@ class Deployment:
     def _give_origin(self, run_id, location):
         """A run that Dagster launches names its code location. One run in process does not."""
         run = self.instance.get_run_by_id(run_id)
-        repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location), "__repository__")
-        body = serialize_value(run.with_job_origin(RemoteJobOrigin(repository, run.job_name)))
+        repository = origins.RemoteRepositoryOrigin(origins.RegisteredCodeLocationOrigin(location), "__repository__")
+        body = serialize_value(run.with_job_origin(origins.RemoteJobOrigin(repository, run.job_name)))
         with self.instance.run_storage.connect() as connection:
             connection.execute(RunsTable.update().where(RunsTable.c.run_id == run_id).values(run_body=body))

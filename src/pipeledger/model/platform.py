@@ -74,6 +74,8 @@ class InFlight:
     #: It is deferred, or between the pokes of a sensor.
     is_waiting: bool = False
     url: str | None = None
+    #: The node's limit where its pipeline cannot declare one, as for an asset that any job may run.
+    max_duration: str | None = None
 
 
 @dataclass(frozen=True)

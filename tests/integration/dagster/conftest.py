@@ -4,6 +4,18 @@ import pytest
 
 collect_ignore_glob = [] if find_spec("dagster") else ["*.py"]
 
+# Dagster warns of its preview features, and 1.11 of its own use of what it has deprecated.
+_IGNORED = [
+    "ignore::dagster.PreviewWarning",
+    "ignore::dagster.BetaWarning",
+    "ignore:Property `OpDefinition.version` is deprecated",
+    "ignore:Parameter `legacy_freshness_policies_by_output_name`",
+]
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.filterwarnings(*_IGNORED))
+
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def any_storage(request, tmp_path, monkeypatch, sqlite_url):

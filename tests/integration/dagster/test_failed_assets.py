@@ -8,9 +8,8 @@ import pytest
 
 from pipeledger_dagster import PipeledgerResource
 from tests.support.dagster_history import copy_run
+from tests.support.dagster_versions import takes
 from tests.support.sql import query
-
-pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning", "ignore::dagster.BetaWarning")
 
 DAY = 86_400
 DAYS = dg.DailyPartitionsDefinition(start_date="2024-03-01")
@@ -147,11 +146,14 @@ def test_range_fails_each_partition_that_was_not_written(deployment):
 
 
 def test_every_check_has_a_result_and_none_fails_its_asset(deployment):
+    # In Dagster 1.11 a check has no partitions.
+    daily, day = ({"partitions_def": DAYS}, date(2024, 3, 8)) if takes(dg.asset_check, "partitions_def") else ({}, None)
+
     @dg.asset(partitions_def=DAYS)
     def orders(pipeledger: PipeledgerResource):
         pipeledger.check("orders", "own", False, detail="from the op")
 
-    @dg.asset_check(asset=orders, partitions_def=DAYS)
+    @dg.asset_check(asset=orders, **daily)
     def passes():
         return dg.AssetCheckResult(passed=True)
 
@@ -163,7 +165,7 @@ def test_every_check_has_a_result_and_none_fails_its_asset(deployment):
     def blocks():
         return dg.AssetCheckResult(passed=False)
 
-    @dg.asset_check(asset=orders, partitions_def=DAYS, retry_policy=dg.RetryPolicy(max_retries=1))
+    @dg.asset_check(asset=orders, **daily, retry_policy=dg.RetryPolicy(max_retries=1))
     def crashes():
         raise ValueError("no table")
 
@@ -172,9 +174,9 @@ def test_every_check_has_a_result_and_none_fails_its_asset(deployment):
     assert failures(deployment) == []
     assert checks(deployment, "passed", "severity", "partition", "detail") == [
         ("blocks", False, "error", None, None),
-        ("crashes", False, "error", date(2024, 3, 8), "The check could not run. ValueError: no table"),
+        ("crashes", False, "error", day, "The check could not run. ValueError: no table"),
         ("own", False, "error", None, "from the op"),
-        ("passes", True, "error", date(2024, 3, 8), None),
+        ("passes", True, "error", day, None),
         ("warns", False, "warning", None, "few rows"),
     ]
 

@@ -8,8 +8,10 @@ from datetime import timedelta
 import dagster as dg
 
 from pipeledger_dagster import PipeledgerResource, pipeledger_definitions
+from tests.support.dagster_versions import FreshnessPolicy, takes
 
 DAILY = dg.DailyPartitionsDefinition(start_date="2024-01-01", timezone="America/New_York")
+LAYER = {"pipeledger/layer": "bronze"}
 
 
 class OrdersMissingError(Exception):
@@ -92,7 +94,14 @@ def query_warehouse():
     return 1
 
 
-@dg.job(owners=["team:orders"], tags={"pipeledger/layer": "bronze"})
+# In Dagster 1.11.0 a job has no `owners`.
+@dg.job(
+    **(
+        {"owners": ["team:orders"], "tags": LAYER}
+        if takes(dg.job, "owners")
+        else {"tags": LAYER | {"pipeledger/owner": "team:orders"}}
+    )
+)
 def succeeds():
     load(extract())
 
@@ -177,7 +186,7 @@ def supplier_feed():
     return dg.DataVersion("1")
 
 
-@dg.asset(freshness_policy=dg.FreshnessPolicy.time_window(timedelta(hours=26)))
+@dg.asset(freshness_policy=FreshnessPolicy.time_window(timedelta(hours=26)))
 def with_policy():
     pass
 
@@ -194,7 +203,9 @@ defs = dg.Definitions.merge(
         executor=dg.in_process_executor,
     ),
     pipeledger_definitions(
-        PipeledgerResource(url=dg.EnvVar("LEDGER_URL"), dagster_url="http://dagster.example.com/"),
+        PipeledgerResource(
+            url=dg.EnvVar("LEDGER_URL"), dagster_url="http://dagster.example.com/", webserver_url="none"
+        ),
         recording_interval_seconds=1,
         sla_interval_seconds=1,
     ),
