@@ -2,16 +2,21 @@
 PYTHON ?= python3
 UV := .venvs/tools/bin/uv
 LATEST := .venvs/latest
-# Airflow's constraints files are for Python 3.12. Without one, only Airflow's own version is held.
+# Airflow's constraints files, named airflow-VERSION.txt, are for Python 3.12.
 PYTHON312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) 3.12)
 AIRFLOW_CONSTRAINTS ?= ../shared/data/constraints
 AIRFLOWS := $(addprefix .venvs/airflow-,2.10.5 2.11.2 3.0.6 3.2.1)
+# These two Airflows hold SQLAlchemy at 1.4 and 2.0.
+SQLALCHEMY_14 := .venvs/airflow-2.11.2
+SQLALCHEMY_20 := .venvs/airflow-3.2.1
 OLDEST := .venvs/oldest
 ODIBI := .venvs/odibi
 SPARK := .venvs/spark
 MYSQL := .venvs/mysql
-EXTRAS := airflow,delta,mysql,openlineage,otel,postgres,web,xlsx
+EXTRAS := delta,mysql,openlineage,otel,postgres,web,xlsx
 PYTEST := -m pytest --numprocesses 2 --dist loadgroup
+# It has no Airflow, and its sqlglot cannot parse FOR JSON, which the check of our T-SQL needs.
+NOT_ON_OLDEST := --ignore tests/acceptance/airflow -k 'not test_every_migration_and_statement_is_tsql'
 
 .PHONY: demo test test-slow test-all test-release lint bench bytecode mysql
 
@@ -26,12 +31,16 @@ test-slow: bytecode
 
 test-all: bytecode mysql $(addsuffix /installed,$(AIRFLOWS) $(OLDEST)) $(SPARK)/installed
 	$(LATEST)/bin/python $(PYTEST)
-	$(OLDEST)/bin/python $(PYTEST)
-	@for env in $(AIRFLOWS); do $$env/bin/python $(PYTEST) tests/acceptance/airflow || exit 1; done
+	$(OLDEST)/bin/python $(PYTEST) $(NOT_ON_OLDEST)
+	$(SQLALCHEMY_14)/bin/python $(PYTEST)
+	$(SQLALCHEMY_20)/bin/python $(PYTEST) tests/integration -m "not matrix"
+	for env in $(filter-out $(SQLALCHEMY_14),$(AIRFLOWS)); do \
+		$$env/bin/python $(PYTEST) tests/acceptance/airflow || exit 1; \
+	done
 	$(SPARK)/bin/python -m pytest tests/integration/lake/test_spark.py
 
 test-release: $(LATEST)/installed
-	$(LATEST)/bin/python -m pytest tests/release
+	AIRFLOW_CONSTRAINTS=$(abspath $(AIRFLOW_CONSTRAINTS)) $(LATEST)/bin/python -m pytest tests/release
 
 lint: $(LATEST)/installed
 	$(LATEST)/bin/ruff check .
@@ -60,21 +69,23 @@ $(UV):
 $(LATEST)/installed: pyproject.toml constraints/latest.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(LATEST)
 	$(UV) pip install --quiet --python $(LATEST) --compile-bytecode --constraints constraints/latest.txt \
-		--editable '.[$(EXTRAS),dagster,mssql]' \
+		--editable '.[$(EXTRAS),airflow,dagster,mssql]' \
 		--group test --group lint --group airflow-test --group dagster-test
 	touch $@
 
-.venvs/airflow-%/installed: pyproject.toml | $(UV)
+.venvs/airflow-%/installed: PINS = $(wildcard $(AIRFLOW_CONSTRAINTS)/airflow-$*.txt)
+.venvs/airflow-%/installed: FALLBACK = $(if $(filter 2.%,$*),constraints/airflow-2.txt)
+.venvs/airflow-%/installed: pyproject.toml constraints/airflow-2.txt | $(UV)
+	$(if $(PINS),,$(warning $(AIRFLOW_CONSTRAINTS) has no airflow-$*.txt: Airflow $* is tested without its constraints))
 	$(UV) venv --quiet --allow-existing --python $(PYTHON312) $(@D)
-	$(UV) pip install --quiet --python $(@D) --compile-bytecode \
-		$(addprefix --constraints ,$(firstword $(wildcard $(AIRFLOW_CONSTRAINTS)/airflow-$*.txt constraints/airflow-$(firstword $(subst ., ,$*)).txt))) \
-		--editable '.[$(EXTRAS)]' 'apache-airflow==$*' --group test --group airflow-test
+	$(UV) pip install --quiet --python $(@D) --compile-bytecode $(addprefix --constraints ,$(or $(PINS),$(FALLBACK))) \
+		--editable '.[$(EXTRAS),airflow]' 'apache-airflow==$*' --group test --group airflow-test
 	touch $@
 
 $(OLDEST)/installed: pyproject.toml constraints/oldest.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(OLDEST)
 	$(UV) pip install --quiet --python $(OLDEST) --compile-bytecode --constraints constraints/oldest.txt \
-		--editable '.[$(subst airflow,dagster,$(EXTRAS))]' --group test --group dagster-test
+		--editable '.[$(EXTRAS),dagster,mssql]' --group test --group dagster-test
 	touch $@
 
 $(SPARK)/installed: pyproject.toml constraints/spark.txt | $(UV)

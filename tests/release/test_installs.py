@@ -1,18 +1,32 @@
 """The package as users get it, in environments of its own. These download much, so `make test-release` runs them."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.utils import canonicalize_name
 
 from tests.support.programs import require
 from tests.support.sql import column, query
 
 ROOT = Path(__file__).parents[2]
 UV = ROOT / ".venvs" / "tools" / "bin" / "uv"
+CONSTRAINTS = Path(os.environ.get("AIRFLOW_CONSTRAINTS") or ROOT.parent / "shared" / "data" / "constraints")
+CONSTRAINED = sorted(path.stem.removeprefix("airflow-") for path in CONSTRAINTS.glob("airflow-*.txt")) or [
+    pytest.param(None, marks=pytest.mark.skip(reason=f"Airflow's constraints files are not in {CONSTRAINTS}."))
+]
+EXTRAS = ",".join(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"])
+UNION = """
+from pipeledger.openlineage.sql import detail_from_sql
+
+sql = "CREATE TABLE t AS SELECT a FROM x UNION SELECT b FROM y"
+print(*sorted(edge.upstream_column for edge in detail_from_sql(sql, namespace="db").outputs[0].column_edges))
+"""
 MAIN_JOB = """
 import pipeledger
 from fastapi.testclient import TestClient
@@ -42,6 +56,19 @@ def environment(folder, *requirements, python=sys.executable):
     return folder / "env" / "bin"
 
 
+def find_python(version):
+    # uv stops at a pyenv shim whose version is not active.
+    if installed := sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python")):
+        return installed[-1]
+    found = subprocess.run([UV, "python", "find", "--no-project", version], capture_output=True, text=True)
+    require(found.returncode == 0, f"Python {version} is missing.")
+    return found.stdout.strip()
+
+
+def versions(packages):
+    return {canonicalize_name(one["name"]): one["version"] for one in packages}
+
+
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
@@ -56,6 +83,32 @@ def test_install_runs_the_main_job_outside_the_checkout(source, wheel, tmp_path)
     )
     run(programs / "python", "-c", MAIN_JOB, cwd=tmp_path)
     assert "orders" in run(programs / "pipeledger", "status", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("version", CONSTRAINED)
+def test_uv_resolves_every_extra_under_airflows_constraints(version, wheel):
+    command = [UV, "pip", "compile", "-", "--python-version", "3.12", "-c", CONSTRAINTS / f"airflow-{version}.txt"]
+    pins = run(*command, input=f"{wheel}[{EXTRAS}]\napache-airflow=={version}").splitlines()
+    assert {"apprise", "dagster", "deltalake", "pyspark", "sqlglot"} <= {line.partition("==")[0] for line in pins}
+
+
+@pytest.mark.parametrize("version", CONSTRAINED)
+def test_pip_resolves_every_extra_under_airflows_constraints(version, wheel, tmp_path):
+    pip = [environment(tmp_path, "pip", python=find_python("3.12")) / "pip", "install", "--quiet", "--dry-run"]
+    wanted = [f"{wheel}[{EXTRAS}]", f"apache-airflow=={version}", "-c", CONSTRAINTS / f"airflow-{version}.txt"]
+    run(*pip, "--report", tmp_path / "report.json", *wanted)
+    chosen = versions(one["metadata"] for one in json.loads((tmp_path / "report.json").read_text())["install"])
+    assert {"apprise", "dagster", "deltalake", "pyspark", "sqlglot"} <= chosen.keys()
+
+
+@pytest.mark.parametrize("wanted", ["dagster-dbt", "dagster-dbt==0.29.10", "dagster-dbt==0.28.10"])
+def test_install_beside_dagster_dbt_keeps_its_version(wanted, wheel, tmp_path):
+    """The two that are pinned hold sqlglot below 28.1."""
+    programs = environment(tmp_path, wanted, f"{wheel}[dagster,openlineage]")
+    installed = versions(json.loads(run(UV, "pip", "list", "--python", programs.parent, "--format", "json")))
+    alone = run(UV, "pip", "compile", "-", "--python", programs.parent, input=wanted).splitlines()
+    assert f"dagster-dbt=={installed['dagster-dbt']}" in alone
+    assert run(programs / "python", "-c", UNION).split() == ["a", "b"]
 
 
 @pytest.mark.parametrize("version", ["2.11.2", "3.0.6", "3.3.2"])
@@ -78,10 +131,8 @@ def test_install_beside_airflow_moves_no_package(version, wheel, tmp_path):
 
 @pytest.mark.parametrize("version", ["3.12", "3.13"])
 def test_core_passes_on_other_pythons(version, wheel, tmp_path):
-    found = subprocess.run([UV, "python", "find", version], capture_output=True, text=True)
-    require(found.returncode == 0, f"Python {version} is missing.")
     extras = "alerts,delta,mysql,openlineage,otel,postgres,web,xlsx"
-    programs = environment(tmp_path, f"{wheel}[{extras}]", "--group", "test", python=found.stdout.strip())
+    programs = environment(tmp_path, f"{wheel}[{extras}]", "--group", "test", python=find_python(version))
     core = ["tests/unit", "tests/integration", "-m", "not matrix", "-k", "not postgres"]
     core += [f"--ignore=tests/integration/{name}" for name in ("dagster", "release")]  # these need the orchestrators
     run(
