@@ -12,11 +12,12 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.times import latest
 from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch_in
+from pipeledger.store.runs.queries import work_failed
 from pipeledger.store.seeks import exists_by, has_row, row_filter
 from pipeledger.store.slas.refresh_query import RefreshSource
 
 _PIPELINES, _ARCHIVE = tables.pipelines, tables.archived_totals
-_WITH_ARCHIVE = _PIPELINES.outerjoin(_ARCHIVE, _ARCHIVE.c.pipeline_key == _PIPELINES.c.pipeline_key)
+WITH_ARCHIVE = _PIPELINES.outerjoin(_ARCHIVE, _ARCHIVE.c.pipeline_key == _PIPELINES.c.pipeline_key)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def refreshes_between(
     with_node = {row["pipeline_key"] for row in fetch_in(connection, select(key).where(by_node), key, keys)}
     rows = []
     for source, wanted in ((_by_run(), set(keys) - with_node), (_by_node(), with_node)):
-        query = source.between(key, since, until).select_from(_WITH_ARCHIVE)
+        query = source.between(key, since, until).select_from(WITH_ARCHIVE)
         rows += fetch_in(connection, query, key, wanted)
     return rows
 
@@ -102,7 +103,7 @@ def last_runs_query(is_mysql: bool, *, with_refresh: bool = False) -> Any:
     query = (
         _refresh_query(_by_run, None, 0)
         if with_refresh
-        else select(_PIPELINES.c.pipeline_key).select_from(_WITH_ARCHIVE)
+        else select(_PIPELINES.c.pipeline_key).select_from(WITH_ARCHIVE)
     )
     return query.add_columns(
         _ARCHIVE.c.last_success_at,
@@ -123,7 +124,7 @@ def _refresh_query(source: Callable[[], RefreshSource], until: datetime | None, 
         _PIPELINES.c.inherited_refresh_at,
         _ARCHIVE.c.last_refresh_at,
         case((has_node if source is _by_node else ~has_node, newest)).label("refreshed_at"),
-    ).select_from(_WITH_ARCHIVE)
+    ).select_from(WITH_ARCHIVE)
 
 
 @cache
@@ -132,12 +133,12 @@ def _by_run() -> RefreshSource:
     query = select(run.c.run_end_at.label("at")).where(
         run.c.pipeline_key == _PIPELINES.c.pipeline_key,
         run.c.status == "SUCCESS",
-        row_filter(run.c.nodes_failed == 0, _is_recent_period(run)),
+        row_filter(work_failed(run.c) == 0, _is_recent_period(run)),
         _is_of_newest_period(run.c.period_end, run.c.run_end_at),
     )
 
     def success_end(earlier: Any) -> Any:
-        return case((and_(earlier.c.status == "SUCCESS", earlier.c.nodes_failed == 0), earlier.c.run_end_at))
+        return case((and_(earlier.c.status == "SUCCESS", work_failed(earlier.c) == 0), earlier.c.run_end_at))
 
     is_rerun = _is_rerun(run.c.native_key, run.c.period_end, lambda first: success_end(first) < run.c.run_end_at)
     return RefreshSource(query, run.c.run_end_at, is_rerun, query)
@@ -145,11 +146,16 @@ def _by_run() -> RefreshSource:
 
 @cache
 def _by_node() -> RefreshSource:
+    return by_node_key(_PIPELINES.c.sla_node_key)
+
+
+def by_node_key(node_key: Any) -> RefreshSource:
+    """Return the successes of the node that this expression names for each pipeline of WITH_ARCHIVE."""
     node, own = tables.nodes.alias("node"), tables.nodes.alias("own")
     run, active = tables.runs.alias("run"), tables.active_runs.alias("active")
     period_end = func.coalesce(run.c.period_end, active.c.period_end)
     successes = select(node.c.run_end_at.label("at")).where(
-        node.c.node_key == _PIPELINES.c.sla_node_key,
+        node.c.node_key == node_key,
         node.c.run_end_at.is_not(None),
         row_filter(node.c.status == "SUCCESS"),
     )
