@@ -34,7 +34,7 @@ def config_file(
     system, alerts = root.system, root.alerts
     preparer = Preparer(Scope(), Redactor(system.redact), prose_limit=sys.maxsize)
     routes = tuple(_route(route, preparer) for route in alerts.routes)
-    silent_after = None if alerts.source_silent_after == NONE else _seconds(alerts.source_silent_after)
+    waits = (None if wait == NONE else _seconds(wait) for wait in (alerts.source_silent_after, alerts.queued_after))
     return ConfigFile(
         project=root.project,
         environment=system.environment,
@@ -47,19 +47,19 @@ def config_file(
         spool_max_mb=system.spool_max_mb,
         declared=preparer.declared(
             ProjectConfig(
-                pipelines=tuple(map(_pipeline_rule, root.pipelines)),
-                datasets=tuple(map(_dataset_rule, root.datasets)),
+                pipelines=tuple(_pipeline_rule(entry, root) for entry in root.pipelines),
+                datasets=tuple(_dataset_rule(entry, root) for entry in root.datasets),
                 calendars=calendars_in(root),
                 cost_per_compute_hour=system.cost_per_compute_hour,
                 retention=Retention(**system.retention_days.model_dump()),
                 has_routes=bool(alerts.routes),
-                alerts=AlertPolicy(alerts.shadow, alerts.early_warning, silent_after),
+                alerts=AlertPolicy(alerts.shadow, alerts.early_warning, *waits),
                 providers=tuple(one.name for one in providers),
                 routes_id=stable_id("routes", *routes) if routes else None,
             )
         ),
         routes=routes,
-        connections=tuple((name, connection.url) for name, connection in root.connections.items()),
+        connections=tuple((name, one.url) for name, one in root.connections.items() if one.url),
         heartbeat_url=alerts.heartbeat_url,
         public_url=root.server.public_url,
         tokens=tuple(Token(one.name, one.token, tuple(one.scopes)) for one in root.server.tokens),
@@ -97,19 +97,25 @@ def _route(route: schema.Route, preparer: Preparer) -> Route:
     )
 
 
-def _pipeline_rule(entry: schema.Pipeline) -> PipelineRule:
+def _pipeline_rule(entry: schema.Pipeline, root: schema.Root) -> PipelineRule:
     match = entry.match or schema.Match()
-    declaration = replace(_declaration(entry), sla_node=entry.sla_node)
+    declaration = replace(
+        _declaration(entry, root),
+        sla_node=entry.sla_node,
+        max_duration=entry.max_duration,
+        node_max_duration=tuple(sorted((one.node, one.max_duration) for one in entry.nodes if one.max_duration)),
+        node_due_by=tuple(sorted((one.node, one.due_by) for one in entry.nodes if one.due_by)),
+    )
     return PipelineRule(declaration, entry.pipeline, match.name, match.tag)
 
 
-def _dataset_rule(entry: schema.Dataset) -> DatasetRule:
+def _dataset_rule(entry: schema.Dataset, root: schema.Root) -> DatasetRule:
     match = entry.match or schema.Match()
-    declaration = replace(_declaration(entry), kind=entry.kind, anomaly_sensitivity=entry.anomaly_sensitivity)
+    declaration = replace(_declaration(entry, root), kind=entry.kind, anomaly_sensitivity=entry.anomaly_sensitivity)
     return DatasetRule(declaration, entry.dataset, match.name, match.tag, tuple(entry.aliases))
 
 
-def _declaration(entry: schema.Entry) -> Declaration:
+def _declaration(entry: schema.Entry, root: schema.Root) -> Declaration:
     return Declaration(
         owner=join_owners(entry.owner),
         layer=entry.layer,
@@ -118,7 +124,7 @@ def _declaration(entry: schema.Entry) -> Declaration:
         due_by=entry.due_by,
         timezone=entry.timezone,
         calendar=entry.calendar,
-        probe=_probe(entry.probe) if entry.probe else None,
+        probe=_probe(entry.probe, root) if entry.probe else None,
         watermark=Watermark(**entry.watermark.model_dump()) if entry.watermark else None,
         upstream=tuple(entry.upstream),
         business_criticality=entry.business_criticality,
@@ -130,9 +136,11 @@ def _declaration(entry: schema.Entry) -> Declaration:
     )
 
 
-def _probe(probe: schema.Probe) -> Probe:
+def _probe(probe: schema.Probe, root: schema.Root) -> Probe:
     every, timeout = _seconds(probe.every), _seconds(probe.timeout)
-    return Probe(probe.connection, probe.table, probe.column, every, timeout, probe.timezone)
+    named = root.connections.get(probe.connection or "")
+    conn_id = named.conn_id if named else probe.conn_id
+    return Probe(probe.connection or str(conn_id), probe.table, probe.column, every, timeout, probe.timezone, conn_id)
 
 
 def _seconds(duration: str) -> int:

@@ -152,7 +152,9 @@ class _Parser:
         known = {field.alias or name: field.annotation for name, field in section.model_fields.items()}
         content = {}
         for key, child in value.content.items():
-            if key in known:
+            if section is schema.Pipeline and key == "nodes" and (nodes := _own_nodes(child)):
+                content[key] = self.plain(nodes, schema.Node)
+            elif key in known and key not in section.ignored:
                 inner = next(_sections(known[key]), None)
                 if get_origin(known[key]) is dict and isinstance(child.content, dict):
                     content[key] = self._named_sections(child, inner)
@@ -169,7 +171,7 @@ class _Parser:
     def _named_sections(self, value: Value, section: type[schema.Section] | None) -> dict[str, Any]:
         sections = {}
         for name, child in value.mapping.items():
-            if section is schema.Connection and child.mapping and "url" not in child.mapping:
+            if section is schema.Connection and child.mapping and not child.mapping.keys() & {"url", "conn_id"}:
                 self.warnings.append(f'{child.place}: connection "{name}" has no url, and is ignored.')
             else:
                 sections[name] = {} if child.content is None else self.plain(child, section)
@@ -197,11 +199,11 @@ class _Parser:
             if entry.calendar not in (None, NONE, *root.calendars):
                 where = document.place_of((key, index, "calendar"))
                 self._unknown(where, "calendar", entry.calendar, root.calendars)
-            elif entry.due_by not in (None, NONE):
-                calendar = calendars.get(entry.calendar)
-                if problem := deadline_problem(Sla(due_by=entry.due_by, calendar=calendar)):
-                    self.problems.append(f"{place}: {problem}")
-            if entry.probe and entry.probe.connection not in root.connections:
+            else:
+                deadlines = {one.due_by or NONE for one in (entry, *getattr(entry, "nodes", ()))} - {NONE}
+                slas = (Sla(due_by=due_by, calendar=calendars.get(entry.calendar)) for due_by in sorted(deadlines))
+                self.problems += [f"{place}: {problem}" for problem in map(deadline_problem, slas) if problem]
+            if entry.probe and entry.probe.connection not in (None, *root.connections):
                 where = document.place_of((key, index, "probe", "connection"))
                 self._unknown(where, "connection", entry.probe.connection, root.connections)
 
@@ -212,6 +214,19 @@ class _Parser:
     def _expand(self, text: str, place: str) -> str:
         self.variables.update(variables_in(text))
         return expand(text, f"{place}: this value")
+
+
+def _own_nodes(nodes: Value) -> Value | None:
+    """Return a pipeline's `nodes` as a list, given that or a mapping by name. Odibi's have none of our keys."""
+    ours = schema.Node.model_fields.keys()
+    if nodes.mapping and not nodes.mapping.keys() & ours:
+        named = (
+            replace(one, content={"node": Value(one.key, one.place), **one.mapping}) if one.mapping else one
+            for one in nodes.mapping.values()
+        )
+        nodes = replace(nodes, content=list(named))
+    is_odibi = all("name" in one.mapping and not one.mapping.keys() & ours for one in nodes.items)
+    return None if is_odibi else nodes
 
 
 def _sections(annotation: Any) -> Iterator[type[schema.Section]]:

@@ -1,5 +1,6 @@
 """The keys of the config file, and the values that each takes."""
 
+from collections import Counter
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -11,6 +12,7 @@ from pipeledger.model.declarations import (
     WATERMARK_STATE,
     parse_criticality,
     parse_max_age,
+    parse_max_duration,
     parse_sensitivity,
     parse_timezone,
 )
@@ -27,6 +29,8 @@ Name = Annotated[str, Field(min_length=1)]
 Duration = Annotated[str, AfterValidator(values.duration)]
 Criticality = Annotated[str, AfterValidator(parse_criticality)]
 Timezone = Annotated[str, AfterValidator(parse_timezone)]
+Deadline = Annotated[str, AfterValidator(values.deadline)]
+MaxDuration = Annotated[str, AfterValidator(parse_max_duration)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
 
 
@@ -76,7 +80,14 @@ class System(Section):
 class Connection(Section):
     deferred = ("url",)
 
-    url: Annotated[str, AfterValidator(values.database_url)]
+    url: Annotated[str, AfterValidator(values.database_url)] | None = None
+    conn_id: Name | None = None
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.url is None) == (self.conn_id is None):
+            raise ValueError('needs either "url:" or an Airflow "conn_id:", and not both.')
+        return self
 
 
 class Calendar(Section):
@@ -87,12 +98,19 @@ class Calendar(Section):
 
 
 class Probe(Section):
-    connection: Annotated[Name, AfterValidator(str.lower)]
+    connection: Annotated[Name, AfterValidator(str.lower)] | None = None
+    conn_id: Name | None = None
     table: Annotated[Name, AfterValidator(values.table_name)]
     column: Name
     every: Duration = "15m"
     timeout: Annotated[Duration, AfterValidator(values.probe_timeout)] = "20s"
     timezone: Timezone | None = None
+
+    @model_validator(mode="after")
+    def _has_one_connection(self) -> Self:
+        if (self.connection is None) == (self.conn_id is None):
+            raise ValueError('needs either "connection:" or an Airflow "conn_id:", and not both.')
+        return self
 
 
 class Watermark(Section):
@@ -116,7 +134,7 @@ class Entry(Section):
     layer: str | None = None
     freshness_sla: Annotated[str, AfterValidator(parse_max_age)] | None = None
     freshness_anchor: Annotated[str, AfterValidator(values.one_of(*ANCHORS))] | None = None
-    due_by: Annotated[str, AfterValidator(values.deadline)] | None = None
+    due_by: Deadline | None = None
     timezone: Timezone | None = None
     calendar: Annotated[Name, AfterValidator(str.lower)] | None = None
     probe: Probe | None = None
@@ -143,12 +161,27 @@ class Entry(Section):
         return self
 
 
+class Node(Section):
+    node: Name
+    due_by: Deadline | None = None
+    max_duration: MaxDuration | None = None
+
+
+def _named_once(nodes: list[Node]) -> list[Node]:
+    for name, count in Counter(node.node for node in nodes).most_common(1):
+        if count > 1:
+            raise ValueError(f'has "{name}" more than once. Keep one.')
+    return nodes
+
+
 class Pipeline(Entry):
     noun = "pipeline"
     ignored = {"nodes": _ODIBI}
 
     pipeline: Name | None = None
     sla_node: Name | None = None
+    max_duration: MaxDuration | None = None
+    nodes: Annotated[Many[Node], AfterValidator(_named_once)] = []
 
 
 class Dataset(Entry):
@@ -205,6 +238,7 @@ class Alerts(Section):
     shadow: bool = False
     early_warning: bool = True
     source_silent_after: Annotated[str, AfterValidator(parse_max_age)] = "15m"
+    queued_after: Annotated[str, AfterValidator(parse_max_age)] = "30m"
 
 
 class Token(Section):

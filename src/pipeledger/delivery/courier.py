@@ -16,6 +16,7 @@ _ALERT_SECONDS = 3.0
 _TICK_CHECK_SECONDS = 5.0
 #: Longer than the minute between a sensor's ticks, so that the courier stays out of its way.
 _TICK_SILENCE_SECONDS = 90.0
+_PROBE_SECONDS = 10.0
 _TIDY_SECONDS = 30.0
 _AFTER_FAILURE_SECONDS = 2.0
 # A tick can cost much, and the scheduler shares this host.
@@ -41,6 +42,7 @@ def run_courier(
         _Job("sweep", sweep, sweep_seconds),
         _Job("alerts", lambda channel: channel.backend.alert_failures(), _ALERT_SECONDS),
         _Job("tick", tick_if_nobody_has, _TICK_CHECK_SECONDS, _AFTER_FAILED_TICK_SECONDS),
+        _Job("probes", _run_host_probes, _PROBE_SECONDS, _AFTER_FAILED_TICK_SECONDS),
         _Job("spool", lambda channel: channel.recorder.spool.tidy(), _TIDY_SECONDS),
     ]
     for job in jobs:
@@ -61,6 +63,16 @@ def tick_if_nobody_has(channel: Channel) -> None:
     # A tick dated ahead came from a wrong clock, and must not silence the courier until then.
     if seconds is None or abs(seconds) >= _TICK_SILENCE_SECONDS:
         channel.tick()
+
+
+def _run_host_probes(channel: Channel) -> None:
+    """Run the probes of the orchestrator's connections, which whoever ticks may be unable to open."""
+    settings = channel.recorder.settings
+    rules = (*declared.pipelines, *declared.datasets) if (declared := settings.file.declared) else ()
+    if any(rule.declaration.probe and rule.declaration.probe.conn_id for rule in rules) and channel.backend.store:
+        from pipeledger.monitoring.slas.probes import run_probes  # over HTTP, SQLAlchemy is never imported
+
+        run_probes(channel.backend.store, {}, settings.scope.project_id, None)
 
 
 def _repeat(channels: ReloadingChannel, stop: threading.Event, job: _Job) -> None:

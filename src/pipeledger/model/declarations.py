@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
-from pipeledger.model.durations import parse_duration
+from pipeledger.model.durations import format_duration, parse_duration
 from pipeledger.model.errors import did_you_mean
 from pipeledger.model.ids import DatasetId
 
@@ -64,6 +65,8 @@ class Probe:
     timeout_seconds: int = 20
     #: For a column that has no zone.
     timezone: str | None = None
+    #: The Airflow connection that `connection` stands for.
+    conn_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,9 @@ class Declaration:
     node_due_by: ByNode = ()
     #: The datasets whose updates start it.
     triggered_by: tuple[DatasetId, ...] = ()
+    # From Dagster's freshness policies only. See Sla.
+    due_window_seconds: int | None = None
+    warn_after_seconds: int | None = None
 
     def over(self, weaker: "Declaration") -> "Declaration":
         """Fill this declaration's unset fields from one with lower precedence. Upstreams are combined."""
@@ -117,6 +123,9 @@ class Declaration:
         values["upstream"] = tuple(dict.fromkeys(self.upstream + weaker.upstream))
         for name in _BY_NODE.values():
             values[name] = tuple(sorted(dict(getattr(weaker, name) + getattr(self, name)).items()))
+        # These qualify a term, and go with it when it is replaced.
+        values["due_window_seconds"] = (self if self.due_by else weaker).due_window_seconds
+        values["warn_after_seconds"] = (self if self.freshness_sla else weaker).warn_after_seconds
         return Declaration(**values)
 
 
@@ -132,11 +141,24 @@ class Sla:
     node: str | None = None
     probe: Probe | None = None
     watermark: Watermark | None = None
+    #: Further deadlines, each of one node. The SLA is met only while they all are.
+    node_deadlines: ByNode = ()
+    #: A deadline is met by any refresh from this long before it, and by no earlier one.
+    due_window_seconds: int | None = None
+    #: It is at risk from this long after a refresh.
+    warn_after_seconds: int | None = None
 
     @property
     def label(self) -> str:
-        deadline = self.due_by and f"by {self.due_by}" + f" {self.timezone}" * (self.timezone != "UTC")
+        window = (
+            self.due_window_seconds and f"in the {format_duration(timedelta(seconds=self.due_window_seconds))} before"
+        )
+        deadline = self.due_by and f"{window or 'by'} {self.due_by}"
         terms = " and ".join(filter(None, (self.freshness_sla, deadline)))
+        if self.node_deadlines:
+            own = f"{self.node} {terms}" if self.node else terms
+            terms = ", ".join([*(f"{node} by {due_by}" for node, due_by in self.node_deadlines), own])
+        terms += f" {self.timezone}" if self.timezone != "UTC" and (deadline or self.node_deadlines) else ""
         return f"{terms} ({self.calendar.name})" if self.calendar else terms
 
 

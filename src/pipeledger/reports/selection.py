@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.preparation import Scope
+from pipeledger.reports.held import parts_holding_only
 from pipeledger.store import tables
 from pipeledger.store.types import Id
 
@@ -93,7 +94,8 @@ def selection_of_dags(
     datasets.update(key for key, writer in connection.execute(writers) if writer in pipelines)
     if are_all:
         datasets = _with_declared(connection, datasets)
-    others = {scope.source_id("airflow").key} if pipelines else set()
+    others = parts_holding_only(connection, scope, pipelines | datasets, are_all=are_all)
+    others.update([scope.source_id("airflow").key] if pipelines else [])
     return Selection(pipeline_keys=pipelines | others, dataset_keys=frozenset(datasets))
 
 

@@ -24,6 +24,7 @@ from pipeledger.store.datasets.current_edges import apply_retirements
 from pipeledger.store.datasets.facts import write_dataset_facts
 from pipeledger.store.datasets.merging import DatasetChanges
 from pipeledger.store.pipelines.declarations import StoredPipeline, declare, pipeline_from
+from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.pipelines.platform_reports import save_reports
 from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.queues.provider_records import ProviderRecords
@@ -47,7 +48,7 @@ class Changes:
     removed_runs: Sequence[RunMetrics] = ()
     #: Pipelines whose declaration changed.
     redeclared: frozenset[str] = frozenset()
-    #: For each pipeline whose `sla_node` may have succeeded, the end of the earliest such attempt.
+    #: For each pipeline with an SLA on a node that may have succeeded, the end of the earliest such attempt.
     node_ends: Mapping[str, datetime] = field(default_factory=dict)
     datasets: DatasetChanges = field(default_factory=DatasetChanges)
     #: What this transaction has read already.
@@ -129,13 +130,16 @@ def _node_ends(
     ended: Collection[str],
     pipelines: Mapping[str, Row],
 ) -> dict[str, datetime]:
-    sla_nodes = {key: row["sla_node"] for key, row in pipelines.items() if row["sla_node"]}
+    slas = {key: decode_sla(row["sla_json"]) for key, row in pipelines.items() if row["sla_json"]}
+    sla_nodes = {
+        key: {sla.node, *dict(sla.node_deadlines)} for key, sla in slas.items() if sla.node or sla.node_deadlines
+    }
     ends = [(start.run.pipeline.key, start.started_at) for start in started if start.run.pipeline.key in sla_nodes]
     for attempt in attempts if sla_nodes else ():
         key = attempt.run.pipeline.key
         # An instance of a mapped node counts only once its run has ended.
         counts = attempt.map_key is None or any(row["run_id"] in ended for row in attempt.edit if row)
-        if counts and attempt.node_name == sla_nodes.get(key):
+        if counts and attempt.node_name in sla_nodes.get(key, ()):
             ends.append((key, attempt.ended_at))
     return dict(sorted(ends, key=lambda end: end[1], reverse=True))
 

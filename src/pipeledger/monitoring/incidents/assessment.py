@@ -107,7 +107,10 @@ def _checked_verdicts(
     judged, updates = judge_again(connection, new - occasion.judged.keys(), now)
     for key, one in judged.items():
         state, due_at = one.verdict.state, one.verdict.due_at
-        verdicts[key] = replace(verdicts[key], state=state, due_at=due_at, last_success_at=one.refreshed_at)
+        node = one.due_node or (one.subject.sla.node if one.subject.sla else None)
+        verdicts[key] = replace(
+            verdicts[key], state=state, due_at=due_at, last_success_at=one.refreshed_at, sla_node=node
+        )
     return verdicts, {**occasion.judged, **judged}, updates
 
 
@@ -183,7 +186,9 @@ def _with_downstream(connection: Connection, alert_ids: Collection[str], board: 
 
 def _lateness(verdict: StoredVerdict, judged: Evaluation | None) -> Lateness:
     times = verdict.due_at, verdict.last_success_at, verdict.expected_at
-    return Lateness(verdict.key, verdict.state, verdict.sla_label, *times, judged.problem if judged else None)
+    return Lateness(
+        verdict.key, verdict.state, verdict.sla_label, *times, judged.problem if judged else None, verdict.sla_node
+    )
 
 
 def _with(board: Board, alerts: Sequence[Alert]) -> Board:

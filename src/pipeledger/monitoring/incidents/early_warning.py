@@ -65,7 +65,8 @@ def forecast(
     producers = {one.key: _producers(around.graph, one.key) for one in chosen}
     datasets = [one for one in chosen if one.subject_type != PIPELINE]
     pipelines, writers = set().union(*producers.values()), {key for one in datasets for key in producers[one.key]}
-    histories = load_histories(connection, around.graph, pipelines, writers, now) if chosen else {}
+    by_node = {one.key: one.sla_node for one in chosen if one.sla_node}
+    histories = load_histories(connection, around.graph, pipelines, writers, by_node, now) if chosen else {}
     for one in datasets:
         known = producers[one.key] & histories.keys()
         producers[one.key] = {key for key in known if histories[key].foretells(one.key, one.last_success_at)}
@@ -77,6 +78,8 @@ def forecast(
         expected_at = max(
             filter(None, (forecaster.finish(one, due_at) for one in producers.get(key, ()))), default=None
         )
+        if key in by_node:
+            expected_at = forecaster.node_finish(key, by_node[key], due_at)
         margin = _SAFE_MARGIN if verdict.state == AT_RISK else (now - due_at) * _CLEAR_MISS
         # A forecast moves by less than three minutes a minute, so it cannot pass the due time sooner.
         next_at = now + (due_at - expected_at) / 3 if expected_at else due_at

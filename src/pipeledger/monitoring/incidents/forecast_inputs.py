@@ -31,9 +31,17 @@ class _Success:
 
 
 def load_histories(
-    connection: Connection, graph: DependencyGraph, keys: Collection[str], writers: Collection[str], now: datetime
+    connection: Connection,
+    graph: DependencyGraph,
+    keys: Collection[str],
+    writers: Collection[str],
+    by_node: Collection[str],
+    now: datetime,
 ) -> dict[str, PipelineHistory]:
-    """Read the histories of these pipelines and their ancestors. Those of `writers` say what each run wrote."""
+    """Read the histories of these pipelines and their ancestors.
+
+    Those of `writers` say what each run wrote, and those of `by_node` when each node ended.
+    """
     wanted = (set(keys) | graph.ancestors(keys)) & graph.pipelines
     runs: dict[str, list[_Success]] = defaultdict(list)
     for success in _recent_successes(connection, wanted):
@@ -52,7 +60,7 @@ def load_histories(
     earlier = read_tuples_in(connection, select(_RUN.run_id, _RUN.native_key), _RUN.native_key, executions)
     for run_id, native_key in (*earlier, *((run.run_id, run.native_key) for run in running.values())):
         executions[native_key].append(run_id)
-    past_ids = [run.run_id for key in running for run in runs[key]]
+    past_ids = [run.run_id for key in {*running, *by_node} for run in runs.get(key, ())]
     ends = _node_ends(connection, [*past_ids, *(run_id for ids in executions.values() for run_id in ids)])
     outputs = _outputs(connection, [run.run_id for key in writers for run in runs.get(key, ())])
     histories = {}

@@ -9,6 +9,7 @@ from pipeledger.model.declarations import Probe
 from pipeledger.model.times import latest, utc_now
 from pipeledger.rules.slas.freshness import (
     AT_RISK,
+    BREACHED,
     MET,
     UNKNOWN,
     LastProbe,
@@ -18,6 +19,7 @@ from pipeledger.rules.slas.freshness import (
     judge,
     judge_probed,
 )
+from pipeledger.store.slas.node_refreshes import node_subjects
 from pipeledger.store.slas.probe_readings import anchor_key, load_last_probes
 from pipeledger.store.slas.refreshes import RunRefreshes, load_timelines, watermarks_of
 from pipeledger.store.slas.subjects import Subject
@@ -43,6 +45,7 @@ def judge_subjects(
     evaluations = {}
     timelines, horizon = load_timelines(connection, subjects, until, by_runs), horizon_of(max(now, utc_now()))
     early = {key: subjects[key] for key, one in timelines.items() if (one.refreshed_at or now) > horizon and not until}
+    of_nodes = _first_node_deadlines(connection, subjects, until or horizon)
     for key, timeline in (timelines | load_timelines(connection, early, horizon)).items():
         subject, problem = subjects[key], lost.get(key)
         sla = subject.sla
@@ -54,11 +57,31 @@ def judge_subjects(
             verdict = judge_probed(due, last_probe, now)
             if verdict.state == UNKNOWN:
                 problem = _probe_problem(subject, sla.probe, last_probe, due, now)
+        node_due, node = of_nodes.get(key, (due, None))
+        if node and (judge(node_due, now).state == BREACHED if verdict.state == UNKNOWN else node_due <= due):
+            verdict, problem = judge(node_due, now), None
+        else:
+            node = None
         before = stored.get(key)
         if verdict.state == MET and before and (before.state, before.due_at) == (AT_RISK, verdict.due_at):
             verdict = Verdict(AT_RISK, verdict.due_at)
-        evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem, key in early)
+        evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem, key in early, node)
     return evaluations
+
+
+def _first_node_deadlines(
+    connection: Connection, subjects: Mapping[str, Subject], until: datetime
+) -> dict[str, tuple[datetime, str | None]]:
+    """Return, of each SLA's further deadlines, when the first falls due and for which node."""
+    if not (parts := node_subjects(subjects)):
+        return {}
+    timelines = load_timelines(connection, {part.key: part for own in parts.values() for part in own}, until)
+
+    def due_of(part: Subject) -> tuple[datetime, str | None]:
+        assert part.sla is not None
+        return due_at(part.sla, timelines[part.key].refreshes, timelines[part.key].counts_from), part.sla.node
+
+    return {key: min(map(due_of, own)) for key, own in parts.items()}
 
 
 def _probe_problem(
@@ -71,6 +94,11 @@ def _probe_problem(
         waits_since = latest(waits_since, due, last_probe.read_at + timedelta(seconds=probe.every_seconds))
     if waits_since and now - waits_since <= _PROBE_GRACE:
         return None
+    if probe.conn_id:
+        return (
+            f'No ticker has run its probe. The Airflow connection "{probe.conn_id}" needs a running scheduler '
+            "that writes to the store's database itself, and not over HTTP."
+        )
     return (
         f'No ticker has run its probe. One needs the config with the connection "{probe.connection}", '
         "and the variables in its URL."

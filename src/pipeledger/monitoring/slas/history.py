@@ -10,11 +10,11 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.times import start_of
 from pipeledger.rules.slas.compliance import Lateness, lateness_by_day
-from pipeledger.rules.slas.freshness import Breach, find_breaches, to_the_second
+from pipeledger.rules.slas.freshness import Breach, find_breaches, merge_breaches, to_the_second
 from pipeledger.store.database import Store
 from pipeledger.store.mutes import Mute, load_mutes
-from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.projects import load_projects
+from pipeledger.store.slas.node_refreshes import node_subjects
 from pipeledger.store.slas.refreshes import load_timelines, refreshes_since
 from pipeledger.store.slas.subjects import Subject
 from pipeledger.store.slas.terms import SlaTerm, save_history, terms_since, terms_to_tally
@@ -68,11 +68,16 @@ def _breaches(
     found: dict[str, list[Breach]] = {}
     while batch := {term.subject_key: term for term in terms if term.term_id not in found}:
         subjects = {key: _subject(term) for key, term in batch.items()}
-        later = refreshes_since(connection, subjects, since, now)
+        parts = node_subjects(subjects)
+        subjects |= {part.key: part for own in parts.values() for part in own}
+        later, breaches = refreshes_since(connection, subjects, since, now), {}
         for key, timeline in load_timelines(connection, subjects, since).items():
-            refreshes = [*timeline.refreshes, *later[key]]
-            sla = decode_sla(batch[key].sla_json)
-            found[batch[key].term_id] = find_breaches(sla, refreshes, timeline.counts_from, now)
+            sla = subjects[key].sla
+            assert sla is not None
+            breaches[key] = find_breaches(sla, [*timeline.refreshes, *later[key]], timeline.counts_from, now)
+        for key, term in batch.items():
+            of_nodes = [breach for part in parts.get(key, ()) for breach in breaches[part.key]]
+            found[term.term_id] = merge_breaches([*breaches[key], *of_nodes]) if of_nodes else breaches[key]
     return found
 
 

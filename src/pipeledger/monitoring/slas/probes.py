@@ -11,6 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.threads import BackgroundCall
+from pipeledger.config import host_connections
 from pipeledger.config.variables import expand
 from pipeledger.model.declarations import TABLE_MAX_TIMESTAMP, Probe
 from pipeledger.model.errors import ConfigError
@@ -22,7 +23,7 @@ from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.rules.slas.freshness import LastProbe, needs_probing
 from pipeledger.store.database import Store
 from pipeledger.store.projects import ProjectId
-from pipeledger.store.slas.probe_query import read_newest
+from pipeledger.store.slas.probe_query import read_newest, read_newest_through
 from pipeledger.store.slas.probe_readings import (
     anchor_key,
     last_readings,
@@ -41,6 +42,7 @@ _LOCK = ["probes"]
 @dataclass(frozen=True)
 class _Due:
     probe: Probe
+    #: Empty for an Airflow connection.
     url: str
     zone: str
     subject_keys: tuple[str, ...]
@@ -51,7 +53,7 @@ def run_probes(store: Store, connections: Mapping[str, str], project: ProjectId,
     """Run the probes that are due. `connections` has this process's URLs by name, with unexpanded variables."""
     urls = _expand_urls(connections)
     started_at = now or utc_now()
-    due = store.read(partial(_find_due, urls, project, started_at)) if urls else {}
+    due = store.read(partial(_find_due, urls, project, started_at)) if urls or host_connections.opener else {}
     if not (claimed := due and store.write(partial(_claim, due, started_at), _LOCK)):
         return
     calls = {key: BackgroundCall(partial(_run_probe, due), "pipeledger-probe") for key, due in claimed.items()}
@@ -81,12 +83,17 @@ def _find_due(urls: Mapping[str, str], project: ProjectId, now: datetime, connec
     due: dict[str, _Due] = {}
     for evaluation in judge_subjects(connection, subjects, {}, now).values():
         sla, key = evaluation.subject.sla, anchor_key(evaluation.subject)
-        if sla and sla.probe and key and sla.probe.connection in urls:
+        if (
+            sla
+            and sla.probe
+            and key
+            and (host_connections.opener if sla.probe.conn_id else sla.probe.connection in urls)
+        ):
             every, last = timedelta(seconds=sla.probe.every_seconds), last_probes.get(key)
             if needs_probing(evaluation.verdict.state, last, every, now):
                 sharing = (*(due[key].subject_keys if key in due else ()), evaluation.subject.key)
                 zone = sla.probe.timezone or sla.timezone
-                due[key] = _Due(sla.probe, urls[sla.probe.connection], zone, sharing, last)
+                due[key] = _Due(sla.probe, "" if sla.probe.conn_id else urls[sla.probe.connection], zone, sharing, last)
     by_wait = sorted(due.items(), key=lambda item: item[1].last.started_at.timestamp() if item[1].last else 0)
     return dict(by_wait[:_MAX_PROBES_PER_TICK])
 
@@ -103,6 +110,8 @@ def _claim(due: Mapping[str, _Due], now: datetime, connection: Connection) -> di
 def _run_probe(due: _Due) -> datetime | str | None:
     """Return the newest time in the table, or the reason why it could not be read."""
     try:
+        if due.probe.conn_id and host_connections.opener:
+            return read_newest_through(host_connections.opener(due.probe.conn_id), due.probe, due.zone)
         return read_newest(due.url, due.probe, due.zone)
     except Exception as error:
         reason = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]

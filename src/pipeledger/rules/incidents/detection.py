@@ -46,7 +46,8 @@ def detect_lateness(slas: Iterable[Lateness], subjects: Mapping[str, AlertSubjec
     """Return the breaches, risks and SLAs that cannot be judged. Grouping adds the cause of the first two."""
     found = []
     for sla in slas:
-        subject, due = subjects[sla.key], f"its SLA ({sla.sla_label}) at {format_time(sla.due_at)}."
+        subject, node = subjects[sla.key], f" for {sla.node}" if sla.node else ""
+        due = f"its SLA ({sla.sla_label}){node} at {format_time(sla.due_at)}."
         if sla.state == BREACHED:
             text = f"{subject.name} missed {due} {last_refresh(sla.refreshed_at)}"
             alert = new_alert(subject, model.SLA_BREACH, text)._replace(due_at=sla.due_at)

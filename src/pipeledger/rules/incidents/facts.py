@@ -96,6 +96,8 @@ class Lateness(NamedTuple):
     expected_at: datetime | None = None
     #: Why it is UNKNOWN. None while a probe's result is still pending.
     problem: str | None = None
+    #: The node that `due_at` is for.
+    node: str | None = None
 
 
 class ProviderFailure(NamedTuple):

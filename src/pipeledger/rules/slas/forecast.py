@@ -22,7 +22,7 @@ _ZERO = timedelta()
 class PastRun:
     started_at: datetime
     ended_at: datetime
-    #: When each node succeeded. Needed only while the pipeline is running.
+    #: When each node succeeded. Needed only while the pipeline is running, or where a node is forecast.
     node_ends: Mapping[str, datetime] = field(default_factory=dict)
     #: The keys of the datasets that it wrote. Needed only where one of those is forecast.
     outputs: Collection[str] = ()
@@ -69,6 +69,13 @@ class Forecaster:
                 if history and len(history.runs) >= FEWEST_RUNS:
                     stack += [(current, True), *((above, False) for above in self._awaited(history, due_at))]
         return self._finishes[key, due_at]
+
+    def node_finish(self, key: str, node: str, due_at: datetime) -> datetime | None:
+        """Return a node's expected finish: that of its run, less the time that usually follows the node."""
+        if (finish := self.finish(key, due_at)) is None:
+            return None
+        tails = [run.ended_at - run.node_ends[node] for run in self._histories[key].runs if node in run.node_ends]
+        return max(self._now, finish - _median(tails)) if len(tails) >= FEWEST_RUNS else None
 
     def _awaited(self, history: PipelineHistory, due_at: datetime) -> list[str]:
         return [key for key in history.upstream if self._is_awaited(key, history, due_at)]

@@ -1,6 +1,6 @@
 """When an SLA falls due, and whether it is met. Times are compared to the second."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -86,6 +86,14 @@ def due_at(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> dat
     return due
 
 
+def warn_at(sla: Sla, refreshed_at: datetime | None) -> datetime | None:
+    """Return when the SLA is at risk by its own terms, whatever the forecast."""
+    if not (sla.warn_after_seconds and refreshed_at):
+        return None
+    age = timedelta(seconds=sla.warn_after_seconds)
+    return add_working_time(sla.calendar, sla.timezone, to_the_second(refreshed_at), age)
+
+
 def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime, now: datetime) -> list[Breach]:
     found: list[Breach] = []
     ends = [*map(_arrival, refreshes), None]
@@ -96,6 +104,17 @@ def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime,
             continues = bool(found) and due < (found[-1].ended_at or due)
             found.append(Breach(found.pop().due_at if continues else due, ended_at))
     return found
+
+
+def merge_breaches(breaches: Iterable[Breach]) -> list[Breach]:
+    """Join the breaches of several deadlines that overlap, as the SLA is breached while any of them is."""
+    merged: list[Breach] = []
+    for breach in sorted(breaches, key=lambda breach: breach.due_at):
+        if not merged or ((ended_at := merged[-1].ended_at) and ended_at <= breach.due_at):
+            merged.append(breach)
+        else:
+            merged[-1] = Breach(merged[-1].due_at, ended_at and breach.ended_at and max(ended_at, breach.ended_at))
+    return merged
 
 
 def backfill_lag(run_type: str | None, period_end: datetime | None, ended_at: datetime) -> int:
@@ -115,7 +134,8 @@ def to_the_second(moment: datetime) -> datetime:
 def _due_times(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
     """Yield the due time before any refresh, and after each."""
     counts_from = to_the_second(counts_from)
-    rules = [rule for rule, term in ((_due_by_age, sla.freshness_sla), (_due_by_deadline, sla.due_by)) if term]
+    by_deadline = _due_by_window if sla.due_window_seconds else _due_by_deadline
+    rules = [rule for rule, term in ((_due_by_age, sla.freshness_sla), (by_deadline, sla.due_by)) if term]
     return map(min, zip(*(rule(sla, refreshes, counts_from) for rule in rules), strict=True))
 
 
@@ -136,6 +156,14 @@ def _due_by_deadline(sla: Sla, refreshes: Sequence[Refresh], counts_from: dateti
         if to_the_second(refresh.at) > previous and not (refresh.is_rerun or is_late_for_previous):
             due = next(deadlines_from(sla, due + _SECOND))
         yield due
+
+
+def _due_by_window(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
+    """Judge as Dagster's cron policy does: due at the first deadline whose window opens after the refresh."""
+    yield next(deadlines_from(sla, counts_from))
+    window = timedelta(seconds=sla.due_window_seconds or 0)
+    for refresh in refreshes:
+        yield next(deadlines_from(sla, to_the_second(refresh.at) + window + _SECOND))
 
 
 def _arrival(refresh: Refresh) -> datetime:

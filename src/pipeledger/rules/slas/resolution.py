@@ -13,7 +13,8 @@ from pipeledger.model.declarations import (
     Sla,
     Watermark,
 )
-from pipeledger.rules.slas.deadlines import check_cron, usual_interval
+from pipeledger.model.times import EPOCH
+from pipeledger.rules.slas.deadlines import check_cron, deadlines_from, usual_interval
 
 
 def sla_of(declaration: Declaration, calendars: Iterable[Calendar]) -> tuple[Sla | None, str | None]:
@@ -22,7 +23,8 @@ def sla_of(declaration: Declaration, calendars: Iterable[Calendar]) -> tuple[Sla
         None if value == NONE else value
         for value in (declaration.freshness_sla, declaration.due_by, declaration.calendar)
     )
-    if not (max_age or due_by):
+    of_nodes = [(node, deadline) for node, deadline in declaration.node_due_by if deadline != NONE]
+    if not (max_age or due_by or of_nodes):
         return None, None
     problems = []
     calendar = next((calendar for calendar in calendars if calendar.name == name), None)
@@ -38,11 +40,25 @@ def sla_of(declaration: Declaration, calendars: Iterable[Calendar]) -> tuple[Sla
         declaration.sla_node if anchor == RUN_COMPLETION else None,
         declaration.probe if anchor == TABLE_MAX_TIMESTAMP else None,
         (declaration.watermark or Watermark()) if anchor == WATERMARK_STATE else None,
+        due_window_seconds=declaration.due_window_seconds if due_by else None,
+        warn_after_seconds=declaration.warn_after_seconds if max_age else None,
     )
     if problem := deadline_problem(sla):
         problems.append(f"{problem} It is ignored.")
         sla = replace(sla, due_by=None)
+    parts = node_slas(replace(sla, node_deadlines=tuple(of_nodes)))
+    wrong = {part.node: problem for part in parts if (problem := deadline_problem(part))}
+    problems += [f"Of {node}, {problem} It is ignored." for node, problem in wrong.items()]
+    parts = sorted((part for part in parts if part.node not in wrong), key=lambda one: next(deadlines_from(one, EPOCH)))
+    if parts and not (sla.freshness_sla or sla.due_by):
+        sla = parts.pop()
+    sla = replace(sla, node_deadlines=tuple((str(part.node), str(part.due_by)) for part in parts))
     return (sla if sla.freshness_sla or sla.due_by else None), " ".join(problems) or None
+
+
+def node_slas(sla: Sla) -> list[Sla]:
+    """Return each of an SLA's further deadlines as an SLA of its own."""
+    return [Sla(None, due_by, sla.timezone, sla.calendar, node=node) for node, due_by in sla.node_deadlines]
 
 
 def _implied_anchor(declaration: Declaration) -> str:

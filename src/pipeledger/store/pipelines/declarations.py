@@ -1,5 +1,6 @@
 """meta_pipelines: each pipeline's declaration, merged from the config and the code."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
@@ -9,7 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model import codec
-from pipeledger.model.declarations import Declaration
+from pipeledger.model.declarations import NONE, Declaration
 from pipeledger.model.events import PipelineDeclared, PipelinesListed
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.times import EARLIEST
@@ -184,7 +185,7 @@ def _resolved(row: Row, project: Project, now: datetime) -> Row:
     in_code, tags = _from_code(row["code_json"])
     declaration = project.pipeline_rules.declaration(pipeline.name, tags, in_code)
     if row["retired_at"]:
-        declaration = replace(declaration, freshness_sla=None, due_by=None)
+        declaration = replace(declaration, freshness_sla=None, due_by=None, node_due_by=())
     declared = declared_columns(declaration, project.config, row, now)
     if row["retired_at"]:
         state = "retired"
@@ -193,9 +194,18 @@ def _resolved(row: Row, project: Project, now: datetime) -> Row:
         state = "active" if declared["sla_json"] else "retired"
     else:
         state = row["presence"] or "active"
+    triggered_by = [dataset.key(pipeline.environment) for dataset in declaration.triggered_by]
     derived = {
         "state": state,
         "sla_node_key": declared["sla_node"] and pipeline.node_key(declared["sla_node"]),
+        "max_duration": None if declaration.max_duration == NONE else declaration.max_duration,
+        "limits_json": _limits_json(declaration),
+        "triggered_by_json": json.dumps(triggered_by) if triggered_by else None,
         "in_config": pipeline.name in project.pipeline_rules.named,
     }
     return row | declared | derived
+
+
+def _limits_json(declaration: Declaration) -> str | None:
+    limits = [(None, declaration.max_duration)] if declaration.max_duration not in (None, NONE) else []
+    return json.dumps([*limits, *declaration.node_max_duration]) if limits or declaration.node_max_duration else None

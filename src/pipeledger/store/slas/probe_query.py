@@ -7,16 +7,20 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import column, create_engine, func, select, table
-from sqlalchemy.engine import Connection, make_url
+from sqlalchemy.dialects.mysql.base import MySQLDialect
+from sqlalchemy.engine import make_url
+from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.pool import NullPool
 from sqlalchemy.sql.elements import quoted_name
 
+from pipeledger.config.host_connections import HostConnection
 from pipeledger.model.declarations import Probe
 from pipeledger.model.times import as_utc
 
 _PART = re.compile(r'"([^"]+)"|([^".]+)')
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
 _DRIVERS = {"postgres": "postgresql", "postgresql": "postgresql", "mysql": "mysql+pymysql", "mariadb": "mysql+pymysql"}
+_BACKTICK_KINDS = ("mysql", "databricks", "gcpbigquery", "google_cloud_platform", "hiveserver2", "impala", "spark_sql")
 # Seconds since 1970 reach this in the year 5138, and milliseconds did in 1973.
 _LARGEST_SECONDS = 1e11
 
@@ -33,20 +37,29 @@ def read_newest(url: str, probe: Probe, zone: str) -> datetime | None:
     with create_engine(parsed, poolclass=NullPool, future=True).connect() as connection:
         if connection.dialect.name == "postgresql":  # the server should stop the query when the probe times out
             connection.exec_driver_sql(f"SET LOCAL statement_timeout = {probe.timeout_seconds * 1_000}")
-        newest: Any = select(func.max(column(_identifier(connection, probe.column)))).select_from(
-            table(_identifier(connection, probe.table))
+        table_name, column_name = (
+            quoted_name(_identifier(connection.dialect, name), quote=False) for name in (probe.table, probe.column)
         )
+        newest: Any = select(func.max(column(column_name))).select_from(table(table_name))
         return _as_time(connection.execute(newest).scalar(), zone)
 
 
-def _identifier(connection: Connection, text: str) -> Any:
+def read_newest_through(connection: HostConnection, probe: Probe, zone: str) -> datetime | None:
+    """Do the same through one of the orchestrator's connections."""
+    # With any other paramstyle, a percent sign in a name would be doubled.
+    dialect = (MySQLDialect if connection.kind in _BACKTICK_KINDS else DefaultDialect)(paramstyle="named")
+    table_name, column_name = (_identifier(dialect, name) for name in (probe.table, probe.column))
+    return _as_time(connection.read_value(f"SELECT MAX({column_name}) FROM {table_name}"), zone)
+
+
+def _identifier(dialect: Any, text: str) -> str:
     """Render a dotted name as it would be typed in SQL: a plain part folds its case, and any other is quoted."""
-    preparer: Any = connection.dialect.identifier_preparer
+    preparer = dialect.identifier_preparer
     parts = []
     for exact, bare in _PART.findall(text):
         is_plain = _PLAIN.fullmatch(bare) and bare.lower() not in preparer.reserved_words
         parts.append(bare if is_plain else preparer.quote_identifier(exact or bare))
-    return quoted_name(".".join(parts), quote=False)
+    return ".".join(parts)
 
 
 def _as_time(value: object, zone: str) -> datetime | None:

@@ -12,7 +12,7 @@ from pipeledger.model.declarations import RUN_COMPLETION, Sla
 from pipeledger.model.times import start_of
 from pipeledger.rules.slas.deadlines import deadlines_before
 from pipeledger.rules.slas.freshness import Refresh, due_at
-from pipeledger.store.slas import dataset_refreshes, pipeline_refreshes
+from pipeledger.store.slas import dataset_refreshes, node_refreshes, pipeline_refreshes
 from pipeledger.store.slas.probe_readings import anchor_key, last_readings, readings_between
 from pipeledger.store.slas.subjects import DATASET, PIPELINE, Subject
 from pipeledger.store.slas.watermarks import WatermarkId, watermark_moves, watermark_times
@@ -161,6 +161,7 @@ def _moves(
 def _reported(subjects: Mapping[str, Subject]) -> Iterator[tuple[Any, list[str]]]:
     """Yield the keys of the subjects that runs refresh, with the module that reads their type's history."""
     by_runs = [subject for subject in subjects.values() if (sla := subject.sla) is None or sla.anchor == RUN_COMPLETION]
-    for subject_type, source in ((PIPELINE, pipeline_refreshes), (DATASET, dataset_refreshes)):
+    sources = {PIPELINE: pipeline_refreshes, DATASET: dataset_refreshes, node_refreshes.NODE: node_refreshes}
+    for subject_type, source in sources.items():
         if keys := [subject.key for subject in by_runs if subject.type == subject_type]:
             yield source, keys

@@ -26,7 +26,7 @@ _AGED_AT_ONCE, _SAVED_AT_ONCE = 1_000, 250
 _CLOCK_SKEW_SECONDS = 3_600
 _JUDGED = (
     *("last_success_at", "refreshed_second", "minutes_since_success", "awaits_refresh", "next_forecast_at"),
-    *("state", "sla_met", "due_at", "due_second", "hours_overdue", "updated_at"),
+    *("state", "sla_met", "due_at", "due_second", "hours_overdue", "updated_at", "sla_node"),
 )
 _FORECAST = ("state", "next_forecast_at", "expected_at")
 
@@ -42,6 +42,8 @@ class Evaluation:
     problem: str | None = None
     #: A refresh that is dated in the future was left out.
     awaits_refresh: bool = False
+    #: The node of one of the further deadlines, if that falls due first.
+    due_node: str | None = None
 
     def hours_overdue(self, now: datetime) -> float | None:
         late_seconds = _unix_second(now) - _unix_second(self.verdict.due_at)
@@ -60,6 +62,8 @@ class StoredVerdict:
     last_success_at: datetime | None
     next_forecast_at: datetime | None
     expected_at: datetime | None
+    #: The node that `due_at` is for.
+    sla_node: str | None
 
 
 def load_verdicts(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, StoredVerdict]:
@@ -192,7 +196,7 @@ def status_row(evaluation: Evaluation, now: datetime) -> Row:
         "freshness_sla": sla.freshness_sla,
         "freshness_anchor": sla.anchor,
         "freshness_sla_minutes": max_age and max_age.total_seconds() / 60,
-        "sla_node": sla.node,
+        "sla_node": evaluation.due_node or sla.node,
         "due_by": sla.due_by,
         "calendar": sla.calendar and sla.calendar.name,
         "sla_label": sla.label,

@@ -5,6 +5,8 @@ from fastapi import APIRouter, Response
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports import trends
+from pipeledger.reports.alerts import AlertFilter, list_alerts
+from pipeledger.reports.held import PLATFORM_KINDS
 from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, count_dataset_slas
 from pipeledger.reports.status import DatasetFault, read_status
 from pipeledger.store.records import Slice
@@ -15,6 +17,8 @@ from pipeledger.web.request_context import Context
 router = APIRouter()
 _MAX_TROUBLES = 8
 _RANKED = Slice(5)
+# These can be open while no pipeline is late or has failed.
+_STALLS = AlertFilter(is_open=True, kinds=(*PLATFORM_KINDS, "run_too_long"))
 
 
 @router.get("/")
@@ -38,6 +42,7 @@ def overview(context: Context) -> Response:
         return {
             "status": status,
             "troubled": troubled,
+            "stalls": list_alerts(connection, within, Slice(_MAX_TROUBLES + 1), _STALLS),
             "max_troubles": _MAX_TROUBLES,
             "causes": {key: row.message for key, row in failed.items()} | status.causes,
             "states": {state: states[state] for state in STATES if states[state]},
