@@ -72,6 +72,7 @@ class _Pipeline:
     environment: str
     pipeline_name: str
     upstream_json: str | None
+    triggered_by_json: str | None
     replaced_by_key: str | None
     state: str
 
@@ -89,11 +90,12 @@ class _PipelineGraph:
         between = tables.pipeline_edges.c
         reported = connection.execute(select(between.upstream_key, between.downstream_key).where(between.is_current))
         self._between = [*_declared(rows), *map(tuple, reported), *inputs_of_failed_runs(connection)]
+        self._triggers = _triggers(connection, rows)
 
     def extended(self, edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]) -> DependencyGraph:
         upstream: dict[str, set[str]] = {}
         downstream: dict[str, set[str]] = {}
-        for above, below in (*self._between, *_through_datasets(edges, last_writers)):
+        for above, below in (*self._between, *_through_datasets(edges, last_writers, self._triggers)):
             above = _last_successor(self._successors, above)
             if above != below and above not in self._retired and below not in self._retired:
                 upstream.setdefault(below, set()).add(above)
@@ -116,10 +118,19 @@ def _declared(pipelines: list[_Pipeline]) -> Iterator[tuple[str, str]]:
                 yield key, row.pipeline_key
 
 
+def _triggers(connection: Connection, pipelines: list[_Pipeline]) -> set[tuple[str, str]]:
+    """Return (dataset, pipeline) for the known datasets in each pipeline's schedule."""
+    named = {(key, row.pipeline_key) for row in pipelines for key in json.loads(row.triggered_by_json or "[]")}
+    name = tables.dataset_names.c
+    names = select(name.name_key, name.dataset_key)
+    datasets = dict(read_tuples_in(connection, names, name.name_key, {key for key, _ in named}))
+    return {(datasets[key], pipeline) for key, pipeline in named if key in datasets}
+
+
 def _through_datasets(
-    edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]
+    edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]], triggers: set[tuple[str, str]]
 ) -> Iterator[tuple[str, str]]:
-    writes, reads = {(pipeline, dataset) for dataset, pipeline in last_writers if pipeline}, set()
+    writes, reads = {(pipeline, dataset) for dataset, pipeline in last_writers if pipeline}, set(triggers)
     for above, below, pipeline in edges:
         yield above, below
         if pipeline:

@@ -1,7 +1,12 @@
+import json
 import random
 
 import pytest
 
+from pipeledger.model.datasets import parse_dataset
+from pipeledger.model.declarations import Declaration
+from pipeledger.model.events import PipelineDeclared
+from pipeledger.model.ids import PipelineId
 from pipeledger.monitoring.causes.dependencies import load_graph, load_graph_above
 from pipeledger.store.database import Store
 from tests.support.cli import cli
@@ -35,3 +40,16 @@ def test_part_above_a_subject_equals_the_whole_graph_there(store_url, write_conf
 def test_very_long_chain_is_read_to_its_start(sqlite_url):
     store(*(past_run(f"p{n}", ago(hours=1), detail=flow([f"t{n}"], [f"t{n + 1}"])) for n in range(40)))
     assert_same_above_each(sqlite_url, lambda whole: whole.upstream.keys() - whole.downstream.keys())
+
+
+def test_pipeline_waits_for_whatever_writes_a_dataset_in_its_schedule(store_url):
+    assets = tuple(map(parse_dataset, ["s3://lake/orders", "s3://lake/never_seen"]))
+    declaration = Declaration(freshness_sla="1h", triggered_by=assets)
+    store(
+        [PipelineDeclared(PipelineId("report"), "airflow", ago(hours=9), declaration)],
+        past_run("export", ago(hours=8), detail=flow(outputs=["s3://lake/orders"])),
+        past_run("report", ago(hours=7)),
+        past_run("export", ago(hours=2), error="the source is empty"),
+    )
+    assert "the source is empty" in json.loads(cli("why", "report", "--json").out)["error"]
+    assert_same_above_each(store_url)
