@@ -83,7 +83,7 @@ def step_limit(name: str, plan: Plan, catalog: RepoCatalog) -> str | None:
 
 
 def asset_declaration(node: Any) -> tuple[Declaration, list[str]]:
-    policy, problems = declaration_from_tags(_policy_tags(node.freshness_policy))
+    policy, problems = _from_policy(node.freshness_policy)
     tagged, errors = _from_tags(node.tags, node.metadata)
     if tagged.freshness_sla or tagged.due_by:
         policy = Declaration()
@@ -115,6 +115,16 @@ def _from_tags(*sources: Mapping[str, Any]) -> tuple[Declaration, list[str]]:
     return declaration_from_tags(
         (key.removeprefix(_PREFIX), str(value)) for key, value in pairs if key.startswith(_PREFIX)
     )
+
+
+def _from_policy(policy: Any) -> tuple[Declaration, list[str]]:
+    declaration, problems = declaration_from_tags(_policy_tags(policy))
+    window, warning = getattr(policy, "lower_bound_delta", None), getattr(policy, "warn_window", None)
+    return replace(
+        declaration,
+        due_window_seconds=round(window.total_seconds()) if window else None,
+        warn_after_seconds=round(warning.to_timedelta().total_seconds()) if warning else None,
+    ), problems
 
 
 def _policy_tags(policy: Any) -> list[tuple[str, str]]:

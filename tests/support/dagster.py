@@ -35,7 +35,7 @@ def open_instance(folder, storage_url=None, *, compute_logs=False, **settings):
     """Dagster's own storage: SQLite in `folder`, or an empty PostgreSQL database."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    settings["telemetry"] = {"enabled": False}
+    settings |= {name: {"enabled": False} for name in ("telemetry", "nux")}  # the second is a welcome dialog
     # Capturing them starts `tail` processes that outlive a killed run.
     if not compute_logs:
         settings["compute_logs"] = {
@@ -45,7 +45,10 @@ def open_instance(folder, storage_url=None, *, compute_logs=False, **settings):
     if storage_url:  # with psycopg 3, Dagster's NOTIFY fails
         settings["storage"] = {"postgres": {"postgres_url": storage_url.replace(":", "+psycopg2:", 1)}}
     (folder / "dagster.yaml").write_text(yaml.safe_dump(settings))
-    return dg.DagsterInstance.from_config(str(folder))
+    with warnings.catch_warnings():
+        # SQLAlchemy 1.4 says this of Dagster's queries, once in a process.
+        warnings.filterwarnings("ignore", "Deprecated API features detected")
+        return dg.DagsterInstance.from_config(str(folder))
 
 
 def _kill_group(process):

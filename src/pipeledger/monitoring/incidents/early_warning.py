@@ -1,4 +1,4 @@
-"""Marks an SLA as AT_RISK while the remaining work is forecast to finish late, or an upstream has failed."""
+"""Marks an SLA as AT_RISK while its work is forecast to end late, an upstream has failed, or it says so itself."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -12,7 +12,7 @@ from pipeledger.monitoring.causes.dependencies import DependencyGraph
 from pipeledger.monitoring.causes.diagnosis import Surroundings
 from pipeledger.monitoring.incidents.forecast_inputs import load_histories
 from pipeledger.rules.slas.forecast import Forecaster
-from pipeledger.rules.slas.freshness import AT_RISK, MET
+from pipeledger.rules.slas.freshness import AT_RISK, MET, warn_at
 from pipeledger.store.projects import load_projects
 from pipeledger.store.records import read_records
 from pipeledger.store.slas.subjects import PIPELINE, SUBJECT_TABLES
@@ -37,8 +37,9 @@ def due_for_forecast(connection: Connection, now: datetime) -> dict[str, StoredV
         status = kind.status.c
         is_time = or_(status.next_forecast_at.is_(None), status.next_forecast_at <= now)
         waiting = select_verdicts(kind).where(is_time).limit(_MAX_FORECASTS_PER_TICK)
+        is_near = or_(status.due_at <= now + _HORIZON, status.sla_json.like('%"warn_after_seconds"%'))
         # A probe reads its table only when the SLA is due, so until then there is nothing to forecast from.
-        soon = status.state == MET, status.due_at <= now + _HORIZON, status.freshness_anchor != TABLE_MAX_TIMESTAMP
+        soon = status.state == MET, is_near, status.freshness_anchor != TABLE_MAX_TIMESTAMP
         found += read_records(connection, StoredVerdict, waiting.where(*soon).order_by(status.due_at))
         at_risk = waiting.where(status.state == AT_RISK).order_by(status.next_forecast_at)
         found += read_records(connection, StoredVerdict, at_risk)
@@ -60,8 +61,11 @@ def forecast(
     """Return those of these verdicts that a forecast, or being `blocked` by a failure, changes."""
     projects = load_projects(connection, {(one.project, one.environment) for one in verdicts.values()})
     wanted = [one for one in verdicts.values() if projects[one.project, one.environment].config.alerts.early_warning]
+    warnings = _warning_times(around, wanted)
+    distant = {key for key in warnings if verdicts[key].due_at > now + _HORIZON and key not in blocked}
     # A failure can block or free thousands at once. Those that have to wait keep no expected time.
-    chosen = sorted(wanted, key=lambda one: (one.due_at, one.key))[: 4 * _MAX_FORECASTS_PER_TICK]
+    near = (one for one in wanted if one.key not in distant)
+    chosen = sorted(near, key=lambda one: (one.due_at, one.key))[: 4 * _MAX_FORECASTS_PER_TICK]
     producers = {one.key: _producers(around.graph, one.key) for one in chosen}
     datasets = [one for one in chosen if one.subject_type != PIPELINE]
     pipelines, writers = set().union(*producers.values()), {key for one in datasets for key in producers[one.key]}
@@ -87,12 +91,24 @@ def forecast(
             state, next_at = AT_RISK, due_at
         elif expected_at and expected_at + margin > due_at:
             state, next_at = AT_RISK, min(now, due_at - timedelta.resolution)
+        elif key in warnings and warnings[key] <= now:
+            state, next_at, expected_at = AT_RISK, min(now, due_at - timedelta.resolution), None
+        elif key in distant:
+            next_at = min(due_at - _HORIZON, warnings[key])
         elif key in is_wanted and key not in producers:
             next_at = now
+        elif key in warnings:
+            next_at = min(next_at, warnings[key])
         after = replace(verdict, state=state, next_forecast_at=next_at, expected_at=expected_at)
         if after != verdict:
             forecasts.append((verdict, after))
     return forecasts
+
+
+def _warning_times(around: Surroundings, verdicts: Collection[StoredVerdict]) -> dict[str, datetime]:
+    slas = {key: subject.sla for key, subject in around.load([one.key for one in verdicts]).items()}
+    times = {one.key: warn_at(sla, one.last_success_at) for one in verdicts if (sla := slas.get(one.key))}
+    return {key: at for key, at in times.items() if at}
 
 
 def _producers(graph: DependencyGraph, key: str) -> set[str]:

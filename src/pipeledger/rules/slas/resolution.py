@@ -41,7 +41,7 @@ def sla_of(declaration: Declaration, calendars: Iterable[Calendar]) -> tuple[Sla
         declaration.probe if anchor == TABLE_MAX_TIMESTAMP else None,
         (declaration.watermark or Watermark()) if anchor == WATERMARK_STATE else None,
         due_window_seconds=declaration.due_window_seconds if due_by else None,
-        warn_after_seconds=declaration.warn_after_seconds if max_age else None,
+        warn_after_seconds=declaration.warn_after_seconds if max_age and anchor != TABLE_MAX_TIMESTAMP else None,
     )
     if problem := deadline_problem(sla):
         problems.append(f"{problem} It is ignored.")

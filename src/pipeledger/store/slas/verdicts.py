@@ -221,10 +221,13 @@ def _is_unmet(kind: SubjectTables, now: datetime) -> Any:
 def _rows(
     kind: SubjectTables, evaluations: Iterable[Evaluation], stored: Mapping[str, StoredVerdict], now: datetime
 ) -> dict[str, Row]:
-    rows = {one.subject.key: status_row(one, now) for one in evaluations if one.subject.type == kind.type}
-    for key, row in rows.items():
-        has_same_due_time = key in stored and stored[key].due_at == row["due_at"]
-        row["next_forecast_at"] = stored[key].next_forecast_at if has_same_due_time else None
+    rows = {}
+    for one in (one for one in evaluations if one.subject.type == kind.type):
+        before, sla = stored.get(one.subject.key), one.subject.sla
+        # A warning time can be added or moved while the due time stays.
+        is_same = before and before.due_at == one.verdict.due_at and not (sla and sla.warn_after_seconds)
+        next_at = before.next_forecast_at if before and is_same else None
+        rows[one.subject.key] = status_row(one, now) | {"next_forecast_at": next_at}
     return rows
 
 
