@@ -12,6 +12,7 @@ _WRAPPERS = {
     "DagsterExecutionHandleOutputError",
     "DagsterExecutionLoadInputError",
     "DagsterExecutionStepExecutionError",
+    "DagsterImportError",
     "DagsterMaxRetriesExceededError",
     "DagsterResourceFunctionError",
     "DagsterTypeCheckError",

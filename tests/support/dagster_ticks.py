@@ -30,8 +30,10 @@ class Deployment:
     def define(self, location="main", *, resource=None, budget=30, **definitions):
         """Deploy a code location's definitions, with pipeledger's beside them."""
         ours = pipeledger_definitions(resource, tick_budget_seconds=budget)
-        merged = dg.Definitions.merge(dg.Definitions(**definitions), ours)
-        self._repositories[location] = merged.get_repository_def()
+        self.load(location, dg.Definitions.merge(dg.Definitions(**definitions), ours))
+
+    def load(self, location, definitions):
+        self._repositories[location] = definitions.get_repository_def()
 
     def run(self, job="__ASSET_JOB", *, assets=None, location="main", config=None, **arguments):
         """Run a job of a location, or some of its assets. Return the run's id."""
