@@ -1,6 +1,7 @@
 """The runs that wait to start: those in Dagster's queue, and those that were launched and have found no worker."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -15,7 +16,7 @@ from pipeledger.model.times import latest
 from pipeledger_dagster import storage
 from pipeledger_dagster.metadata import dataset_of
 from pipeledger_dagster.reader import RunReader
-from pipeledger_dagster.runs import RUNNING
+from pipeledger_dagster.runs import FINISHED, RUNNING
 from pipeledger_dagster.steps import time_of
 
 _NAME = "runs"
@@ -23,6 +24,8 @@ _NAME = "runs"
 _MOST_RUNS = 500
 _RECENT_STARTS = 20
 _BACKFILL_TAG = "dagster/backfill"
+# One run that cannot be read must not stop the report on all the rest.
+_DAMAGED = (*storage.DAMAGED_EVENT, *storage.DAMAGED_RUN)
 
 
 @dataclass
@@ -90,13 +93,20 @@ def _holding_test(instance: dg.DagsterInstance) -> Callable[[dg.DagsterRun], boo
 
 def _last_start(instance: dg.DagsterInstance) -> datetime | None:
     """Return when a launched run last started. One from a script needs no worker, and a cancelled one got none."""
-    for start in storage.newest_events(instance.fetch_run_status_changes, Kind.RUN_START, _RECENT_STARTS):
-        if storage.run_events(instance, start.run_id, [Kind.RUN_STARTING], limit=1):
-            return time_of(start.timestamp)
+    try:
+        for start in storage.newest_events(instance.fetch_run_status_changes, Kind.RUN_START, _RECENT_STARTS):
+            if storage.run_events(instance, start.run_id, [Kind.RUN_STARTING], limit=1):
+                return time_of(start.timestamp)
+    except _DAMAGED:
+        ids = storage.run_ids(instance, dg.RunsFilter(statuses=[*RUNNING, *FINISHED]), limit=_RECENT_STARTS)
+        launched = (one for one in _readable(instance, ids).values() if storage.location_of_run(one.dagster_run))
+        return max((time_of(one.start_time) for one in launched if one.start_time), default=None)
     return None
 
 
 def _time_of_last(instance: dg.DagsterInstance, record: dg.RunRecord, kind: Kind) -> datetime:
     # The times of a run's own row are off by hours where PostgreSQL's zone is not UTC.
-    events = storage.run_events(instance, record.dagster_run.run_id, [kind], limit=1, ascending=False)
-    return time_of(events[0].timestamp if events else record.create_timestamp.timestamp())
+    with suppress(*_DAMAGED):
+        for event in storage.run_events(instance, record.dagster_run.run_id, [kind], limit=1, ascending=False):
+            return time_of(event.timestamp)
+    return time_of(record.create_timestamp.timestamp())
