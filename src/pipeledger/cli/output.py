@@ -21,7 +21,7 @@ _MAX_CELL_LENGTH = 300
 _GAP = 2
 _STYLES = {
     "bold red": ("BREACHED", "FAILED", "FAILURE", "RED", "FAIL", "critical"),
-    "yellow": ("AT_RISK", "UNKNOWN", "SILENT", "AMBER", "WARN", "warning"),
+    "yellow": ("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "AMBER", "WARN", "warning"),
     "green": ("MET", "OK", "SUCCESS", "GREEN"),
     "dim": ("SKIPPED", "PAUSED", "WAITING", "CANCELLED"),
 }

@@ -59,6 +59,7 @@ def rename_dataset(connection: Connection, key: str, successor: DatasetId, now: 
 
 def forget_source(connection: Connection, source: SourceId) -> None:
     delete_in(connection, tables.sources.c.source_key, [source.key])
+    delete_in(connection, tables.platform_reports.c.source_key, [source.key])
 
 
 def _apply_retirement(connection: Connection, keys: set[str], now: datetime) -> None:

@@ -20,7 +20,7 @@ from pipeledger.monitoring.incidents.audit_gaps import failing_providers
 from pipeledger.monitoring.incidents.early_warning import due_for_forecast, forecast
 from pipeledger.rules.incidents.detection import detect_faults, outdated_rows
 from pipeledger.rules.incidents.facts import Faults
-from pipeledger.rules.incidents.model import Finding
+from pipeledger.rules.incidents.model import RUN_TOO_LONG, Finding
 from pipeledger.rules.incidents.notification import notify
 from pipeledger.rules.slas.freshness import BREACHED, to_the_second
 from pipeledger.store.database import LONG_READ_SECONDS, Store, Work
@@ -75,9 +75,9 @@ def review_alerts(store: Store, settings: Settings, routes: Routes, occasion: Oc
 
 
 def has_new_faults(connection: Connection, settings: Settings, routes: Routes, now: datetime) -> bool:
-    """Tell whether a failure or a check has begun, changed or ended since this config last reviewed them."""
+    """Tell whether a failure, a check or an obstacle has begun, changed or ended since this config's last review."""
     last = reviews.last_review(connection, _reviewer_key(settings, routes))
-    findings = detect_faults(load_faults(connection, now), now)
+    findings = detect_faults(load_faults(connection, now, skip_overruns=True), now)
     return _faults_digest(findings) != (last.faults_digest if last else _faults_digest([]))
 
 
@@ -87,7 +87,7 @@ def _plan(settings: Settings, routes: Routes, occasion: Occasion, connection: Co
     if adoptions := adoption_changes(connection, router, clock):
         return _Plan(generation, changes=adoptions, is_adoption=True)
     faults = load_faults(connection, now, failing_providers(connection, settings))
-    findings = detect_faults(faults, now, hold_silence=occasion.holds_lateness)
+    findings = detect_faults(faults, now, hold=occasion.holds_lateness)
     record = LastReview(_reviewer_key(settings, routes), generation, now, _faults_digest(findings))
 
     def digest(states: Sequence[tuple[str, str, int]]) -> str:
@@ -155,5 +155,7 @@ def _reviewer_key(settings: Settings, routes: Routes) -> str:
 
 
 def _faults_digest(findings: Iterable[Finding]) -> str:
-    of_runs = (one for one in findings if one.alert.evidence)
-    return stable_id(*sorted(f"{one.alert.key} {one.alert.evidence} {one.is_quiet}" for one in of_runs))
+    """Digest the faults that need not wait for a tick."""
+    urgent = (one for one in findings if (one.hold and not one.is_quiet) or one.alert.evidence)
+    timeless = (one for one in urgent if one.alert.kind != RUN_TOO_LONG)
+    return stable_id(*sorted(f"{one.alert.key} {one.alert.evidence} {one.is_quiet}" for one in timeless))

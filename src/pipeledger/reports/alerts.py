@@ -10,9 +10,9 @@ from sqlalchemy import case, func, null, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.monitoring.causes.dependencies import DependencyGraph, load_graph
-from pipeledger.reports.held import PLATFORM_KINDS, HeldSubject, parse_held
+from pipeledger.reports.held import HeldSubject, parse_held
 from pipeledger.reports.selection import Selection, is_among
-from pipeledger.rules.incidents.model import LATENESS, SOURCE_SILENT
+from pipeledger.rules.incidents.model import LATENESS, OBSTACLES, SOURCE_SILENT
 from pipeledger.store import tables
 from pipeledger.store.incidents.outbox import UNSENT
 from pipeledger.store.records import Slice, contains, read_records, read_tuples_in, select_for
@@ -142,7 +142,7 @@ def _without_others(alert: AlertRecord, shows_cause: bool) -> AlertRecord:
 
 def _with_platform(connection: Connection, alerts: list[AlertRecord]) -> list[AlertRecord]:
     alert = _ALERTS.c
-    query = select(alert.subject_key, alert.subject_type).where(alert.kind.in_([*PLATFORM_KINDS, SOURCE_SILENT]))
+    query = select(alert.subject_key, alert.subject_type).where(alert.kind.in_([*OBSTACLES, SOURCE_SILENT]))
     causes = {one.cause_key for one in alerts}
     types = dict(read_tuples_in(connection, query.distinct(), alert.subject_key, causes))
     # Until now `held` has been the column's text.

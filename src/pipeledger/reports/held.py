@@ -8,9 +8,8 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.preparation import Scope
+from pipeledger.rules.incidents.model import OBSTACLES
 from pipeledger.store import tables
-
-PLATFORM_KINDS = ("load_error", "queue_stuck")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def parts_holding_only(connection: Connection, scope: Scope, keys: Collection[st
     """
     alert = tables.alerts.c
     query = select(alert.subject_key, alert.held_json).where(
-        alert.kind.in_(PLATFORM_KINDS), alert.project == scope.project, alert.environment == scope.environment
+        alert.kind.in_(OBSTACLES), alert.project == scope.project, alert.environment == scope.environment
     )
     own: set[str] = set()
     others: set[str] = set()

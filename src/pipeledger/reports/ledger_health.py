@@ -27,7 +27,7 @@ _SENDING = timedelta(minutes=1)
 
 @dataclass(frozen=True)
 class Notice:
-    #: `ticks`, `spool`, `alerts`, `errors` or `config`.
+    #: `platform`, `ticks`, `spool`, `alerts`, `errors` or `config`.
     topic: str
     message: str
 

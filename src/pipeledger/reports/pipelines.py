@@ -1,6 +1,6 @@
 """Each pipeline's current status. Due times are compared with the clock, so it is right even if ticks stop."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,9 +10,9 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import CANCELLED
 from pipeledger.monitoring.causes.faults import load_faults
-from pipeledger.reports.selection import Selection
+from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.incidents.detection import detect_faults
-from pipeledger.rules.incidents.model import RUN_FAILURE, Finding
+from pipeledger.rules.incidents.model import LOAD_ERROR, QUEUE_STUCK, RUN_FAILURE, RUN_TOO_LONG, Alert, Finding
 from pipeledger.rules.slas.freshness import state_by_clock, to_the_second
 from pipeledger.store import tables
 from pipeledger.store.records import count_rows, read_records
@@ -20,9 +20,9 @@ from pipeledger.store.slas.subjects import DATASETS, PIPELINES
 from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
 from pipeledger.store.views.parts import CRITICALITY, LAST_RUN_AT, OWNER, with_context, with_latest_run
 
-#: Worst first. The first five need somebody's attention.
-STATES = ("BREACHED", "FAILED", "UNKNOWN", "AT_RISK", "SILENT", "CANCELLED", "WAITING", "PAUSED", "OK")
-TROUBLE = STATES[:5]
+#: Worst first. The first six need somebody's attention.
+STATES = ("BREACHED", "FAILED", "STUCK", "UNKNOWN", "AT_RISK", "SILENT", "CANCELLED", "WAITING", "PAUSED", "OK")
+TROUBLE = STATES[:6]
 _CRITICALITY_RANKS = {"High": 0, "Medium": 1}
 _SILENCE = timedelta(days=7)
 
@@ -94,19 +94,25 @@ def pipeline_statuses(
     weeks, running = _weeks(connection, within, now), _running(connection, within)
     faults = current_faults(connection, now) if faults is None else faults
     failures = {one.pipeline_key: one.alert for one in faults if one.alert.kind == RUN_FAILURE}
+    unloadable, stuck = _held_by(faults, LOAD_ERROR), set(_held_by(faults, QUEUE_STUCK))
+    stuck |= {one.alert.subject_key for one in faults if one.alert.kind == RUN_TOO_LONG}
     statuses = []
-    for row in connection.execute(_pipelines(within)):
+    for row in connection.execute(_pipelines(within, {*unloadable, *stuck})):
         columns, failure = row._asdict(), failures.get(row.pipeline_key)
         if failure:
             columns["error_summary"] = (
                 failure.cause if failure.subject_key == row.pipeline_key and not failure.partition else failure.message
             )
+        if broken := unloadable.get(row.pipeline_key):
+            is_shown = within.has_pipeline(broken.subject_key)
+            columns["error_summary"] = broken.message if is_shown else "Its DAG file fails to load."
+        trouble = "FAILED" if failure or broken else "STUCK" if row.pipeline_key in stuck else None
         is_cancelled, sla = columns.pop("native_status") == CANCELLED, slas.get(row.pipeline_key)
         runs, successes = weeks.get(row.pipeline_key, (0, 0))
         statuses.append(
             PipelineStatus(
                 **columns,
-                state=_state(failure is not None, is_cancelled, row.last_run_at, row.presence, sla, now),
+                state=_state(trouble, is_cancelled, row.last_run_at, row.presence, sla, now),
                 running_since=running.get(row.pipeline_key),
                 runs_7d=runs,
                 success_rate_7d=successes / runs if runs else None,
@@ -138,6 +144,11 @@ def dataset_slas(connection: Connection, within: Selection, now: datetime, *, sk
     return sorted(statuses, key=lambda status: (*_urgency(status.state, None, status.sla), status.dataset_name))
 
 
+def _held_by(faults: Sequence[Finding], kind: str) -> dict[str, Alert]:
+    alerted = (one for one in faults if one.alert.kind == kind and not one.is_quiet)
+    return {key: one.alert for one in alerted if one.hold for key in one.hold.keys}
+
+
 def _sla_summary(verdict: StoredVerdict, now: datetime) -> SlaSummary:
     due_at, state = verdict.due_at, state_by_clock(verdict.state, verdict.due_at, now)
     overdue = max(0.0, (to_the_second(now) - due_at) / timedelta(hours=1)) if state == "BREACHED" else None
@@ -150,7 +161,7 @@ def _urgency(state: str, criticality: str | None, sla: SlaSummary | None) -> tup
 
 
 def _state(
-    has_failed: bool,
+    trouble: str | None,
     is_cancelled: bool,
     run_at: datetime | None,
     presence: str | None,
@@ -159,8 +170,8 @@ def _state(
 ) -> str:
     if sla and sla.state == "BREACHED":
         return "BREACHED"
-    if has_failed:
-        return "FAILED"
+    if trouble:
+        return trouble
     if sla and sla.state != "MET":
         return sla.state
     if presence == "paused":
@@ -172,10 +183,11 @@ def _state(
     return "CANCELLED" if is_cancelled else "OK"
 
 
-def _pipelines(within: Selection) -> Any:
+def _pipelines(within: Selection, held: Collection[str]) -> Any:
     pipeline, health, run = tables.pipelines.c, tables.health.c, tables.runs.c
     has_sla = pipeline.pipeline_key.in_(select(tables.sla_status.c.pipeline_key))
     is_running = pipeline.pipeline_key.in_(select(tables.active_runs.c.pipeline_key))
+    is_held = [is_among(pipeline.pipeline_key, held)] if held else []
     return (
         select(
             pipeline.pipeline_key,
@@ -195,7 +207,7 @@ def _pipelines(within: Selection) -> Any:
         )
         .select_from(with_context(with_latest_run(tables.pipelines)))
         .where(pipeline.state != "retired", *within.conditions(tables.pipelines))
-        .where(or_(health.pipeline_key.is_not(None), pipeline.in_config, has_sla, is_running))
+        .where(or_(health.pipeline_key.is_not(None), pipeline.in_config, has_sla, is_running, *is_held))
     )
 
 

@@ -1,5 +1,6 @@
 """Everything that `pipeledger status` shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -18,7 +19,7 @@ from pipeledger.reports.pipelines import (
 )
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.why import explain_all, is_within
-from pipeledger.rules.incidents.model import CHECK_FAILED, DATASET, RUN_FAILURE, Alert
+from pipeledger.rules.incidents.model import CHECK_FAILED, DATASET, RUN_FAILURE, Alert, Finding
 from pipeledger.store import heartbeats
 
 _MAX_CAUSES = 10
@@ -70,7 +71,7 @@ def read_status(
     pipelines = pipeline_statuses(connection, within, now, faults)
     datasets = dataset_slas(connection, within, now, skip_met=skip_met)
     has_slas = any(pipeline.sla for pipeline in pipelines) or count_dataset_slas(connection, within) > 0
-    notes = store_notes(connection, within, now, has_slas=has_slas)
+    notes = _platform_notes(faults, within) + store_notes(connection, within, now, has_slas=has_slas)
     notes += spool_notes(settings) + config_notes(connection, settings)
     tick = heartbeats.last_tick(connection)
     failed = [
@@ -86,6 +87,16 @@ def read_status(
     found = explain_all(connection, [key for keys in troubled for key in keys], now)
     causes = {key: why.cause for key, why in found.items() if why.cause and is_within(why, within)}
     return Status(now, tick.at if tick else None, pipelines, datasets, notes, failed, causes)
+
+
+def _platform_notes(faults: Sequence[Finding], within: Selection) -> list[Notice]:
+    """Name the load errors and stuck queues. A file that never loaded has no pipeline to show it."""
+    alerts = (one.alert for one in faults if one.hold and not one.is_quiet)
+    shown = (one for one in alerts if within.has_scope(one.project, one.environment))
+    texts = [one.message for one in shown if within.has_pipeline(one.subject_key)]
+    if len(texts) > _MAX_CAUSES:
+        texts[_MAX_CAUSES:] = [f"There are {len(texts) - _MAX_CAUSES:,} more. To see them: pipeledger alerts --open"]
+    return [Notice("platform", text) for text in texts]
 
 
 def _is_failed_dataset(alert: Alert) -> bool:

@@ -3,21 +3,38 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import PurePosixPath
 
 from sqlalchemy.engine import Connection
 
 from pipeledger.monitoring.causes.diagnosis import Surroundings
 from pipeledger.monitoring.causes.faults import load_faults
+from pipeledger.monitoring.causes.platform import Platform
 from pipeledger.reports.selection import Selection
 from pipeledger.rules.incidents.conditions import Condition
 from pipeledger.rules.incidents.detection import anomaly_finding, detect_faults
 from pipeledger.rules.incidents.diagnosis import FAULT_KINDS, Diagnosis
 from pipeledger.rules.incidents.inquiry import Answer, Inquiry
-from pipeledger.rules.incidents.model import CHECK_FAILED, RUN_FAILURE, SOURCE_SILENT, Finding
+from pipeledger.rules.incidents.model import (
+    CHECK_FAILED,
+    DATASET,
+    LOAD_ERROR,
+    LOCATION,
+    PIPELINE,
+    QUEUE_STUCK,
+    RUN_FAILURE,
+    SOURCE,
+    SOURCE_SILENT,
+    TRIGGER_STOPPED,
+    Finding,
+)
+from pipeledger.rules.incidents.obstacles import obstacle_findings
 from pipeledger.rules.slas.freshness import state_by_clock
 from pipeledger.store.incidents.board import load_open_alerts
 from pipeledger.store.incidents.data_faults import load_latest_anomalies
 from pipeledger.store.slas.verdicts import load_verdicts
+
+_WITH_ERROR = (RUN_FAILURE, CHECK_FAILED, LOAD_ERROR, TRIGGER_STOPPED)
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,19 @@ def explain_all(connection: Connection, keys: Collection[str], now: datetime) ->
     }
 
 
+def explain_obstacle(connection: Connection, name: str, within: Selection, now: datetime) -> Explanation | None:
+    """Explain the DAG file, code location, queue or trigger of this name, if it is holding anything back."""
+    for one in obstacle_findings(Platform(connection, now).obstacles()):
+        alert, path = one.alert, PurePosixPath(one.alert.subject)
+        is_named = name in (alert.subject, path.name, path.stem)
+        if one.hold and is_named and within.has_scope(alert.project, alert.environment):
+            step = CauseStep(alert.subject_key, alert.subject_type, alert.subject, alert.owner, None)
+            error = alert.cause if alert.kind in _WITH_ERROR else None
+            found = one.hold.fault, alert.message, [step], alert.owner, error, alert.url, None
+            return Explanation(alert.subject, alert.subject_type, None, None, *found)
+    return None
+
+
 def explain_within(connection: Connection, within: Selection, key: str, now: datetime) -> Explanation | None:
     """Explain a subject, or return None if the explanation would name something outside the selection."""
     found = explain(connection, key, now)
@@ -89,12 +119,15 @@ def explain_within(connection: Connection, within: Selection, key: str, now: dat
 
 
 def is_within(found: Explanation, within: Selection) -> bool:
-    visible = ((within.has_dataset if step.type == "dataset" else within.has_pipeline)(step.key) for step in found.path)
-    return all(visible)
+    # What is said of a queue or a trigger names nothing else. A file's error may quote any of its DAGs.
+    steps = (step for step in found.path if step.type in (PIPELINE, DATASET, SOURCE, LOCATION))
+    return all((within.has_dataset if step.type == DATASET else within.has_pipeline)(step.key) for step in steps)
 
 
 def _concerns(finding: Finding, scope: Collection[str]) -> bool:
     alert = finding.alert
+    if finding.hold:
+        return alert.kind == QUEUE_STUCK or not finding.hold.keys.isdisjoint(scope)
     return alert.subject_key in scope or finding.pipeline_key in scope or alert.kind == SOURCE_SILENT
 
 
@@ -120,9 +153,7 @@ def _explanation(
         )
     alert = cause.finding.alert if cause.finding else None
     failed = diagnosis.conditions[cause.key].latest if cause.fault == "failed" and alert is None else None
-    error = (
-        failed.error_summary if failed else alert.cause if alert and alert.kind in (RUN_FAILURE, CHECK_FAILED) else None
-    )
+    error = failed.error_summary if failed else alert.cause if alert and alert.kind in _WITH_ERROR else None
     owner = next(filter(None, (*(step.owner for step in steps), alert and alert.owner)), None)
     runbook = subjects[cause.key].runbook if cause.key in subjects else None
     found = cause.fault, cause.text, steps, owner, error, cause.url or (alert.url if alert else None), runbook

@@ -9,7 +9,7 @@ from pipeledger.model.urls import scheme_of
 
 _TONES = {
     "bad": ("BREACHED", "FAILED", "FAILURE", "CRITICAL", "HIGH", "OPEN", "FAIL"),
-    "warn": ("AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MEDIUM"),
+    "warn": ("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MEDIUM"),
     "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE"),
     "busy": ("RUNNING",),
 }

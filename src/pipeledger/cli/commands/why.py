@@ -1,29 +1,34 @@
+from datetime import datetime
 from typing import Annotated
 
 import typer
+from sqlalchemy.engine import Connection
 
 from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Project
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
+from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.formatting import ago
 from pipeledger.model.times import format_time, utc_now
 from pipeledger.reports.names import find_subject
-from pipeledger.reports.why import explain
+from pipeledger.reports.selection import Selection
+from pipeledger.reports.why import Explanation, explain, explain_obstacle
+from pipeledger.rules.incidents.model import DATASET, PIPELINE
 
 PANEL = commands.REPORTS
 
 
 def command(
     options: Options,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A dataset or a pipeline.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A dataset or a pipeline, or a DAG file or queue.")],
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
-    """Walk upstream to the first thing that failed, hung, is paused, never started, shrank or changed schema."""
+    """Walk upstream to the first thing that failed, hung, is stuck, is off, never started, shrank or changed schema."""
     within, now = selection(options, project), utc_now()
     with reading(options) as store:
-        found = store.read(lambda db: explain(db, find_subject(db, name, within, prefers_dataset=True).key, now))
+        found = store.read(lambda connection: _explain(connection, name, within, now))
     if as_json:
         output.print_json(found)
         return
@@ -38,13 +43,24 @@ def command(
     output.paragraph(found.cause)
     output.say()
     for depth, step in enumerate(found.path):
-        facts = [step.type, f"refreshed {ago(step.refreshed_at, now) or 'never'}", step.owner]
+        refreshed = f"refreshed {ago(step.refreshed_at, now) or 'never'}" if step.type in (PIPELINE, DATASET) else None
+        facts = [step.type, refreshed, step.owner]
         branch = f"{'  ' * min(depth - 1, 20)}└ " if depth else ""
         line = output.text(f"{branch}{step.name}", "" if depth else "bold red")
         output.say(line + output.text(f"  {', '.join(filter(None, facts))}", "dim"))
-    details = {"Owner": found.owner, "Log": found.url, "Runbook": found.runbook}
+    link = "Log" if found.path[0].type in (PIPELINE, DATASET) else "Details"
+    details = {"Owner": found.owner, link: found.url, "Runbook": found.runbook}
     if any(details.values()):
         output.say()
     for label, value in details.items():
         if value:
             output.say(f"{label}: {value}")
+
+
+def _explain(connection: Connection, name: str, within: Selection, now: datetime) -> Explanation:
+    try:
+        return explain(connection, find_subject(connection, name, within, prefers_dataset=True).key, now)
+    except UnknownNameError:
+        if found := explain_obstacle(connection, name, within, now):
+            return found
+        raise

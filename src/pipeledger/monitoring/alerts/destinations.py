@@ -55,8 +55,11 @@ def load_router(connection: Connection, settings: Settings, routes: Routes, now:
     mutes = [mute for mute in load_mutes(connection, now) if mute.starts_at <= now]
 
     def is_muted(alert: Alert) -> bool:
-        names = filter(None, (alert.subject, alert.pipeline_name))
-        return any(mute.covers(name, alert.project, alert.environment) for name in names for mute in mutes)
+        def covers(name: str | None) -> bool:
+            return any(name and mute.covers(name, alert.project, alert.environment) for mute in mutes)
+
+        holds_only_muted = bool(alert.held_json) and all(covers(one.name) for one in alert.held)
+        return covers(alert.subject) or covers(alert.pipeline_name) or holds_only_muted
 
     is_current = bool(routes and declared and config_state(connection, own, declared) == "current")
     router = Router(

@@ -1,15 +1,18 @@
 """Reads the condition of pipelines and datasets, as input to the root-cause rules."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import EARLIEST
+from pipeledger.monitoring.causes.platform import Platform
 from pipeledger.rules.incidents.conditions import Condition, LatestRun
+from pipeledger.rules.incidents.overruns import describe_node
 from pipeledger.rules.slas.freshness import horizon_of
 from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
@@ -45,10 +48,11 @@ def load_conditions(
     keys = [key for key, subject in subjects.items() if subject.type == PIPELINE]
     latest, running = latest_runs(connection, keys), {run.pipeline_key: run for run in active_runs(connection, keys)}
     particulars: dict[str, dict[str, Any]] = {}
+    platform = cache(partial(Platform, connection, now))
     rows = read_tuples_in(connection, _PIPELINES, _PIPELINE.pipeline_key, keys)
     for key, presence, orchestrator, usual_ms, failed_at in rows:
         is_dagster = (latest[key].orchestrator if key in latest else orchestrator) == "dagster"
-        particulars[key] = _of_runs(latest.get(key), running.get(key), last.get(key)) | {
+        particulars[key] = _of_runs(latest.get(key), running.get(key), last.get(key), platform) | {
             "presence": presence,
             "usual_duration": None if usual_ms is None else timedelta(milliseconds=usual_ms),
             "is_dagster": is_dagster,
@@ -113,7 +117,9 @@ def _assets(connection: Connection, keys: Collection[str]) -> set[str]:
     return {key for (key,) in read_tuples_in(connection, _DECLARED, _NAME.dataset_key, keys)}
 
 
-def _of_runs(run: FinishedRun | None, active: ActiveRun | None, refreshed_at: datetime | None) -> dict[str, Any]:
+def _of_runs(
+    run: FinishedRun | None, active: ActiveRun | None, refreshed_at: datetime | None, platform: Callable[[], Platform]
+) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if run:
         times = run.run_start_at or run.run_end_at, run.run_end_at
@@ -123,7 +129,11 @@ def _of_runs(run: FinishedRun | None, active: ActiveRun | None, refreshed_at: da
         # An active run that started before the latest finished one was most likely killed without reporting.
         if active and active.run_start_at < times[0]:
             active = None
-    return found | ({"running_since": active.run_start_at, "running_url": active.url} if active else {})
+    if active:
+        found |= {"running_since": active.run_start_at, "running_url": active.url}
+        if node := platform().busy_node(active.native_key):
+            found |= {"running_node": describe_node(node), "running_url": node.url or active.url}
+    return found
 
 
 def _spared_datasets(

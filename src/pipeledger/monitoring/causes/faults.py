@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.monitoring.causes.overruns import load_overruns
+from pipeledger.monitoring.causes.platform import Platform
 from pipeledger.rules.incidents.facts import Faults, ProviderFailure, Silence
 from pipeledger.rules.incidents.model import SOURCE, AlertSubject
 from pipeledger.store import heartbeats
@@ -16,14 +18,17 @@ from pipeledger.store.projects import load_projects
 from pipeledger.store.slas.subjects import load_subjects
 
 
-def load_faults(connection: Connection, now: datetime, providers: Collection[ProviderFailure] = ()) -> Faults:
+def load_faults(
+    connection: Connection, now: datetime, providers: Collection[ProviderFailure] = (), *, skip_overruns: bool = False
+) -> Faults:
     failures, checks = load_failures(connection, now), load_failed_checks(connection, now)
     writes = load_unusual_writes(connection, now)
+    platform = Platform(connection, now)
+    overruns = [] if skip_overruns else load_overruns(connection, platform, now)
     keys = {key for facts in (failures, checks, writes) for one in facts for key in (one.subject_key, one.pipeline_key)}
-    subjects = load_subjects(connection, set(filter(None, keys)))
-    return Faults(
-        failures, checks, writes, list(_silences(connection, now)), providers, subjects, upgraded_at(connection)
-    )
+    subjects = load_subjects(connection, {*filter(None, keys), *(one.pipeline_key for one in overruns)})
+    silences, upgraded = list(_silences(connection, now)), upgraded_at(connection)
+    return Faults(failures, checks, writes, silences, providers, subjects, upgraded, platform.obstacles(), overruns)
 
 
 def _silences(connection: Connection, now: datetime) -> Iterator[Silence]:

@@ -11,14 +11,18 @@ from sqlalchemy.engine import Connection
 from pipeledger.config.settings import Settings
 from pipeledger.lineage.graph import walk
 from pipeledger.monitoring.causes.diagnosis import Surroundings
+from pipeledger.monitoring.causes.overruns import run_progress
+from pipeledger.monitoring.causes.platform import Platform
 from pipeledger.monitoring.incidents.early_warning import Forecast, due_for_forecast, forecast, is_held_by_failure
 from pipeledger.monitoring.slas.status import judge_again
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.detection import detect_lateness
-from pipeledger.rules.incidents.endings import Aftermath, end_alerts
+from pipeledger.rules.incidents.endings import Aftermath, end, end_alerts
 from pipeledger.rules.incidents.facts import Lateness
 from pipeledger.rules.incidents.grouping import Board, group, replaced_by_assets
 from pipeledger.rules.incidents.model import Alert, AlertKey, AlertSubject, Finding, Wrong
+from pipeledger.rules.incidents.obstacles import obstacle_ending
+from pipeledger.rules.incidents.overruns import overrun_ending
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED, MET, UNKNOWN, horizon_of, state_by_clock
 from pipeledger.store import heartbeats
 from pipeledger.store.database import Work
@@ -64,7 +68,7 @@ def assess(
     exposed = {key: subject for key, subject in below.items() if subject.sla_json}
     soon = {} if occasion.judged is None else due_for_forecast(connection, now)
     causes = {one.cause_key for one in board.incidents.values() if not (one.closed_at or one.fixed_at)}
-    of_faults = {key for one in faults for key in (one.alert.subject_key, one.pipeline_key) if key}
+    of_faults = {key for one in faults if not one.hold for key in (one.alert.subject_key, one.pipeline_key) if key}
     late = {key for key, verdict in verdicts.items() if verdict.state != UNKNOWN}
     diagnosis = around.diagnose(of_faults.union(exposed, late, causes), faults, board.of_open_incidents())
     blocked = diagnosis.blocked(exposed)
@@ -138,7 +142,8 @@ def _ended_faults(
     faults: Sequence[Finding],
     now: datetime,
 ) -> list[Alert]:
-    lasting = {one.alert.key for one in faults}
+    # A queue that is quiet has moved since its alert, and now has other work waiting.
+    lasting = {one.alert.key for one in faults if not (one.hold and one.is_quiet)}
     lasting |= {alert.key for alert in replaced_by_assets(open_alerts.values(), faults).values()}
     gone = [
         alert
@@ -148,14 +153,31 @@ def _ended_faults(
         if alert.kind != model.AUDIT_GAP
         or (settings.file.is_audited and (alert.project, alert.environment) == settings.scope.project_id)
     ]
-    if not gone:
-        return []
+    of_platform = [alert for alert in gone if alert.kind in (*model.OBSTACLES, model.RUN_TOO_LONG)]
+    ended = _ended_on_platform(connection, of_platform, faults, now) if of_platform else []
+    if not (gone := [alert for alert in gone if alert.kind not in (*model.OBSTACLES, model.RUN_TOO_LONG)]):
+        return ended
     subjects: dict[str, AlertSubject] = {**around.load({alert.subject_key for alert in gone})}
     well_at = last_well_at(connection, gone, horizon_of(now))
     for source, seen_at in heartbeats.sources_seen(connection).items():
         subjects[source.key] = AlertSubject(source.key, model.SOURCE, source.source, source.project, source.environment)
         well_at[AlertKey(model.SOURCE_SILENT, source.key)] = seen_at
-    return end_alerts(gone, Aftermath(subjects, well_at, {}), now)
+    return ended + end_alerts(gone, Aftermath(subjects, well_at, {}), now)
+
+
+def _ended_on_platform(
+    connection: Connection, alerts: Sequence[Alert], faults: Sequence[Finding], now: datetime
+) -> list[Alert]:
+    platform, pending = Platform(connection, now), {one.run_id for one in faults if one.is_waiting}
+    state, ended = platform.state(), []
+    for alert in alerts:
+        if alert.kind == model.RUN_TOO_LONG:
+            ending = overrun_ending(alert, run_progress(connection, alert, platform, now), alert.evidence in pending)
+        else:
+            ending = obstacle_ending(alert, state, now)
+        if ending:
+            ended.append(end(alert, *ending[:2], now)._replace(fixed_at=ending[2]))
+    return ended
 
 
 def _ended_lateness(

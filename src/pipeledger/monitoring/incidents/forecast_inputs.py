@@ -2,32 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import func, literal, select
+from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.common.batching import chunks
-from pipeledger.model.times import EPOCH
 from pipeledger.monitoring.causes.dependencies import DependencyGraph
 from pipeledger.rules.slas.forecast import PastRun, PipelineHistory
 from pipeledger.store import tables
-from pipeledger.store.records import read_records, read_tuples_in, select_for
+from pipeledger.store.records import read_tuples_in
+from pipeledger.store.runs.durations import Success, recent_successes
 from pipeledger.store.runs.queries import active_runs
-from pipeledger.store.types import Timestamp
 
-_RUNS_BACK = 15
 _MAX_RUN_DURATION = timedelta(days=7)
 _RUN, _NODE, _HEALTH = tables.runs.c, tables.nodes.c, tables.health.c
-
-
-@dataclass(frozen=True)
-class _Success:
-    pipeline_key: str
-    run_id: str
-    run_start_at: datetime
-    run_end_at: datetime
 
 
 def load_histories(
@@ -43,8 +31,8 @@ def load_histories(
     Those of `writers` say what each run wrote, and those of `by_node` when each node ended.
     """
     wanted = (set(keys) | graph.ancestors(keys)) & graph.pipelines
-    runs: dict[str, list[_Success]] = defaultdict(list)
-    for success in _recent_successes(connection, wanted):
+    runs: dict[str, list[Success]] = defaultdict(list)
+    for success in recent_successes(connection, wanted):
         runs[success.pipeline_key].append(success)
     health = select(_HEALTH.pipeline_key, _HEALTH.last_success_at)
     last_success_at = dict(read_tuples_in(connection, health, _HEALTH.pipeline_key, wanted))
@@ -75,29 +63,6 @@ def load_histories(
             graph.upstream_pipelines(key),
         )
     return histories
-
-
-def _recent_successes(connection: Connection, keys: Collection[str]) -> list[_Success]:
-    pipeline, earlier = tables.pipelines, tables.runs.alias("earlier")
-    oldest = (
-        select(earlier.c.run_end_at)
-        .where(earlier.c.pipeline_key == pipeline.c.pipeline_key, earlier.c.status == "SUCCESS")
-        .order_by(earlier.c.run_end_at.desc())
-        .offset(_RUNS_BACK - 1)
-        .limit(1)
-        .correlate(pipeline)
-        .scalar_subquery()
-    )
-    bounds = select(pipeline.c.pipeline_key, func.coalesce(oldest, literal(EPOCH, Timestamp)).label("since"))
-    usual = _RUN.execution == 0, _RUN.nodes_failed == 0, _RUN.run_type != "backfill", _RUN.run_start_at.is_not(None)
-    runs = []
-    for chunk in chunks(keys):
-        # In a WHERE, MySQL would run the subquery again for each run.
-        bound = bounds.where(pipeline.c.pipeline_key.in_(chunk)).subquery("bound")
-        is_recent = (_RUN.pipeline_key == bound.c.pipeline_key) & (_RUN.run_end_at >= bound.c.since)
-        query = select_for(_Success, tables.runs).join_from(bound, tables.runs, is_recent)
-        runs += read_records(connection, _Success, query.where(_RUN.status == "SUCCESS", *usual))
-    return sorted(runs, key=lambda run: run.run_start_at)
 
 
 def _outputs(connection: Connection, run_ids: Iterable[str]) -> dict[str, set[str]]:

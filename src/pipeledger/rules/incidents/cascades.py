@@ -1,4 +1,7 @@
-"""Links a failure or an anomaly to the one that its run read: an input that was failed or anomalous at its start."""
+"""Links a failure or an anomaly to the one that its run read: an input that was failed or anomalous at its start.
+
+A fault of the orchestrator is the cause of the runs that it loses or delays.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -11,6 +14,8 @@ from pipeledger.rules.incidents.model import Alert, AlertKey, Finding
 
 #: An older fault no longer explains a new one by likeness alone.
 STALE_AFTER = timedelta(hours=12)
+# Airflow notices a dead worker's tasks only when their heartbeats have been missing for five minutes.
+_LOST_WITHIN = timedelta(minutes=15)
 _CONTAGIOUS = (model.RUN_FAILURE, model.CHECK_FAILED, model.VOLUME_ANOMALY, model.SCHEMA_CHANGE)
 
 
@@ -32,12 +37,13 @@ class Cascades:
                 self._by_subject.setdefault(fault.alert.subject_key, []).append(fault)
                 if fault.alert.kind == model.CHECK_FAILED and fault.run_id:
                     self._checks_by_run.setdefault(fault.run_id, []).append(fault)
+        self._obstacles = [fault for fault in faults if fault.alert.kind in (model.LOAD_ERROR, model.QUEUE_STUCK)]
         #: The fault that each one came from, and the dataset that carried it, if that is neither's subject.
         self.parents: dict[Finding, tuple[Finding, str | None]] = {}
         self._roots: dict[Finding, Finding] = {}
         # Newest first, so that a cycle is broken at its oldest fault.
         for fault in sorted(faults, key=_age, reverse=True):
-            if fault.alert.kind in _CONTAGIOUS:
+            if fault.alert.kind in (*_CONTAGIOUS, model.RUN_TOO_LONG):
                 self._link(fault)
 
     def root_of(self, fault: Finding) -> Finding:
@@ -73,6 +79,9 @@ class Cascades:
 
     def _candidates(self, fault: Finding) -> Iterator[tuple[Finding, str | None]]:
         alert = fault.alert
+        yield from ((obstacle, None) for obstacle in self._obstacles if _comes_from(fault, obstacle))
+        if alert.kind == model.RUN_TOO_LONG:
+            return
         if alert.kind == model.RUN_FAILURE:
             for check in self._checks_by_run.get(fault.run_id, ()):
                 if alert.subject_type == model.PIPELINE or check.alert.key[1:] == alert.key[1:]:
@@ -111,6 +120,23 @@ def _age(fault: Finding) -> tuple[datetime, str, str, str, str]:
 
 def _start_of(fault: Finding) -> datetime:
     return fault.started_at or fault.alert.happened_at or EARLIEST
+
+
+def _comes_from(fault: Finding, obstacle: Finding) -> bool:
+    alert, hold, since = fault.alert, obstacle.hold, obstacle.alert.began_at or EARLIEST
+    if hold is None or (alert.began_at or EARLIEST) < since:
+        return False
+    is_held = alert.subject_key in hold.keys
+    if alert.kind == model.RUN_TOO_LONG:
+        return is_held and hold.fault == "queued" and alert.node_name is None
+    if alert.kind != model.RUN_FAILURE:
+        return False
+    if hold.fault == "load_error":
+        return is_held and (fault.is_lost or _start_of(fault) >= since)
+    # A task that was running when its worker died waits in no queue.
+    is_near = (alert.project, alert.environment) == (obstacle.alert.project, obstacle.alert.environment)
+    is_near &= (alert.began_at or since) - since <= _LOST_WITHIN
+    return hold.has_stopped and fault.is_lost and (is_held or is_near)
 
 
 def _was_wrong_for(other: Finding, fault: Finding) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents.conditions import Condition, builds_asset, fault_of
-from pipeledger.rules.incidents.model import DATASET, PIPELINE
+from pipeledger.rules.incidents.model import DATASET, LOCATION, PIPELINE, QUEUE
 
 _MOST_NAMED = 6
 _NO_TIME = timedelta()
@@ -94,10 +94,9 @@ class Causes:
         # The walk goes through an idle upstream, which is itself the cause only if it was expected to refresh.
         if wait.parent is None:
             return self._is_suspect(above, below)
-        # An asset waits for its own inputs, not for those of the other assets in its job.
-        return self._conditions[wait.parent].type != DATASET or not builds_asset(
-            self._conditions[above], self._conditions[below]
-        )
+        # An asset waits for its own inputs and obstacles, not for those of the other assets in its job.
+        parent, conditions = self._conditions[wait.parent], self._conditions
+        return not ((parent.type == DATASET or parent.hold) and builds_asset(conditions[above], conditions[below]))
 
     def _likeliest_first(self) -> list[str]:
         suspected = (below for above, held in self._held.items() for below in held if self._is_suspect(above, below))
@@ -105,9 +104,10 @@ class Causes:
 
         def rank(key: str) -> tuple[object, ...]:
             one = self._conditions[key]
-            broken = not one.silent_since, not one.failed_runs, one.broken_since or EARLIEST, not one.is_stopped
+            broken = not one.silent_since, not one.is_grave, not one.failed_runs, one.broken_since or EARLIEST
+            stopped = not one.is_stopped, not one.hold, one.type != QUEUE
             is_overdue = bool(one.due_at and one.due_at < self._now)
-            return *broken, key in waiting, fault_of(one, self._now) != "hung", not is_overdue, key
+            return *broken, *stopped, key in waiting, fault_of(one, self._now) != "hung", not is_overdue, key
 
         def is_candidate(key: str) -> bool:
             one = self._conditions[key]
@@ -141,6 +141,9 @@ class Causes:
     def _may_hold_back(self, above: str, below: str) -> bool:
         upper, lower = self._conditions[above], self._conditions[below]
         lower_at = lower.refreshed_at or EARLIEST
+        if upper.hold:
+            # What is running needs no trigger.
+            return upper.type in (QUEUE, LOCATION) or lower.running_since is None
         if upper.failed_runs and not upper.is_stopped:
             return self._has_failed_for(above, below)
         if upper.silent_since or upper.is_stopped or lower.refreshed_at is None:
@@ -167,7 +170,8 @@ class Causes:
 
     def _is_suspect(self, above: str, below: str) -> bool:
         upper, lower = self._conditions[above], self._conditions[below]
-        if upper.broken_since or upper.running_since or upper.is_stopped or (upper.due_at and upper.due_at < self._now):
+        is_overdue = upper.due_at and upper.due_at < self._now
+        if upper.hold or upper.broken_since or upper.running_since or upper.is_stopped or is_overdue:
             return True
         # The gaps between the runs of a Dagster job say nothing of when one of its assets is next built.
         paced = lower if builds_asset(upper, lower) else upper

@@ -1,4 +1,4 @@
-"""The state of a pipeline, a dataset or a source, as far as it can make something late."""
+"""The state of a pipeline, a dataset, a source or a part of the orchestrator, as far as it can make something late."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,7 +7,7 @@ from typing import Literal
 from pipeledger.model.durations import format_duration
 from pipeledger.model.events import CANCELLED
 from pipeledger.model.times import format_time
-from pipeledger.rules.incidents.model import DATASET, PIPELINE
+from pipeledger.rules.incidents.model import DATASET, PIPELINE, Hold
 
 Fault = Literal[
     "silent",
@@ -21,9 +21,13 @@ Fault = Literal[
     "schema",
     "not_started",
     "not_written",
+    "load_error",
+    "queued",
+    "off",
+    "tick_failed",
 ]
 #: The faults that somebody has to fix, unlike being slow or idle.
-BROKEN = ("silent", "failed", "missing", "paused", "hung")
+BROKEN = ("silent", "failed", "missing", "paused", "hung", "load_error", "queued", "off", "tick_failed")
 
 # A run has hung once it has taken this many times its usual duration, and at least this long.
 _HUNG_FACTOR, _HUNG_AFTER = 3, timedelta(minutes=15)
@@ -59,6 +63,9 @@ class Condition:
     last_failed_at: datetime | None = None
     running_since: datetime | None = None
     running_url: str | None = None
+    #: Sentences about the node that has been running longest, and about a time limit that has passed.
+    running_node: str | None = None
+    overrun: str | None = None
     usual_duration: timedelta | None = None
     silent_since: datetime | None = None
     #: A Dagster asset, or a Dagster job. The runs of one job can build unrelated assets.
@@ -67,6 +74,9 @@ class Condition:
     refreshes: tuple[datetime, ...] = ()
     #: Of a dataset's failure.
     partition: str | None = None
+    #: Of a part of the orchestrator. It is `is_grave` if it calls for an alert.
+    hold: Hold | None = None
+    is_grave: bool = False
 
     @property
     def next_turn(self) -> datetime | None:
@@ -99,6 +109,8 @@ def builds_asset(upper: Condition, lower: Condition) -> bool:
 
 
 def fault_of(root: Condition, now: datetime) -> Fault:
+    if root.hold:
+        return root.hold.fault
     if root.silent_since:
         return "silent"
     if root.failed_runs:
@@ -106,12 +118,14 @@ def fault_of(root: Condition, now: datetime) -> Fault:
     if root.is_stopped:
         return "missing" if root.presence == "missing" else "paused"
     if root.running_since:
-        return "hung" if has_hung(now - root.running_since, root.usual_duration) else "running"
+        return "hung" if root.overrun or has_hung(now - root.running_since, root.usual_duration) else "running"
     return "not_started" if root.type == "pipeline" else "not_written"
 
 
 def describe(root: Condition, who: str) -> str:
     """Say what is wrong with a root cause, in whole sentences about `who`."""
+    if root.hold:
+        return root.hold.text
     if root.silent_since:
         return f"{who} has reported nothing since {format_time(root.silent_since)}."
     sentences = []
@@ -121,9 +135,12 @@ def describe(root: Condition, who: str) -> str:
         sentences.append(f"{who} is paused.")
     if root.failed_runs and root.latest:
         sentences.append(_failure(root.latest, f"{who} (partition {root.partition})" if root.partition else who))
-    if root.running_since:
+    if root.overrun:
+        sentences.append(root.overrun)
+    elif root.running_since:
         usual = f", and usually takes {format_duration(root.usual_duration)}" if root.usual_duration else ""
         sentences.append(f"{who} has been running since {format_time(root.running_since)}{usual}.")
+        sentences += filter(None, [root.running_node])
     return " ".join(sentences) or _idleness(root, who)
 
 

@@ -7,10 +7,13 @@ from typing import TypeVar
 
 from pipeledger.model.ids import DEFAULT
 from pipeledger.model.times import EARLIEST, format_time
+from pipeledger.rules.error_summary import UNREPORTED
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.facts import FailedCheck, Failure, Faults, Lateness, UnusualWrite
 from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, new_alert
+from pipeledger.rules.incidents.obstacles import obstacle_findings
 from pipeledger.rules.incidents.outages import outage_key
+from pipeledger.rules.incidents.overruns import overrun_findings
 from pipeledger.rules.incidents.routing import owners_in
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED
 
@@ -21,21 +24,23 @@ _WAIT_FOR_RETRY = timedelta(minutes=15)
 #: Airflow 3 ends a run before its task has reported the error, and the alert should give that.
 WAIT_FOR_ERROR = timedelta(seconds=10)
 _MAX_ERROR_LENGTH = 500
+_LOST = (UNREPORTED.error_type, "ExternalFailure")
 _ANOMALY_KINDS = {"volume": model.VOLUME_ANOMALY, "schema": model.SCHEMA_CHANGE}
 
 _Fact = TypeVar("_Fact", Failure, FailedCheck)
 
 
-def detect_faults(faults: Faults, now: datetime, *, hold_silence: bool = False) -> list[Finding]:
-    """Return the failures, failed checks, anomalies, silent sources and failing providers."""
-    found = [*_failures(faults, now), *_checks(faults, now), *_anomalies(faults)]
+def detect_faults(faults: Faults, now: datetime, *, hold: bool = False) -> list[Finding]:
+    """Return all that is wrong but lateness. `hold` keeps quiet what an event that is on its way could disprove."""
+    found = [*_failures(faults, now), *_checks(faults, now), *_anomalies(faults), *obstacle_findings(faults.obstacles)]
+    found += overrun_findings(faults.overruns, faults.subjects, hold=hold)
     for source, seen_at in faults.silences:
         text = (
             f"{source.name} has reported nothing since {format_time(seen_at)}. "
             "Check that its scheduler or daemon is running, and can reach the store."
         )
         alert = new_alert(source, model.SOURCE_SILENT, text)._replace(due_at=seen_at, began_at=seen_at)
-        found.append(Finding(alert, hold_silence))
+        found.append(Finding(alert, hold))
     for provider, error, since in faults.providers:
         text = f"{error} It has been failing since {format_time(since)}."
         found.append(Finding(new_alert(provider, model.AUDIT_GAP, text)._replace(began_at=since)))
@@ -117,7 +122,7 @@ def _failures(faults: Faults, now: datetime) -> Iterator[Finding]:
             outage_key=outage_key(subject.environment, last.error_code, last.error_type, last.error_message),
         )
         is_waiting, run = _has_to_wait(streak, now), (last.run_id, last.pipeline_key, last.node_name, last.started_at)
-        yield Finding(alert, is_waiting or _is_old(last, faults), *run, is_waiting)
+        yield Finding(alert, is_waiting or _is_old(last, faults), *run, is_waiting, last.error_type in _LOST)
 
 
 def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:

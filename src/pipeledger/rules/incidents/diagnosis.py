@@ -20,6 +20,9 @@ FAULT_KINDS: dict[str, Fault] = {
     model.CHECK_FAILED: "check",
     model.VOLUME_ANOMALY: "volume",
     model.SCHEMA_CHANGE: "schema",
+    model.RUN_TOO_LONG: "hung",
+    model.LOAD_ERROR: "load_error",
+    model.QUEUE_STUCK: "queued",
 }
 
 
@@ -64,6 +67,10 @@ class Diagnosis:
             self._asset_jobs.pop(key, None)
             if key in conditions:
                 self.conditions[key] = _failed(conditions[key], failures)
+        #: The faults of the orchestrator, by their own keys.
+        self.obstacles = {fault.alert.subject_key: fault for fault in faults if fault.hold}
+        self._overruns = {fault.alert.subject_key: fault for fault in faults if fault.alert.kind == model.RUN_TOO_LONG}
+        self._add_platform()
         self._mishaps = {key: found for key, one in self.conditions.items() if (found := mishap_of(key, one))}
         self._late_inputs: dict[str, tuple[Mishap, list[str]] | None] = {}
         ended = [*self._ended, *self._unalerted_failures()]
@@ -77,13 +84,12 @@ class Diagnosis:
         """Return why a subject is, or would be, late."""
         wait = self.causes.waits[key]
         root = self.conditions[wait.root]
-        fault, finding = fault_of(root, self._now), self.failure_of(wait.root)
-        if wait.root == key:
-            text = describe(root, root.name if root.partition else "It")
-        else:
-            between = " → ".join(self.conditions[one].name if one else "…" for one in wait.through)
-            what = f"the {root.type} {root.name}" if root.name == self.conditions[key].name else root.name
-            text = f"It waits for {what}{f', through {between}' if between else ''}. {describe(root, root.name)}"
+        fault, finding = fault_of(root, self._now), self._finding_of(wait.root)
+        text = self._describe_wait(key)
+        if finding and root.hold:
+            # A queue that is only slow so far needs nobody yet.
+            is_broken = root.is_grave or fault != "queued"
+            return Cause(wait.root, root.name, fault, text, finding.alert.url, finding, is_broken)
         late = self._late_input(wait.root)
         if mishap := late[0] if late else self._mishap_behind(wait.root):
             name, who = self.conditions[mishap.key].name, "it" if wait.root == key else root.name
@@ -97,10 +103,11 @@ class Diagnosis:
         return self._from_fault(first, f"{as_sentence(text)} {_before_that(first)}", finding)
 
     def of_fault(self, fault: Finding) -> Cause:
-        """Return the cause of a failure, a failed check or an anomaly."""
+        """Return the cause of anything but lateness."""
         first = self.first_fault(fault)
         is_own = first.alert.key[1:] == fault.alert.key[1:]
-        text = fault.alert.message if is_own else f"{as_sentence(fault.alert.message)} {_before_that(first)}"
+        own = fault.hold.text if fault.hold else fault.alert.message
+        text = own if is_own else f"{as_sentence(own)} {_before_that(first)}"
         return self._from_fault(first, text, fault)
 
     def failure_of(self, key: str) -> Finding | None:
@@ -121,7 +128,7 @@ class Diagnosis:
     def path_to(self, key: str) -> list[str]:
         """Return the keys from the cause of a subject's lateness down to it."""
         path = self.causes.path_to(key)[::-1]
-        if (finding := self.failure_of(path[-1])) is not None:
+        if (finding := self._finding_of(path[-1])) is not None:
             path += self.cascade_to(finding)[::-1]
         elif found := self._late_input(path[-1]):
             path += found[1][::-1]
@@ -149,6 +156,35 @@ class Diagnosis:
 
     def below(self, key: str) -> Sequence[str]:
         return self._downstream.get(key, ())
+
+    def _add_platform(self) -> None:
+        """Make each obstacle a subject, upstream of what it holds back, and mark what is past its time limit."""
+        if self.obstacles:
+            self.upstream = upstream = dict(self.upstream)
+        for key, fault in self.obstacles.items():
+            assert fault.hold is not None
+            for held in fault.hold.keys & self.conditions.keys():
+                upstream[held] = {key, *upstream.get(held, ())}
+            about = fault.alert.subject_type, fault.alert.subject
+            self.conditions[key] = Condition(*about, hold=fault.hold, is_grave=not fault.is_quiet)
+        for key in self._overruns.keys() & self.conditions.keys():
+            alert, since = self._overruns[key].alert, self._overruns[key].started_at
+            overrun = {"running_since": since, "running_url": alert.url, "overrun": alert.message}
+            self.conditions[key] = replace(self.conditions[key], **overrun)  # type: ignore[arg-type]
+
+    def _finding_of(self, root: str) -> Finding | None:
+        overrun = self._overruns.get(root) if fault_of(self.conditions[root], self._now) == "hung" else None
+        return self.failure_of(root) or self.obstacles.get(root) or overrun
+
+    def _describe_wait(self, key: str) -> str:
+        wait = self.causes.waits[key]
+        root, names = self.conditions[wait.root], [self.conditions[one].name if one else "…" for one in wait.through]
+        if wait.root == key or (root.hold and not names):
+            return describe(root, root.name if root.partition else "It")
+        first = self.conditions[str(wait.through[0])] if root.hold else root
+        between = " → ".join(names[1:] if root.hold else names)
+        what = f"the {first.type} {first.name}" if first.name == self.conditions[key].name else first.name
+        return f"It waits for {what}{f', through {between}' if between else ''}. {describe(root, root.name)}"
 
     @cached_property
     def _downstream(self) -> dict[str, list[str]]:
@@ -192,13 +228,13 @@ class Diagnosis:
 
     @staticmethod
     def _from_fault(first: Finding, text: str, finding: Finding | None) -> Cause:
-        alert = first.alert
-        return Cause(
-            alert.subject_key, alert.subject, FAULT_KINDS[alert.kind], text, alert.url, finding, is_broken=True
-        )
+        alert, fault = first.alert, first.hold.fault if first.hold else FAULT_KINDS[first.alert.kind]
+        return Cause(alert.subject_key, alert.subject, fault, text, alert.url, finding, is_broken=True)
 
 
 def _before_that(first: Finding) -> str:
+    if first.hold:
+        return first.hold.text
     text = first.alert.message
     if first.alert.outcome is None:
         return f"Before that, {text}"

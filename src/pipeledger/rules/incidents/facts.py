@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from pipeledger.model.platform import InFlight
 from pipeledger.rules.incidents.model import AlertSubject
 
 
@@ -106,6 +107,69 @@ class ProviderFailure(NamedTuple):
     since: datetime
 
 
+class Overrun(NamedTuple):
+    """A run or a node that is past its time limit."""
+
+    pipeline_key: str
+    run_id: str
+    run_started_at: datetime
+    work: InFlight
+    limit: timedelta
+    is_learnt: bool
+    #: Of a run: the node that has been running longest.
+    busy_node: InFlight | None
+
+    @property
+    def passed_at(self) -> datetime:
+        return self.work.started_at + self.limit
+
+
+class Unloadable(NamedTuple):
+    """A DAG file or a code location that fails to load."""
+
+    subject: AlertSubject
+    source_key: str
+    noun: str
+    error: str
+    since: datetime
+    held: Sequence[AlertSubject]
+    url: str | None
+
+
+class SlowQueue(NamedTuple):
+    """A queue that has work waiting, or had until that was failed or removed."""
+
+    subject: AlertSubject
+    source_key: str
+    #: What waits in it: a task or a run.
+    noun: str
+    since: datetime
+    waited: timedelta
+    limit: timedelta | None
+    #: This wait has an open alert.
+    is_alerted: bool
+    moved_at: datetime | None
+    waiting: int
+    held: Sequence[AlertSubject]
+    url: str | None
+
+
+class IdleTrigger(NamedTuple):
+    """A schedule or sensor that is off or, with an error, whose ticks fail."""
+
+    subject: AlertSubject
+    error: str | None
+    since: datetime | None
+    held: Sequence[AlertSubject]
+    url: str | None
+
+
+class Obstacles(NamedTuple):
+    locations: Sequence[Unloadable] = ()
+    queues: Sequence[SlowQueue] = ()
+    triggers: Sequence[IdleTrigger] = ()
+
+
 @dataclass(frozen=True)
 class Faults:
     """Everything wrong that is not lateness."""
@@ -119,3 +183,5 @@ class Faults:
     subjects: Mapping[str, AlertSubject] = field(default_factory=dict)
     #: The last tick of a release that had no incidents. What it had stored by then is not news.
     upgraded_at: datetime | None = None
+    obstacles: Obstacles = field(default_factory=Obstacles)
+    overruns: Sequence[Overrun] = ()

@@ -16,7 +16,7 @@ from pipeledger.rules.incidents.endings import end
 from pipeledger.rules.incidents.model import SUPERSEDED, Alert, AlertKey, Finding, Incident
 from pipeledger.rules.incidents.progress import advance
 
-_BLOCKING = (model.RUN_FAILURE, model.SOURCE_SILENT)
+_BLOCKING = (model.RUN_FAILURE, model.SOURCE_SILENT, model.LOAD_ERROR, model.QUEUE_STUCK)
 _STORED_FROM = Alert._fields.index("alert_id")
 
 
@@ -77,6 +77,9 @@ class _Grouping:
             for one in sorted(board.incidents.values(), key=lambda one: one.number)
             if not (one.closed_at or one.fixed_at or one.incident_id in with_roots)
         }
+        for key, obstacle in diagnosis.obstacles.items():
+            if obstacle.alert.outage_key and (home := self._by_trait.get((key, _family(obstacle.alert.kind)))):
+                self._by_trait[obstacle.alert.outage_key] = home
         self._homes: dict[Finding, str] = {}
         #: An incident is made with its first alert, so a quiet root that nothing joins has none.
         self._unmade: dict[str, Incident] = {}
@@ -187,6 +190,9 @@ class _Grouping:
         if stored:  # It is leaving, and only its outage or its step can keep it.
             by_subject = self._by_trait.get(traits[0])
             homes = [None if by_subject == stored.incident_id else by_subject, *map(self._by_trait.get, traits[1:])]
+        elif alert.kind == model.RUN_TOO_LONG:  # A breach may have been first to show that it hangs.
+            late = self._incidents.get(self._by_trait.get((alert.subject_key, _family(None)), ""))
+            homes.append(late.incident_id if late and late.cause_kind is None else None)
         cause = alert.subject_key, alert.subject, alert.kind
         home = next(filter(None, homes), None) or self._reserve(first, *cause, is_fixed=alert.outcome is not None)
         self._by_trait[traits[0]] = home
@@ -215,6 +221,11 @@ class _Grouping:
         incident = self._incidents[alert.incident_id]
         if not cause.is_broken:
             return False
+        # A run that waited in the queue only looks hung. A sensor that fails on and off has had one fault.
+        if (incident.cause_kind, cause.fault) == (model.QUEUE_STUCK, "hung"):
+            return False
+        if (incident.cause_kind, incident.cause_key) == (model.TRIGGER_STOPPED, cause.key):
+            return False
         if cause.finding and cause.finding.alert.subject_key == alert.subject_key:
             return True
         return not (alert.incident_id in self._broken or self._is_still_stalled(incident))
@@ -242,7 +253,8 @@ class _Grouping:
 
     def _home_of_lateness(self, alert: Alert, cause: Cause, waiting_for: Mapping[str, str]) -> str:
         if cause.finding:
-            return self._home_of(cause.finding)
+            rerun = None if cause.is_broken else self._held_back.get(alert.subject_key)
+            return rerun or self._home_of(cause.finding)
         trait = cause.key, _family(None)
         homes = [self._by_trait.get(trait), self._flapping_home(alert)]
         if not cause.is_broken:
@@ -256,7 +268,8 @@ class _Grouping:
     def _held_back(self) -> dict[str, str]:
         """The subjects that have not refreshed since an open incident's cause broke above them, by key."""
         conditions = self._diagnosis.conditions
-        faults = (one for one in self._alerts.values() if one.kind in _BLOCKING and one.outcome == model.RECOVERED)
+        faults = [one for one in self._alerts.values() if one.kind in _BLOCKING and one.outcome == model.RECOVERED]
+        held = {one.subject_key: {key for _, _, key in one.held} & conditions.keys() for one in faults}
         mended = [(one.began_at or self._now, one.subject_key, one.incident_id) for one in faults]
         for one in self._incidents.values():
             cause = conditions.get(one.cause_key)
@@ -267,7 +280,7 @@ class _Grouping:
         for since, key, incident_id in sorted(mended, reverse=True):
             frontier = [] if self._incidents[incident_id].closed_at else [key]
             for above in frontier:
-                for below in set(self._diagnosis.below(above)) - seen:
+                for below in {*self._diagnosis.below(above), *held.get(above, ())} - seen:
                     seen.add(below)
                     frontier.append(below)
                     if (conditions[below].refreshed_at or EARLIEST) < since:
@@ -286,7 +299,8 @@ class _Grouping:
     def _is_quiet(self, fault: Finding) -> bool:
         """A run whose alert has ended opens no other, even for a ticker whose clock has not reached the fix."""
         evidence, earlier = fault.alert.evidence, self._earlier.get(fault.alert.key, ())
-        is_over = any(one.evidence == evidence and one.outcome != model.RETIRED for one in earlier)
+        same = (one for one in earlier if (one.evidence, one.node_name) == (evidence, fault.alert.node_name))
+        is_over = any(one.outcome != model.RETIRED for one in same)
         return fault.is_quiet or (evidence is not None and is_over)
 
     def _reserve(self, alert: Alert, cause_key: str, name: str, kind: str | None, *, is_fixed: bool) -> str:
@@ -323,7 +337,7 @@ class _Grouping:
         self._alerts[placed.alert_id] = placed
         if placed.is_root and placed.kind != model.SLA_AT_RISK:
             self._root_alerts.setdefault(incident_id, placed.alert_id)
-            if placed.kind in _BLOCKING:
+            if placed.kind in (*_BLOCKING, model.RUN_TOO_LONG):
                 self._broken.add(incident_id)
 
     def _settling_seconds(self, alert: Alert) -> int | None:

@@ -37,6 +37,9 @@ class Inquiry:
     def answer(self, key: str) -> Answer | None:
         own = self._faults.get(key, [])
         is_due = self._states.get(key, MET) != MET
+        # That comes before a failure of its own, since no rerun would get past it.
+        if self._diagnosis.obstacles and self._is_obstructed(key, has_fault=bool(own)):
+            return self._of_lateness(key)
         if not is_due and own and own[0].alert.kind in (model.RUN_FAILURE, model.CHECK_FAILED):
             return self._of_fault(own[0])
         of_assets = [fault for fault in self._of_runs.get(key, ()) if fault.alert.rules_out_recovery]
@@ -75,6 +78,10 @@ class Inquiry:
     def _of_fault(self, fault: Finding) -> Answer:
         return Answer(self._diagnosis.of_fault(fault), self._diagnosis.cascade_to(fault))
 
+    def _is_obstructed(self, key: str, *, has_fault: bool) -> bool:
+        root = self._diagnosis.conditions[self._diagnosis.causes.waits[key].root]
+        return root.is_grave or (root.hold is not None and not has_fault and key not in self._of_runs)
+
     def _is_wrong(self, key: str) -> bool:
         condition = self._diagnosis.conditions[key]
         # The failure of a Dagster job is that of some of its assets, which speak for themselves.
@@ -90,5 +97,5 @@ class Inquiry:
 
 def _gravity(fault: Finding) -> tuple[object, ...]:
     alert = fault.alert
-    is_blocking = alert.rules_out_recovery or alert.kind == model.SOURCE_SILENT
+    is_blocking = alert.rules_out_recovery or alert.kind in (model.SOURCE_SILENT, model.LOAD_ERROR)
     return not is_blocking, bool(alert.is_warning), alert.began_at or EARLIEST, alert.kind, alert.partition or ""

@@ -22,6 +22,9 @@ _WHY_CLOSED = {
 _STILL_OPEN = "The alerts that were sent here have ended, but the incident is still open."
 _OTHERS = (
     ("Also failed", (model.RUN_FAILURE, model.CHECK_FAILED)),
+    ("Also failing to load", (model.LOAD_ERROR,)),
+    ("Also stuck", (model.QUEUE_STUCK,)),
+    ("Also running too long", (model.RUN_TOO_LONG,)),
     ("Also unusual", (model.VOLUME_ANOMALY,)),
     ("Also late", (model.SLA_BREACH,)),
     ("At risk", (model.SLA_AT_RISK,)),
@@ -91,7 +94,9 @@ def opening(incident: Incident, lead: Alert, members: Sequence[Alert]) -> Messag
     """Tell of one alert, and of the incident's other open `members`."""
     text, named = as_sentence(lead.message), {lead.subject}
     if lead.kind not in model.LATENESS and not lead.is_root:
-        text += f" It comes from {lead.cause_subject}."
+        text += f" It comes from {_cause_name(incident, lead.cause_subject)}."
+    if held := list(dict.fromkeys(one.name for alert in (lead, *members) if lead.held_json for one in alert.held)):
+        text += f" Held back: {listed(held, _MAX_NAMED)}."
     partitions = _partitions(lead, members)
     if others := [partition for partition in partitions if partition != lead.partition]:
         text += f" Other partitions: {listed(others, _MAX_NAMED)}."
@@ -110,7 +115,7 @@ def opening(incident: Incident, lead: Alert, members: Sequence[Alert]) -> Messag
         named.update(names)
     if lead.settle_seconds:
         text += " This keeps happening, so it is closed only once it has stayed healthy for a while."
-    affected = [lead.subject, *sorted(named - {lead.subject})[:_MAX_AFFECTED]]
+    affected = [lead.subject, *sorted(named.union(held) - {lead.subject})[:_MAX_AFFECTED]]
     return replace(_message(incident, lead, OPENED, text, affected), partitions=partitions[:_MAX_AFFECTED])
 
 
@@ -123,7 +128,7 @@ def restated(incident: Incident, sent: Alert, lead: Alert, members: Sequence[Ale
 def cause_fixed(incident: Incident, sent: Alert, left: Sequence[Alert]) -> Message:
     late = sorted({alert.subject for alert in left if alert.kind == model.SLA_BREACH})
     wrong = sorted({alert.subject for alert in left}.difference(late))
-    text = f"The cause, {incident.cause_subject}, is fixed."
+    text = f"The cause, {_cause_name(incident, incident.cause_subject)}, is fixed."
     text += f" Still late: {listed(late, _MAX_NAMED)}." if late else ""
     text += f" Still to be rerun: {listed(wrong, _MAX_NAMED)}." if wrong else ""
     failed = next((alert for alert in left if alert.kind == model.RUN_FAILURE), None)
@@ -153,10 +158,14 @@ def closing(incident: Incident, lead: Alert, members: Sequence[Alert], outcome: 
         text = f"{lead.subject} is no longer late." if is_warning else str(same[-1].resolution)
     elif incident.cause_subject in well:
         rest = [name for name in well if name != incident.cause_subject]
-        text = f"{incident.cause_subject} has recovered. Also well again: {listed(rest, _MAX_NAMED)}."
+        own = next(one for one in last if one.subject == incident.cause_subject)
+        text = str(own.resolution) if own.kind in model.OBSTACLES else f"{own.subject} has recovered."
+        text += f" Also well again: {listed(rest, _MAX_NAMED)}."
     else:
         text = f"Well again: {listed(well, _MAX_NAMED)}."
-        text += "" if incident.cause_key in wrong else f" The cause was {incident.cause_subject}."
+        text += (
+            "" if incident.cause_key in wrong else f" The cause was {_cause_name(incident, incident.cause_subject)}."
+        )
     return replace(
         _message(incident, lead, RESOLVED, text, well[:_MAX_AFFECTED]),
         cause_subject=incident.cause_subject,
@@ -193,6 +202,11 @@ def make_test_message(alert_id: str, project: str, environment: str, now: dateti
     alert = new_alert(AlertSubject(alert_id, "route", "pipeledger", project, environment), "test", text)
     alert = alert._replace(alert_id=alert_id, incident_id=alert_id, opened_at=now, severity="info")
     return replace(_message(None, alert, OPENED, text, [alert.subject]), delivery_id=alert_id)
+
+
+def _cause_name(incident: Incident, name: str) -> str:
+    """A queue's name, such as "default", says nothing by itself."""
+    return f"the queue {name}" if incident.cause_kind == model.QUEUE_STUCK else name
 
 
 def _partitions(lead: Alert, members: Iterable[Alert]) -> list[str]:

@@ -1,17 +1,25 @@
 """Alerts, which are single things that are wrong, and incidents, which are the alerts that share a root cause."""
 
-from collections.abc import Collection, Iterable, Mapping
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from pipeledger.rules.incidents.routing import AlertLabels, severity
+from pipeledger.rules.incidents.routing import AlertLabels, Held, severity
 
 PIPELINE, DATASET, SOURCE = "pipeline", "dataset", "source"
+#: A DAG file or a code location, and a queue. A schedule and a sensor are types of subject too.
+LOCATION, QUEUE = "location", "queue"
 
 RUN_FAILURE, CHECK_FAILED, SOURCE_SILENT, AUDIT_GAP = "run_failure", "check_failed", "source_silent", "audit_gap"
 VOLUME_ANOMALY, SCHEMA_CHANGE = "volume_anomaly", "schema_change"
 SLA_BREACH, SLA_AT_RISK, SLA_UNKNOWN = "sla_breach", "sla_at_risk", "sla_unknown"
+LOAD_ERROR, QUEUE_STUCK, RUN_TOO_LONG = "load_error", "queue_stuck", "run_too_long"
+#: Of an incident's cause only. No alert has this kind.
+TRIGGER_STOPPED = "trigger_stopped"
+#: The faults of the orchestrator itself.
+OBSTACLES = (LOAD_ERROR, QUEUE_STUCK, TRIGGER_STOPPED)
 #: The kinds whose cause is what their subject waits for.
 LATENESS = (SLA_BREACH, SLA_AT_RISK)
 
@@ -29,7 +37,7 @@ _SEVERITY_RANKS = {"info": 0, "warning": 1, "error": 2, "critical": 3}
 
 @dataclass(frozen=True)
 class AlertSubject:
-    """What an alert is about: a pipeline, a dataset, a source or a part of pipeledger."""
+    """What an alert is about: a pipeline, a dataset, a source, or a part of the orchestrator or of pipeledger."""
 
     key: str
     type: str
@@ -85,6 +93,10 @@ class Alert(NamedTuple):
     happened_at: datetime | None = None
     #: The same for the failures of one outage.
     outage_key: str | None = None
+    #: The node that is past its time limit.
+    node_name: str | None = None
+    #: See `held`.
+    held_json: str | None = None
 
     alert_id: str = ""
     incident_id: str = ""
@@ -111,7 +123,12 @@ class Alert(NamedTuple):
     @property
     def labels(self) -> AlertLabels:
         subject = self.kind, self.subject_type, self.subject, self.owner, self.business_criticality
-        return AlertLabels(*subject, self.pipeline_name, bool(self.is_warning))
+        return AlertLabels(*subject, self.pipeline_name, bool(self.is_warning), self.held)
+
+    @property
+    def held(self) -> Sequence[Held]:
+        """What a DAG file, a code location or a queue holds back."""
+        return list(map(Held._make, json.loads(self.held_json))) if self.held_json else ()
 
     @property
     def is_root(self) -> bool:
@@ -130,6 +147,17 @@ class Alert(NamedTuple):
         return not is_flapping or now >= self.resolved_at + timedelta(seconds=self.settle_seconds or 0)
 
 
+class Hold(NamedTuple):
+    """How a fault of the orchestrator holds subjects back."""
+
+    fault: Literal["load_error", "queued", "off", "tick_failed"]
+    keys: frozenset[str]
+    #: What is wrong, in words that name none of them.
+    text: str
+    #: Of a queue: it has started nothing since work began to wait.
+    has_stopped: bool = False
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Finding:
     """An alert that the facts call for now, with what grouping needs to know of its run."""
@@ -143,6 +171,9 @@ class Finding:
     started_at: datetime | None = None
     #: It is quiet only for now. It will open an alert or pass, within minutes.
     is_waiting: bool = False
+    #: It failed with no error of its own, as a task does whose worker is gone.
+    is_lost: bool = False
+    hold: Hold | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +186,7 @@ class Incident:
     environment: str
     cause_key: str
     cause_subject: str
-    #: The kind of the alert that is its cause. None if the cause is only late, hung or stopped.
+    #: The kind of the fault that is its cause. None if the cause is only late, hung or paused.
     cause_kind: str | None
     severity: str
     opened_at: datetime

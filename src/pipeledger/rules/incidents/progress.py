@@ -36,6 +36,8 @@ def _fixed_at(incident: Incident, alerts: Sequence[Alert], cause: Condition | No
         if any(root.outcome != model.RECOVERED for root in roots):
             return None
         return max(incident.opened_at, *(min(root.fixed_at or now, root.resolved_at or now) for root in roots))
+    if cause is None and incident.cause_kind in model.OBSTACLES:
+        return incident.fixed_at or max(incident.opened_at, now)
     if incident.fixed_at or cause is None:
         return incident.fixed_at
     is_wrong = any(alert.outcome is None and alert.subject_key == incident.cause_key for alert in alerts)

@@ -1,14 +1,18 @@
 """Which routes an alert matches, and its severity."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 ALERT_KINDS = (
     "sla_breach",
     "sla_at_risk",
     "sla_unknown",
     "run_failure",
+    "run_too_long",
+    "load_error",
+    "queue_stuck",
     "check_failed",
     "volume_anomaly",
     "schema_change",
@@ -16,6 +20,14 @@ ALERT_KINDS = (
     "audit_gap",
 )
 MAX_OPENINGS = 10
+
+
+class Held(NamedTuple):
+    """A pipeline or a dataset that a part of the orchestrator holds back."""
+
+    type: str
+    name: str
+    key: str
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,7 @@ class AlertLabels:
     pipeline: str | None = None
     #: Only a route that names its kind takes it.
     is_warning: bool = False
+    held: Sequence[Held] = ()
 
 
 @dataclass(frozen=True)
@@ -57,8 +70,13 @@ class Route:
         )
 
     def _matches_subject(self, labels: AlertLabels) -> bool:
-        patterns = {"pipeline": self.pipeline, "dataset": self.dataset}.get(labels.subject_type, ())
-        return _any_match([labels.subject], patterns) or _any_match(filter(None, [labels.pipeline]), self.pipeline)
+        patterns = {"pipeline": self.pipeline, "dataset": self.dataset}
+        named = [
+            (labels.subject_type, labels.subject),
+            ("pipeline", labels.pipeline),
+            *(one[:2] for one in labels.held),
+        ]
+        return any(name and _any_match([name], patterns.get(kind, ())) for kind, name in named)
 
 
 def owners_in(owners: str | None) -> list[str]:
@@ -66,7 +84,7 @@ def owners_in(owners: str | None) -> list[str]:
 
 
 def severity(kind: str, criticality: str | None) -> str:
-    is_failure = kind == "run_failure"
+    is_failure = kind in ("run_failure", "run_too_long")
     if criticality == "High":
         return "critical"
     if criticality == "Low":

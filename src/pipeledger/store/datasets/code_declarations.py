@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model import codec
 from pipeledger.model.events import Alias, DatasetDeclared, DatasetsListed
-from pipeledger.model.ids import stable_id
+from pipeledger.model.ids import SourceId, stable_id
 from pipeledger.model.times import EARLIEST
 from pipeledger.store import tables
 from pipeledger.store.datasets.edges import replace_declared_edges
@@ -115,8 +115,19 @@ def _listing_rank(row: Row) -> tuple[datetime, str, str]:
     return row["listed_at"], row["name_keys_json"], row["checks_json"] or ""
 
 
+def names_declared_in(connection: Connection, sources: Iterable[SourceId], location: str) -> set[str]:
+    """Return the name keys of the datasets that a code location has, under any of these sources."""
+    query = select(_TABLE.c.name_key).where(_TABLE.c.missing_since.is_(None))
+    keys = {_key_of(source, location) for source in sources}
+    return {row["name_key"] for row in fetch_in(connection, query, _TABLE.c.location_key, keys)}
+
+
 def _location_key(event: DatasetDeclared | DatasetsListed) -> str:
-    return stable_id("location", event.project, event.environment, event.source, event.location)
+    return _key_of(SourceId(event.project, event.environment, event.source), event.location)
+
+
+def _key_of(source: SourceId, location: str) -> str:
+    return stable_id("location", source.project, source.environment, source.source, location)
 
 
 def _row(event: DatasetDeclared) -> Row:

@@ -12,7 +12,7 @@ from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents import flapping
 from pipeledger.rules.incidents.audiences import UNSENT_LIFE
 from pipeledger.rules.incidents.grouping import Board
-from pipeledger.rules.incidents.model import SOURCE_SILENT, UNROUTED, Alert, AlertKey, Incident
+from pipeledger.rules.incidents.model import OBSTACLES, SOURCE_SILENT, UNROUTED, Alert, AlertKey, Incident
 from pipeledger.store import tables
 from pipeledger.store.records import read_records, read_records_in, read_tuples_in, select_for
 from pipeledger.store.rows import Row, fetch_by
@@ -50,6 +50,12 @@ def load_incidents(connection: Connection, ids: Iterable[str]) -> dict[str, Inci
 def silent_since(connection: Connection) -> dict[str, datetime]:
     """Return when each source that has an open alert was last seen before it."""
     query = select(_ALERT.subject_key, _ALERT.due_at).where(_ALERT.kind == SOURCE_SILENT, _ALERT.resolved_at.is_(None))
+    return {key: at for key, at in connection.execute(query)}  # noqa: C416
+
+
+def obstructed_since(connection: Connection) -> dict[str, datetime]:
+    """Return when each load error or stuck queue that has an open alert began."""
+    query = select(_ALERT.subject_key, _ALERT.began_at).where(_ALERT.kind.in_(OBSTACLES), _ALERT.resolved_at.is_(None))
     return {key: at for key, at in connection.execute(query)}  # noqa: C416
 
 

@@ -6,9 +6,9 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.reports import trends
 from pipeledger.reports.alerts import AlertFilter, list_alerts
-from pipeledger.reports.held import PLATFORM_KINDS
 from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, count_dataset_slas
 from pipeledger.reports.status import DatasetFault, read_status
+from pipeledger.rules.incidents.model import OBSTACLES, RUN_TOO_LONG
 from pipeledger.store.records import Slice
 from pipeledger.web import trend_charts
 from pipeledger.web.rendering import page
@@ -18,7 +18,7 @@ router = APIRouter()
 _MAX_TROUBLES = 8
 _RANKED = Slice(5)
 # These can be open while no pipeline is late or has failed.
-_STALLS = AlertFilter(is_open=True, kinds=(*PLATFORM_KINDS, "run_too_long"))
+_STALLS = AlertFilter(is_open=True, kinds=(*OBSTACLES, RUN_TOO_LONG))
 
 
 @router.get("/")
