@@ -12,6 +12,7 @@ from pipeledger.model.times import as_utc, utc_now
 from pipeledger_airflow import queries
 from pipeledger_airflow.dags import Dag
 from pipeledger_airflow.options import read_option
+from pipeledger_airflow.platform_report import PlatformReporter
 from pipeledger_airflow.reader import BATCH_RUNS, Reader, airflow_database
 
 SWEEP_SECONDS = 2.0
@@ -40,6 +41,7 @@ class Sweep:
 
     def __init__(self) -> None:
         self._reader = Reader()
+        self._platform = PlatformReporter()
         self._started_at = utc_now()
         self._channel: Channel | None = None
         self._cursor = SweepCursor(self._started_at.isoformat())
@@ -50,6 +52,7 @@ class Sweep:
             self._start_over(channel)
         started_at = utc_now()
         is_full = time.monotonic() >= self._full_sweep_at
+        snapshot = self._platform.read(channel)
         self._reader.read_dags()
         self._declare(channel, {} if is_full else self._declared)
         if is_full:
@@ -58,6 +61,8 @@ class Sweep:
         else:
             self._sweep_recent(channel)
         self._swept_to = started_at
+        if snapshot:
+            self._platform.deliver(channel, snapshot, self._reader.dags)
         self._import(channel)
         # A check-in lets the ticks know that this source has no events left to deliver.
         if time.monotonic() >= self._check_in_at and channel.drain_all():
@@ -73,6 +78,7 @@ class Sweep:
             stored.get("imported_down_to"),
         )
         self._swept_to = datetime.fromisoformat(self._cursor.swept_to)
+        self._platform = PlatformReporter()
         self._declared: Mapping[str, Dag] = {}
         self._seen: set[tuple[int, Hashable]] = set()
         self._running: set[int] = set()

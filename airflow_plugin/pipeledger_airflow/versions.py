@@ -64,6 +64,11 @@ def outlet_events(task_instance: Any) -> Any:
     return frame.f_locals["context"]["outlet_events"] if frame else None
 
 
+def dags_url() -> str:
+    """Return the list of DAGs, which also has the import errors."""
+    return f"{_base_url()}/{'home' if IS_AIRFLOW_2 else 'dags'}"
+
+
 def run_url(dag_id: str, run_id: str) -> str:
     if IS_AIRFLOW_2:
         return f"{_base_url()}/dags/{quote(dag_id)}/grid?{urlencode({'dag_run_id': run_id})}"

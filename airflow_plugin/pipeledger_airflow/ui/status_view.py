@@ -18,10 +18,12 @@ _PAGE = """
     <th>SLA</th><th>Due</th><th>Owner</th><th>Error</th></tr>
   {% for row in pipelines %}
   <tr class="{{ 'danger' if row.state in ('BREACHED', 'FAILED') else '' }}">
-    <td>{{ row.state }}</td><td>{{ row.pipeline_name }}</td><td>{{ ago(row.last_run_at) or 'never' }}</td>
+    <td>{{ row.state }}</td>
+    <td><a href="{{ url_for('Airflow.grid', dag_id=row.pipeline_name) }}">{{ row.pipeline_name }}</a></td>
+    <td>{{ ago(row.last_run_at) or 'never' }}</td>
     <td>{{ percent(row.success_rate_7d) or '' }}</td><td>{{ row.sla.promise if row.sla else '' }}</td>
     <td>{{ ago(row.sla.due_at) if row.sla else '' }}</td><td>{{ row.owner or '' }}</td>
-    <td>{{ row.error_summary or '' }}</td>
+    <td style="white-space: pre-wrap">{{ row.error_summary or '' }}</td>
   </tr>
   {% endfor %}
 </table>

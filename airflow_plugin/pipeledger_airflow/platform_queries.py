@@ -1,0 +1,121 @@
+"""Reads Airflow's own condition: the files that fail to import, what waits for a worker, and what is running."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import case, func, null, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.times import latest, utc_now
+from pipeledger_airflow import queries
+from pipeledger_airflow.tables import DAGS, IMPORT_ERRORS, RUNS, TASKS, with_runs
+from pipeledger_airflow.versions import IS_AIRFLOW_2
+
+WAITING_STATES = ("deferred", "up_for_reschedule", "awaiting_input")
+#: The oldest runs and the oldest tasks that are held to their time limits.
+MAX_IN_FLIGHT = 1_000
+_NEWEST_RUNS = 200
+_RUN, _TASK = RUNS.c, TASKS.c
+
+
+class BrokenFile(NamedTuple):
+    filename: str
+    bundle: str | None
+    stacktrace: str
+    dag_ids: Collection[str]
+
+
+class Backlog(NamedTuple):
+    """The tasks of one DAG that are queued in one queue, or scheduled for it."""
+
+    queue: str
+    dag_id: str
+    state: str
+    tasks: int
+    since: datetime | None
+    run_id: str
+
+
+class Work(NamedTuple):
+    """A running run, or one of its tasks."""
+
+    dag_id: str
+    run_id: str
+    clear_number: int
+    started_at: datetime
+    task_id: str | None = None
+    map_index: int = -1
+    rendered_map_index: str | None = None
+    try_number: int = 0
+    state: str = "running"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    taken_at: datetime
+    broken_files: Sequence[BrokenFile]
+    backlogs: Sequence[Backlog]
+    #: When a worker last took a task, by queue.
+    moved_at: Mapping[str, datetime]
+    #: Oldest first.
+    work: Sequence[Work]
+    running_run_ids: frozenset[int]
+
+
+def take_snapshot(connection: Connection, last: Snapshot | None) -> Snapshot:
+    taken_at, running = utc_now(), frozenset(queries.running_run_ids(connection))
+    # Before the starts: a task that has left its queue meanwhile must be seen to have started.
+    backlogs = _backlogs(connection)
+    recent = queries.newest_run_ids(connection, _NEWEST_RUNS).union(running, last.running_run_ids if last else ())
+    moved_at = dict(last.moved_at) if last else {}
+    for queue, *times in connection.execute(_STARTS.where(_RUN.id.in_(recent))).all():
+        if at := latest(moved_at.get(queue), *times):
+            moved_at[queue] = at
+    return Snapshot(taken_at, _broken_files(connection), backlogs, moved_at, _work(connection), running)
+
+
+# A task that resumes keeps its first start, so its time in the queue is all that shows it was taken.
+_WAS_TAKEN = _TASK.state.in_(["running", "success", *WAITING_STATES])
+# The scheduler gives a start to tasks that never ran. Only a worker gives a host.
+_STARTS = (
+    select(_TASK.queue, func.max(_TASK.start_date), func.max(case((_WAS_TAKEN, _TASK.queued_dttm))))
+    .select_from(with_runs(TASKS))
+    .where(_TASK.hostname != "", _TASK.queue.is_not(None))
+    .group_by(_TASK.queue)
+)
+
+
+def _broken_files(connection: Connection) -> list[BrokenFile]:
+    error = IMPORT_ERRORS.c
+    query = select(error.id, error.filename, null() if IS_AIRFLOW_2 else error.bundle_name, error.stacktrace)
+    rows = connection.execute(query.where(error.filename.is_not(None)).order_by(error.filename)).all()
+    held = queries.dags_of_broken_files(connection) if rows else {}
+    return [BrokenFile(name, bundle, trace or "", held.get(number, ())) for number, name, bundle, trace in rows]
+
+
+def _backlogs(connection: Connection) -> list[Backlog]:
+    groups = _TASK.queue, _TASK.dag_id, _TASK.state
+    is_waiting = (_TASK.state == "queued") | ((_TASK.state == "scheduled") & (DAGS.c.is_paused == False))  # noqa: E712
+    query = (
+        select(*groups, func.count(), func.min(_TASK.queued_dttm), func.min(_TASK.run_id))
+        .select_from(with_runs(TASKS).join(DAGS, DAGS.c.dag_id == _TASK.dag_id))
+        .where(_TASK.state.in_(["queued", "scheduled"]), is_waiting, _RUN.state == "running", _TASK.queue.is_not(None))
+        .group_by(*groups)
+        .order_by(*groups)
+    )
+    return [Backlog(*row) for row in connection.execute(query).all()]
+
+
+def _work(connection: Connection) -> list[Work]:
+    run, is_running = (_RUN.dag_id, _RUN.run_id, _RUN.clear_number), _RUN.state == "running"
+    runs = select(*run, _RUN.start_date).where(is_running, _RUN.start_date.is_not(None))
+    task = _TASK.start_date, _TASK.task_id, _TASK.map_index, _TASK.rendered_map_index, _TASK.try_number, _TASK.state
+    tasks = (
+        select(*run, *task)
+        .select_from(with_runs(TASKS))
+        .where(is_running, _TASK.state.in_(["running", *WAITING_STATES]), _TASK.start_date.is_not(None))
+    )
+    oldest = runs.order_by(_RUN.start_date, _RUN.id), tasks.order_by(_TASK.start_date, _TASK.task_id, _TASK.map_index)
+    return [Work(*row) for query in oldest for row in connection.execute(query.limit(MAX_IN_FLIGHT)).all()]

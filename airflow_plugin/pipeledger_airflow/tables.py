@@ -1,0 +1,36 @@
+"""The tables of Airflow's own database.
+
+They are named here rather than imported: plain rows stay out of the scheduler's session, and
+these columns are the same from 2.10 to 3.x, except where a version is named.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+from airflow.utils.sqlalchemy import UtcDateTime
+from sqlalchemy import and_, column, table
+
+from pipeledger_airflow.records import DagRun, TaskRow
+from pipeledger_airflow.versions import IS_AIRFLOW_2, RELEASE
+
+
+def _table(name: str, *columns: str) -> Any:
+    times = ("_at", "_date", "_end", "_updated", "_time", "_dttm")
+    return table(name, *(column(field, UtcDateTime if field.endswith(times) else None) for field in columns))
+
+
+TASK_COLUMNS = TaskRow._fields[:-1]
+DAG_COLUMNS = "dag_id", "owners", "description", "is_paused", "is_active" if IS_AIRFLOW_2 else "is_stale"
+
+RUNS = _table("dag_run", *(one.name for one in fields(DagRun) if RELEASE >= (3, 2) or "partition" not in one.name))
+TASKS = _table("task_instance", "dag_id", "run_id", "queue", "queued_dttm", "hostname", *TASK_COLUMNS)
+HISTORY = _table("task_instance_history", "dag_id", "run_id", *TASK_COLUMNS)
+# Only Airflow 3 has bundles and relative paths.
+DAGS = _table("dag", *DAG_COLUMNS, "fileloc", "relative_fileloc", "bundle_name", "last_parsed_time")
+IMPORT_ERRORS = _table("import_error", "id", "filename", "bundle_name", "stacktrace")
+TAGS = _table("dag_tag", "dag_id", "name")
+SERIALIZED = _table("serialized_dag", "dag_id", "dag_hash", "last_updated", "data", "data_compressed")
+
+
+def with_runs(tasks: Any) -> Any:
+    return RUNS.join(tasks, and_(tasks.c.dag_id == RUNS.c.dag_id, tasks.c.run_id == RUNS.c.run_id))
