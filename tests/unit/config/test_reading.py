@@ -49,8 +49,12 @@ def test_file_as_people_save_it_equals_the_clean_one(write_config, content):
             "what YAML aliases repeat",
         ),
         ("#" * (10 * 1024 * 1024 + 1), "limit of 10 MiB"),
+        ("pipelines:\n  - {pipeline: a, max_duration: 30}", ':2: max_duration "30" has no unit'),
+        ("pipelines:\n  - {pipeline: a, nodes: [{node: x}, {node: x}]}", 'has "x" more than once'),
+        ("pipelines:\n  - {pipeline: a, nodes: {x: {max_duraton: 1h}}}", 'Did you mean "max_duration"?'),
+        ("connections: {w: {url: 'sqlite://', conn_id: w}}", "and not both"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_bad_config_names_the_line_and_the_fix(write_config, text, message):
     write_config(text)
@@ -109,6 +113,13 @@ def test_odibis_own_keys_are_ignored_with_a_warning(write_config):
     write_config("engine: spark\nconnections: {lake: {type: local}}\nsystem: {connection: lake, path: _system}")
     result = cli("config", "check")
     assert (result.code, result.words.count("is ignored")) == (0, 4)
+
+
+def test_nodes_by_name_equal_a_list_of_them(write_config):
+    forms = "{load: {max_duration: AUTO, due_by: '4:00'}}", "[{node: load, max_duration: auto, due_by: 0 4 * * *}]"
+    by_name, listed = (read_config(write_config(f"pipelines: [{{pipeline: a, nodes: {one}}}]"), None) for one in forms)
+    assert by_name == listed
+    assert listed.declared.pipelines[0].declaration.node_max_duration == (("load", "auto"),)
 
 
 def test_accent_that_was_saved_apart_is_joined_to_its_letter(write_config):

@@ -54,7 +54,8 @@ def detect_lateness(slas: Iterable[Lateness], subjects: Mapping[str, AlertSubjec
         subject, node = subjects[sla.key], f" for {sla.node}" if sla.node else ""
         due = f"its SLA ({sla.sla_label}){node} at {format_time(sla.due_at)}."
         if sla.state == BREACHED:
-            text = f"{subject.name} missed {due} {last_refresh(sla.refreshed_at)}"
+            # The refresh on record is that of the pipeline, which says nothing of one node.
+            text = f"{subject.name} missed {due}" + ("" if sla.node else f" {last_refresh(sla.refreshed_at)}")
             alert = new_alert(subject, model.SLA_BREACH, text)._replace(due_at=sla.due_at)
         elif sla.state == AT_RISK:
             text = f"{subject.name} is at risk of missing {due}{_expectation(sla)}"
