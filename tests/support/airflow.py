@@ -57,14 +57,16 @@ class Airflow:
     `env` is laid over the caller's, less its AIRFLOW and PIPELEDGER names.
     `database` is an empty PostgreSQL database; Airflow 3 can do without, on SQLite.
     `base_path` is the path in its base_url. With None, it has no base_url.
+    With a `broker`, tasks run on a Celery worker that shares no file with the scheduler.
     """
 
-    def __init__(self, folder, dags, *, database=None, env=None, base_path=""):
+    def __init__(self, folder, dags, *, database=None, env=None, base_path="", broker=None, schedulers=1):
         self.folder = Path(folder)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}{base_path or ''}"
         self.database = database or f"sqlite:///{self.folder / 'airflow.db'}"
         self.processes = {}
+        self._broker, self._schedulers = broker, schedulers
         self._headers = {}
         self._numbers = count(1)
         (self.folder / "dags").mkdir(parents=True, exist_ok=True)
@@ -77,6 +79,8 @@ class Airflow:
         settings = _SETTINGS | (_SETTINGS_2 if IS_AIRFLOW_2 else _SETTINGS_3)
         settings["DATABASE__SQL_ALCHEMY_CONN"] = self.database.replace("postgresql:", "postgresql+psycopg2:")
         settings["CORE__EXECUTION_API_SERVER_URL"] = f"{self.url}/execution/"
+        if broker:
+            settings |= {"CORE__EXECUTOR": "CeleryExecutor", "CORE__PARALLELISM": "16", "CELERY__BROKER_URL": broker}
         if base_path is not None:
             settings["WEBSERVER__BASE_URL" if IS_AIRFLOW_2 else "API__BASE_URL"] = self.url
         elif IS_AIRFLOW_2:
@@ -101,6 +105,10 @@ class Airflow:
             if not IS_AIRFLOW_2:
                 self.wait_for_server()
             self.start("scheduler")
+            for number in range(2, self._schedulers + 1):
+                self.start(f"scheduler-{number}")
+            if self._broker:
+                self.start("worker")
         except BaseException:
             self.__exit__()
             raise
@@ -111,15 +119,19 @@ class Airflow:
             self.kill(name)
 
     def start(self, name):
-        """Start the scheduler, triggerer, dag-processor or server."""
-        arguments = [name] if name == "dag-processor" else [name, "--skip-serve-logs"]
+        """Start the scheduler, scheduler-2, triggerer, dag-processor, worker or server."""
+        arguments = [name] if name == "dag-processor" else [name.partition("-")[0], "--skip-serve-logs"]
+        env = self._own_home(name) if name == "worker" or name.startswith("scheduler-") else {}
+        if name == "worker":
+            arguments = ["celery", *arguments, "--concurrency", "3", "--queues", "default,heavy", "--without-mingle"]
+            arguments += ["--pid", self.folder / name / f"{next(self._numbers)}.pid"]
         if name == "server":
             arguments = ["webserver" if IS_AIRFLOW_2 else "api-server", "-H", "127.0.0.1"]
             arguments += ["--port", str(self.port), "--workers", "1"]
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
                 [Path(sys.executable).with_name("airflow"), *arguments],
-                env=self.env,
+                env=self.env | env,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -234,6 +246,15 @@ class Airflow:
 
     def log(self, name):
         return (self.folder / f"{name}.log").read_text(errors="replace")
+
+    def _own_home(self, name):
+        """Return the variables of a process on another host, which has a copy of the DAGs."""
+        home = self.folder / name
+        for part in ("dags", "config"):
+            shutil.copytree(self.folder / part, home / part, dirs_exist_ok=True)
+        homes = {"HOME": str(home), "PIPELEDGER_HOME": str(home / "pipeledger")}
+        # Airflow 2 stores each DAG's full path, which two schedulers must agree on.
+        return homes | ({"AIRFLOW_HOME": str(home)} if name == "worker" else {})
 
     def _token(self, user):
         login = {"username": user, "password": PASSWORD}

@@ -2,14 +2,16 @@
 
 import json
 import signal
+from contextlib import nullcontext
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.support.airflow import Airflow
+from tests.support.airflow import VERSION, Airflow
 from tests.support.airflow_record import differences, ledgers_record, wait_until_equal
 from tests.support.otlp import OtlpReceiver
+from tests.support.redis import redis_server
 from tests.support.sql import column, query
 from tests.support.waiting import wait_for
 from tests.support.webhook import Webhook
@@ -20,25 +22,34 @@ DAGS = Path(__file__).with_name("dags")
 TRIGGERED = ["waiting", "retries", "skips", "killed", "marked", "cleared", "mapped", "hidden_failure", "leaks"]
 
 
+@pytest.fixture(
+    scope="module",
+    params=["local", *(pytest.param(name, marks=pytest.mark.matrix) for name in ("celery", "two_schedulers"))],
+)
+def deployment(request):
+    with redis_server() if request.param == "celery" else nullcontext() as broker:
+        yield {"broker": broker, "schedulers": 2 if request.param == "two_schedulers" else 1}
+
+
 @pytest.fixture(scope="module")
-def store(postgres):
+def store(postgres, deployment):
     return postgres.create_database()
 
 
 @pytest.fixture(scope="module")
-def receiver():
+def receiver(deployment):
     with Webhook() as server:
         yield server
 
 
 @pytest.fixture(scope="module")
-def otlp():
+def otlp(deployment):
     with OtlpReceiver() as server:
         yield server
 
 
 @pytest.fixture(scope="module")
-def airflow(tmp_path_factory, postgres, store, receiver, otlp):
+def airflow(tmp_path_factory, postgres, store, receiver, otlp, deployment):
     folder = tmp_path_factory.mktemp("airflow")
     (folder / "pipeledger.yaml").write_text(
         f"alerts: {{routes: [{{to: '{receiver.url}'}}]}}\nproviders: [{{type: opentelemetry, endpoint: '{otlp.url}'}}]"
@@ -48,7 +59,9 @@ def airflow(tmp_path_factory, postgres, store, receiver, otlp):
         "AIRFLOW__PIPELEDGER__CONFIG": folder / "pipeledger.yaml",
         "AIRFLOW_CONN_WAREHOUSE": "generic://etl:made-up-in-connection@db",
     }
-    with Airflow(folder, [DAGS / "lifecycle.py"], database=postgres.create_database(), env=env) as airflow:
+    with Airflow(
+        folder, [DAGS / "lifecycle.py"], database=postgres.create_database(), env=env, **deployment
+    ) as airflow:
         airflow.start("triggerer")
         for dag_id in ["timed_out", "private", *TRIGGERED]:
             airflow.trigger(dag_id, "first")
@@ -126,11 +139,14 @@ def test_tasks_that_never_started_have_final_rows(attempts, rows):
     ]
 
 
-def test_killed_runner_is_a_failed_attempt(attempts, rows):
+def test_killed_runner_is_a_failed_attempt(airflow, attempts, rows):
+    # Airflow 3.0 and the first releases of 3.1 do not retry it.
+    is_retried = bool(airflow.query("SELECT 1 FROM task_instance_history WHERE task_id = 'with_retries_left'"))
+    assert is_retried or VERSION in ((3, 0), (3, 1))
     assert attempts("killed") == [
         ("on_last_try", "", 1, "FAILURE"),
         ("with_retries_left", "", 1, "FAILURE"),
-        ("with_retries_left", "", 2, "SUCCESS"),
+        *[("with_retries_left", "", 2, "SUCCESS")] * is_retried,
     ]
     assert rows("meta_failures", "killed", "node_name") == [("on_last_try",), ("with_retries_left",)]
 

@@ -1,5 +1,6 @@
 """Lineage, gates and traces from a real scheduler, with no change to any DAG."""
 
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +13,8 @@ from tests.support.sql import column, query
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("airflow_lineage")]
 
+# Before that, a hook reports neither its SQL nor its row counts.
+HOOKS_REPORT_SQL = tuple(map(int, version("apache-airflow-providers-common-sql").split(".")[:2])) >= (1, 32)
 SHOP = """
     CREATE TABLE orders (id int, day date, amount numeric, note text);
     INSERT INTO orders VALUES (1, '2026-01-01', 10, ''), (2, '2026-01-01', 20, ''), (3, '2026-01-02', 30, '');
@@ -30,7 +33,8 @@ def site(tmp_path_factory, postgres):
         with Airflow(tmp_path_factory.mktemp("airflow"), dags, database=postgres.create_database(), env=env) as airflow:
             assert airflow.run("sources") == "success"
             wait_until_equal(airflow, store)
-            airflow.wait(lambda: len(column(store, "SELECT DISTINCT node_id FROM meta_node_notes")) >= 6, "the lineage")
+            noted = "SELECT DISTINCT node_id FROM meta_node_notes"
+            airflow.wait(lambda: len(column(store, noted)) >= 5 + HOOKS_REPORT_SQL, "the lineage")
             yield SimpleNamespace(airflow=airflow, store=store, relay=relay)
 
 
@@ -45,14 +49,19 @@ def test_sql_operator_gives_tables_columns_rows_and_schema_on_postgresql(site):
     ]
     columns = rows(site, "SELECT kind, upstream_column, downstream_column FROM meta_column_edges", "operator")
     assert [edge[1:] for edge in columns if edge[0] == "direct"] == [("amount", "total"), ("day", "day")]
-    assert rows(site, "SELECT row_count, column_count FROM meta_dataset_metrics", "operator") == [("2", "2")]
+    counts = rows(site, "SELECT row_count, column_count FROM meta_dataset_metrics", "operator")
+    assert counts == [("2" if HOOKS_REPORT_SQL else "None", "2")]
     assert "made-up-in-sql" not in str(query(site.store, "SELECT * FROM meta_node_notes"))
 
 
-def test_each_statement_of_a_script_and_of_a_hook_has_its_own_edges(site):
+def test_each_statement_of_a_script_has_its_own_edges(site):
     edges = "SELECT upstream_name, downstream_name FROM meta_lineage_edges"
     assert rows(site, edges, "script") == [("customers", "names"), ("orders", "days")]
-    assert rows(site, edges, "hook") == [("orders", "large")]
+
+
+@pytest.mark.skipif(not HOOKS_REPORT_SQL, reason="This common-sql provider's hooks do not report their SQL")
+def test_statement_of_a_hook_has_edges(site):
+    assert rows(site, "SELECT upstream_name, downstream_name FROM meta_lineage_edges", "hook") == [("orders", "large")]
     assert ("id", "order_id") in rows(site, "SELECT upstream_column, downstream_column FROM meta_column_edges", "hook")
 
 

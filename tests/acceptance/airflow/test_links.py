@@ -74,6 +74,16 @@ def test_admin_follows_a_late_dag_to_its_cause_and_out_of_the_frame_to_the_log(p
     expect_log(page, "This is try 2 of south.")
 
 
+@pytest.mark.skipif(not IS_AIRFLOW_2, reason="Airflow 3 has all the pages")
+def test_status_page_in_the_menu_has_the_error_and_leads_to_the_dag(site, page):
+    page.get_by_text("Browse", exact=True).hover()
+    page.get_by_role("link", name="Pipeledger").click()
+    expect(page.locator("#pipeledger tr", has_text=DAG)).to_contain_text("the source is empty")
+    keep_picture(page, "status", whole=False)
+    page.locator("#pipeledger").get_by_role("link", name="report").click()
+    page.wait_for_url(f"{site.airflow.url}/dags/report/grid*")
+
+
 @has_tabs
 def test_dags_tab_shows_its_state_cause_and_runs(site, page):
     tab = page.frame_locator("iframe")

@@ -9,9 +9,10 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.airflow import IS_AIRFLOW_2, PASSWORD, USER, Airflow
+from tests.support.airflow import IS_AIRFLOW_2, Airflow
 from tests.support.airflow_record import wait_until_equal
-from tests.support.browser import browse, keep_picture
+from tests.support.airflow_ui import open_pages, signed_in
+from tests.support.browser import keep_picture
 from tests.support.past_runs import ago, past_run, store
 from tests.support.server import TOKEN, Server
 from tests.support.sql import column, query
@@ -29,8 +30,8 @@ def site(tmp_path_factory, postgres):
             (folder / "config").mkdir()
             shutil.copy(Path(__file__).with_name("strict_login.py"), folder / "config")
             env["AIRFLOW__CORE__AUTH_MANAGER"] = "strict_login.StrictLogin"
-        dags = [Path(__file__).with_name("dags") / "plain.py"]
-        with Airflow(folder, dags, database=postgres.create_database(), env=env) as airflow:
+        dags = [Path(__file__).with_name("dags") / name for name in ("plain.py", "emitting.py")]
+        with Airflow(folder, dags, database=postgres.create_database(), env=env, base_path=None) as airflow:
             assert airflow.wait_for_run("fails", airflow.trigger("fails", "red")) == "failed"
             wait_until_equal(airflow, url)
             yield SimpleNamespace(airflow=airflow, url=url)
@@ -43,34 +44,32 @@ def test_run_that_the_provider_also_reports_to_the_server_is_counted_once(site):
     assert column(site.url, "SELECT error_message FROM meta_failures") == ["failed in red"]
 
 
+def test_links_have_the_servers_port_although_there_is_no_base_url(site):
+    links = column(site.url, "SELECT url FROM meta_node_runs UNION SELECT url FROM meta_pipeline_runs")
+    assert [link.partition("/dags/fails/")[0] for link in links] == [site.airflow.url] * 2
+
+
 def test_without_airflows_login_there_is_nothing(site):
-    for path in ("", "pipelines", "alerts?format=csv", "static/style.css"):
+    for path in ("", "pipelines", "alerts?format=csv", "static/style.css", "dag?dag_id=fails"):
         answer = httpx.get(f"{site.airflow.url}/pipeledger/{path}", trust_env=False)
         assert answer.status_code in (302, 401, 404)
-        assert "fails" not in answer.text
+        assert "failed in red" not in answer.text
+        assert "fails" not in answer.text.replace("%3Dfails", "")
 
 
-def test_red_dag_leads_to_its_cause_and_only_readable_dags_show(site):
-    store(past_run("not_a_dag", ago(minutes=1), error="private"), url=site.url)
-    with browse(is_ours=lambda url: "/pipeledger/" in url) as page:
-        page.goto(site.airflow.url)
-        page.locator("input[name=username]").fill(USER)
-        page.locator("input[name=password]").fill(PASSWORD)
-        page.keyboard.press("Enter")
+def test_red_dag_leads_to_its_cause(site):
+    with signed_in(site.airflow) as page:
         if IS_AIRFLOW_2:
-            page.wait_for_url(lambda url: "login" not in url)
+            store(past_run("not_a_dag", ago(minutes=1), error="private"), url=site.url)
             page.goto(f"{site.airflow.url}/pipeledger/")
             shown = page.locator("#pipeledger")
-        else:
-            page.get_by_role("link", name="Pipeledger").click()
-            frame = page.frame_locator("iframe")
-            shown = frame.locator("main")
-            expect(shown).to_contain_text("Broken now", timeout=60_000)
             expect(shown).not_to_contain_text("not_a_dag")
-            frame.get_by_role("link", name="fails", exact=True).first.click()
-            expect(frame.locator("#run")).to_contain_text("failed in red")
+        else:
+            page, pages = open_pages(page)
+            expect(pages.locator("main")).to_contain_text("Broken now", timeout=60_000)
+            pages.get_by_role("link", name="fails", exact=True).first.click()
+            shown = pages.locator("#run")
         expect(shown).to_contain_text("failed in red")
-        expect(shown).not_to_contain_text("not_a_dag")
         keep_picture(page, f"airflow{2 if IS_AIRFLOW_2 else 3}", whole=False)
 
 
@@ -80,10 +79,18 @@ def test_dag_that_the_user_may_not_read_is_on_no_page_and_nor_is_its_dataset(sit
     written = "SELECT dataset_key, pipeline_key FROM meta_dataset_metrics"
     [keys] = site.airflow.wait(lambda: query(site.url, written), "its write")
 
-    def get(path):
-        return httpx.get(f"{site.airflow.url}/pipeledger/{path}", headers=site.airflow.login(), trust_env=False)
+    store(past_run("not_a_dag", ago(minutes=1), error="private"), url=site.url)
 
-    assert "fails" in get("pipelines").text
+    def get(path, user="limited"):
+        return httpx.get(f"{site.airflow.url}/pipeledger/{path}", headers=site.airflow.login(user), trust_env=False)
+
+    def listed(user):
+        return {name for name in ("fails", "succeeds", "not_a_dag") if name in get("pipelines", user).text}
+
+    assert listed("admin") == {"fails", "succeeds", "not_a_dag"}
+    assert listed("viewer") == {"fails", "succeeds"}
+    assert listed("limited") == {"fails"}
+    assert get("dag?dag_id=succeeds").status_code == 404
     for path in ("", "pipelines", "pipelines?format=csv", "datasets", "lineage", "alerts", "search?q=s"):
         answer = get(path)
         assert answer.is_success
@@ -91,3 +98,14 @@ def test_dag_that_the_user_may_not_read_is_on_no_page_and_nor_is_its_dataset(sit
         assert "bronze.orders" not in answer.text
     assert get(f"pipelines/{keys['pipeline_key']}").status_code == 404
     assert get(f"datasets/{keys['dataset_key']}").status_code == 404
+
+
+def test_events_that_an_operator_sends_with_its_facets_are_sent_once(site):
+    assert site.airflow.run("script") == "success"
+    edges = "SELECT DISTINCT upstream_name, downstream_name FROM meta_lineage_edges WHERE node_name = 'query'"
+    found = site.airflow.wait(lambda: query(site.url, edges), "its lineage")
+    assert found == [{"upstream_name": "p.raw.sales", "downstream_name": "p.gold.sales"}]
+    wait_until_equal(site.airflow, site.url)
+    children = "SELECT pipeline_name FROM meta_pipeline_runs WHERE pipeline_name LIKE '%through_the%' ORDER BY 1"
+    site.airflow.wait(lambda: len(column(site.url, children)) >= 2, "the provider's events")
+    assert column(site.url, children) == ["through_the_adapter", "through_the_client"]
