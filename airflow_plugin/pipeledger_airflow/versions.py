@@ -78,7 +78,7 @@ def run_url(dag_id: str, run_id: str) -> str:
 def log_url(url_of_run: str, task_id: str, map_index: int, try_number: int) -> str:
     if IS_AIRFLOW_2:
         mapped = f"&map_index={map_index}" if map_index >= 0 else ""
-        # The grid always shows the latest try. ui/earlier_tries.py acts on this parameter.
+        # The grid takes no try. ui/earlier_tries.py acts on this parameter.
         attempt = f"&try_number={try_number}" if try_number else ""
         return f"{url_of_run}&task_id={quote(task_id)}{mapped}&tab=logs{attempt}"
     mapped = f"/mapped/{map_index}" if map_index >= 0 else ""

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from base64 import urlsafe_b64encode
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
@@ -81,6 +82,7 @@ class Airflow:
         settings["CORE__EXECUTION_API_SERVER_URL"] = f"{self.url}/execution/"
         if broker:
             settings |= {"CORE__EXECUTOR": "CeleryExecutor", "CORE__PARALLELISM": "16", "CELERY__BROKER_URL": broker}
+            settings["CORE__FERNET_KEY"] = urlsafe_b64encode(os.urandom(32)).decode()
         if base_path is not None:
             settings["WEBSERVER__BASE_URL" if IS_AIRFLOW_2 else "API__BASE_URL"] = self.url
         elif IS_AIRFLOW_2:

@@ -1,4 +1,4 @@
-"""Airflow 2: opens the log of the try that a link names. Its grid knows only how to open the latest."""
+"""Airflow 2: opens the log of the try that a link names. Its grid cannot be told which to open."""
 
 from importlib import import_module
 from typing import Any
@@ -26,6 +26,10 @@ def _open_named_try() -> Any:
         return None
     wanted, index = request.args.get("try_number", 0, type=int), request.args.get("map_index", -1, type=int)
     task = import_module("airflow.models.taskinstance").TaskInstance.get_task_instance(dag_id, run_id, task_id, index)
+    if task is not None and wanted == task.try_number > 1:
+        # For a mapped task the grid may open the first try. This page opens the last.
+        names = {"dag_id": dag_id, "task_id": task_id, "map_index": index}
+        return flask.redirect(flask.url_for("Airflow.log", **names, execution_date=task.execution_date.isoformat()))
     if task is None or not 0 < wanted < task.try_number:
         # The grid would keep the parameter while the user moves on to other tasks.
         query = urlencode({name: value for name, value in request.args.items() if name != "try_number"})

@@ -87,15 +87,6 @@ def attempts(airflow, store):
     return of
 
 
-@pytest.fixture
-def rows(airflow, store):
-    def of(table, pipeline, *columns):
-        statement = f"SELECT {', '.join(columns)} FROM {table} WHERE pipeline_name = :name ORDER BY 1"
-        return [tuple(row.values()) for row in query(store, statement, name=pipeline)]
-
-    return of
-
-
 def test_every_run_try_and_final_state_equals_airflows(airflow, store):
     assert differences(airflow, store) == []
     assert {fact[1] for fact in ledgers_record(store)} >= {"timed_out", *TRIGGERED}

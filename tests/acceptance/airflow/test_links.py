@@ -45,7 +45,7 @@ def page(site):
 
 
 def expect_log(page, line):
-    expect(page.locator("body")).to_contain_text(line, timeout=60_000)
+    expect(page.locator("body")).to_contain_text(line, use_inner_text=True, timeout=60_000)
 
 
 def test_link_of_each_try_opens_that_trys_log(site, page):
@@ -77,7 +77,7 @@ def test_admin_follows_a_late_dag_to_its_cause_and_out_of_the_frame_to_the_log(p
 @pytest.mark.skipif(not IS_AIRFLOW_2, reason="Airflow 3 has all the pages")
 def test_status_page_in_the_menu_has_the_error_and_leads_to_the_dag(site, page):
     page.get_by_text("Browse", exact=True).hover()
-    page.get_by_role("link", name="Pipeledger").click()
+    page.get_by_role("link", name="Pipeledger", exact=True).click()
     expect(page.locator("#pipeledger tr", has_text=DAG)).to_contain_text("the source is empty")
     keep_picture(page, "status", whole=False)
     page.locator("#pipeledger").get_by_role("link", name="report").click()

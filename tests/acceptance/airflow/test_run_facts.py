@@ -84,15 +84,6 @@ def delete_and_run_again(airflow, receiver):
 
 
 @pytest.fixture
-def rows(airflow, store):
-    def of(table, pipeline, *columns):
-        statement = f"SELECT {', '.join(columns)} FROM {table} WHERE pipeline_name = :name ORDER BY 1"
-        return [tuple(row.values()) for row in query(store, statement, name=pipeline)]
-
-    return of
-
-
-@pytest.fixture
 def alert(airflow, receiver):
     def of(subject):
         return airflow.wait(lambda: [body for body in receiver.bodies if body["subject"] == subject], "the alert")[0]

@@ -1,7 +1,7 @@
 """Reads which runs and nodes have passed their time limits, and what has become of those that had."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -90,29 +90,33 @@ def run_progress(connection: Connection, alert: Alert, platform: Platform, now: 
     later = None if is_confirmed else latest_runs(connection, [alert.subject_key]).get(alert.subject_key)
     if later and (later.run_start_at or EARLIEST) > (active.run_start_at if active else since):
         if later.status == "SUCCESS":
-            return RunProgress(False, True, status, native_status, ended_at, node_done_at, later.run_end_at)
+            return RunProgress(False, False, status, native_status, ended_at, node_done_at, later.run_end_at)
         active = None
     is_active = active is not None and (is_confirmed or now - since < _NEWS_FOR)
-    # An asset's own limit is not in the store, and is reported only while its step runs.
-    has_limits = active is not None and bool(
-        active.limits_json or (alert.node_name and active.orchestrator == "dagster")
-    )
-    return RunProgress(is_active, has_limits, status, native_status, ended_at, node_done_at)
+    work, until = _work_of(active, platform, now) if active else ([], now)
+    is_unchanged = any(one.node_name == alert.node_name and one.started_at < since < until for one in work)
+    return RunProgress(is_active, is_unchanged, status, native_status, ended_at, node_done_at)
 
 
-def _limited_work(run: _Run, platform: Platform, now: datetime) -> Iterator[tuple[InFlight, str, timedelta]]:
-    """Yield the run and those of its running nodes that have a limit, each with that and how long it has taken."""
-    limits: Mapping[str | None, str] = dict(json.loads(run.limits_json or "[]"))
+def _work_of(run: _Run, platform: Platform, now: datetime) -> tuple[Sequence[InFlight], datetime]:
+    """Return the run and its running nodes, and until when they are known to have run."""
     until = platform.known_until.get(SourceId(run.project, run.environment, run.source))
     work = platform.in_flight.get(run.native_key)
     if work is None and until is None:
         key = RunKey(PipelineId(run.pipeline_name), run.orchestrator, run.native_run_id)
         work = [InFlight(key, run.run_start_at, url=run.url)]
-    for one in work or ():
+    return work or (), until or now
+
+
+def _limited_work(run: _Run, platform: Platform, now: datetime) -> Iterator[tuple[InFlight, str, timedelta]]:
+    """Yield the run and those of its running nodes that have a limit, each with that and how long it has taken."""
+    limits: Mapping[str | None, str] = dict(json.loads(run.limits_json or "[]"))
+    work, until = _work_of(run, platform, now)
+    for one in work:
         limit = limits.get(one.node_name) or one.max_duration or NONE
         # A backfill may cover many periods at once, so no usual run says how long it should take.
         if limit != NONE and (limit, run.run_type) != (AUTO, "backfill"):
-            yield one, limit, (until or now) - one.started_at
+            yield one, limit, until - one.started_at
 
 
 def _learnt_limits(connection: Connection, keys: Collection[str]) -> dict[tuple[str, str | None], timedelta | None]:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import DatasetId, PipelineId, SourceId, stable_id
-from pipeledger.model.platform import REPEAT_SECONDS, InFlight, LoadError
+from pipeledger.model.platform import REPEAT_SECONDS, InFlight, LoadError, Waiting
 from pipeledger.model.times import EARLIEST, latest
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.facts import IdleTrigger, Obstacles, SlowQueue, Unloadable
@@ -21,6 +21,7 @@ from pipeledger.store.datasets.names import look_up
 from pipeledger.store.incidents.board import obstructed_since
 from pipeledger.store.pipelines.platform_reports import StoredReport, load_reports
 from pipeledger.store.projects import load_projects
+from pipeledger.store.runs.queries import latest_runs
 from pipeledger.store.slas.subjects import Subject, load_subjects
 
 _FRESH_FOR = timedelta(seconds=3 * REPEAT_SECONDS)
@@ -55,7 +56,9 @@ class Platform:
     def state(self) -> PlatformState:
         pipeline = tables.pipelines.c
         missing = self._connection.execute(select(pipeline.pipeline_key).where(pipeline.presence == "missing"))
-        return PlatformState({one.environment for one in self.known_until}, self._moved_at, set(missing.scalars()))
+        broken = {_location(one.source, error).key for one in self._reports for error in one.report.load_errors}
+        environments = {one.environment for one in self.known_until}
+        return PlatformState(environments, self._moved_at, set(missing.scalars()), broken)
 
     @cached_property
     def _moved_at(self) -> dict[str, datetime]:
@@ -81,7 +84,9 @@ class Platform:
             keys = {*(one.key for one in error.pipelines), *(() if is_file else self._assets_of(source, error))}
             since = self._alerted.get(subject.key) or min(report.reported_at, self._now)
             noun = "DAG file" if is_file else "code location"
-            yield Unloadable(subject, source.key, noun, error.message, since, self._subjects(keys), error.url)
+            known = load_subjects(self._connection, keys).values()
+            if (held := [one for one in known if not one.is_retired]) or not known:
+                yield Unloadable(subject, source.key, noun, error.message, since, held, error.url)
 
     def _assets_of(self, source: SourceId, error: LoadError) -> set[str]:
         # Its project may differ from the reporter's, and may be its own name.
@@ -100,9 +105,10 @@ class Platform:
         for subject, parts in by_queue.items():
             source, report, _ = parts[0][0]
             stalls = sorted((stall for _, stall in parts), key=lambda stall: stall.since)
-            held = [one for stall in stalls for one in stall.waiting]
             queues = (queue for stored, _ in parts for queue in stored.report.queues if queue.name == subject.name)
             waiting = sorted((one for queue in queues for one in queue.waiting), key=lambda one: one.since or self._now)
+            if not (held := self._still_held(stalls, waiting)):
+                continue
             seconds = projects[subject.project, subject.environment].config.alerts.queued_after_seconds
             datasets = [dataset for one in held for dataset in one.datasets]
             yield SlowQueue(
@@ -120,6 +126,15 @@ class Platform:
                 next((one.url for one in (*waiting, *held) if one.url), None),
             )
 
+    def _still_held(self, stalls: Sequence[Stall], waiting: Iterable[Waiting]) -> list[Waiting]:
+        """Leave out what no longer waits and has succeeded since, as a task does once its queue is put right."""
+        held = [(one, one.since or stall.since) for stall in stalls for one in stall.waiting]
+        gone = {one.pipeline.key for one, _ in held} - {one.pipeline.key for one in waiting}
+        done = {
+            key: run.run_end_at for key, run in latest_runs(self._connection, gone).items() if run.status == "SUCCESS"
+        }
+        return [one for one, since in held if done.get(one.pipeline.key, EARLIEST) < since]
+
     def _triggers(self) -> Iterator[IdleTrigger]:
         for source, report, _ in self._reports:
             for one in report.triggers:
@@ -130,9 +145,7 @@ class Platform:
 
     def _held(self, source: SourceId, pipelines: Iterable[PipelineId], datasets: Sequence[DatasetId]) -> list[Subject]:
         found = look_up(self._connection, {one.key(source.environment) for one in datasets})
-        return self._subjects({*(one.key for one in pipelines), *(one.key for one in found.values())})
-
-    def _subjects(self, keys: set[str]) -> list[Subject]:
+        keys = {*(one.key for one in pipelines), *(one.key for one in found.values())}
         return [one for one in load_subjects(self._connection, keys).values() if not one.is_retired]
 
 

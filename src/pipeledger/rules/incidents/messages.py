@@ -95,7 +95,8 @@ def opening(incident: Incident, lead: Alert, members: Sequence[Alert]) -> Messag
     text, named = as_sentence(lead.message), {lead.subject}
     if lead.kind not in model.LATENESS and not lead.is_root:
         text += f" It comes from {_cause_name(incident, lead.cause_subject)}."
-    if held := list(dict.fromkeys(one.name for alert in (lead, *members) if lead.held_json for one in alert.held)):
+    of_others = sorted(one.name for alert in (members if lead.held_json else ()) for one in alert.held)
+    if held := list(dict.fromkeys([*(one.name for one in lead.held), *of_others])):
         text += f" Held back: {listed(held, _MAX_NAMED)}."
     partitions = _partitions(lead, members)
     if others := [partition for partition in partitions if partition != lead.partition]:

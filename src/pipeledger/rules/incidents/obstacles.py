@@ -17,7 +17,9 @@ from pipeledger.rules.incidents.routing import owners_in
 # A shorter wait for a worker is normal, and explains nothing.
 _NOTABLE_WAIT = timedelta(minutes=2)
 _CRITICALITIES = ("High", "Medium", None, "Low")
-_OWN_LINE = re.compile(r" \(line \d+\)$")
+# Work that stalls much later than another queue's is news, though the same workers may be dead.
+_TOGETHER = timedelta(hours=1)
+_OWN_LINE, _SHARED_LINE = re.compile(r" \(line \d+\)$"), re.compile(r" \([^()]+, line \d+\)$")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class PlatformState:
     moved_at: Mapping[str, datetime]
     #: The keys of the pipelines that their orchestrator no longer has.
     missing: Collection[str]
+    #: The keys of the locations that still fail to load.
+    unloadable: Collection[str]
 
 
 def obstacle_findings(obstacles: Obstacles) -> Iterator[Finding]:
@@ -43,23 +47,33 @@ def obstacle_ending(alert: Alert, state: PlatformState, now: datetime) -> tuple[
     if alert.environment not in state.environments:
         return model.RETIRED, f"{alert.subject} is no longer checked.", None
     if alert.kind == model.LOAD_ERROR:
+        if alert.subject_key in state.unloadable:
+            return model.RETIRED, f"{alert.subject} still fails to load, but all that it defined is retired.", None
         if alert.held and all(key in state.missing for _, _, key in alert.held):
             return model.RETIRED, f"{alert.subject} is gone, with all that it defined.", None
         return model.RECOVERED, f"{alert.subject} no longer fails to load.", now
     moved_at = state.moved_at.get(alert.subject_key)
     if moved_at and moved_at >= (alert.began_at or EARLIEST):
         return model.RECOVERED, f"The queue {alert.subject} is moving again.", moved_at
-    return model.EXPIRED, f"Nothing is overdue in the queue {alert.subject}, but it has not been seen to move.", None
+    return model.EXPIRED, f"Nothing waits for the queue {alert.subject} any more, but it was not seen to move.", None
 
 
 def _of_location(one: Unloadable) -> Finding:
     text = f"The {one.noun} {one.subject.name} fails to load: {as_sentence(one.error)}"
-    # Files that fail alike have one cause, such as a missing package. Each syntax error is its own.
-    is_own = one.error.startswith(("SyntaxError", "IndentationError", "TabError")) and _OWN_LINE.search(one.error)
-    outage = None if is_own else stable_id("outage", one.source_key, _OWN_LINE.sub("", one.error))
     alert = _alert(one.subject, model.LOAD_ERROR, text, one.held, one.since)
     hold = Hold("load_error", _keys(one.held), text)
-    return Finding(alert._replace(cause=one.error, url=one.url, outage_key=outage), hold=hold)
+    return Finding(alert._replace(cause=one.error, url=one.url, outage_key=_outage_of(one)), hold=hold)
+
+
+def _outage_of(one: Unloadable) -> str | None:
+    """Files that fail alike have one cause, such as a missing package or a line of a helper that they share."""
+    kind = one.error.partition(":")[0]
+    if shared := _SHARED_LINE.search(one.error):
+        return stable_id("outage", one.source_key, kind, shared[0])
+    if kind in ("SyntaxError", "IndentationError", "TabError") and _OWN_LINE.search(one.error):
+        return None
+    particulars = rf"0x[0-9a-f]+|\S*{re.escape(one.subject.name)}"
+    return stable_id("outage", one.source_key, re.sub(particulars, "", _OWN_LINE.sub("", one.error)))
 
 
 def _of_queues(queues: Iterable[SlowQueue]) -> Iterator[Finding]:
@@ -70,7 +84,9 @@ def _of_queues(queues: Iterable[SlowQueue]) -> Iterator[Finding]:
             continue
         stalled.append(one)
         # Queues whose workers died together have moved no more since the first of them stalled.
-        alike = (other for other in stalled if other.source_key == one.source_key)
+        alike = (
+            other for other in stalled if other.source_key == one.source_key and one.since - other.since <= _TOGETHER
+        )
         first = next((other for other in alike if (one.moved_at or EARLIEST) < other.since), one)
         has_stopped = (one.moved_at or EARLIEST) < one.since
         text = f"The queue {one.subject.name} has had work waiting since {format_time(one.since)}"

@@ -24,7 +24,8 @@ class RunProgress(NamedTuple):
     """What has become of the run that an alert is about."""
 
     is_active: bool = False
-    has_limits: bool = True
+    #: What passed its limit is still running, so the limit was raised or removed.
+    is_unchanged: bool = False
     status: str | None = None
     native_status: str | None = None
     ended_at: datetime | None = None
@@ -76,6 +77,8 @@ def overrun_ending(alert: Alert, run: RunProgress, is_failure_pending: bool) -> 
     name = f"{alert.subject} / {alert.node_name}" if alert.node_name else alert.subject
     if run.node_done_at:
         return model.RECOVERED, f"{name} finished at {format_time(run.node_done_at)}.", run.node_done_at
+    if run.ended_at and run.status == "SUCCESS" and alert.node_name:
+        return model.EXPIRED, f"{name} did not succeed, and its run ended at {format_time(run.ended_at)}.", None
     if run.ended_at and run.status == "SUCCESS":
         return model.RECOVERED, f"{alert.subject} finished at {format_time(run.ended_at)}.", run.ended_at
     if run.ended_at and run.native_status == CANCELLED:
@@ -88,7 +91,7 @@ def overrun_ending(alert: Alert, run: RunProgress, is_failure_pending: bool) -> 
         return model.RECOVERED, text, run.later_done_at
     if not run.is_active:
         return model.EXPIRED, f"The run of {alert.subject} is no longer on record.", None
-    return None if run.has_limits else (model.RETIRED, f"{name} no longer has a max_duration.", None)
+    return (model.RETIRED, f"The max_duration of {name} was raised or removed.", None) if run.is_unchanged else None
 
 
 def describe_node(node: InFlight) -> str:

@@ -40,6 +40,23 @@ def test_run_that_goes_on_to_fail_is_not_called_well(sqlite_url, airflow, webhoo
     assert (closing["outcome"], "orders has gone on to fail" in closing["message"]) == ("superseded", True)
 
 
+def test_raising_the_limit_ends_the_alert_until_that_is_passed_too(sqlite_url, airflow, webhook):
+    airflow.declare("orders", max_duration="30m")
+    airflow.tick(31, in_flight=[airflow.start("orders")])
+    airflow.declare("orders", max_duration="2h")
+    airflow.tick(), airflow.tick(90)
+    assert [body["outcome"] for body in webhook.bodies] == [None, "retired", None]
+
+
+def test_node_that_never_succeeded_has_not_recovered_though_its_run_has(sqlite_url, airflow, webhook):
+    airflow.declare("orders", node_max_duration=(("wait", "10m"),))
+    run = airflow.start("orders")
+    airflow.tick(11, in_flight=[run, replace(run, node_name="wait")])
+    airflow.end(run)
+    airflow.tick(in_flight=[])
+    assert [body["outcome"] for body in webhook.bodies] == [None, "expired"]
+
+
 def test_node_has_its_own_limit(sqlite_url, airflow, configure, clock, webhook):
     configure("pipelines: [{pipeline: orders, nodes: {load: {max_duration: 10m}}}]")
     run = airflow.start("orders")

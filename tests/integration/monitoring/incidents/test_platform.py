@@ -55,6 +55,27 @@ def test_files_that_fail_alike_are_told_together_and_syntax_errors_apart(sqlite_
     assert "The DAG file a.py fails to load: SyntaxError" in cli("why", "a.py").words
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        "TypeError: <Db at 0x7f{n}> (line 2)",
+        "KeyError: 'dag_{n}' (lib/db.py, line 4)",
+        "Timeout: import of /dags/{n}.py",
+    ],
+)
+def test_files_fail_alike_though_their_messages_differ(sqlite_url, airflow, webhook, error):
+    airflow.tick(load_errors=[broken(f"{n}.py", error=error.format(n=n)) for n in range(3)])
+    assert len(webhook.bodies) == 1
+
+
+def test_retiring_what_a_broken_file_held_ends_its_alert(sqlite_url, airflow, webhook):
+    airflow.declare("orders")
+    airflow.tick(load_errors=[broken("sales.py", "orders")])
+    assert cli("retire", "orders").code == 0
+    airflow.tick()
+    assert [body["outcome"] for body in webhook.bodies] == [None, "retired"]
+
+
 def test_load_error_reaches_the_route_of_a_dag_that_the_file_held(sqlite_url, airflow, write_config, webhook):
     write_config(f"alerts: {{routes: [{{match: {{pipeline: 'sales_*'}}, to: '{webhook.url}'}}]}}")
     airflow.declare("sales_orders"), airflow.declare("hr")
@@ -95,6 +116,23 @@ def test_dead_workers_are_one_incident_though_airflow_requeues_and_fails_the_tas
     kinds = column(store_url, "SELECT kind FROM meta_alerts")
     assert sorted(kinds) == ["queue_stuck"] * 2 + ["run_failure"] * 2 + ["sla_breach"] * 2
     assert len(set(column(store_url, "SELECT incident_id FROM meta_alerts"))) == 1
+
+
+def test_queue_that_stalls_hours_after_another_is_told(sqlite_url, airflow, clock, webhook):
+    typo = queue("typo", clock.now, "trial")
+    airflow.tick(600, queues=[typo])
+    airflow.tick(31, queues=[typo, queue("default", clock.now, "orders")])
+    assert webhook.events() == [("opened", "typo"), ("opened", "default")]
+
+
+def test_queue_is_let_go_once_what_waited_has_succeeded_elsewhere(sqlite_url, airflow, clock, webhook):
+    airflow.declare("orders")
+    airflow.tick(31, queues=[queue("typo", clock.now, "orders")])
+    airflow.tick(queues=[])
+    assert states() == {"orders": "STUCK"}
+    airflow.run("orders")
+    airflow.tick()
+    assert ([body["outcome"] for body in webhook.bodies], states()) == ([None, "expired"], {"orders": "OK"})
 
 
 def test_busy_queue_that_keeps_moving_is_not_stuck(sqlite_url, airflow, clock, webhook):
