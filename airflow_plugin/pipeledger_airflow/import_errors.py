@@ -3,6 +3,8 @@
 import re
 from pathlib import PurePosixPath
 
+from pipeledger.model.failures import without_colours
+
 _FRAME = re.compile(r'^  File "(?P<path>.+)", line (?P<line>\d+).*\n(?:  .*\n)*?(?=  File "|(?!  ))', re.MULTILINE)
 _LIBRARY = re.compile(r"^<|/(site|dist)-packages/|/lib(64)?/python3")
 _MODULE = re.compile(r"^(?:[\w<>]+\.)+(?=\w+(:|$))")
@@ -17,7 +19,7 @@ def file_label(filename: str, bundle: str | None, folder: str) -> str:
 
 def summarize(stacktrace: str, filename: str, folder: str) -> str:
     """Lines of code and a message's further lines are left out, since they may quote values."""
-    last = stacktrace.rpartition("Traceback (most recent call last):\n")[2]
+    last = without_colours(stacktrace).rpartition("Traceback (most recent call last):\n")[2]
     frames = list(_FRAME.finditer(last))
     first, *rest = [line.strip() for line in last[frames[-1].end() if frames else 0 :].strip().splitlines()] or [""]
     text = _MODULE.sub("", f"{first} {rest[0]}" if rest and first.endswith(":") else first) or "Airflow gives no error."

@@ -7,6 +7,7 @@ from functools import partial
 
 from pipeledger.common.http import UnreachableError
 from pipeledger.common.threads import BackgroundCall
+from pipeledger.model.failures import without_colours
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.platform import LoadError
 from pipeledger.recorder.recorder import Recorder
@@ -28,7 +29,9 @@ def refresh_load_errors(
     try:
         if not call.wait(TIMEOUT_SECONDS):
             raise UnreachableError("It did not answer in time")
-        state.load_errors = {name: recorder.preparer.text(message) for name, message in call.result().items()}
+        state.load_errors = {
+            name: recorder.preparer.text(without_colours(message)) for name, message in call.result().items()
+        }
         state.webserver_problem = None
     except UnreachableError as error:
         problem = (

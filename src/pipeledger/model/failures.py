@@ -65,6 +65,10 @@ def with_output(failure: Failure, output: str) -> Failure:
     return replace(failure, message=f"{message}{OUTPUT_HEADING}{tail}", code=code)
 
 
+def without_colours(text: str) -> str:
+    return re.sub(_ANSI_CODE, "", text)
+
+
 def output_tail(output: str) -> str:
     """Return the end of an output without colours, from the start of a line: half a secret would not be found."""
     if len(output) > _OUTPUT_LIMIT:
@@ -72,7 +76,7 @@ def output_tail(output: str) -> str:
         from_end = len(output) - _OUTPUT_LIMIT
         start = 0 if from_end <= 0 else output.find("\n", from_end) + 1 or output.rfind("\n") + 1
         output = output[start : start + _OUTPUT_LIMIT] + "\n"
-    return re.sub(_ANSI_CODE, "", output)
+    return without_colours(output)
 
 
 def failure_from_exception(error: BaseException) -> Failure:

@@ -1,14 +1,19 @@
 """How the config file compares with the store."""
 
+import json
+
 from sqlalchemy import exists, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
-from pipeledger.model.declarations import Retention
+from pipeledger.model.declarations import Retention, Sla
 from pipeledger.model.errors import did_you_mean
 from pipeledger.reports.selection import Selection
 from pipeledger.store import projects, tables
 from pipeledger.store.pipelines.declarations import tags_in
+from pipeledger.store.pipelines.declared_columns import decode_sla
+from pipeledger.store.records import read_tuples_in
+from pipeledger.store.runs.durations import recent_successes
 
 # Finding the nearest spelling compares with every name.
 _MAX_HINTS = 50
@@ -37,7 +42,30 @@ def unmatched_entries(connection: Connection, settings: Settings) -> list[str]:
     # A dataset with declared upstreams, such as a dashboard, is not expected to be reported.
     for typed in connection.execute(unseen.where(~is_reported, dataset.upstream_json.is_(None))).scalars():
         messages.append(f'"{typed}" matches no dataset that a run or an orchestrator has reported.')
-    return messages
+    return messages + _unknown_nodes(connection, within)
+
+
+def _unknown_nodes(connection: Connection, within: Selection) -> list[str]:
+    """Describe the nodes that have a deadline or a time limit, and are in none of their pipeline's recent successes."""
+    pipeline, node = tables.pipelines.c, tables.nodes.c
+    query = select(pipeline.pipeline_key, pipeline.pipeline_name, pipeline.sla_json, pipeline.limits_json)
+    named: dict[tuple[str, str], set[str]] = {}
+    for key, name, sla_json, limits_json in connection.execute(query.where(*within.conditions(tables.pipelines))):
+        sla = decode_sla(sla_json) if sla_json else Sla()
+        if nodes := {sla.node, *dict(sla.node_deadlines), *dict(json.loads(limits_json or "[]"))} - {None}:
+            named[key, name] = set(map(str, nodes))
+    runs = [run.run_id for run in recent_successes(connection, [key for key, _ in named])]
+    seen: dict[str, set[str]] = {}
+    for key, name in read_tuples_in(
+        connection, select(node.pipeline_key, node.node_name).distinct(), node.run_id, runs
+    ):
+        seen.setdefault(key, set()).add(name)
+    return [
+        f'"{one}" matches no node in the recent runs of {name}.{did_you_mean(one, seen[key])}'
+        for (key, name), nodes in sorted(named.items())
+        if key in seen
+        for one in sorted(nodes - seen[key])
+    ]
 
 
 def unapplied_retention(connection: Connection, settings: Settings) -> dict[projects.ProjectId, Retention]:

@@ -8,6 +8,7 @@ from uuid import uuid4
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
+from pipeledger.rules.incidents.model import OBSTACLES
 from pipeledger.store import tables
 from pipeledger.store.records import read_records, select_for
 from pipeledger.store.rows import delete_in, fetch, insert, save
@@ -61,7 +62,11 @@ def count_covered(connection: Connection, mute: Mute) -> int:
         select(kind.declared.c[f"{kind.type}_name"], kind.declared.c.project, kind.declared.c.environment)
         for kind in SUBJECT_TABLES
     )
-    return sum(mute.covers(*row) for query in queries for row in connection.execute(query))
+    alert = tables.alerts.c
+    parts = select(alert.subject, alert.project, alert.environment).where(
+        alert.kind.in_(OBSTACLES), alert.resolved_at.is_(None)
+    )
+    return sum(mute.covers(*row) for query in (*queries, parts) for row in connection.execute(query))
 
 
 def end_mutes(connection: Connection, pattern: str | None, environment: str | None, now: datetime) -> int:

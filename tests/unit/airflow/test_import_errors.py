@@ -27,6 +27,7 @@ def trace_of(source, path=f"{FOLDER}/sales/orders.py", **helpers):
         ("raise ValueError('Bad config:\\n  no host\\nmore')", "ValueError: Bad config: no host (line 1)"),
         ("try:\n  {}['a']\nexcept KeyError:\n  raise OSError", "OSError (line 4)"),
         ("import json\njson.loads('')", "JSONDecodeError: Expecting value: line 1 column 1 (char 0) (line 2)"),
+        ("raise OSError('\\x1b[31mred\\x1b[0m')", "OSError: red (line 1)"),
         ("settings()", "KeyError: 'host' (common/settings.py, line 2)"),
     ],
 )

@@ -52,6 +52,7 @@ def test_files_that_fail_alike_are_told_together_and_syntax_errors_apart(sqlite_
     typos = [broken(name, error="SyntaxError: invalid syntax (line 3)") for name in ("a.py", "b.py")]
     airflow.tick(load_errors=alike + typos)
     assert len(webhook.bodies) == 3
+    assert "Muted 1 name" in cli("mute", "a.py", "--for", "1h", "--reason", "known").words
     assert "The DAG file a.py fails to load: SyntaxError" in cli("why", "a.py").words
 
 

@@ -29,6 +29,14 @@ def night(day):
     return [RunStarted(key, began)], node, end
 
 
+def test_doctor_names_a_misspelt_node(sqlite_url, clock, configure):
+    configure(CONFIG.replace("load:", "lod:"))
+    start, node, end = night("2026-08-04")
+    clock.store(start, node("load", "03:00"), node("publish", "06:00"), end("06:00"))
+    assert cli("doctor").words.count("matches no node") == 1
+    assert '"lod" matches no node in the recent runs of nightly. Did you mean "load"?' in cli("doctor").words
+
+
 def test_each_node_is_held_to_its_own_deadline_while_the_run_goes_on(store_url, clock, configure, webhook):
     configure(CONFIG, alerts="early_warning: false")
     start, node, end = night("2026-08-04")
