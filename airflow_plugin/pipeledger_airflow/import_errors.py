@@ -26,6 +26,7 @@ def summarize(stacktrace: str, filename: str, folder: str) -> str:
     own = next((frame for frame in reversed(frames) if not _LIBRARY.search(frame["path"])), None)
     if own is None:
         return text
+    text = text.removesuffix(".")
     if own["path"] == filename or own["path"].endswith(f"/{filename}"):
         return f"{text} (line {own['line']})"
     path = PurePosixPath(own["path"])

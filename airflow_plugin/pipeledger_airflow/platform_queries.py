@@ -1,6 +1,6 @@
 """Reads Airflow's own condition: the files that fail to import, what waits for a worker, and what is running."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -8,12 +8,15 @@ from typing import NamedTuple
 from sqlalchemy import case, func, null, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.redaction.redactor import masker_of
 from pipeledger.model.times import latest, utc_now
 from pipeledger_airflow import queries
-from pipeledger_airflow.tables import DAGS, IMPORT_ERRORS, RUNS, TASKS, with_runs
+from pipeledger_airflow.stored_secrets import read_secrets
+from pipeledger_airflow.tables import DAGS, IMPORT_ERRORS, RESCHEDULES, RUNS, TASK_IDS, TASKS, with_runs
 from pipeledger_airflow.versions import IS_AIRFLOW_2
 
 WAITING_STATES = ("deferred", "up_for_reschedule", "awaiting_input")
+_IN_FLIGHT = ("running", *WAITING_STATES)
 #: The oldest runs and the oldest tasks that are held to their time limits.
 MAX_IN_FLIGHT = 1_000
 _NEWEST_RUNS = 200
@@ -24,6 +27,8 @@ class BrokenFile(NamedTuple):
     filename: str
     bundle: str | None
     stacktrace: str
+    #: That, with the secrets of Airflow's database masked.
+    masked: str
     dag_ids: Collection[str]
 
 
@@ -73,7 +78,8 @@ def take_snapshot(connection: Connection, last: Snapshot | None) -> Snapshot:
     for queue, *times in connection.execute(_STARTS.where(_RUN.id.in_(recent))).all():
         if at := latest(moved_at.get(queue), *times):
             moved_at[queue] = at
-    return Snapshot(taken_at, _broken_files(connection), backlogs, moved_at, _work(connection), running)
+    broken_files = _broken_files(connection, last.broken_files if last else ())
+    return Snapshot(taken_at, broken_files, backlogs, moved_at, _work(connection), running)
 
 
 # A task that resumes keeps its first start, so its time in the queue is all that shows it was taken.
@@ -87,12 +93,20 @@ _STARTS = (
 )
 
 
-def _broken_files(connection: Connection) -> list[BrokenFile]:
+def _broken_files(connection: Connection, known: Iterable[BrokenFile]) -> list[BrokenFile]:
     error = IMPORT_ERRORS.c
-    query = select(error.id, error.filename, null() if IS_AIRFLOW_2 else error.bundle_name, error.stacktrace)
+    query = select(
+        error.id, error.filename, null() if IS_AIRFLOW_2 else error.bundle_name, func.coalesce(error.stacktrace, "")
+    )
     rows = connection.execute(query.where(error.filename.is_not(None)).order_by(error.filename)).all()
     held = queries.dags_of_broken_files(connection) if rows else {}
-    return [BrokenFile(name, bundle, trace or "", held.get(number, ())) for number, name, bundle, trace in rows]
+    masked = {one.stacktrace: one.masked for one in known}
+    if new := {trace for *_, trace in rows} - masked.keys():
+        mask = masker_of(read_secrets(connection))
+        masked |= {trace: mask(trace) for trace in new}
+    return [
+        BrokenFile(name, bundle, trace, masked[trace], held.get(number, ())) for number, name, bundle, trace in rows
+    ]
 
 
 def _backlogs(connection: Connection) -> list[Backlog]:
@@ -115,7 +129,23 @@ def _work(connection: Connection) -> list[Work]:
     tasks = (
         select(*run, *task)
         .select_from(with_runs(TASKS))
-        .where(is_running, _TASK.state.in_(["running", *WAITING_STATES]), _TASK.start_date.is_not(None))
+        .where(is_running, _TASK.state.in_(_IN_FLIGHT), _TASK.start_date.is_not(None))
     )
     oldest = runs.order_by(_RUN.start_date, _RUN.id), tasks.order_by(_TASK.start_date, _TASK.task_id, _TASK.map_index)
-    return [Work(*row) for query in oldest for row in connection.execute(query.limit(MAX_IN_FLIGHT)).all()]
+    work = [Work(*row) for query in oldest for row in connection.execute(query.limit(MAX_IN_FLIGHT)).all()]
+    first = _first_pokes(connection) if work and not IS_AIRFLOW_2 else {}
+    work = [one._replace(started_at=first.get((*one[:2], one.task_id, one.map_index), one.started_at)) for one in work]
+    return sorted(work, key=lambda one: one.started_at)
+
+
+def _first_pokes(connection: Connection) -> dict[tuple[object, ...], datetime]:
+    """Return when each rescheduled sensor began. Airflow 3 may give it a new start at each poke."""
+    task = TASK_IDS.c
+    instance = task.dag_id, task.run_id, task.task_id, task.map_index
+    query = (
+        select(*instance, func.min(RESCHEDULES.c.start_date))
+        .join_from(TASK_IDS, RESCHEDULES, RESCHEDULES.c.ti_id == task.id)
+        .where(task.state.in_(_IN_FLIGHT))
+        .group_by(*instance)
+    )
+    return {tuple(key): at for *key, at in connection.execute(query).all()}

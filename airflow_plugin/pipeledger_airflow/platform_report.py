@@ -61,7 +61,7 @@ def _load_errors(files: Iterable[BrokenFile], is_recorded: _IsRecorded) -> Itera
     for one in files:
         held = tuple(map(PipelineId, sorted(filter(is_recorded, one.dag_ids))))
         if held or not one.dag_ids:
-            message = summarize(one.stacktrace, one.filename, folder)
+            message = summarize(one.masked, one.filename, folder)
             yield LoadError(file_label(one.filename, one.bundle, folder), message, held, dags_url())
 
 

@@ -113,15 +113,15 @@ def reconcile(
     run_began_at = run.start_date or run.queued_at or reported_at
     # The tries that ended before such a clear move to the run's new key.
     is_renumbered = bool(changed_since and run.was_cleared_in_flight and (run.queued_at or EARLIEST) >= changed_since)
-    events = run_started(run)
+    events, completed = run_started(run), {} if run.is_finished else _last_instances(rows)
     for row, attempt in _attempts(rows, began_at, run.is_finished):
         is_own = (row.changed_at if attempt == 0 else row.start_date or row.changed_at) >= began_at
-        has_changed = changed_since is not None and row.changed_at >= changed_since
+        has_changed = changed_since is not None and completed.get(row, row.changed_at) >= changed_since
         if is_own and run.is_finished:
             events.append(_report(key, url, row, attempt, reported_at, run_began_at))
         # Until its run ends, a state that was given without a try can be cleared with no trace.
         elif is_own and attempt > 0 and (has_changed or is_renumbered):
-            report = _report(key, url, row, attempt, row.changed_at, run_began_at)
+            report = _report(key, url, row, attempt, row.changed_at, run_began_at, is_last=row in completed)
             events.append(replace(report, execution_may_rise=True))
         elif not is_own and has_changed and not row.is_history and (attempt > 0 or run.clear_number == 1):
             report = _report(earlier_key, url, row, attempt, row.changed_at, run_began_at)
@@ -158,10 +158,27 @@ def _attempts(rows: Sequence[TaskRow], began_at: datetime, is_finished: bool) ->
             yield row._replace(start_date=None, end_date=row.changed_at), 0
 
 
-def _report(key: RunKey, url: str, row: TaskRow, attempt: int, at: datetime, run_began_at: datetime) -> AttemptReported:
+def _last_instances(rows: Sequence[TaskRow]) -> dict[TaskRow, datetime]:
+    """Return the last success of each mapped task that is done, with when the task was done."""
+    by_task: dict[str, list[TaskRow]] = {}
+    for row in rows:
+        if row.map_index >= 0 and not row.is_history:
+            by_task.setdefault(row.task_id, []).append(row)
+    found = {}
+    for own in by_task.values():
+        successes = [row for row in own if row.state == "success"]
+        if successes and all(row.state in ("success", "skipped", "removed") for row in own):
+            last = max(successes, key=lambda row: row.end_date or EARLIEST)
+            found[last] = max(row.changed_at for row in own)
+    return found
+
+
+def _report(
+    key: RunKey, url: str, row: TaskRow, attempt: int, at: datetime, run_began_at: datetime, *, is_last: bool = False
+) -> AttemptReported:
     status, link = _STATUSES.get(row.state, "SKIPPED"), log_url(url, row.task_id, row.map_index, attempt)
     label = map_label(row.map_index, row.rendered_map_index)
-    outcome = Outcome(status, row.state or "none", row.start_date, row.end_date, link, label)
+    outcome = Outcome(status, row.state or "none", row.start_date, row.end_date, link, label, is_last or None)
     return AttemptReported(
         key, row.task_id, attempt, "orchestrator", at, outcome, map_key(row.map_index), run_began_at=run_began_at
     )

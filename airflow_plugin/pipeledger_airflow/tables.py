@@ -24,10 +24,15 @@ DAG_COLUMNS = "dag_id", "owners", "description", "is_paused", "is_active" if IS_
 
 RUNS = _table("dag_run", *(one.name for one in fields(DagRun) if RELEASE >= (3, 2) or "partition" not in one.name))
 TASKS = _table("task_instance", "dag_id", "run_id", "queue", "queued_dttm", "hostname", *TASK_COLUMNS)
+# Airflow 3 only: Airflow 2 has no ids, and keeps a rescheduled task's first start itself.
+TASK_IDS = _table("task_instance", "id", "dag_id", "run_id", "task_id", "map_index", "state")
+RESCHEDULES = _table("task_reschedule", "ti_id", "start_date")
 HISTORY = _table("task_instance_history", "dag_id", "run_id", *TASK_COLUMNS)
 # Only Airflow 3 has bundles and relative paths.
 DAGS = _table("dag", *DAG_COLUMNS, "fileloc", "relative_fileloc", "bundle_name", "last_parsed_time")
 IMPORT_ERRORS = _table("import_error", "id", "filename", "bundle_name", "stacktrace")
+VARIABLES = _table("variable", "key", "val", "is_encrypted")
+CONNECTIONS = _table("connection", "conn_id", "password", "is_encrypted", "extra", "is_extra_encrypted")
 TAGS = _table("dag_tag", "dag_id", "name")
 SERIALIZED = _table("serialized_dag", "dag_id", "dag_hash", "last_updated", "data", "data_compressed")
 

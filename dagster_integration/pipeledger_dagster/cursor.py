@@ -26,6 +26,8 @@ class RunningStep(BaseModel):
     map_key: str | None = None
     started_at: datetime
     max_duration: str | None = None
+    #: The namespace and name of each of its assets that has a limit.
+    assets: list[tuple[str, str]] = []
 
 
 class PlatformState(BaseModel):

@@ -73,13 +73,16 @@ def job_declaration(job: dg.JobDefinition) -> tuple[Declaration, list[str]]:
     return tagged.over(replace(of_ops, owner=owner, description=job.description)), problems + errors
 
 
-def step_limit(name: str, plan: Plan, catalog: RepoCatalog) -> str | None:
-    """Return the strictest `max_duration` of a step's op and of its assets."""
+def step_limit(name: str, plan: Plan, catalog: RepoCatalog) -> tuple[str | None, list[DatasetId]]:
+    """Return the strictest `max_duration` of a step's op and of its assets, and the assets that have one."""
     keys = {*plan.writes.get(name, ()), *plan.outputs.get(name, ())} & catalog.assets.keys()
-    sources = [(plan.tags.get(name, {}),), *((catalog.assets[key].tags, catalog.assets[key].metadata) for key in keys)]
-    limits = {limit for tags in sources if (limit := _from_tags(*tags)[0].max_duration)}
+    of_assets = {
+        key: _from_tags(catalog.assets[key].tags, catalog.assets[key].metadata)[0].max_duration for key in keys
+    }
+    limits = set(filter(None, (_from_tags(plan.tags.get(name, {}))[0].max_duration, *of_assets.values())))
+    assets = sorted(dataset_of(key) for key, limit in of_assets.items() if limit not in (None, NONE))
     fixed = sorted(limits - {AUTO, NONE})
-    return min(fixed, key=parse_duration) if fixed else min(limits, default=None)
+    return min(fixed, key=parse_duration) if fixed else min(limits, default=None), assets
 
 
 def asset_declaration(node: Any) -> tuple[Declaration, list[str]]:

@@ -6,6 +6,7 @@ import dagster as dg
 
 from pipeledger.model import codec
 from pipeledger.model.events import RunStarted
+from pipeledger.model.ids import DatasetId
 from pipeledger.model.platform import REPEAT_SECONDS, InFlight
 from pipeledger_dagster import storage
 from pipeledger_dagster.cursor import Peer, WatchedRun
@@ -31,7 +32,8 @@ def in_flight(
         for step in watch.steps or ():
             if (key := join_step_key((step.name, step.map_key))) not in ended:
                 item, url = step.map_key or watch.partition, step_url(start.url, key)
-                yield InFlight(start.run, step.started_at, step.name, item, url=url, max_duration=step.max_duration)
+                assets = tuple(DatasetId(*one) for one in step.assets)
+                yield InFlight(start.run, step.started_at, step.name, item, False, url, step.max_duration, assets)
 
 
 def _steps_ended_since(instance: dg.DagsterInstance, run_id: str, watch: WatchedRun) -> set[str | None]:

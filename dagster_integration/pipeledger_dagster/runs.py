@@ -202,10 +202,12 @@ def _running_steps(log: RunLog, attempts: steps.Attempts, catalog: RepoCatalog) 
     for (name, map_key), (*_, last) in attempts.items():
         if last.status is None and last.started_at and (name not in first or last.started_at < first[name][0]):
             first[name] = last.started_at, map_key
-    return [
-        RunningStep(name=name, map_key=map_key, started_at=at, max_duration=step_limit(name, log.plan, catalog))
-        for name, (at, map_key) in sorted(first.items())
-    ]
+    running = []
+    for name, (at, map_key) in sorted(first.items()):
+        limit, assets = step_limit(name, log.plan, catalog)
+        names = [(one.namespace, one.name) for one in assets]
+        running.append(RunningStep(name=name, map_key=map_key, started_at=at, max_duration=limit, assets=names))
+    return running
 
 
 def _split_check_failures(attempt: StepAttempt, detail: Detail) -> tuple[Failure | None, Detail]:

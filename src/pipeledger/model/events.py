@@ -151,6 +151,8 @@ class Outcome:
     url: str | None = None
     #: What the orchestrator calls this instance of a mapped node, if that is not its map key.
     map_label: str | None = None
+    #: In a run that goes on: it is the last instance of its mapped node to succeed, and none is left or has failed.
+    completes_node: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ class InFlight:
     url: str | None = None
     #: The node's limit where its pipeline cannot declare one, as for an asset that any job may run.
     max_duration: str | None = None
+    #: The assets that the limit comes from.
+    datasets: tuple[DatasetId, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ def explain_all(connection: Connection, keys: Collection[str], now: datetime) ->
     faults = load_faults(connection, now)
     findings = [one for one in detect_faults(faults, now) if _concerns(one, scope)]
     examined = {key for one in findings for key in (one.alert.subject_key, one.pipeline_key) if key in scope}
+    examined |= {one.alert.subject_key for one in findings if one.alert.held_json and not one.hold}
     diagnosis = around.diagnose(examined.union(keys), findings, load_open_alerts(connection, FAULT_KINDS))
     # An old anomaly pages nobody, but the data is no better until the next write.
     writes = load_latest_anomalies(connection, scope)
@@ -128,6 +129,8 @@ def _concerns(finding: Finding, scope: Collection[str]) -> bool:
     alert = finding.alert
     if finding.hold:
         return alert.kind == QUEUE_STUCK or not finding.hold.keys.isdisjoint(scope)
+    if any(one.key in scope for one in alert.held):
+        return True
     return alert.subject_key in scope or finding.pipeline_key in scope or alert.kind == SOURCE_SILENT
 
 

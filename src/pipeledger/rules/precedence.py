@@ -45,6 +45,8 @@ def attempt_from(report: AttemptReported) -> Attempt:
 def merge_attempts(first: Attempt, second: Attempt) -> Attempt:
     """Merge two reports. Status and times come from the orchestrator's latest; a tie goes to the failure."""
     winner = max(first.report, second.report, key=_outcome_rank)
+    if winner.outcome and any(one.report.outcome and one.report.outcome.completes_node for one in (first, second)):
+        winner = replace(winner, outcome=replace(winner.outcome, completes_node=True))
     placed = max(first, second, key=_placement_rank)
     run = placed.report.run
     return Attempt(winner if winner.run == run else replace(winner, run=run), placed.placement)

@@ -137,8 +137,9 @@ def _node_ends(
     ends = [(start.run.pipeline.key, start.started_at) for start in started if start.run.pipeline.key in sla_nodes]
     for attempt in attempts if sla_nodes else ():
         key = attempt.run.pipeline.key
-        # An instance of a mapped node counts only once its run has ended.
-        counts = attempt.map_key is None or any(row["run_id"] in ended for row in attempt.edit if row)
+        # An instance of a mapped node counts only if it is the last, or once its run has ended.
+        rows = filter(None, attempt.edit)
+        counts = attempt.map_key is None or any(row["run_id"] in ended or row["completes_node"] for row in rows)
         if counts and attempt.node_name in sla_nodes.get(key, ()):
             ends.append((key, attempt.ended_at))
     return dict(sorted(ends, key=lambda end: end[1], reverse=True))

@@ -79,11 +79,11 @@ def plant(running, webhook):
     return Plant(*running[:2], webhook)
 
 
-def test_run_and_task_past_their_limits_are_told_while_they_run(plant):
+def test_sensor_and_task_past_their_limits_are_told_while_they_run(plant):
     airflow = plant.airflow
     plant.configure(pipelines=[{"pipeline": "slow_task", "nodes": {"load": {"max_duration": "40s"}}}])
     with plant.hanging():
-        runs = {name: airflow.trigger(name) for name in ("slow_run", "slow_task")}
+        runs = {name: airflow.trigger(name) for name in ("slow_sensor", "slow_task")}
         told = {one["subject"]: one for one in plant.wait_until_told("opened", 2, ticks=True)}
         assert [(told[name]["kind"], told[name]["owner"]) for name in runs] == [
             ("run_too_long", "ana"),
@@ -92,10 +92,24 @@ def test_run_and_task_past_their_limits_are_told_while_they_run(plant):
         assert "slow_task / load [1] has been running" in told["slow_task"]["message"]
         assert "load" in told["slow_task"]["url"]
         assert "past its max_duration of 40s" in plant.why("slow_task")
-        airflow.wait(lambda: "wait_for_file has been waiting" in plant.why("slow_run"), "the sensor to be named")
+        assert told["slow_sensor"]["message"].startswith("slow_sensor / wait_for_file has been")
+        airflow.clear("slow_sensor", runs["slow_sensor"], "wait_for_file")
+        tries = "SELECT 1 FROM task_instance WHERE try_number = 2 AND state = 'up_for_reschedule'"
+        airflow.wait(lambda: airflow.query(tries), "the second try")
+        plant.tick()
     assert [airflow.wait_for_run(*run) for run in runs.items()] == ["success", "success"]
-    plant.wait_until_told("resolved", 2, ticks=True)
+    assert [one["outcome"] for one in plant.wait_until_told("resolved", 2, ticks=True)] == ["recovered"] * 2
     assert len(plant.webhook.bodies) == 4
+
+
+def test_mapped_task_refreshes_its_sla_while_its_run_goes_on(plant):
+    refreshed = "SELECT last_success_at FROM meta_sla_status WHERE pipeline_name = 'sharded'"
+    with plant.hanging():
+        run_id = plant.airflow.trigger("sharded")
+        [at] = plant.airflow.wait(lambda: list(filter(None, column(plant.url, refreshed))), "the refresh")
+        ends = "SELECT end_date FROM task_instance WHERE dag_id = 'sharded' AND task_id = 'load'"
+        assert at == max(column(plant.airflow.database, ends))
+    assert plant.airflow.wait_for_run("sharded", run_id) == "success"
 
 
 def test_dead_worker_is_one_incident_that_names_the_queue_and_holds_the_breaches(plant):
@@ -162,8 +176,10 @@ def test_file_that_stops_importing_is_told_to_the_owners_of_its_dags(plant):
     for subject in ("invoices", "payroll", "fragile.py"):
         assert "No module named 'ledger_client'" in plant.why(subject)
 
-    new.write_text("from airflow import DAG\nwith DAG(:\n")
-    assert plant.wait_until_told("opened", 2)[1]["cause"].startswith("SyntaxError: ")
+    airflow.cli("variables", "set", "shop_password", "made-up-variable")
+    airflow.cli("connections", "add", "shop", "--conn-uri", "generic://etl:made-up-login@db?api_key=made-up-extra")
+    new.write_text("raise OSError('tried ' + ', '.join(f'made-up-{one}' for one in ('variable', 'login', 'extra')))")
+    assert plant.wait_until_told("opened", 2)[1]["cause"] == "OSError: tried ***, ***, *** (line 1)"
     assert "never_worked.py fails to load" in cli("status", "--db", plant.url).words
 
     path.write_text(DAGS[1].read_text())

@@ -92,8 +92,9 @@ def test_runs_that_pass_their_limits_are_told_and_so_is_the_queue_that_they_bloc
         too_long = {one["subject"]: one for one in plant.wait_until_told("run_too_long", count=2)}
         assert too_long["slow_job"]["url"] == f"{dagster.url}/runs/{runs[0]}"
         assert too_long["model"]["url"] == f"{dagster.url}/runs/{runs[1]}?logs=step%3Amodel"
+        assert too_long["model"]["owner"] == "team:ml"
         assert "2s" in plant.why("slow_job")
-        plant.wait_until_told("queue_stuck")
+        assert "taken by runs of model, slow_job" in plant.wait_until_told("queue_stuck")[0]["message"]
         assert "queue" in plant.why("waits")
         assert dagster.instance.get_run_by_id(runs[2]).status == dg.DagsterRunStatus.QUEUED
     assert [dagster.wait_for_run(run) for run in runs] == ["SUCCESS"] * 3

@@ -1,13 +1,13 @@
 """Replaces secrets with a mask, in linear time. Redacting again changes nothing."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 
 from pipeledger.model.redaction import shapes
 from pipeledger.model.redaction.patterns import Span, regex
 from pipeledger.model.redaction.values import MASK
-from pipeledger.model.redaction.variables import environment
+from pipeledger.model.redaction.variables import Environment, environment
 
 _MAX_PASSES = 6
 _Finder = Callable[[str], Iterable[Span]]
@@ -22,6 +22,12 @@ def split_digest(name: str) -> tuple[str, str]:
     """Split a masked name from the ~digest that ends it. Any other name has an empty digest."""
     has_digest = MASK in name and regex(r"~[0-9a-f]{8}").fullmatch(name[-9:])
     return (name[:-9], name[-9:]) if has_digest else (name, "")
+
+
+def masker_of(variables: Mapping[str, str]) -> Callable[[str], str]:
+    """Return a function that masks the secrets in these variables, as if this process held them."""
+    finder = Environment(variables, variables).find_in_text
+    return lambda text: _redact(text, [finder])
 
 
 class Redactor:

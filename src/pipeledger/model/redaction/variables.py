@@ -34,9 +34,9 @@ def watch_variables(uses: Iterable[tuple[str, str]]) -> None:
 
 
 class Environment:
-    def __init__(self, raw: Mapping[Any, Any]) -> None:
+    def __init__(self, raw: Mapping[Any, Any], variables: Mapping[str, str] = os.environ) -> None:
         self.raw = dict(raw)
-        self._variables = dict(os.environ)
+        self._variables = dict(variables)
         self._long = [(name, value) for name, value in self._variables.items() if len(value) >= _SHORTEST_IN_NAMES]
 
     def find_in_text(self, text: str) -> Iterator[Span]:

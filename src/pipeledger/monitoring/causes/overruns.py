@@ -42,11 +42,12 @@ class _Run:
     run_start_at: datetime
     url: str | None
     limits_json: str | None
+    presence: str | None
 
 
-_RUNS = select_for(_Run, tables.active_runs, limits_json=_PIPELINE.limits_json).outerjoin_from(
-    tables.active_runs, tables.pipelines, _PIPELINE.pipeline_key == _ACTIVE.pipeline_key
-)
+_RUNS = select_for(
+    _Run, tables.active_runs, limits_json=_PIPELINE.limits_json, presence=_PIPELINE.presence
+).outerjoin_from(tables.active_runs, tables.pipelines, _PIPELINE.pipeline_key == _ACTIVE.pipeline_key)
 
 
 def load_overruns(connection: Connection, platform: Platform, now: datetime) -> list[Overrun]:
@@ -62,7 +63,18 @@ def load_overruns(connection: Connection, platform: Platform, now: datetime) -> 
         limit = learnt.get((run.pipeline_key, work.node_name)) if text == AUTO else parse_duration(text)
         if limit and elapsed > limit:
             busy = None if work.node_name else platform.busy_node(run.native_key)
-            overrun = Overrun(run.pipeline_key, run.run_id, run.run_start_at, work, limit, text == AUTO, busy)
+            assets = platform.held(SourceId(run.project, run.environment, run.source), (), work.datasets)
+            overrun = Overrun(
+                run.pipeline_key,
+                run.run_id,
+                run.run_start_at,
+                work,
+                limit,
+                text == AUTO,
+                busy,
+                run.presence == "paused",
+                assets,
+            )
             overruns.append((run, overrun))
     # With no orchestrator to ask, a run that a later one has overtaken was most likely killed without reporting.
     unconfirmed = {run.pipeline_key for run, _ in overruns if run.native_key not in platform.in_flight}
@@ -78,14 +90,15 @@ def load_overruns(connection: Connection, platform: Platform, now: datetime) -> 
 def run_progress(connection: Connection, alert: Alert, platform: Platform, now: datetime) -> RunProgress:
     """Return what has become of the run of a `run_too_long` alert."""
     since = alert.began_at or EARLIEST
-    ended = select(_RUN.status, _RUN.native_status, _RUN.run_end_at).where(_RUN.run_id == alert.evidence)
+    run_id = _current_run_id(connection, alert, since)
+    ended = select(_RUN.status, _RUN.native_status, _RUN.run_end_at).where(_RUN.run_id == run_id)
     status, native_status, ended_at = connection.execute(ended).first() or (None, None, None)
     node_done_at = None
     if alert.node_name:
-        of_node = _NODE.run_id == alert.evidence, _NODE.node_name == alert.node_name, _NODE.status == "SUCCESS"
+        of_node = _NODE.run_id == run_id, _NODE.node_name == alert.node_name, _NODE.status == "SUCCESS"
         done = select(func.max(_NODE.run_end_at)).where(*of_node, _NODE.run_end_at >= since)
         node_done_at = connection.execute(done).scalar()
-    active = next(iter(read_records(connection, _Run, _RUNS.where(_ACTIVE.run_id == alert.evidence))), None)
+    active = next(iter(read_records(connection, _Run, _RUNS.where(_ACTIVE.run_id == run_id))), None)
     is_confirmed = active is not None and active.native_key in platform.in_flight
     later = None if is_confirmed else latest_runs(connection, [alert.subject_key]).get(alert.subject_key)
     if later and (later.run_start_at or EARLIEST) > (active.run_start_at if active else since):
@@ -96,6 +109,22 @@ def run_progress(connection: Connection, alert: Alert, platform: Platform, now: 
     work, until = _work_of(active, platform, now) if active else ([], now)
     is_unchanged = any(one.node_name == alert.node_name and one.started_at < since < until for one in work)
     return RunProgress(is_active, is_unchanged, status, native_status, ended_at, node_done_at)
+
+
+def _current_run_id(connection: Connection, alert: Alert, since: datetime) -> str | None:
+    """Return the id that an alert's run has now. From Airflow 3.2, clearing a task in a running run changes it."""
+    active = select(_ACTIVE.run_id).where(_ACTIVE.pipeline_key == alert.subject_key, _ACTIVE.run_start_at < since)
+    ended = select(_RUN.run_id).where(
+        _RUN.pipeline_key == alert.subject_key, _RUN.run_end_at >= since, _RUN.run_start_at < since
+    )
+    ids: list[str] = [one for query in (active, ended) for one in sorted(connection.execute(query).scalars())]
+    return (
+        ids[0] if ids and alert.evidence not in ids and not _has_ended(connection, alert.evidence) else alert.evidence
+    )
+
+
+def _has_ended(connection: Connection, run_id: str | None) -> bool:
+    return connection.execute(select(_RUN.run_id).where(_RUN.run_id == run_id)).first() is not None
 
 
 def _work_of(run: _Run, platform: Platform, now: datetime) -> tuple[Sequence[InFlight], datetime]:

@@ -122,7 +122,11 @@ class Platform:
                 stalls[0].since <= self._alerted.get(subject.key, EARLIEST),
                 self._moved_at.get(subject.key),
                 sum(one.count for one in waiting),
-                self._held(source, [one.pipeline for one in held], datasets),
+                # Airflow's runs take no slot, and the tasks of a dead worker look as if they ran.
+                []
+                if report.orchestrator == "airflow"
+                else sorted({one.run.pipeline.name for got, _ in parts for one in got.report.in_flight}),
+                self.held(source, [one.pipeline for one in held], datasets),
                 next((one.url for one in (*waiting, *held) if one.url), None),
             )
 
@@ -140,10 +144,10 @@ class Platform:
             for one in report.triggers:
                 subject = _subject(source, one.kind, one.name, report.location)
                 yield IdleTrigger(
-                    subject, one.message, one.since, self._held(source, one.pipelines, one.datasets), one.url
+                    subject, one.message, one.since, self.held(source, one.pipelines, one.datasets), one.url
                 )
 
-    def _held(self, source: SourceId, pipelines: Iterable[PipelineId], datasets: Sequence[DatasetId]) -> list[Subject]:
+    def held(self, source: SourceId, pipelines: Iterable[PipelineId], datasets: Sequence[DatasetId]) -> list[Subject]:
         found = look_up(self._connection, {one.key(source.environment) for one in datasets})
         keys = {*(one.key for one in pipelines), *(one.key for one in found.values())}
         return [one for one in load_subjects(self._connection, keys).values() if not one.is_retired]

@@ -145,6 +145,9 @@ def _ended_faults(
     # A queue that is quiet has moved since its alert, and now has other work waiting.
     lasting = {one.alert.key for one in faults if not (one.hold and one.is_quiet)}
     lasting |= {alert.key for alert in replaced_by_assets(open_alerts.values(), faults).values()}
+    # Another node that is past its limit is news, once the first has finished.
+    slow = {one.alert.key: one.alert.node_name for one in faults if one.alert.kind == model.RUN_TOO_LONG}
+    lasting -= {key for key, node in slow.items() if key in open_alerts and open_alerts[key].node_name != node}
     gone = [
         alert
         for key, alert in open_alerts.items()

@@ -105,7 +105,7 @@ class Causes:
         def rank(key: str) -> tuple[object, ...]:
             one = self._conditions[key]
             broken = not one.silent_since, not one.is_grave, not one.failed_runs, one.broken_since or EARLIEST
-            stopped = not one.is_stopped, not one.hold, one.type != QUEUE
+            stopped = not one.is_stopped, not one.hold, one.type != LOCATION, one.type != QUEUE
             is_overdue = bool(one.due_at and one.due_at < self._now)
             return *broken, *stopped, key in waiting, fault_of(one, self._now) != "hung", not is_overdue, key
 

@@ -57,7 +57,8 @@ def _sla_ending(alert: Alert, sla: Lateness | None) -> tuple[str, str] | None:
     # With the same due time, "met" only means that this ticker's clock is behind another's.
     if sla.due_at == alert.due_at:
         return None
-    return RECOVERED, f"{name} meets its SLA ({sla.sla_label}) again. {last_refresh(sla.refreshed_at)}"
+    refresh = f" {last_refresh(sla.refreshed_at)}" if sla.refreshed_at else ""
+    return RECOVERED, f"{name} meets its SLA ({sla.sla_label}) again.{refresh}"
 
 
 def _fault_ending(alert: Alert, facts: Aftermath, now: datetime) -> tuple[str, str]:

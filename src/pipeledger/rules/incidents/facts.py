@@ -118,6 +118,9 @@ class Overrun(NamedTuple):
     is_learnt: bool
     #: Of a run: the node that has been running longest.
     busy_node: InFlight | None
+    is_paused: bool
+    #: The assets whose limit it is.
+    assets: Sequence[AlertSubject]
 
     @property
     def passed_at(self) -> datetime:
@@ -150,6 +153,8 @@ class SlowQueue(NamedTuple):
     is_alerted: bool
     moved_at: datetime | None
     waiting: int
+    #: The pipelines whose runs may be taking up its slots.
+    running: Sequence[str]
     held: Sequence[AlertSubject]
     url: str | None
 

@@ -160,7 +160,9 @@ class _Grouping:
                 outages[alert.incident_id, alert.outage_key].add(alert.subject_key)
         for fault, alert in stored.items():
             parent = self._diagnosis.cascades.parents.get(fault, (None,))[0]
-            if alert.evidence in (None, fault.alert.evidence):
+            if alert.kind == model.LOAD_ERROR:
+                stays = not self._has_new_error(fault.alert, alert)
+            elif alert.evidence in (None, fault.alert.evidence):
                 # Its cause may be reported after it.
                 is_news = parent and not (parent.alert.outcome or parent.alert.key in self._open or parent.is_quiet)
                 stays = not (alert.is_root and is_news)
@@ -173,6 +175,13 @@ class _Grouping:
                 is_recent = self._now - (fault.alert.happened_at or self._now) <= STALE_AFTER
                 if alert.is_root and parent is None and is_recent and alert.kind != model.VOLUME_ANOMALY:
                     self._by_trait |= dict.fromkeys(_traits(fault), alert.incident_id)
+
+    def _has_new_error(self, alert: Alert, stored: Alert) -> bool:
+        """Tell whether a file's error has changed its type, for the first time lately. It may differ at each load."""
+        if _error_type(alert) == _error_type(stored):
+            return False
+        moved = (one for one in self._alerts.values() if one.key == alert.key and one.outcome == SUPERSEDED)
+        return all(self._now - (one.resolved_at or EARLIEST) > STALE_AFTER for one in moved)
 
     def _home_of(self, fault: Finding) -> str:
         chain = [fault]
@@ -346,6 +355,10 @@ class _Grouping:
         times = (one.opened_at or EARLIEST for one in self._earlier.get(alert.key, ()))
         wait = flapping.settling_time([at for at in times if self._now - flapping.WINDOW < at <= self._now], self._now)
         return int(wait.total_seconds()) if wait else None
+
+
+def _error_type(alert: Alert) -> str:
+    return (alert.cause or "").replace(":", " ").partition(" ")[0]
 
 
 def _family(kind: str | None) -> str:

@@ -33,6 +33,8 @@ class Inquiry:
         for fault in sorted((*diagnosis.faults, *lingering), key=_gravity):
             self._faults.setdefault(fault.alert.subject_key, []).append(fault)
             self._of_runs.setdefault(fault.pipeline_key, []).append(fault)
+        overruns = (fault for fault in diagnosis.faults if fault.alert.kind == model.RUN_TOO_LONG)
+        self._slow_assets = {asset.key: fault for fault in overruns for asset in fault.alert.held}
 
     def answer(self, key: str) -> Answer | None:
         own = self._faults.get(key, [])
@@ -42,6 +44,9 @@ class Inquiry:
             return self._of_lateness(key)
         if not is_due and own and own[0].alert.kind in (model.RUN_FAILURE, model.CHECK_FAILED):
             return self._of_fault(own[0])
+        if not own and key in self._slow_assets:
+            found = self._of_fault(self._slow_assets[key])
+            return replace(found, path=[*found.path, key])
         of_assets = [fault for fault in self._of_runs.get(key, ()) if fault.alert.rules_out_recovery]
         if is_due or (not of_assets and (self._is_overdue(key) or self._diagnosis.of_lateness(key).is_broken)):
             return self._of_lateness(key)

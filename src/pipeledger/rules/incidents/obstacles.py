@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from pipeledger.model.formatting import as_sentence, counted
+from pipeledger.model.formatting import as_sentence, counted, listed
 from pipeledger.model.ids import stable_id
 from pipeledger.model.times import EARLIEST, format_time
 from pipeledger.rules.incidents import model
@@ -16,6 +16,7 @@ from pipeledger.rules.incidents.routing import owners_in
 
 # A shorter wait for a worker is normal, and explains nothing.
 _NOTABLE_WAIT = timedelta(minutes=2)
+_MAX_NAMED = 5
 _CRITICALITIES = ("High", "Medium", None, "Low")
 # Work that stalls much later than another queue's is news, though the same workers may be dead.
 _TOGETHER = timedelta(hours=1)
@@ -50,7 +51,8 @@ def obstacle_ending(alert: Alert, state: PlatformState, now: datetime) -> tuple[
         if alert.subject_key in state.unloadable:
             return model.RETIRED, f"{alert.subject} still fails to load, but all that it defined is retired.", None
         if alert.held and all(key in state.missing for _, _, key in alert.held):
-            return model.RETIRED, f"{alert.subject} is gone, with all that it defined.", None
+            gone = listed([one.name for one in alert.held], _MAX_NAMED)
+            return model.RETIRED, f"{alert.subject} no longer fails to load, but what it held is gone: {gone}.", None
         return model.RECOVERED, f"{alert.subject} no longer fails to load.", now
     moved_at = state.moved_at.get(alert.subject_key)
     if moved_at and moved_at >= (alert.began_at or EARLIEST):
@@ -60,7 +62,7 @@ def obstacle_ending(alert: Alert, state: PlatformState, now: datetime) -> tuple[
 
 def _of_location(one: Unloadable) -> Finding:
     text = f"The {one.noun} {one.subject.name} fails to load: {as_sentence(one.error)}"
-    alert = _alert(one.subject, model.LOAD_ERROR, text, one.held, one.since)
+    alert = holding_alert(one.subject, model.LOAD_ERROR, text, one.held, one.since)
     hold = Hold("load_error", _keys(one.held), text)
     return Finding(alert._replace(cause=one.error, url=one.url, outage_key=_outage_of(one)), hold=hold)
 
@@ -92,8 +94,10 @@ def _of_queues(queues: Iterable[SlowQueue]) -> Iterator[Finding]:
         text = f"The queue {one.subject.name} has had work waiting since {format_time(one.since)}"
         text += ", and has started none of it." if has_stopped else "."
         advice = "Check that its workers are running." if has_stopped else "Its workers are not keeping up."
+        if has_stopped and one.running:
+            advice = f"Its slots may all be taken by runs of {listed(one.running, _MAX_NAMED)}."
         waiting = f" Now waiting: {counted(one.waiting, one.noun)}." if one.waiting else ""
-        alert = _alert(one.subject, model.QUEUE_STUCK, f"{text}{waiting} {advice}", one.held, one.since)
+        alert = holding_alert(one.subject, model.QUEUE_STUCK, f"{text}{waiting} {advice}", one.held, one.since)
         alert = alert._replace(cause=text, url=one.url, outage_key=stable_id("outage", first.subject.key))
         yield Finding(alert, not is_overdue, hold=Hold("queued", _keys(one.held), text, has_stopped))
 
@@ -110,10 +114,11 @@ def _of_trigger(one: IdleTrigger) -> Finding:
     return Finding(alert._replace(cause=one.error, url=one.url, began_at=one.since), is_quiet=True, hold=hold)
 
 
-def _alert(subject: AlertSubject, kind: str, text: str, held: Sequence[AlertSubject], since: datetime) -> Alert:
+def holding_alert(subject: AlertSubject, kind: str, text: str, held: Sequence[AlertSubject], since: datetime) -> Alert:
     """Return an alert for the owners of all that is held back, as grave as the most critical of that."""
-    owners = sorted({owner for one in held for owner in owners_in(one.owner)})
-    criticality = min((one.criticality for one in held), key=_CRITICALITIES.index, default=None)
+    everyone = [*held, subject] if subject.type == model.PIPELINE else held
+    owners = sorted({owner for one in everyone for owner in owners_in(one.owner)})
+    criticality = min((one.criticality for one in everyone), key=_CRITICALITIES.index, default=None)
     entries = sorted([one.type, one.name, one.key] for one in held)
     alert = new_alert(replace(subject, owner=", ".join(owners) or None, criticality=criticality), kind, text)
     return alert._replace(held_json=json.dumps(entries) if held else None, began_at=since, happened_at=since)

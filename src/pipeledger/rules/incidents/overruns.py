@@ -12,7 +12,8 @@ from pipeledger.model.platform import InFlight
 from pipeledger.model.times import format_time
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.facts import Overrun
-from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, new_alert
+from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding
+from pipeledger.rules.incidents.obstacles import holding_alert
 
 #: No learnt limit is shorter.
 AUTO_MARGIN = timedelta(minutes=5)
@@ -58,16 +59,16 @@ def overrun_findings(
         name = f"{subject.name} / {node_label(work)}" if work.node_name else _with_item(subject.name, work)
         text = f"{name} has been {_doing(work)} since {format_time(work.started_at)}, past {limit}."
         text += f" {describe_node(first.busy_node)}" if first.busy_node else ""
+        text += f" {subject.name} is paused, so no more of its tasks will start." if first.is_paused else ""
         if nodes := sorted({one.work.node_name for one in others if one.work.node_name} - {work.node_name}):
             text += f" Also past a limit: {listed(nodes, _MAX_NAMED)}."
-        alert = new_alert(subject, model.RUN_TOO_LONG, text)._replace(
+        assets = list({asset.key: asset for one in (first, *others) for asset in one.assets}.values())
+        alert = holding_alert(subject, model.RUN_TOO_LONG, text, assets, first.passed_at)._replace(
             cause=text,
             url=work.url,
             node_name=work.node_name,
             evidence=first.run_id,
             due_at=first.passed_at,
-            began_at=first.passed_at,
-            happened_at=first.passed_at,
         )
         yield Finding(alert, hold, started_at=first.run_started_at)
 

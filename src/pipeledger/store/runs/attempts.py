@@ -91,7 +91,7 @@ def report_in(row: Row, native_run: RunKey) -> AttemptReported:
     """Return the report that a row of meta_node_runs holds, given the key of any execution of its run."""
     run = native_run if native_run.execution == row["execution"] else replace(native_run, execution=row["execution"])
     times = row["run_start_at"], row["run_end_at"]
-    outcome = Outcome(row["status"], row["native_status"], *times, row["url"], row["map_label"])
+    outcome = Outcome(row["status"], row["native_status"], *times, row["url"], row["map_label"], row["completes_node"])
     identity = run, row["node_name"], row["attempt"]
     return AttemptReported(*identity, row["reporter"], row["reported_at"], outcome, row["map_key"])
 
@@ -134,6 +134,7 @@ def _node_row(
         "attempt": report.attempt,
         "map_key": report.map_key,
         "map_label": outcome.map_label,
+        "completes_node": outcome.completes_node,
         "native_status": outcome.native_status,
         "url": outcome.url,
         "node_key": run.pipeline.node_key(report.node_name),

@@ -159,9 +159,11 @@ def by_node_key(node_key: Any) -> RefreshSource:
         node.c.run_end_at.is_not(None),
         row_filter(node.c.status == "SUCCESS"),
     )
-    # Only the end of its run shows that every instance of a mapped node succeeded, or how late a backfill is.
+    # Only the end of its run shows how late a backfill is or, unless the sweep says so, that a mapped node is done.
     in_finished_run = and_(run.c.run_id.is_not(None), _is_recent_period(run))
-    in_active_run = and_(active.c.run_type != "backfill", node.c.map_key.is_(None))
+    in_active_run = and_(
+        active.c.run_type != "backfill", or_(node.c.map_key.is_(None), node.c.completes_node.is_not(None))
+    )
     is_refresh = and_(
         or_(in_finished_run, in_active_run),
         _completes_node(node, run),

@@ -77,6 +77,7 @@ nodes = Table(
     # When an attempt that succeeded first and last reported lineage.
     *optional(Timestamp, "lineage_at", "lineage_last_at"),
     *optional(Text, "map_label"),
+    *optional(Boolean, "completes_node"),
     Index("ix_meta_nodes_instance", "run_id", "instance_hash"),
     Index("ix_meta_nodes_lineage", "run_id", "node_key", "lineage_at", **_where_set("lineage_at")),
     Index("ix_meta_nodes_lineage_last", "node_key", "lineage_last_at", "run_id", **_where_set("lineage_last_at")),

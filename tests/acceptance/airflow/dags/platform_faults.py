@@ -26,11 +26,14 @@ def hang(region="all"):
         time.sleep(0.5)
 
 
-with DAG("slow_run", schedule=None, start_date=START, tags=["max_duration:20s", "owner:ana"]):
-    PythonSensor(task_id="wait_for_file", python_callable=is_well, mode="reschedule", poke_interval=30)
+with DAG("slow_sensor", schedule=None, start_date=START, tags=["max_duration:wait_for_file=45s", "owner:ana"]):
+    PythonSensor(task_id="wait_for_file", python_callable=is_well, mode="reschedule", poke_interval=15)
 
 with DAG("slow_task", schedule=None, start_date=START, tags=["owner:ben"]):
     hang.override(task_id="load").expand(region=["east", "west"])
+
+with DAG("sharded", schedule=None, start_date=START, tags=["sla:1h", "sla_node:load"]):
+    hang.override(task_id="load").expand(region=["east", "east"]) >> hang()
 
 with DAG("interrupted", schedule=None, start_date=START, tags=["owner:ana"]):
     hang.override(retries=1, retry_delay=timedelta(0))()

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from pipeledger.model.datasets import parse_dataset
+from pipeledger.model.events import AttemptReported, Outcome
 from tests.support.cli import cli
 from tests.support.past_runs import in_flight, past_run, store
 from tests.support.platform import Platform
@@ -41,8 +43,9 @@ def test_run_that_goes_on_to_fail_is_not_called_well(sqlite_url, airflow, webhoo
 
 
 def test_raising_the_limit_ends_the_alert_until_that_is_passed_too(sqlite_url, airflow, webhook):
-    airflow.declare("orders", max_duration="30m")
+    airflow.declare("orders", "paused", max_duration="30m")
     airflow.tick(31, in_flight=[airflow.start("orders")])
+    assert "orders is paused" in webhook.bodies[0]["message"]
     airflow.declare("orders", max_duration="2h")
     airflow.tick(), airflow.tick(90)
     assert [body["outcome"] for body in webhook.bodies] == [None, "retired", None]
@@ -55,6 +58,28 @@ def test_node_that_never_succeeded_has_not_recovered_though_its_run_has(sqlite_u
     airflow.end(run)
     airflow.tick(in_flight=[])
     assert [body["outcome"] for body in webhook.bodies] == [None, "expired"]
+
+
+def test_second_node_is_told_once_the_first_has_finished(sqlite_url, airflow, clock, webhook):
+    airflow.declare("orders", node_max_duration=(("load", "10m"), ("publish", "10m")))
+    run = airflow.start("orders")
+    load, publish = replace(run, node_name="load"), replace(run, node_name="publish")
+    airflow.tick(11, in_flight=[run, load])
+    done = Outcome("SUCCESS", "success", run.started_at, clock.now)
+    store([AttemptReported(run.run, "load", 1, "orchestrator", clock.now, done)])
+    airflow.tick(in_flight=[run, publish]), airflow.tick(60)
+    opened = [body["message"].partition(" has")[0] for body in webhook.bodies if body["event"] == "opened"]
+    assert opened == ["orders / load", "orders / publish"]
+
+
+def test_owner_of_an_asset_hears_of_its_slow_step(sqlite_url, airflow, configure, webhook):
+    configure("datasets: [{dataset: model, owner: ml}]")
+    airflow.declare("nightly", owner="jobs")
+    run = airflow.start("nightly")
+    step = replace(run, node_name="train", max_duration="10m", datasets=(parse_dataset("model"),))
+    airflow.tick(11, in_flight=[run, step])
+    assert webhook.bodies[0]["owner"] == "jobs, ml"
+    assert "nightly / train has been running" in cli("why", "model").words
 
 
 def test_node_has_its_own_limit(sqlite_url, airflow, configure, clock, webhook):

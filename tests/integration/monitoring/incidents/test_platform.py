@@ -69,6 +69,19 @@ def test_files_fail_alike_though_their_messages_differ(sqlite_url, airflow, webh
     assert len(webhook.bodies) == 1
 
 
+def test_file_that_goes_on_to_fail_in_another_way_is_told_once_more(sqlite_url, airflow, webhook):
+    airflow.tick(load_errors=[broken("a.py"), broken("b.py")])
+    for error in ("KeyError: 1", "KeyError: 2", broken("b.py").message, "KeyError: 3"):
+        airflow.tick(load_errors=[broken("b.py", error=error)])
+    assert webhook.events() == [("opened", "a.py"), ("opened", "b.py"), ("resolved", "a.py")]
+
+
+def test_load_error_is_named_before_a_queue(sqlite_url, airflow, clock):
+    airflow.declare("orders")
+    airflow.tick(31, queues=[queue("default", clock.now, "orders")], load_errors=[broken("sales.py", "orders")])
+    assert cli("why", "orders", "--json").json["fault"] == "load_error"
+
+
 def test_retiring_what_a_broken_file_held_ends_its_alert(sqlite_url, airflow, webhook):
     airflow.declare("orders")
     airflow.tick(load_errors=[broken("sales.py", "orders")])
