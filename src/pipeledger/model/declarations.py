@@ -153,19 +153,13 @@ class Sla:
         window = (
             self.due_window_seconds and f"in the {format_duration(timedelta(seconds=self.due_window_seconds))} before"
         )
-        deadline = self.due_by and f"{window or 'by'} {_readable(self.due_by)}"
+        deadline = self.due_by and f"{window or 'by'} {self.due_by}"
         terms = " and ".join(filter(None, (self.freshness_sla, deadline)))
         if self.node_deadlines:
             own = f"{self.node} {terms}" if self.node else terms
-            terms = ", ".join([*(f"{node} by {_readable(due_by)}" for node, due_by in self.node_deadlines), own])
+            terms = ", ".join([*(f"{node} by {due_by}" for node, due_by in self.node_deadlines), own])
         terms += f" {self.timezone}" if self.timezone != "UTC" and (deadline or self.node_deadlines) else ""
         return f"{terms} ({self.calendar.name})" if self.calendar else terms
-
-
-def _readable(cron: str) -> str:
-    """Return a daily deadline as a time of day."""
-    minute, hour, *days = cron.split()
-    return f"{hour:0>2}:{minute:0>2}" if days == ["*"] * 3 and (minute + hour).isdigit() else cron
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,8 @@ def test_cron_policy_is_met_only_from_the_start_of_its_window(deployment):
 @pytest.mark.parametrize(
     ("config", "label"),
     [
-        ("datasets: []", "in the 1h before 09:00"),
-        ("datasets: [{dataset: orders, due_by: '10:00'}]", "by 10:00"),
+        ("datasets: []", "in the 1h before 0 9 * * *"),
+        ("datasets: [{dataset: orders, due_by: '10:00'}]", "by 0 10 * * *"),
     ],
 )
 def test_deadline_in_the_config_replaces_the_policys_window(deployment, write_config, config, label):

@@ -94,7 +94,7 @@ def _of_queues(queues: Iterable[SlowQueue]) -> Iterator[Finding]:
         text = f"The queue {one.subject.name} has had work waiting since {format_time(one.since)}"
         text += ", and has started none of it." if has_stopped else "."
         advice = "Check that its workers are running." if has_stopped else "Its workers are not keeping up."
-        if has_stopped and one.running:
+        if one.running:
             advice = f"Its slots may all be taken by runs of {listed(one.running, _MAX_NAMED)}."
         waiting = f" Now waiting: {counted(one.waiting, one.noun)}." if one.waiting else ""
         alert = holding_alert(one.subject, model.QUEUE_STUCK, f"{text}{waiting} {advice}", one.held, one.since)

@@ -55,4 +55,4 @@ def test_each_node_is_held_to_its_own_deadline_while_the_run_goes_on(store_url, 
     assert [event for event, _ in webhook.events()] == ["opened", "resolved"]
     clock.tick("2026-08-05 07:01")
     assert (webhook.bodies[2]["event"], "publish" in webhook.bodies[2]["message"]) == ("opened", True)
-    assert cli("status", "--json").json["pipelines"][0]["sla"]["promise"] == "load by 04:00, publish by 07:00"
+    assert cli("status", "--json").json["pipelines"][0]["sla"]["promise"] == "load by 0 4 * * *, publish by 0 7 * * *"
