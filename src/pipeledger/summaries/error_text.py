@@ -18,7 +18,7 @@ from pipeledger.summaries.retention import STILL_FAILED, closed_before, finished
 ERASED = "The error text is past its retention."
 #: A note's detail holds error text if it has one of these. Users' text cannot match, since its quotes are escaped.
 DETAIL_MARKS = ('"failed_checks":', '"logs":', ',false,"error","', ',false,"warning","')
-_QUOTING_KINDS = (model.RUN_FAILURE, model.CHECK_FAILED, model.AUDIT_GAP, model.SLA_UNKNOWN)
+_QUOTING_KINDS = (model.RUN_FAILURE, model.CHECK_FAILED, model.LOAD_ERROR, model.AUDIT_GAP, model.SLA_UNKNOWN)
 _PASSED, _DETAIL = map(CheckResult._fields.index, ("passed", "detail"))
 
 

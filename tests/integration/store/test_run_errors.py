@@ -102,7 +102,7 @@ def test_upgrade_corrects_the_guess_that_earlier_versions_stored(sqlite_url):
     guess = Failure("UnknownError", "No error was reported: it was killed, timed out or marked as failed.")
     store([attempt("load", 1, guess), attempt("check", 2, EMPTY), ended()], url=sqlite_url)
     added = ("meta_pipeline_runs", "failed_node_id"), ("meta_pipeline_runs", "teardowns_failed")
-    for table, name in (*added, ("meta_node_runs", "map_label")):
+    for table, name in (*added, ("meta_node_runs", "map_label"), ("meta_node_runs", "completes_node")):
         query(sqlite_url, f"ALTER TABLE {table} DROP COLUMN {name}")
     query(sqlite_url, "UPDATE pipeledger_alembic_version SET version_num = '0024'")
     with closing(Store(sqlite_url, access="create")) as old:

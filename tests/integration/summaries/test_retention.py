@@ -30,7 +30,7 @@ BOUNDED = {
     "a row for each dataset, or name or declaration of one": "meta_datasets meta_dataset_names meta_dataset_aliases "
     "meta_dataset_declarations meta_dataset_freshness",
     "a row for each thing that is configured": "meta_projects meta_horizons meta_providers meta_probes "
-    "meta_alert_reviews meta_sources meta_readers meta_dataset_listings",
+    "meta_alert_reviews meta_sources meta_platform_reports meta_readers meta_dataset_listings",
     "a row for each thing that is registered": "ETLOrganisation ETLconfigProject ETLconfigSequence ETLconfigProcess "
     "ETLconfigTasks ETLconfigParameters",
     "a row for each edit of a config, which keeps a stale copy from being applied": "meta_config_versions",

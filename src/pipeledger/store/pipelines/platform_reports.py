@@ -10,9 +10,9 @@ from sqlalchemy.engine import Connection
 from pipeledger.model import codec
 from pipeledger.model.ids import SourceId, stable_id
 from pipeledger.model.platform import PlatformReported
-from pipeledger.rules.stalls import Stall, next_stalls
+from pipeledger.rules.stalls import STALL_LIFE, Stall, next_stalls
 from pipeledger.store import tables
-from pipeledger.store.rows import Row, fetch, fetch_by, save
+from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, save
 
 _TABLE = tables.platform_reports
 # A code location that has been removed never withdraws its last report.
@@ -41,6 +41,12 @@ def save_reports(connection: Connection, reports: Iterable[PlatformReported]) ->
             "stalls_json": codec.encode(stalls) if stalls else None,
         }
         save(connection, _TABLE, [row], stored)
+        is_forgotten = _TABLE.c.source_key == source.key, _TABLE.c.reported_at < report.reported_at - STALL_LIFE
+        delete_in(
+            connection,
+            _TABLE.c.reporter_key,
+            list(connection.execute(select(_TABLE.c.reporter_key).where(*is_forgotten)).scalars()),
+        )
 
 
 def load_reports(connection: Connection) -> list[StoredReport]:

@@ -6,8 +6,9 @@ from datetime import timedelta
 import pytest
 
 from pipeledger.model.ids import PipelineId
-from pipeledger.model.platform import StoppedTrigger
+from pipeledger.model.platform import PlatformReported, StoppedTrigger
 from tests.support.cli import cli
+from tests.support.past_runs import store
 from tests.support.platform import Platform, broken, queue
 from tests.support.sql import column, query
 
@@ -147,6 +148,13 @@ def test_queue_is_let_go_once_what_waited_has_succeeded_elsewhere(sqlite_url, ai
     airflow.run("orders")
     airflow.tick()
     assert ([body["outcome"] for body in webhook.bodies], states()) == ([None, "expired"], {"orders": "OK"})
+
+
+def test_report_of_a_removed_location_is_deleted(sqlite_url, clock):
+    for location in ("removed", "kept"):
+        clock.now += timedelta(days=2)
+        store([PlatformReported("dagster", clock.now, location=location)])
+    assert ["kept" in text for text in column(sqlite_url, "SELECT report_json FROM meta_platform_reports")] == [True]
 
 
 def test_busy_queue_that_keeps_moving_is_not_stuck(sqlite_url, airflow, clock, webhook):
