@@ -45,7 +45,7 @@ def page(site):
 
 
 def expect_log(page, line):
-    expect(page.locator("body")).to_contain_text(line, use_inner_text=True, timeout=60_000)
+    expect(page.get_by_text(line).filter(visible=True).first).to_be_visible(timeout=60_000)
 
 
 def test_link_of_each_try_opens_that_trys_log(site, page):

@@ -45,7 +45,10 @@ def test_run_that_the_provider_also_reports_to_the_server_is_counted_once(site):
 
 
 def test_links_have_the_servers_port_although_there_is_no_base_url(site):
-    links = column(site.url, "SELECT url FROM meta_node_runs UNION SELECT url FROM meta_pipeline_runs")
+    urls = "SELECT url FROM meta_node_runs UNION SELECT url FROM meta_pipeline_runs"
+    # The provider's report of the run has no link, and may be stored before ours.
+    site.airflow.wait(lambda: all(column(site.url, urls)), "the links")
+    links = column(site.url, urls)
     assert [link.partition("/dags/fails/")[0] for link in links] == [site.airflow.url] * 2
 
 
