@@ -12,7 +12,7 @@ from pipeledger.model.redaction.redactor import masker_of
 from pipeledger.model.times import latest, utc_now
 from pipeledger_airflow import queries
 from pipeledger_airflow.stored_secrets import read_secrets
-from pipeledger_airflow.tables import DAGS, IMPORT_ERRORS, RESCHEDULES, RUNS, TASK_IDS, TASKS, with_runs
+from pipeledger_airflow.tables import DAGS, IMPORT_ERRORS, IS_POKE_OF_TRY, RESCHEDULES, RUNS, TASK_IDS, TASKS, with_runs
 from pipeledger_airflow.versions import IS_AIRFLOW_2
 
 WAITING_STATES = ("deferred", "up_for_reschedule", "awaiting_input")
@@ -133,18 +133,18 @@ def _work(connection: Connection) -> list[Work]:
     )
     oldest = runs.order_by(_RUN.start_date, _RUN.id), tasks.order_by(_TASK.start_date, _TASK.task_id, _TASK.map_index)
     work = [Work(*row) for query in oldest for row in connection.execute(query.limit(MAX_IN_FLIGHT)).all()]
-    first = _first_pokes(connection) if work and not IS_AIRFLOW_2 else {}
+    first = _first_pokes(connection) if work else {}
     work = [one._replace(started_at=first.get((*one[:2], one.task_id, one.map_index), one.started_at)) for one in work]
     return sorted(work, key=lambda one: one.started_at)
 
 
 def _first_pokes(connection: Connection) -> dict[tuple[object, ...], datetime]:
-    """Return when each rescheduled sensor began. Airflow 3 may give it a new start at each poke."""
+    """Return when each rescheduled sensor began. Airflow may give it a new start at each poke."""
     task = TASK_IDS.c
     instance = task.dag_id, task.run_id, task.task_id, task.map_index
     query = (
         select(*instance, func.min(RESCHEDULES.c.start_date))
-        .join_from(TASK_IDS, RESCHEDULES, RESCHEDULES.c.ti_id == task.id)
+        .join_from(TASK_IDS, RESCHEDULES, IS_POKE_OF_TRY)
         .where(task.state.in_(_IN_FLIGHT))
         .group_by(*instance)
     )

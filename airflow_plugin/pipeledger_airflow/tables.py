@@ -24,9 +24,15 @@ DAG_COLUMNS = "dag_id", "owners", "description", "is_paused", "is_active" if IS_
 
 RUNS = _table("dag_run", *(one.name for one in fields(DagRun) if RELEASE >= (3, 2) or "partition" not in one.name))
 TASKS = _table("task_instance", "dag_id", "run_id", "queue", "queued_dttm", "hostname", *TASK_COLUMNS)
-# Airflow 3 only: Airflow 2 has no ids, and keeps a rescheduled task's first start itself.
-TASK_IDS = _table("task_instance", "id", "dag_id", "run_id", "task_id", "map_index", "state")
-RESCHEDULES = _table("task_reschedule", "ti_id", "start_date")
+_TRY_KEY = "dag_id", "run_id", "task_id", "map_index", "try_number"
+# Only Airflow 3 gives each try an id.
+TASK_IDS = _table("task_instance", "id", *_TRY_KEY, "state")
+RESCHEDULES = _table("task_reschedule", "ti_id", *_TRY_KEY, "start_date")
+IS_POKE_OF_TRY = (
+    and_(*(RESCHEDULES.c[name] == TASK_IDS.c[name] for name in _TRY_KEY))
+    if IS_AIRFLOW_2
+    else RESCHEDULES.c.ti_id == TASK_IDS.c.id
+)
 HISTORY = _table("task_instance_history", "dag_id", "run_id", *TASK_COLUMNS)
 # Only Airflow 3 has bundles and relative paths.
 DAGS = _table("dag", *DAG_COLUMNS, "fileloc", "relative_fileloc", "bundle_name", "last_parsed_time")

@@ -28,8 +28,9 @@ def _open_named_try() -> Any:
     task = import_module("airflow.models.taskinstance").TaskInstance.get_task_instance(dag_id, run_id, task_id, index)
     if task is not None and wanted == task.try_number > 1:
         # For a mapped task the grid may open the first try. This page opens the last.
+        [run] = import_module("airflow.models.dagrun").DagRun.find(dag_id=dag_id, run_id=run_id)
         names = {"dag_id": dag_id, "task_id": task_id, "map_index": index}
-        return flask.redirect(flask.url_for("Airflow.log", **names, execution_date=task.execution_date.isoformat()))
+        return flask.redirect(flask.url_for("Airflow.log", **names, execution_date=run.execution_date.isoformat()))
     if task is None or not 0 < wanted < task.try_number:
         # The grid would keep the parameter while the user moves on to other tasks.
         query = urlencode({name: value for name, value in request.args.items() if name != "try_number"})
