@@ -44,6 +44,7 @@ class DagRun:
     # From Airflow 3.2.
     partition_key: str | None = None
     partition_date: datetime | None = None
+    run_after: datetime | None = None
 
     @property
     def is_finished(self) -> bool:
@@ -51,7 +52,9 @@ class DagRun:
 
     @property
     def period_end(self) -> datetime | None:
-        return self.partition_date or self.data_interval_end
+        # Airflow 3.2 gives a backfill's partitions no date, but each run has the time that it was once due.
+        due_at = self.run_after if self.partition_key and self.run_type == "backfill" else None
+        return self.partition_date or self.data_interval_end or due_at
 
     @property
     def was_cleared_in_flight(self) -> bool:

@@ -4,7 +4,7 @@ They are named here rather than imported: plain rows stay out of the scheduler's
 these columns are the same from 2.10 to 3.x, except where a version is named.
 """
 
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from typing import Any
 
 from airflow.utils.sqlalchemy import UtcDateTime
@@ -15,14 +15,15 @@ from pipeledger_airflow.versions import IS_AIRFLOW_2, RELEASE
 
 
 def _table(name: str, *columns: str) -> Any:
-    times = ("_at", "_date", "_end", "_updated", "_time", "_dttm")
+    times = ("_at", "_date", "_end", "_updated", "_time", "_dttm", "_after")
     return table(name, *(column(field, UtcDateTime if field.endswith(times) else None) for field in columns))
 
 
 TASK_COLUMNS = TaskRow._fields[:-1]
 DAG_COLUMNS = "dag_id", "owners", "description", "is_paused", "is_active" if IS_AIRFLOW_2 else "is_stale"
 
-RUNS = _table("dag_run", *(one.name for one in fields(DagRun) if RELEASE >= (3, 2) or "partition" not in one.name))
+# The fields with a default are read from Airflow 3.2.
+RUNS = _table("dag_run", *(one.name for one in fields(DagRun) if RELEASE >= (3, 2) or one.default is MISSING))
 TASKS = _table("task_instance", "dag_id", "run_id", "queue", "queued_dttm", "hostname", *TASK_COLUMNS)
 _TRY_KEY = "dag_id", "run_id", "task_id", "map_index", "try_number"
 # Only Airflow 3 gives each try an id.

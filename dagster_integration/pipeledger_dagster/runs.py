@@ -41,7 +41,15 @@ from pipeledger_dagster.steps import StepAttempt, event_in, time_of
 
 RUN_ENDS = {Kind.RUN_SUCCESS, Kind.RUN_FAILURE, Kind.RUN_CANCELED}
 #: The events that a run is read from. A plan with dynamic steps needs STEP_OUTPUT too.
-RUN_EVENTS = {*RUN_ENDS, *steps.STARTS, *steps.ENDS, *DATASET_EVENTS, Kind.ASSET_CHECK_EVALUATION, Kind.ENGINE_EVENT}
+RUN_EVENTS = {
+    *RUN_ENDS,
+    *steps.STARTS,
+    *steps.ENDS,
+    *DATASET_EVENTS,
+    Kind.ASSET_CHECK_EVALUATION,
+    Kind.ENGINE_EVENT,
+    Kind.RESOURCE_INIT_FAILURE,
+}
 FINISHED = {Status.SUCCESS: "success", Status.FAILURE: "failure", Status.CANCELED: CANCELLED}
 # Dagster 1.13.26 added SUSPENDED.
 RUNNING = tuple(status for status in Status if status.name in ("STARTED", "CANCELING", "SUSPENDED"))
@@ -174,6 +182,9 @@ def _reports(
         step_key = join_step_key((name, map_key))
         for attempt in group:
             if ended_at is None and attempt.newest_id <= after_id:
+                continue
+            # Dagster copies one row count onto each partition of a range, so they can only be counted together.
+            if attempt.status is None and is_range(log.run):
                 continue
             # A step that runs for hours is read on many ticks, and sends each write once.
             records = [record for record in attempt.records if attempt.status or record.storage_id > after_id]

@@ -52,11 +52,9 @@ def event_in(record: dg.EventLogRecord) -> dg.DagsterEvent:
 
 def sort_into_attempts(records: Iterable[dg.EventLogRecord]) -> Attempts:
     steps: Attempts = {}
-    for record in records:
+    for record, kind in _step_events(records):
         event = event_in(record)
-        if event.step_key is None:
-            continue
-        step, at, kind = split_step_key(event.step_key), time_of(record.timestamp), event.event_type
+        step, at = split_step_key(str(event.step_key)), time_of(record.timestamp)
         if kind in STARTS:
             attempts = steps.setdefault(step, [])
             # A step that starts again with no end between was on a worker that died.
@@ -64,7 +62,7 @@ def sort_into_attempts(records: Iterable[dg.EventLogRecord]) -> Attempts:
                 _cut_short(attempts[-1], at, is_cancelled=False)
             attempts.append(StepAttempt(attempts[-1].number + 1 if attempts else 1, at))
         elif kind in ENDS:
-            _end(steps.setdefault(step, []), event, at)
+            _end(steps.setdefault(step, []), kind, event, at)
         elif step in steps and (kind != Kind.ENGINE_EVENT or REPORT_KEY in event.engine_event_data.metadata):
             steps[step][-1].records.append(record)
         else:
@@ -88,11 +86,27 @@ def complete(steps: Attempts, plan: Plan, ended_at: datetime, *, is_cancelled: b
         steps.setdefault(step, [StepAttempt(0, status="SKIPPED", native_status=native_status)])
 
 
-def _end(attempts: list[StepAttempt], event: dg.DagsterEvent, at: datetime) -> None:
-    status, native_status = ENDS[event.event_type]
+def _step_events(records: Iterable[dg.EventLogRecord]) -> Iterator[tuple[dg.EventLogRecord, Kind]]:
+    """Yield the events of steps. In Dagster 1.11 a step whose resource failed gets no end, so that failure is one."""
+    unended: dict[str, dg.EventLogRecord] = {}
+    for record in records:
+        event = event_in(record)
+        if event.step_key is None:
+            while unended and event.event_type == Kind.RUN_FAILURE:
+                yield unended.popitem()[1], Kind.STEP_FAILURE
+        elif event.event_type == Kind.RESOURCE_INIT_FAILURE:
+            unended[event.step_key] = record
+        else:
+            if event.event_type in STARTS or event.event_type in ENDS:
+                unended.pop(event.step_key, None)
+            yield record, event.event_type
+
+
+def _end(attempts: list[StepAttempt], kind: Kind, event: dg.DagsterEvent, at: datetime) -> None:
+    status, native_status = ENDS[kind]
     if not attempts:
         # With no start, as when a resource fails. Only a retry makes that the first of several.
-        attempts.append(StepAttempt(int(event.event_type == Kind.STEP_UP_FOR_RETRY)))
+        attempts.append(StepAttempt(int(kind == Kind.STEP_UP_FOR_RETRY)))
     elif attempts[-1].native_status == "up_for_retry":
         attempts.append(StepAttempt(attempts[-1].number + 1))
     attempt = attempts[-1]

@@ -41,7 +41,16 @@ def _assert_steps_equal(instance, native_id, run, store_url):
     plan = instance.get_execution_plan_snapshot(instance.get_run_by_id(native_id).execution_plan_snapshot_id)
     assert {key for key in plan.step_keys_to_execute if "[?]" not in key} <= attempts.keys(), native_id
 
-    for stats in instance.get_run_step_stats(native_id):
+    # Dagster 1.11 gives no status to a step whose resource failed.
+    unstarted = instance.all_logs(native_id, of_type=dg.DagsterEventType.RESOURCE_INIT_FAILURE)
+    all_stats = {stats.step_key: stats for stats in instance.get_run_step_stats(native_id)}
+    for entry in unstarted:
+        if entry.step_key and not getattr(all_stats.get(entry.step_key), "end_time", None):
+            all_stats.pop(entry.step_key, None)
+            last = attempts.pop(entry.step_key)[-1]
+            assert (last["status"], last["run_end_at"]) == ("FAILURE", _time(entry.timestamp)), native_id
+
+    for stats in all_stats.values():
         rows, where = attempts.pop(stats.step_key), (native_id, stats.step_key)
         status = stats.status.value if stats.status else None
         if status == "IN_PROGRESS":  # it was cut short with its run

@@ -196,6 +196,33 @@ def test_write_is_recorded_while_its_step_still_runs(deployment):
     assert deployment.column("SELECT sum(row_count) FROM meta_dataset_metrics") == [5]
 
 
+def test_range_of_partitions_that_is_read_halfway_counts_its_rows_once(deployment):
+    started, release = threading.Event(), threading.Event()
+
+    @dg.op
+    def write_days():
+        for day in ("2024-03-08", "2024-03-09"):
+            yield dg.AssetMaterialization("clicks", partition=day, metadata={"dagster/row_count": 900})
+            started.set()
+            release.wait(120)
+        yield dg.Output(None)
+
+    @dg.job
+    def backfill():
+        write_days()
+
+    tags = {"dagster/asset_partition_range_start": "2024-03-08", "dagster/asset_partition_range_end": "2024-03-09"}
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(deployment.run, backfill, tags=tags)
+        try:
+            assert started.wait(120)
+            deployment.catch_up()
+        finally:
+            release.set()
+    deployment.catch_up()
+    assert deployment.column("SELECT sum(row_count) FROM meta_dataset_metrics") == [900]
+
+
 def test_reset_cursor_reads_everything_again_and_doubles_nothing(any_storage):
     history(any_storage, 3, tags={"broken": "yes"})
     any_storage.catch_up()
