@@ -2,11 +2,12 @@
 
 import json
 import signal
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import psutil
 import pytest
+from sqlalchemy.exc import DBAPIError
 
 from tests.support.airflow import VERSION, Airflow
 from tests.support.airflow_record import differences, ledgers_record, wait_until_equal
@@ -48,6 +49,11 @@ def otlp(deployment):
         yield server
 
 
+def has_courier_reported(store):
+    with suppress(DBAPIError):
+        return column(store, "SELECT 1 FROM meta_sources")
+
+
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, postgres, store, receiver, otlp, deployment):
     folder = tmp_path_factory.mktemp("airflow")
@@ -63,6 +69,9 @@ def airflow(tmp_path_factory, postgres, store, receiver, otlp, deployment):
         folder, [DAGS / "lifecycle.py"], database=postgres.create_database(), env=env, **deployment
     ) as airflow:
         airflow.start("triggerer")
+        if deployment["broker"]:
+            # Making the tables can take longer than a task waits, and no courier empties the worker's spool.
+            airflow.wait(lambda: has_courier_reported(store), "the courier")
         for dag_id in ["timed_out", "private", *TRIGGERED]:
             airflow.trigger(dag_id, "first")
         airflow.wait_for_task("marked", "waits", "up_for_reschedule")

@@ -33,7 +33,12 @@ def site(tmp_path_factory, postgres):
         assert airflow.wait_for_run(DAG, airflow.trigger(DAG, "at_2026-01-01T00:00:00+00:00")) == "failed"
         wait_until_equal(airflow, url)
         airflow.wait(lambda: len(column(url, "SELECT 1 FROM meta_failures WHERE stack_trace <> ''")) == 2, "the errors")
-        airflow.cli("tick", program="pipeledger")
+
+        def is_breached():
+            airflow.cli("tick", program="pipeledger")
+            return column(url, "SELECT 1 FROM meta_alerts WHERE kind = 'sla_breach'")
+
+        airflow.wait(is_breached, "the breach")
         airflow.kill("scheduler")
         yield SimpleNamespace(airflow=airflow, url=url)
 

@@ -12,10 +12,6 @@ from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
 from authoring import DAG, AirflowFailException, AirflowSkipException, BaseHook, BaseOperator, EmptyOperator, task
 
 from pipeledger import current_node
-from pipeledger.delivery import timeouts
-
-# On a busy machine a Celery task can stall for the two seconds after which a sound store is taken to hang.
-timeouts.TASK_WAIT_SECONDS = 30.0
 
 
 def dag(name, **options):
