@@ -212,10 +212,13 @@ def test_family_that_the_first_release_began_or_adds_to_goes_on(sqlite_url, tmp_
     ingest_with_first_release([start])
     one_by_one(sqlite_url, shape.child(22))
     assert not is_indexed(sqlite_url)
-    ingest_with_first_release([end | {"eventType": "FAIL"}])
+    # With an error of its own, since the releases word a missing one differently.
+    facets = end["run"].get("facets", {}) | {"errorMessage": {"message": "no rows", "programmingLanguage": "SQL"}}
+    failed = end | {"eventType": "FAIL", "run": end["run"] | {"facets": facets}}
+    ingest_with_first_release([failed])
     one_by_one(sqlite_url, shape.events(23, 25))
     assert is_indexed(sqlite_url)
-    events = [one | {"eventType": "FAIL"} if one == end else one for one in shape.events(0, 25)]
+    events = [failed if one == end else one for one in shape.events(0, 25)]
     # The first release leaves these lookup columns empty.
     newer = ("instance_hash", "lineage_at", "lineage_last_at")
     assert settled(sqlite_url, newer) == at_once(tmp_path, events, newer)
