@@ -12,7 +12,7 @@ from pipeledger.model.redaction.redactor import masker_of
 from pipeledger.model.times import latest, utc_now
 from pipeledger_airflow import queries
 from pipeledger_airflow.stored_secrets import read_secrets
-from pipeledger_airflow.tables import DAGS, IMPORT_ERRORS, IS_POKE_OF_TRY, RESCHEDULES, RUNS, TASK_IDS, TASKS, with_runs
+from pipeledger_airflow.tables import DAGS, IMPORT_ERRORS, IS_POKE_OF_TRY, RESCHEDULES, RUNS, TASKS, with_runs
 from pipeledger_airflow.versions import IS_AIRFLOW_2
 
 WAITING_STATES = ("deferred", "up_for_reschedule", "awaiting_input")
@@ -140,12 +140,11 @@ def _work(connection: Connection) -> list[Work]:
 
 def _first_pokes(connection: Connection) -> dict[tuple[object, ...], datetime]:
     """Return when each rescheduled sensor began. Airflow may give it a new start at each poke."""
-    task = TASK_IDS.c
-    instance = task.dag_id, task.run_id, task.task_id, task.map_index
+    instance = _TASK.dag_id, _TASK.run_id, _TASK.task_id, _TASK.map_index
     query = (
         select(*instance, func.min(RESCHEDULES.c.start_date))
-        .join_from(TASK_IDS, RESCHEDULES, IS_POKE_OF_TRY)
-        .where(task.state.in_(_IN_FLIGHT))
+        .join_from(TASKS, RESCHEDULES, IS_POKE_OF_TRY)
+        .where(_TASK.state.in_(_IN_FLIGHT))
         .group_by(*instance)
     )
     return {tuple(key): at for *key, at in connection.execute(query).all()}

@@ -24,15 +24,14 @@ DAG_COLUMNS = "dag_id", "owners", "description", "is_paused", "is_active" if IS_
 
 # The fields with a default are read from Airflow 3.2.
 RUNS = _table("dag_run", *(one.name for one in fields(DagRun) if RELEASE >= (3, 2) or one.default is MISSING))
-TASKS = _table("task_instance", "dag_id", "run_id", "queue", "queued_dttm", "hostname", *TASK_COLUMNS)
-_TRY_KEY = "dag_id", "run_id", "task_id", "map_index", "try_number"
 # Only Airflow 3 gives each try an id.
-TASK_IDS = _table("task_instance", "id", *_TRY_KEY, "state")
+TASKS = _table("task_instance", "id", "dag_id", "run_id", "queue", "queued_dttm", "hostname", *TASK_COLUMNS)
+_TRY_KEY = "dag_id", "run_id", "task_id", "map_index", "try_number"
 RESCHEDULES = _table("task_reschedule", "ti_id", *_TRY_KEY, "start_date")
 IS_POKE_OF_TRY = (
-    and_(*(RESCHEDULES.c[name] == TASK_IDS.c[name] for name in _TRY_KEY))
+    and_(*(RESCHEDULES.c[name] == TASKS.c[name] for name in _TRY_KEY))
     if IS_AIRFLOW_2
-    else RESCHEDULES.c.ti_id == TASK_IDS.c.id
+    else RESCHEDULES.c.ti_id == TASKS.c.id
 )
 HISTORY = _table("task_instance_history", "dag_id", "run_id", *TASK_COLUMNS)
 # Only Airflow 3 has bundles and relative paths.
