@@ -10,6 +10,7 @@ from tests.support.clock import Clock, at
 from tests.support.mysql import MariaDb, Mysql, find_mariadb, find_mysql
 from tests.support.postgres import Postgres, find_programs
 from tests.support.programs import require
+from tests.support.services.internet import Internet
 from tests.support.webhook import Webhook
 
 settings.register_profile(
@@ -105,6 +106,13 @@ def ledger(store_url):
 def webhook():
     with Webhook() as server:
         yield server
+
+
+@pytest.fixture
+def internet(tmp_path, monkeypatch):
+    """Every address but loopback leads to a stand-in that the test adds, or nowhere."""
+    with Internet(tmp_path, monkeypatch) as proxy:
+        yield proxy
 
 
 @pytest.fixture

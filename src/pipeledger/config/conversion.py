@@ -112,6 +112,7 @@ def _pipeline_rule(entry: schema.Pipeline, root: schema.Root) -> PipelineRule:
 def _dataset_rule(entry: schema.Dataset, root: schema.Root) -> DatasetRule:
     match = entry.match or schema.Match()
     declaration = replace(_declaration(entry, root), kind=entry.kind, anomaly_sensitivity=entry.anomaly_sensitivity)
+    declaration = replace(declaration, min_rows=entry.min_rows, max_rows=entry.max_rows)
     return DatasetRule(declaration, entry.dataset, match.name, match.tag, tuple(entry.aliases))
 
 

@@ -31,6 +31,7 @@ Criticality = Annotated[str, AfterValidator(parse_criticality)]
 Timezone = Annotated[str, AfterValidator(parse_timezone)]
 Deadline = Annotated[str, AfterValidator(values.deadline)]
 MaxDuration = Annotated[str, AfterValidator(parse_max_duration)]
+Rows = Annotated[int, Field(ge=0, le=10**18)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
 
 
@@ -191,6 +192,14 @@ class Dataset(Entry):
     aliases: Many[Name] = []
     kind: Annotated[Name, Field(max_length=32), AfterValidator(str.lower)] | None = None
     anomaly_sensitivity: Annotated[str, AfterValidator(parse_sensitivity)] | None = None
+    min_rows: Rows | None = None
+    max_rows: Rows | None = None
+
+    @model_validator(mode="after")
+    def _bounds_are_in_order(self) -> Self:
+        if self.min_rows is not None and self.max_rows is not None and self.min_rows > self.max_rows:
+            raise ValueError('entry has a "min_rows" above its "max_rows", so every load would be flagged.')
+        return self
 
     @model_validator(mode="after")
     def _aliases_have_a_name(self) -> Self:

@@ -114,6 +114,9 @@ class Declaration:
     # From Dagster's freshness policies only. See Sla.
     due_window_seconds: int | None = None
     warn_after_seconds: int | None = None
+    # For datasets only: fixed bounds on the rows of each load.
+    min_rows: int | None = None
+    max_rows: int | None = None
 
     def over(self, weaker: "Declaration") -> "Declaration":
         """Fill this declaration's unset fields from one with lower precedence. Upstreams are combined."""

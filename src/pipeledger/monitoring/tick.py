@@ -15,8 +15,7 @@ from pipeledger.model.results import TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.alerts.destinations import Routes
-from pipeledger.monitoring.alerts.sending import send_outbox
-from pipeledger.monitoring.alerts.transports import send_heartbeat
+from pipeledger.monitoring.alerts.sending import send_heartbeat, send_outbox
 from pipeledger.monitoring.anomalies.review import BUDGET_SECONDS, judge_writes
 from pipeledger.monitoring.future_times import reset_future_times
 from pipeledger.monitoring.incidents.assessment import Occasion
@@ -72,7 +71,7 @@ def run_tick(
         # History stops at the real time, even if the tick was asked to judge a later one.
         update_history(store, min(at, utc_now()))
     if file.heartbeat_url and (failure := send_heartbeat(file.heartbeat_url)):
-        report("heartbeat", f"The heartbeat was not sent. {failure.reason}")
+        report("heartbeat", f"The heartbeat was not sent. {failure}")
     changes = counts.opened + schema_changes, counts.resolved
     return TickResult(at, store.read(count_slas), counts.breached, *changes, sent.sent, sent.failed, is_waiting)
 

@@ -26,6 +26,7 @@ DELETED_WITH = {
     tables.nodes: (tables.notes.c.node_id,),
     tables.runs: (tables.guard.c.run_id, tables.run_links.c.run_id),
     tables.alerts: (tables.deliveries.c.alert_id,),
+    tables.incidents: (tables.actions.c.incident_id,),
 }
 _RUN, _NODE, _WRITE = tables.runs.c, tables.nodes.c, tables.dataset_metrics.c
 _ALERT, _DELIVERY, _INCIDENT = tables.alerts.c, tables.deliveries.c, tables.incidents.c
@@ -66,6 +67,7 @@ def expired_private_rows(project: ProjectId, horizons: Mapping[str, date]) -> Co
         # From then on the facts of their runs are refused anyway.
         tables.openlineage_expired: ("nodes", lambda at: tables.openlineage_expired.c.last_at < at),
         tables.volume_checks: ("metrics", lambda at: tables.volume_checks.c.observed_at < at),
+        tables.expected_loads: ("metrics", lambda at: tables.expected_loads.c.observed_at < at),
         tables.notes: ("nodes", lambda at: and_(note.reported_at < at, ~exists().where(_NODE.node_id == note.node_id))),
         tables.shared_details: ("nodes", partial(_unused_detail, project)),
         tables.sla_terms: ("sla_history", lambda at: and_(term.valid_to < at, term.tally_from.is_(None))),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import date
 from typing import Any
 
-from pipeledger.model.formatting import ago, counted, elapsed, minute, number, percent
+from pipeledger.model.formatting import ago, counted, elapsed, minute, number, percent, shortened
 from pipeledger.model.urls import scheme_of
 
 _TONES = {
@@ -46,16 +46,11 @@ def day(moment: date) -> str:
     return f"{moment:%b} {moment.day}"
 
 
-def shortened(name: str, room: int) -> str:
-    """Shorten a name in the middle, since either end may be what distinguishes it."""
-    return name if len(name) <= room else f"{name[: room // 3]}…{name[room // 3 + 1 - room :]}"
-
-
 def web_address(url: str | None) -> str | None:
     """Return only http and https URLs. They come from events and tags, so javascript: must not become a link."""
     return url if url and scheme_of(url) in ("http", "https") else None
 
 
-_OWN_FILTERS = (tone, humanize, money, compact, day, shortened, web_address)
-_SHARED_FILTERS = (ago, counted, elapsed, minute, number, percent)
+_OWN_FILTERS = (tone, humanize, money, compact, day, web_address)
+_SHARED_FILTERS = (ago, counted, elapsed, minute, number, percent, shortened)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

@@ -1,19 +1,22 @@
 import pytest
-from apprise.plugins.slack import NotifySlack
 
 from tests.support.webhook import Webhook
 
 
-class Slack(Webhook):
-    to = "slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ"
+class Chat(Webhook):
+    @property
+    def to(self):
+        return self.url.replace("http:", "json:")
 
     def titles(self):
-        return [body["attachments"][0]["title"] for body in self.bodies]
+        return [body["title"] for body in self.bodies]
+
+    def texts(self):
+        return [body["message"] for body in self.bodies]
 
 
 @pytest.fixture
-def slack(monkeypatch):
-    """A chat destination, as Apprise sends to it."""
-    with Slack() as server:
-        monkeypatch.setattr(NotifySlack, "webhook_url", server.url)
+def chat():
+    """A destination that people read, which gets each message as Apprise's plain title and text."""
+    with Chat() as server:
         yield server

@@ -35,7 +35,7 @@ BOUNDED = {
     "ETLconfigTasks ETLconfigParameters",
     "a row for each edit of a config, which keeps a stale copy from being applied": "meta_config_versions",
     "a queue, whose rows go once they are dealt with": "meta_inbox meta_provider_outbox meta_unjudged_writes "
-    "meta_alert_threads",
+    "meta_alert_threads meta_dismissals",
     "an index of OpenLineage events, which goes with them": "meta_openlineage_members meta_openlineage_index",
     "a dataset's last 101 days, which cleanup deletes once it is no longer written": "meta_baselines "
     "meta_baseline_pages",

@@ -11,7 +11,9 @@ from pipeledger.config.settings import Settings
 from pipeledger.config.variables import expand, is_one_variable
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.ids import DEFAULT, stable_id
-from pipeledger.model.urls import destination_label, scheme_of
+from pipeledger.model.urls import destination_label
+from pipeledger.monitoring.alerts.services.registry import service_of
+from pipeledger.monitoring.alerts.services.webhook import WEBHOOK
 from pipeledger.rules.incidents.audiences import Router
 from pipeledger.rules.incidents.messages import Message
 from pipeledger.rules.incidents.model import Alert
@@ -27,6 +29,8 @@ class Routes:
     def __init__(self, routes: Iterable[Route]) -> None:
         self._routes = [(route, [_destination(text, route) for text in route.to]) for route in routes]
         self.destinations = {target.key: target for _, destinations in self._routes for target in destinations}
+        #: Of the destinations whose URLs this process has.
+        self.services = {key: service_of(one.url) for key, one in self.destinations.items() if one.url}
 
     def __bool__(self) -> bool:
         return any(destination.url for destination in self.destinations.values())
@@ -91,5 +95,5 @@ def _destination(text: str, route: Route) -> Destination:
     except ConfigError:
         url = None
     label = text if is_one_variable(text) else destination_label(url or text)
-    limit = None if scheme_of(url or text) in ("http", "https") else route.max_openings
+    limit = None if service_of(url or text) is WEBHOOK else route.max_openings
     return Destination(stable_id("destination", text), label, url, None, route.remind_every_seconds, limit)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from pipeledger.model.formatting import as_sentence, counted, listed
 from pipeledger.rules.incidents import model
+from pipeledger.rules.incidents.briefs import Brief
 from pipeledger.rules.incidents.model import RECOVERED, Alert, AlertSubject, Incident, new_alert
 
 OPENED, RESOLVED = "opened", "resolved"
@@ -69,16 +70,23 @@ class Message:
     #: Those of the subject that it is about.
     partitions: Sequence[str] = ()
     page_url: str | None = None
+    #: For people. No webhook gets it.
+    brief: Brief | None = None
+
+    def webhook_body(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "brief"}
 
     def as_json(self) -> str:
-        return json.dumps(vars(self))
+        return json.dumps(self.webhook_body() | ({"brief": vars(self.brief)} if self.brief else {}))
 
 
 _FIELDS = {field.name for field in fields(Message)}
 
 
 def message_in(text: str) -> Message:
-    message = Message(**{name: value for name, value in json.loads(text).items() if name in _FIELDS})
+    stored = {name: value for name, value in json.loads(text).items() if name in _FIELDS}
+    brief = stored.pop("brief", None)
+    message = Message(**stored, brief=brief and Brief(**brief))
     is_first_release = message.event == RESOLVED and message.outcome is None
     return replace(message, outcome=outcome_in(message.message)) if is_first_release else message
 

@@ -22,6 +22,8 @@ from pipeledger.rules.incidents.routing import MAX_OPENINGS
 #: Why a message is sent.
 OPENING, BREACH, FIXED, RISE, REMINDER, CLOSING = "opening", "breach", "fixed", "rise", "reminder", "closing"
 SUMMARY = messages.SUMMARY
+#: It only edits the first message, where a service can.
+STATE = "state"
 # Once a cause is fixed, what it held back gets this long to be rerun before anybody is told that it is still late.
 _CATCH_UP_TIME = timedelta(minutes=15)
 _LEADING = {model.SLA_BREACH: 1, model.SLA_AT_RISK: 2}

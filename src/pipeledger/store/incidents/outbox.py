@@ -18,6 +18,8 @@ from pipeledger.store.records import read_records, select_for
 from pipeledger.store.rows import Row, fetch
 
 SENT, ABANDONED = "sent", "abandoned"
+#: A mailbox or channel has refused it for good. The destination's others have it.
+REFUSED = "refused"
 #: The first release's tickers send what is `pending`, and would call every closing a recovery. Ours are `queued`.
 QUEUED, PENDING = "queued", "pending"
 UNSENT = (QUEUED, PENDING)

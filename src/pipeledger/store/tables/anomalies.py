@@ -38,6 +38,18 @@ volume_checks = Table(
     Index("ix_meta_volume_dataset_time", "dataset_key", "observed_at"),
 )
 
+#: The unusual volumes that somebody has called expected.
+expected_loads = Table(
+    "meta_expected_loads",
+    metadata,
+    key("load_id"),
+    *required(Id, "dataset_key", "series_key"),
+    *required(Text, "project", "environment"),
+    *required(Timestamp, "observed_at"),
+    *required(BigInteger, "row_count"),
+    Index("ix_meta_expected_dataset", "dataset_key"),
+)
+
 #: Rows are only added, under random ids, so that writers of one dataset need no common lock.
 unjudged_writes = Table(
     "meta_unjudged_writes",

@@ -1,6 +1,6 @@
 """Datasets, their names and their declarations."""
 
-from sqlalchemy import Boolean, Index, Table, Text
+from sqlalchemy import BigInteger, Boolean, Index, Table, Text
 
 from pipeledger.store.tables.columns import key, metadata, optional, required
 from pipeledger.store.tables.declarations import declaration_columns
@@ -19,6 +19,7 @@ datasets = Table(
     *required(Word, "state"),
     *optional(Timestamp, "retired_at"),
     *required(Boolean, "in_config"),
+    *optional(BigInteger, "min_rows", "max_rows"),
     Index("ix_meta_datasets_sla", "sla_seen_at"),
 )
 

@@ -20,9 +20,33 @@ incidents = Table(
     *optional(Text, "assignee"),
     *required(Id, "cause_key"),
     *optional(Word, "cause_kind"),
-    *optional(Timestamp, "cause_refreshed_at", "fixed_at"),
+    *optional(Timestamp, "cause_refreshed_at", "fixed_at", "snoozed_until"),
     Index("ix_meta_incidents_number", "number"),
     Index("ix_meta_incidents_closed", "closed_at"),
+)
+
+actions = Table(
+    "meta_incident_actions",
+    metadata,
+    key("action_id"),
+    *required(Id, "incident_id"),
+    # Orders the actions of one instant.
+    *required(BigInteger, "position"),
+    *required(Word, "action"),
+    *required(Timestamp, "acted_at"),
+    *required(Text, "actor"),
+    *optional(Text, "token_name", "assignee", "note"),
+    *optional(Timestamp, "snoozed_until"),
+    Index("ix_meta_actions_incident", "incident_id"),
+)
+
+#: What was closed by hand and is still wrong. A review deletes each row once that has ended or happened again.
+dismissals = Table(
+    "meta_dismissals",
+    metadata,
+    key("dismissal_key"),
+    *required(Id, "alert_id", "occurrence_id"),
+    *optional(Timestamp, "lasts_until"),
 )
 
 alerts = Table(
@@ -59,7 +83,7 @@ alerts = Table(
     *optional(Timestamp, "began_at", "happened_at", "fixed_at"),
     # This says that it has ended. The first release's ticker may set `resolved_at`, and knows nothing of this.
     *optional(Word, "outcome"),
-    *optional(Text, "node_name", "held_json"),
+    *optional(Text, "node_name", "held_json", "at_risk_json"),
     Index("ix_meta_alerts_incident", "incident_id", "resolved_at"),
     Index("ix_meta_alerts_kind", "kind", "resolved_at"),
     Index("ix_meta_alerts_open_key", "open_key", unique=True),
@@ -94,6 +118,8 @@ deliveries = Table(
     *optional(Integer, "remind_seconds"),
     *optional(Timestamp, "remind_at"),
     *optional(Word, "reason"),
+    # Which of its mailboxes or channels have it.
+    *optional(Text, "progress_json"),
     Index("ix_meta_deliveries_sent", "sent_at"),
     Index("ix_meta_deliveries_group", "group_id"),
     Index("ix_meta_deliveries_alert", "alert_id"),
@@ -114,6 +140,8 @@ threads = Table(
     *required(Boolean, "has_breach", "has_fix"),
     *optional(Timestamp, "remind_at"),
     *optional(Id, "summary_id"),
+    *optional(Timestamp, "spoke_at"),
+    *optional(Text, "shown_state"),
 )
 
 #: The last review by each config, and one row that counts the changes to alerts, incidents and threads.

@@ -14,27 +14,27 @@ def end_runs(clock, names, error=None):
     clock.tick()
 
 
-def test_chat_gets_ten_openings_and_one_summary_and_a_webhook_gets_all(store_url, clock, write_config, slack, webhook):
+def test_chat_gets_ten_openings_and_one_summary_and_a_webhook_gets_all(store_url, clock, write_config, chat, webhook):
     rules = "pipelines: [{pipeline: p13, business_criticality: High}]"
-    write_config(f"{rules}\nalerts: {{routes: [{{to: ['{slack.to}', '{webhook.url}']}}]}}")
+    write_config(f"{rules}\nalerts: {{routes: [{{to: ['{chat.to}', '{webhook.url}']}}]}}")
     end_runs(clock, NAMES, "no")
-    assert (len(webhook.bodies), len(slack.titles())) == (14, 11)
-    assert (slack.titles()[0], slack.titles()[-1]) == ("Run failed: p13", "Also open: 4 more incidents")
+    assert (len(webhook.bodies), len(chat.titles())) == (14, 11)
+    assert (chat.titles()[0], chat.titles()[-1]) == ("Run failed: p13", "Also open: 4 more incidents")
     end_runs(clock, ["late"], "no")
-    assert len(slack.titles()) == 11
+    assert len(chat.titles()) == 11
     clock.tick(minutes=5)
-    assert slack.titles()[11:] == ["Update: 5 more incidents"]
+    assert chat.titles()[11:] == ["Update: 5 more incidents"]
     end_runs(clock, NAMES)
-    assert len(slack.titles()) == 22
+    assert len(chat.titles()) == 22
     end_runs(clock, ["late"])
-    assert slack.titles()[22:] == ["Recovered: 5 more incidents"]
+    assert chat.titles()[22:] == ["Recovered: 5 more incidents"]
     assert column(store_url, "SELECT count(*) FROM meta_alert_threads") == [0]
 
 
-def test_route_can_change_the_limit(clock, write_config, slack):
-    write_config(f"alerts: {{routes: [{{to: '{slack.to}', max_openings: 2}}]}}")
+def test_route_can_change_the_limit(clock, write_config, chat):
+    write_config(f"alerts: {{routes: [{{to: '{chat.to}', max_openings: 2}}]}}")
     end_runs(clock, NAMES[:3], "no")
-    assert slack.titles() == ["Run failed: p00", "Run failed: p01", "Also open: 1 more incident"]
+    assert chat.titles() == ["Run failed: p00", "Run failed: p01", "Also open: 1 more incident"]
 
 
 def test_rise_in_severity_is_an_update_and_clears_an_acknowledgement(store_url, clock, configure, webhook):
@@ -91,21 +91,21 @@ def test_storm_that_has_not_changed_is_not_reviewed_again_until_something_does(c
     assert assess.call_count == 2
 
 
-def test_summary_is_told_of_its_first_breach_and_is_reminded(clock, write_config, slack):
-    route = f"{{to: '{slack.to}', max_openings: 1, remind_every: 4h}}"
+def test_summary_is_told_of_its_first_breach_and_is_reminded(clock, write_config, chat):
+    route = f"{{to: '{chat.to}', max_openings: 1, remind_every: 4h}}"
     write_config(
         f"pipelines: [{{pipeline: p01, freshness_sla: 1h}}]\nalerts: {{routes: [{route}], early_warning: false}}"
     )
     end_runs(clock, NAMES[:2], "no")
     clock.tick(hours=2)
     clock.tick(hours=4)
-    assert slack.titles()[2:] == ["Update: 1 more incident", "Run failed: p00", "Also open: 1 more incident"]
+    assert chat.titles()[2:] == ["Update: 1 more incident", "Still open: p00", "Still open: 1 more incident"]
 
 
-def test_chat_title_names_the_project_and_environment(clock, write_config, slack):
-    write_config(f"project: hr\nsystem: {{environment: staging}}\nalerts: {{routes: [{{to: '{slack.to}'}}]}}")
+def test_chat_title_names_the_project_and_environment(clock, write_config, chat):
+    write_config(f"project: hr\nsystem: {{environment: staging}}\nalerts: {{routes: [{{to: '{chat.to}'}}]}}")
     end_runs(clock, ["load"], "no")
-    assert slack.titles() == ["Run failed: load (hr, staging)"]
+    assert chat.titles() == ["Run failed: load (hr, staging)"]
 
 
 def test_closing_that_never_left_is_taken_back_when_its_incident_has_news(store_url, clock, write_config, webhook):

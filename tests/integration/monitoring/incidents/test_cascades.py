@@ -109,13 +109,13 @@ def test_outage_is_one_incident_whose_cause_is_fixed_when_every_root_is(store_ur
     assert (webhook.bodies[2]["outcome"], webhook.bodies[2]["affected"]) == ("recovered", ["x", "y"])
 
 
-def test_run_that_fails_and_breaches_recovers_in_one_chat_message(clock, write_config, run, slack):
-    write_config(f"pipelines: [{{pipeline: p, freshness_sla: 1h}}]\nalerts: {{routes: [{{to: '{slack.to}'}}]}}")
+def test_run_that_fails_and_breaches_recovers_in_one_chat_message(clock, write_config, run, chat):
+    write_config(f"pipelines: [{{pipeline: p, freshness_sla: 1h}}]\nalerts: {{routes: [{{to: '{chat.to}'}}]}}")
     run("p", error="no")
     clock.tick(hours=2)
     run("p")
     clock.tick()
-    assert slack.titles() == ["Run failed: p", "SLA breached: p", "Recovered: p"]
+    assert chat.titles() == ["Run failed: p", "SLA breached: p", "Recovered: p"]
 
 
 def test_overview_and_status_show_the_newest_error(clock, configure, run, webhook):

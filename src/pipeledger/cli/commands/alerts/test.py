@@ -11,10 +11,11 @@ from pipeledger.cli.stores import report_settings
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.times import utc_now
-from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.apprise_services import SENDER_THREAD
 from pipeledger.monitoring.alerts.destinations import Routes
-from pipeledger.monitoring.alerts.transports import send
+from pipeledger.monitoring.alerts.sending import as_send_error
+from pipeledger.monitoring.alerts.services.registry import service_of
+from pipeledger.monitoring.alerts.services.service import SENDER_THREAD, Envelope
+from pipeledger.rules.incidents.cards import card_of
 from pipeledger.rules.incidents.messages import RESOLVED, Message, make_test_message
 from pipeledger.rules.incidents.model import RECOVERED
 from pipeledger.rules.incidents.threads import Destination
@@ -60,7 +61,12 @@ def command(
 def _send(destination: Destination, message: Message) -> str | None:
     if destination.url is None:
         return "Its URL needs an environment variable that is not set here."
-    failure = send(destination.url, message, destination.recipient)
-    if failure is None and scheme_of(destination.url) == "pagerduty":  # a test must not stay open
-        failure = send(destination.url, replace(message, event=RESOLVED, outcome=RECOVERED))
-    return failure.reason if failure else None
+    service = service_of(destination.url)
+    closing = [replace(message, event=RESOLVED, outcome=RECOVERED)] if service.is_pager else []
+    try:
+        for one in (message, *closing):
+            for target in service.targets(destination.url, destination.recipient):
+                service.send(Envelope(destination.url, one, card_of(one), target))
+    except Exception as error:
+        return str(as_send_error(error))
+    return None

@@ -8,29 +8,11 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from pipeledger.model.errors import PipeledgerError, missing_extra
-from pipeledger.model.formatting import scope_suffix
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.pagerduty import send_event
-from pipeledger.rules.incidents.messages import RESOLVED, Message
-from pipeledger.rules.incidents.model import RECOVERED
+from pipeledger.monitoring.alerts.services.posting import http_error
+from pipeledger.monitoring.alerts.services.service import SENDER_THREAD, Envelope, SendError, Service
 
-SENDER_THREAD = "pipeledger-sender"
-_HEADINGS = {
-    "sla_breach": "SLA breached",
-    "sla_at_risk": "SLA at risk",
-    "sla_unknown": "SLA unknown",
-    "run_failure": "Run failed",
-    "run_too_long": "Running too long",
-    "load_error": "Load error",
-    "queue_stuck": "Queue stuck",
-    "check_failed": "Check failed",
-    "volume_anomaly": "Unusual volume",
-    "schema_change": "Schema changed",
-    "source_silent": "Source silent",
-    "audit_gap": "Audit gap",
-    "summary": "Also open",
-    "test": "Test",
-}
+_NOTIFY_TYPES = {"critical": "failure", "error": "failure", "recovered": "success", "closed": "info"}
 _MAIL = ("mailto", "mailtos")
 # What chat services parse as a mention or a link, whatever the format.
 _MARKUP = re.compile(r"<(?=[!@#]|/?at\b|\w+:)|@(?=everyone|here|channel|all\b)", re.IGNORECASE)
@@ -39,39 +21,34 @@ _PLAIN_TEXT = (*_MAIL, "slack")
 # These have a Markdown of their own, which shows a backslash as it is.
 _NO_ESCAPES = ("gchat", "slack", "tgram")
 _COMMONMARK = re.compile(r"[\\_*\[\]()~`<>#+=|{}.!-]|&(?=#?\w+;)")
-_MAX_TITLE_LENGTH = 200
 #: What Apprise has logged about the message that this thread is sending.
 _log: ContextVar[list[str]] = ContextVar("apprise_log")
 
 
-def notify(url: str, message: Message, recipient: str | None) -> int | None:
-    """Send a message. Return None if it was accepted, else the HTTP status, or 0 if that is not known."""
-    notifier = apprise_for(url)
-    service, is_closing = notifier[0], message.event == RESOLVED
-    title = " ".join(
-        f"{_heading(message)}: {message.subject}{scope_suffix(message.project, message.environment)}".split()
-    )[:_MAX_TITLE_LENGTH]
-    details = {"Owner": message.owner, "Log": message.url, "Runbook": None if is_closing else message.runbook}
-    details["Incident"] = " ".join(filter(None, (f"#{message.incident}" if message.incident else "", message.page_url)))
-    body = "\n".join([message.message, *(f"{label}: {text}" for label, text in details.items() if text)])
-    if scheme_of(url) == "pagerduty":
-        return send_event(service, message, f"{title}\r\n{body}")
-    if scheme_of(url) in _MAIL:
-        service.targets = [(False, recipient)] if recipient else service.targets
-    else:
-        title, body = (_MARKUP.sub("\\g<0>\u200b", text) for text in (title, body))
+def _body(envelope: Envelope) -> dict[str, str]:
+    texts = {"title": envelope.card.title, "body": envelope.card.as_text()}
+    if scheme_of(envelope.url) in _MAIL:
+        return texts
+    return {name: _MARKUP.sub("\\g<0>\u200b", text) for name, text in texts.items()}
+
+
+def _send(envelope: Envelope) -> None:
+    notifier, texts = apprise_for(envelope.url), _body(envelope)
+    service = notifier[0]
+    if envelope.target:
+        service.targets = [(False, envelope.target)]
     if _is_apprise_1():
-        body = _kept_as_text(service, url, body)
-    notify_type = "failure" if message.severity in ("error", "critical") else "warning"
-    if is_closing:
-        notify_type = "success" if message.outcome == RECOVERED else "info"
+        texts["body"] = _kept_as_text(service, envelope.url, texts["body"])
     lines: list[str] = []
     _log.set(lines)
-    if result := notifier.notify(title=title, body=body, notify_type=notify_type, body_format="text"):
-        return None
+    notify_type = _NOTIFY_TYPES.get(envelope.card.tone, "warning")
+    if result := notifier.notify(**texts, notify_type=notify_type, body_format="text"):
+        return
     # Apprise gives the status only in its log, and Retry-After not at all.
-    status = re.search(r"error=(\d{3})", " ".join(lines if _is_apprise_1() else map(str, result.logs())))
-    return int(status[1]) if status else 0
+    if status := re.search(r"error=(\d{3})", " ".join(lines if _is_apprise_1() else map(str, result.logs()))):
+        raise http_error(int(status[1]), "60" if status[1] == "429" else None, "The service")
+    reason = "The service did not accept the message. Check the URL's token and address."
+    raise SendError(reason, holds_destination=not envelope.target)
 
 
 def apprise_for(url: str) -> Any:
@@ -105,15 +82,12 @@ def _kept_as_text(service: Any, url: str, body: str) -> str:
     return body.replace("](", "]\u200b(") if scheme in _NO_ESCAPES else _COMMONMARK.sub(r"\\\g<0>", body)
 
 
-def _heading(message: Message) -> str:
-    if message.event != RESOLVED:
-        return "Update" if message.is_update else _HEADINGS.get(message.kind, message.kind)
-    return "Recovered" if message.outcome == RECOVERED else f"Closed ({str(message.outcome).replace('_', ' ')})"
-
-
 def _is_not_ours(record: logging.LogRecord) -> bool:
     # Apprise's log lines can quote a URL or its tokens.
     is_ours = str(record.threadName).startswith(SENDER_THREAD)
     if is_ours and record.levelno >= logging.WARNING:
         _log.get([]).append(record.getMessage())
     return not is_ours
+
+
+APPRISE = Service("Apprise", lambda url: True, _body, _send)

@@ -1,0 +1,1 @@
+"""Loopback stand-ins for the services that alerts go to, each written from its documented rules."""
