@@ -23,6 +23,9 @@ AUTO = "auto"
 #: (node, value) pairs. They are plain tuples, since the first release cannot decode a class that it lacks.
 ByNode = tuple[tuple[str, str], ...]
 
+#: The largest `min_rows` or `max_rows`.
+MOST_ROWS = 10**18
+
 _NONE_VALUES = (NONE, "off")
 #: The tags that can name a node, as `due_by:publish=09:00` does, each with its field.
 _BY_NODE = {"max_duration": "node_max_duration", "due_by": "node_due_by"}
@@ -37,6 +40,7 @@ _CRON_NAMES = {
     "@annually": "0 0 1 1 *",
 }
 _CLOCK_TIME = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::00)?")
+_ROWS = re.compile(r"[0-9]{1,19}|[0-9]{1,3}(?:[_,][0-9]{3}){1,6}")
 _CRON = re.compile(r"(?:[\d*/,-]+ ){2}(?:[\w*/,#-]+ ){2}[\w*/,#-]+")
 
 
@@ -129,7 +133,15 @@ class Declaration:
         # These qualify a term, and go with it when it is replaced.
         values["due_window_seconds"] = (self if self.due_by else weaker).due_window_seconds
         values["warn_after_seconds"] = (self if self.freshness_sla else weaker).warn_after_seconds
+        # 0 is a bound too. One that contradicts the stronger declaration's other bound gives way.
+        low = weaker.min_rows if self.min_rows is None else self.min_rows
+        high = weaker.max_rows if self.max_rows is None else self.max_rows
+        values["min_rows"], values["max_rows"] = (self.min_rows, self.max_rows) if _cross(low, high) else (low, high)
         return Declaration(**values)
+
+
+def _cross(min_rows: int | None, max_rows: int | None) -> bool:
+    return min_rows is not None and max_rows is not None and min_rows > max_rows
 
 
 @dataclass(frozen=True)
@@ -246,6 +258,12 @@ def parse_sensitivity(text: str) -> str:
     return normalised
 
 
+def _parse_rows(text: str) -> str:
+    if not _ROWS.fullmatch(text) or (rows := int(re.sub("[_,]", "", text))) > MOST_ROWS:
+        raise ValueError(f'"{text[:100]}" is not a number of rows. Write a whole number, like 0 or 1000.')
+    return str(rows)
+
+
 def parse_max_age(text: str) -> str:
     if text.strip().lower() in _NONE_VALUES:
         return NONE
@@ -300,6 +318,8 @@ _TAGS: dict[str, tuple[str, Callable[[str], str]]] = {
     "upstream": ("upstream", str),
     "runbook": ("runbook", str),
     "anomaly_sensitivity": ("anomaly_sensitivity", parse_sensitivity),
+    "min_rows": ("min_rows", _parse_rows),
+    "max_rows": ("max_rows", _parse_rows),
 }
 
 
@@ -322,6 +342,10 @@ def declaration_from_tags(tags: Iterable[tuple[str, str]]) -> tuple[Declaration,
     chosen: dict[str, Any] = {"owner": join_owners(found.pop("owner", []))}
     chosen["upstream"] = tuple(found.pop("upstream", []))
     chosen |= {_TAGS[key][0]: values[0] for key, values in found.items()}
+    chosen |= {key: int(chosen[key]) for key in ("min_rows", "max_rows") if key in chosen}
+    if _cross(chosen.get("min_rows"), chosen.get("max_rows")):
+        del chosen["min_rows"], chosen["max_rows"]
+        problems.append("tag min_rows is above tag max_rows, so neither is used. Correct one of them.")
     for key, field in _BY_NODE.items():
         chosen[field] = tuple((node, values[0]) for (tag, node), values in sorted(by_node.items()) if tag == key)
     for key, values in (found | {f"{key} of {node}": values for (key, node), values in by_node.items()}).items():

@@ -8,6 +8,7 @@ from itertools import pairwise
 from sqlalchemy import func, select, true
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.formatting import number
 from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.anomalies.schemas import compare
@@ -49,6 +50,14 @@ class Load:
     expected_low: int | None
     expected_high: int | None
     is_anomaly: bool
+
+    @property
+    def expectation(self) -> str | None:
+        if self.expected_low is None:
+            return None
+        if self.expected_high is None:
+            return f"expected at least {number(self.expected_low)}"
+        return f"expected {number(self.expected_low)} to {number(self.expected_high)}"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pipeledger.model.formatting import counted, elapsed, minute, number, percent
+from pipeledger.model.formatting import counted, elapsed, minute, percent
 from pipeledger.reports.datasets import Load
 from pipeledger.reports.runs import RunRecord
 from pipeledger.reports.trends import DayTotals
@@ -53,12 +53,12 @@ def volume_chart(loads: Sequence[Load]) -> Chart:
     def slot(load: Load) -> Slot:
         title = f"{minute(load.observed_at)} UTC: {counted(load.row_count, 'row')}"
         point = (load.row_count, "bad" if load.is_anomaly else "accent")
-        if load.expected_low is None or load.expected_high is None:
+        if load.expected_low is None:
             return Slot(day(load.observed_at), title, point=point)
-        title += f", expected {number(load.expected_low)} to {number(load.expected_high)}"
-        # An early, very wide band is cut off, so that it does not flatten the line.
-        band = (min(load.expected_low, ceiling), min(load.expected_high, ceiling), "band")
-        return Slot(day(load.observed_at), title, (band,), point)
+        # A very wide band, or one with no upper end, is cut off, so that it does not flatten the line.
+        high = ceiling if load.expected_high is None else min(load.expected_high, ceiling)
+        band = (min(load.expected_low, ceiling), high, "band")
+        return Slot(day(load.observed_at), f"{title}, {load.expectation}", (band,), point)
 
     ceiling = 2 * max(max(load.row_count, load.expected_low or 0) for load in loads)
     return draw([slot(load) for load in loads], compact)

@@ -6,17 +6,19 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.lookup import find_dataset
+from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.formatting import counted
 from pipeledger.model.gates import GateRequest, GateResult, UnrecordedWrite
 from pipeledger.model.times import EARLIEST, format_time, utc_now
 from pipeledger.monitoring.anomalies.history import History
+from pipeledger.rules.anomalies.bounds import UNBOUNDED, Bounds
 from pipeledger.rules.anomalies.checkpoint import Checkpoint
 from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, OFF, Judgement
 from pipeledger.rules.anomalies.loads import Write
 from pipeledger.rules.anomalies.volume.series import memory_before
 from pipeledger.store.datasets.baselines import load_baselines
-from pipeledger.store.datasets.declarations import load_dataset
+from pipeledger.store.datasets.declarations import bounds_by_pattern, load_dataset
 from pipeledger.store.datasets.writes import first_write_of_run, newest_write, newest_write_time, read_writes
 from pipeledger.store.queues.anomaly_queue import earliest_change
 
@@ -30,41 +32,53 @@ def judge_gate(connection: Connection, request: GateRequest, environment: str) -
     except UnknownNameError as error:
         if request.write is None:
             return GateResult("no_write", str(error))
+        load = _as_load(request.write, None)
+        bounds = bounds_by_pattern(connection, environment, parse_dataset(request.dataset)).of(load)
+        if bounds != UNBOUNDED:
+            first = Judgement(load, None, None, is_of_older_period=False, bounds=bounds)
+            return _result(request.dataset, [first], request, DEFAULT_SENSITIVITY)
         message = f"{request.dataset} has no earlier write to be judged by."
         return GateResult("pass", message, request.write.observed_at, request.write.rows)
     dataset = load_dataset(connection, found.key)
     sensitivity = (dataset and dataset.anomaly_sensitivity) or DEFAULT_SENSITIVITY
+    bounds = dataset.bounds if dataset else UNBOUNDED
 
     if request.write:
-        judgements = _judge_unrecorded(connection, found.key, request.write, sensitivity)
+        judgements = _judge_unrecorded(connection, found.key, request.write, sensitivity, bounds)
     else:
-        judgements = _judge_recorded(connection, found.key, request.since, sensitivity)
+        judgements = _judge_recorded(connection, found.key, request.since, sensitivity, bounds)
     if not judgements:
         since = f" since {format_time(request.since)}" if request.since else ""
         return GateResult("no_write", f"No write of {found.name} has been recorded{since}.")
+    return _result(found.name, judgements, request, sensitivity)
 
+
+def _result(name: str, judgements: Sequence[Judgement], request: GateRequest, sensitivity: str) -> GateResult:
     blocking = [judgement for judgement in judgements if _blocks(judgement, request)]
     described = (blocking or judgements)[-_MAX_DESCRIBED:]
-    load, band = described[-1].load, described[-1].band
+    load = described[-1].load
     return GateResult(
         "block" if blocking else "pass",
-        " ".join(_describe(found.name, judgement, sensitivity) for judgement in described),
+        " ".join(_describe(name, judgement, sensitivity) for judgement in described),
         load.observed_at,
         load.rows,
-        band.low if band else None,
-        band.high if band else None,
+        *described[-1].expected_range,
     )
 
 
-def _judge_unrecorded(connection: Connection, key: str, write: UnrecordedWrite, sensitivity: str) -> list[Judgement]:
+def _judge_unrecorded(
+    connection: Connection, key: str, write: UnrecordedWrite, sensitivity: str, bounds: Bounds
+) -> list[Judgement]:
     # By the time that a gate asks, the write in its request may have been recorded too.
     at = write.observed_at
     history = _history(connection, key, _checkpoint(connection, key), at, at)
     load = _as_load(write, newest_write(connection, key, memory_before(at), at, write.node_name))
-    return history.judge(sensitivity, lambda one: one is load, (load, write.columns or ()))
+    return history.judge(sensitivity, bounds, lambda one: one is load, (load, write.columns or ()))
 
 
-def _judge_recorded(connection: Connection, key: str, since: datetime | None, sensitivity: str) -> list[Judgement]:
+def _judge_recorded(
+    connection: Connection, key: str, since: datetime | None, sensitivity: str, bounds: Bounds
+) -> list[Judgement]:
     if not (newest_at := newest_write_time(connection, key, EARLIEST)):
         return []
     # A table that is only written by other systems can still be gated, on its observations.
@@ -84,7 +98,7 @@ def _judge_recorded(connection: Connection, key: str, since: datetime | None, se
     history = _history(connection, key, checkpoint, last.observed_at if checkpoint else start, None)
     if checkpoint and not history.has_newest_of_each_series(start, wanted_in(history)):
         history = _history(connection, key, checkpoint, start, None)
-    return history.judge(sensitivity, set(wanted_in(history)).__contains__)
+    return history.judge(sensitivity, bounds, set(wanted_in(history)).__contains__)
 
 
 def _checkpoint(connection: Connection, key: str) -> Checkpoint | None:
@@ -129,9 +143,9 @@ def _blocks(judgement: Judgement, request: GateRequest) -> bool:
 
 def _describe(name: str, judgement: Judgement, sensitivity: str) -> str:
     load = judgement.load
-    if judgement.band:
+    if judgement.expected_range[0] is not None:
         volume = judgement.describe_volume()
-    elif sensitivity == OFF:
+    elif sensitivity == OFF and judgement.bounds == UNBOUNDED:
         volume = "its anomaly_sensitivity is off, so it is not judged."
     elif load.rows is None:
         volume = "no row count was reported, so its volume is not judged."

@@ -3,12 +3,13 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.anomalies.baseline import Baseline, Page
+from pipeledger.rules.anomalies.bounds import Bounds
 from pipeledger.rules.anomalies.checkpoint import (
     Checkpoint,
     OpenLoad,
@@ -25,6 +26,7 @@ from pipeledger.rules.anomalies.volume.series import MEMORY, memory_before
 from pipeledger.store.datasets import baselines as stored
 from pipeledger.store.datasets import writes as facts
 from pipeledger.store.datasets.baselines import BaselineChanges, EncodedPage
+from pipeledger.store.datasets.expected_loads import load_expected
 from pipeledger.store.datasets.metrics import load_schemas
 
 #: With fewer writes than this, reading them all costs no more than keeping their state.
@@ -49,6 +51,7 @@ class History:
     ) -> None:
         """Read what it takes to judge the loads from `start` on. No write before `changed_from` has changed."""
         self._connection, self._key, self._start, self._before = connection, dataset_key, start, before
+        self.expected = cache(partial(load_expected, connection, dataset_key))
         self._pages: dict[str, Page | None] = {}
         self._rewound: set[str] = set()
         self._baselines: dict[tuple[object, ...], Baseline] = {}
@@ -74,7 +77,11 @@ class History:
         return written <= {load.series_id for load in loads}
 
     def judge(
-        self, sensitivity: str, is_wanted: Callable[[Write], bool], unrecorded: tuple[Write, Columns] | None = None
+        self,
+        sensitivity: str,
+        bounds: Bounds,
+        is_wanted: Callable[[Write], bool],
+        unrecorded: tuple[Write, Columns] | None = None,
     ) -> list[Judgement]:
         """Judge the wanted loads. An unrecorded one comes last, with its columns."""
         loads = [*self.loads, unrecorded[0]] if unrecorded else self.loads
@@ -84,7 +91,8 @@ class History:
         schemas = load_schemas(self._connection, schema_ids)
         if unrecorded:
             schemas[unrecorded[0].schema_id or ""] = unrecorded[1]
-        return list(judge_loads(loads, schemas, sensitivity, wanted.__contains__, self._baseline, last_schemas))
+        judge = partial(judge_loads, bounds=bounds, expected=self.expected)
+        return list(judge(loads, schemas, sensitivity, wanted.__contains__, self._baseline, last_schemas))
 
     def changes(self) -> BaselineChanges | None:
         """Return what moves the checkpoint up to the newest writes, after `judge`. None if they are too few."""

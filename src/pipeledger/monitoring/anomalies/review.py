@@ -20,6 +20,7 @@ from pipeledger.store.database import LONG_READ_SECONDS, Store
 from pipeledger.store.datasets.anomalies import ReviewedRange, save_findings
 from pipeledger.store.datasets.baselines import BaselineChanges, load_baselines, save_baselines
 from pipeledger.store.datasets.declarations import load_dataset
+from pipeledger.store.datasets.expected_loads import load_expected
 from pipeledger.store.datasets.writes import newest_write_time
 from pipeledger.store.queues import anomaly_queue
 from pipeledger.store.queues.anomaly_queue import MAX_LOAD_DURATION, WriteRange
@@ -77,13 +78,21 @@ def _review(span: WriteRange, now: datetime, connection: Connection) -> Reviewed
             return False
         return True
 
-    judgements = history.judge(dataset.anomaly_sensitivity or DEFAULT_SENSITIVITY, is_wanted)
+    judgements = history.judge(dataset.anomaly_sensitivity or DEFAULT_SENSITIVITY, dataset.bounds, is_wanted)
     left = [WriteRange(key, span.start, start)] if start > span.start else []
     left += [WriteRange(key, at, waits_for_run_id=run_id) for run_id, at in unfinished.items()]
-    return ReviewedRange(span, dataset, start, judgements, left, None if span.before else history.changes() or dropped)
+    baselines = None if span.before else history.changes() or dropped
+    expected = history.expected() if any(one.is_volume_anomaly for one in judgements) else None
+    return ReviewedRange(span, dataset, start, judgements, left, baselines, expected)
 
 
 def _save(reviews: Sequence[ReviewedRange], now: datetime, connection: Connection) -> int:
+    # A load may have been called expected meanwhile. Then its range stays in the queue, to be judged again.
+    reviews = [
+        one
+        for one in reviews
+        if one.expected is None or one.expected == load_expected(connection, one.span.dataset_key)
+    ]
     # Another ticker may have judged the same writes meanwhile, and seen more of them.
     taken = anomaly_queue.take(connection, [review.span for review in reviews])
     ours = [review for review in reviews if review.span in taken]

@@ -93,6 +93,18 @@ class Baseline:
         sampler = partial(self._samples, since)
         return Series([*times, at], [*counts, rows], SENSITIVITIES[sensitivity], sampler).band(len(times))
 
+    def band_before(self, load: Write, rows: int, sensitivity: str, moment: datetime) -> Band | None:
+        """Return the range that would be expected of a load if nothing had been written since a time."""
+        at, since = load.place_in_time, memory_before(load.observed_at)
+        gap = load.observed_at - moment
+        times, counts = self._last_before(max(at, EARLIEST + gap) - gap, since)
+
+        def sampler(now: datetime, interval: timedelta, reach: timedelta) -> dict[int, int]:
+            samples = self._samples(since, now, interval, reach)
+            return {day: count for day, count in samples.items() if at - now - timedelta(days=day) > gap + reach}
+
+        return Series([*times, at], [*counts, rows], SENSITIVITIES[sensitivity], sampler).band(len(times))
+
     def has_later_than(self, load: Write) -> bool:
         at, since, recent = load.place_in_time, memory_before(load.observed_at), self._recent()
 

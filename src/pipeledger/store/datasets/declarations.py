@@ -14,10 +14,11 @@ from pipeledger.model.datasets import dataset_label
 from pipeledger.model.declarations import DatasetRule, Declaration, ProjectConfig
 from pipeledger.model.events import DatasetDeclared
 from pipeledger.model.ids import DatasetId
+from pipeledger.rules.anomalies.bounds import Bounds
 from pipeledger.rules.dataset_identity import DatasetRules, Grouping, matches_pattern
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declared_columns import declared_columns
-from pipeledger.store.projects import load_projects
+from pipeledger.store.projects import load_dataset_rules, load_projects
 from pipeledger.store.records import read_records, select_for
 from pipeledger.store.rows import Row, fetch_in
 
@@ -46,11 +47,26 @@ class StoredDataset:
     runbook: str | None
     state: str
     anomaly_sensitivity: str | None
+    min_rows: int | None
+    max_rows: int | None
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.min_rows, self.max_rows)
 
 
 def load_dataset(connection: Connection, key: str) -> StoredDataset | None:
     query = select_for(StoredDataset, tables.datasets).where(tables.datasets.c.dataset_key == key)
     return next(iter(read_records(connection, StoredDataset, query)), None)
+
+
+def bounds_by_pattern(connection: Connection, environment: str, name: DatasetId) -> Bounds:
+    """Return the bounds that the config's patterns will give a dataset that is not stored yet."""
+    rules = load_dataset_rules(connection, environment).matching
+    declaration = reduce(
+        Declaration.over, [one.declaration for _, one in rules if _matches(one, [name], ())], Declaration()
+    )
+    return Bounds(declaration.min_rows, declaration.max_rows)
 
 
 def dataset_rows(
@@ -106,6 +122,8 @@ def dataset_rows(
             "project": owner,
             "kind": declaration.kind,
             "anomaly_sensitivity": declaration.anomaly_sensitivity,
+            "min_rows": declaration.min_rows,
+            "max_rows": declaration.max_rows,
             "sla_problem": problems.get(display_id) or row["sla_problem"],
             "state": "retired" if has_vanished or before.get("retired_at") else "active",
             "retired_at": before.get("retired_at"),

@@ -34,6 +34,7 @@ from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, sav
 
 _NAMES = tables.dataset_names
 _NO_ENTRIES = DatasetRules({})
+_JUDGED_BY = ("anomaly_sensitivity", "min_rows", "max_rows")
 
 
 @dataclass
@@ -78,10 +79,8 @@ def regroup(
     _move_facts(connection, moved, known)
     move_edges(connection, moved.keys(), known)
     regrouped = {*moved, *(dataset.key for dataset in known.values())}
-    resensitized = {
-        key for key in before.keys() - gone if before[key]["anomaly_sensitivity"] != rows[key]["anomaly_sensitivity"]
-    }
-    queue_writes(connection, [(key, EPOCH) for key in regrouped | resensitized])
+    rejudged = {key for key in before.keys() - gone if any(before[key][name] != rows[key][name] for name in _JUDGED_BY)}
+    queue_writes(connection, [(key, EPOCH) for key in regrouped | rejudged])
     if needs_entries:
         links = {(grouping.targets[above].name, grouping.targets[below].name) for above, below in rules.edges}
         replace_declared_edges(connection, environment, {stable_id("config", environment): (links, now)}, "config")
@@ -92,13 +91,14 @@ def regroup(
 def _move_facts(
     connection: Connection, moved: Mapping[str, Sequence[str]], known: Mapping[str, ResolvedDataset]
 ) -> None:
-    """Move writes, checks and failures to their new datasets. `moved` has the names that left each old one."""
+    """Move the facts about datasets to their new ones. `moved` has the names that left each old one."""
     for old, name_keys in moved.items():
         for dataset in {known[key].key: known[key] for key in name_keys}.values():
             for chunk in chunks(key for key in name_keys if known[key].key == dataset.key):
-                for table in (tables.dataset_metrics, tables.checks, tables.asset_failures):
+                for table in (tables.dataset_metrics, tables.checks, tables.asset_failures, tables.expected_loads):
                     moving = table.update().where(table.c.dataset_key == old, table.c.name_key.in_(chunk))
-                    connection.execute(moving.values(dataset_columns(dataset)))
+                    values = {name: value for name, value in dataset_columns(dataset).items() if name in table.c}
+                    connection.execute(moving.values(values))
 
 
 def _affected(

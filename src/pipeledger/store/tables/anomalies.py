@@ -43,9 +43,11 @@ expected_loads = Table(
     "meta_expected_loads",
     metadata,
     key("load_id"),
-    *required(Id, "dataset_key", "series_key"),
+    *required(Id, "dataset_key", "name_key", "series_key"),
     *required(Text, "project", "environment"),
-    *required(Timestamp, "observed_at"),
+    *optional(Text, "partition"),
+    # `began_at` is the time of the first anomaly in its streak.
+    *required(Timestamp, "observed_at", "began_at"),
     *required(BigInteger, "row_count"),
     Index("ix_meta_expected_dataset", "dataset_key"),
 )

@@ -1,15 +1,11 @@
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
-from pipeledger import Ledger
-from pipeledger.delivery.gate import check_gate
-from pipeledger.model.gates import GateRequest
 from tests.support.cli import cli
 from tests.support.clock import at
-from tests.support.past_runs import flow, past_run
 from tests.support.sql import query
+from tests.support.volumes import gate, write
 from tests.support.waiting import free_port
 
 COLUMNS = tuple((name, "text") for name in ("id", "day", "amount", "customer", "region", "discount"))
@@ -20,15 +16,6 @@ WRITES = [
     ("2026-08-04 02:15", 400, COLUMNS),
     ("2026-08-05 02:15", 12_500, COLUMNS[:5]),
 ]
-
-
-def write(when, rows, columns=None, **run):
-    return past_run("clean", when, detail=flow(["bronze.orders"], ["silver.orders"], rows=rows, columns=columns), **run)
-
-
-def gate(name="silver.orders", url=None):
-    with closing(Ledger(url)) as ledger:
-        return check_gate(ledger._channels.current, GateRequest(name), 20)
 
 
 def test_worked_example(store_url, clock, configure, webhook):

@@ -37,10 +37,13 @@ def upgrade(schema: str | None) -> None:
         "meta_expected_loads",
         Column("load_id", Id, primary_key=True),
         Column("dataset_key", Id, nullable=False),
+        Column("name_key", Id, nullable=False),
         Column("series_key", Id, nullable=False),
         Column("project", Text, nullable=False),
         Column("environment", Text, nullable=False),
+        Column("partition", Text),
         Column("observed_at", Timestamp, nullable=False),
+        Column("began_at", Timestamp, nullable=False),
         Column("row_count", BigInteger, nullable=False),
         schema=schema,
     )
