@@ -5,7 +5,10 @@ import sys
 import traceback
 from dataclasses import replace
 
+from pipeledger.model.error_lines import EXIT_STATUS, dbt_error_starts, dbt_errors, without_dbt_json
 from pipeledger.model.events import Failure
+from pipeledger.model.terminal import plain_text
+from pipeledger.model.terminal import without_colours as without_colours
 
 # The first match wins, and the exception's class is tried before its message.
 _CODES = {
@@ -17,15 +20,13 @@ _CODES = {
     "not_found": r"not ?found|no ?such|does not exist",
     "data": r"integrity|constraint|duplicate key|validation|dataerror|decodeerror",
 }
-_EXIT_STATUS = (
-    r"(exit(ed)?( with)?|return(ed)?)[ _-]?(a )?(non-zero )?(exit )?(code|status)\W{0,4}\d+"
-    r"|^Docker container failed: |\bError code is: -?\d+|^Command .* died with "
-)
 # The pod's whole definition follows.
 _FAILED_POD = r"Pod \S+ returned a failure\."
-_ANSI_CODE = r"\x1b\[[0-9;?]*[A-Za-z]"
 # Far more than is kept, so that redaction sees the start of a secret that spans lines.
 _OUTPUT_LIMIT = 20_000
+_LONG_LINE = 2_000
+#: How much of a text is searched for its error.
+SEARCHED_LIMIT = 1_000_000
 #: What comes between an error's own message and the last lines of output.
 OUTPUT_HEADING = "\nLast output:\n"
 
@@ -47,7 +48,7 @@ def only_gives_exit_status(failure: Failure) -> bool:
     message = failure.message.strip()
     if OUTPUT_HEADING in message:
         return False
-    is_bare = message.count("\n") < 2 and re.search(_EXIT_STATUS, message[-2_000:], re.IGNORECASE)
+    is_bare = message.count("\n") < 2 and re.search(EXIT_STATUS, message[-2_000:], re.IGNORECASE)
     return bool(is_bare or re.match(_FAILED_POD, message))
 
 
@@ -61,22 +62,35 @@ def with_output(failure: Failure, output: str) -> Failure:
         return failure
     # A pod's definition holds its environment, and says nothing of why it failed.
     message = failure.message.partition("\nremote_pod: ")[0].strip()
-    code = error_code("", tail.rstrip().splitlines()[-1]) or failure.code
+    reason = next((error[1] for error in dbt_errors(tail)), tail.rstrip().splitlines()[-1])
+    code = error_code("", reason) or failure.code
     return replace(failure, message=f"{message}{OUTPUT_HEADING}{tail}", code=code)
 
 
-def without_colours(text: str) -> str:
-    return re.sub(_ANSI_CODE, "", text)
-
-
 def output_tail(output: str) -> str:
-    """Return the end of an output without colours, from the start of a line: half a secret would not be found."""
-    if len(output) > _OUTPUT_LIMIT:
-        output = output.rstrip()
-        from_end = len(output) - _OUTPUT_LIMIT
-        start = 0 if from_end <= 0 else output.find("\n", from_end) + 1 or output.rfind("\n") + 1
-        output = output[start : start + _OUTPUT_LIMIT] + "\n"
-    return without_colours(output)
+    """Return the end of an output as plain text. Of dbt's it is the end of the errors, which warnings follow."""
+    output = plain_text(without_dbt_json(_last_of(output, SEARCHED_LIMIT)))
+    if len(output) > _OUTPUT_LIMIT and (starts := dbt_error_starts(output)):
+        output = up_to(output, starts[-1] + _OUTPUT_LIMIT // 2)
+    return _last_of(output, _OUTPUT_LIMIT)
+
+
+def _last_of(output: str, limit: int) -> str:
+    """Return the end of an output from the start of a line: half a secret would not be found."""
+    if len(output) <= limit:
+        return output
+    output = output.rstrip()
+    from_end = len(output) - limit
+    start = 0 if from_end <= 0 else output.find("\n", from_end) + 1 or output.rfind("\n") + 1
+    return up_to(output, start + limit)[start:] + "\n"
+
+
+def up_to(text: str, end: int) -> str:
+    """Return the start of a text that is not redacted yet, ending with a whole line or else a whole word."""
+    if len(text) <= end:
+        return text
+    earliest = max(0, end - _LONG_LINE)
+    return text[: text.rfind("\n", earliest, end) + 1 or text.rfind(" ", earliest, end) + 1 or end]
 
 
 def failure_from_exception(error: BaseException) -> Failure:

@@ -8,12 +8,15 @@ from functools import lru_cache, partial
 from operator import is_
 from typing import Any, TypeVar
 
+from pipeledger.model.cutting import cut as cut
+from pipeledger.model.cutting import cut_error, worth_redacting
 from pipeledger.model.datasets import dataset_label, parse_dataset
 from pipeledger.model.events import Event, LineageReported, Scalar, pipeline_of
 from pipeledger.model.failures import OUTPUT_HEADING, output_tail
 from pipeledger.model.field_roles import Role, layout_of
 from pipeledger.model.ids import UNSET, DatasetId, PipelineId, RunKey, SourceId, stable_id
 from pipeledger.model.redaction import MASK, Redactor, environment, is_secret_name, split_digest, storable
+from pipeledger.model.terminal import plain_text
 from pipeledger.model.times import as_utc
 
 MESSAGE_LIMIT = 1_000
@@ -23,7 +26,6 @@ SUMMARY_LIMIT = 500
 _READ_LIMIT = 20_000
 _CACHED_NAMES = 8_192
 _MAX_CUTS = 4
-_OUTPUT_LINES = 10
 _SCOPE = Role.SCOPE
 
 _Record = TypeVar("_Record")
@@ -59,23 +61,6 @@ class Scope:
             return any(fnmatchcase(pipeline_name, pattern) for pattern in patterns)
 
         return not matches(self.ignore) and (not self.only or matches(self.only))
-
-
-def cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def cut_error(text: str, limit: int) -> str:
-    """Cut a redacted error. Of a command's output it keeps the last lines, which get most of the room."""
-    message, heading, output = text.partition(OUTPUT_HEADING)
-    lines = [line.rstrip() for line in output.splitlines() if line.strip()][-_OUTPUT_LINES:]
-    if not lines:
-        return cut(message, limit)
-    room = limit - len(heading) - min(len(message), limit // 3)
-    while len(lines) > 1 and len("\n".join(lines)) > room:
-        del lines[0]
-    tail = heading + cut("\n".join(lines), room)
-    return cut(message, limit - len(tail)) + tail
 
 
 class Preparer:
@@ -123,9 +108,13 @@ class Preparer:
         return last[1]
 
     def text(self, text: str, limit: int = MESSAGE_LIMIT) -> str:
-        if OUTPUT_HEADING in text and limit <= MESSAGE_LIMIT:
+        # First, since a code inside a secret would hide it.
+        text = plain_text(text)
+        if limit > MESSAGE_LIMIT:
+            return self._redact_and_cut(text[: max(limit, _READ_LIMIT)], partial(cut, limit=limit))
+        if OUTPUT_HEADING in text:
             return self._error_with_output(text, limit)
-        return self._redact_and_cut(text[: max(limit, _READ_LIMIT)], partial(cut, limit=limit))
+        return self._redact_and_cut(worth_redacting(text, _READ_LIMIT), partial(cut_error, limit=limit))
 
     def _is_recorded(self, event: Event) -> bool:
         if isinstance(event, LineageReported):
@@ -219,6 +208,7 @@ class Preparer:
         return text
 
     def _trace(self, trace: str) -> str:
+        trace = plain_text(trace)
         if len(trace) > 2 * _READ_LIMIT:
             trace = f"{trace[:_READ_LIMIT]}\n{trace[-_READ_LIMIT:]}"
         return self._redact_and_cut(trace, lambda text: text[-STACK_TRACE_LIMIT:])

@@ -1,9 +1,10 @@
 """The one text that says why a run failed."""
 
+from pipeledger.model.cutting import cut, cut_error
 from pipeledger.model.events import Failure, RunFinished
 from pipeledger.model.failures import OUTPUT_HEADING
 from pipeledger.model.formatting import counted
-from pipeledger.model.preparation import SUMMARY_LIMIT, cut, cut_error
+from pipeledger.model.preparation import SUMMARY_LIMIT
 from pipeledger.rules.rollup import Rollup
 
 UNREPORTED = Failure("UnknownError", "No error was recorded.")

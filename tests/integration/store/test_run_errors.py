@@ -6,14 +6,15 @@ from datetime import timedelta
 
 import pytest
 
-from pipeledger.model.events import AttemptReported, Failure, Outcome, RunFinished
+from pipeledger.model.datasets import parse_dataset
+from pipeledger.model.events import AttemptReported, Failure, Outcome, Output, RunFinished
 from pipeledger.model.failures import with_output
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.store.database import Store
 from pipeledger.store.migrations.runner import upgrade
 from tests.support.cli import cli
 from tests.support.clock import at
-from tests.support.past_runs import store
+from tests.support.past_runs import past_run, store
 from tests.support.sql import column, query
 
 KEY = RunKey(PipelineId("orders"), "airflow", "first")
@@ -111,3 +112,14 @@ def test_upgrade_corrects_the_guess_that_earlier_versions_stored(sqlite_url):
     assert messages == ["No error was recorded.", "no rows"]
     summaries = column(sqlite_url, "SELECT error_summary FROM meta_pipeline_runs")
     assert summaries == ["load: UnknownError: No error was recorded."]
+
+
+def test_assets_alert_keeps_the_databases_error(configure, webhook, clock):
+    configure()
+    noise = "3 of 40 ERROR creating sql table model analytics.revenue .... [\x1b[31mERROR\x1b[0m in 0.02s]\n\n" * 8
+    cause = 'Database Error in model revenue (models/revenue.sql)\n  column "amout" does not exist'
+    events = past_run("dbt", clock.now, error=noise + cause, failed_outputs=(("load", Output(parse_dataset("sales"))),))
+    clock.store([replace(event, run=replace(event.run, orchestrator="dagster")) for event in events])
+    clock.tick()
+    [body] = webhook.bodies
+    assert (body["subject"], body["cause"].endswith(cause), "\x1b" in body["cause"]) == ("sales", True, False)

@@ -10,9 +10,9 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
 from pipeledger.model import codec
+from pipeledger.model.cutting import cut_error
 from pipeledger.model.events import CANCELLED
-from pipeledger.model.failures import OUTPUT_HEADING
-from pipeledger.model.preparation import SUMMARY_LIMIT, cut_error
+from pipeledger.model.preparation import SUMMARY_LIMIT
 from pipeledger.rules.incidents.detection import NEWS_AGE, PARTITION_LIFE, WAIT_FOR_ERROR
 from pipeledger.rules.incidents.facts import Failure
 from pipeledger.rules.incidents.model import RUN_FAILURE
@@ -214,8 +214,8 @@ def _with_error(failure: Failure, errors: Sequence[_Error], lacks_error: bool) -
     if error is None:
         return failure._replace(lacks_error=lacks_error)
     message = error.message
-    if failure.row_id and OUTPUT_HEADING in message:
-        # An asset's alert quotes this instead of the summary, and must keep the last lines too.
+    if failure.row_id:
+        # An asset's alert quotes this instead of the summary, and must keep the cause too.
         message = cut_error(message, max(SUMMARY_LIMIT - len(f"{error.error_type}: "), SUMMARY_LIMIT // 2))
     return failure._replace(
         error_type=error.error_type,
