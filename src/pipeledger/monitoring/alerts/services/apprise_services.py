@@ -1,54 +1,31 @@
-"""Slack, Teams, email, PagerDuty and the other services that Apprise reaches."""
+"""The services that Apprise reaches, and that have no layout of their own here."""
 
 import html
 import logging
 import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import unquote
 
+from pipeledger.common.http import reason_for
 from pipeledger.model.errors import PipeledgerError, missing_extra
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.services.posting import http_error
-from pipeledger.monitoring.alerts.services.service import SENDER_THREAD, Envelope, SendError, Service
+from pipeledger.monitoring.alerts.services.posting import http_error, unreachable
+from pipeledger.monitoring.alerts.services.service import Envelope, SendError, Service
 
 _NOTIFY_TYPES = {"critical": "failure", "error": "failure", "recovered": "success", "closed": "info"}
-_MAIL = ("mailto", "mailtos")
 # What chat services parse as a mention or a link, whatever the format.
 _MARKUP = re.compile(r"<(?=[!@#]|/?at\b|\w+:)|@(?=everyone|here|channel|all\b)", re.IGNORECASE)
-# These take plain text too, although it is not their default.
-_PLAIN_TEXT = (*_MAIL, "slack")
 # These have a Markdown of their own, which shows a backslash as it is.
 _NO_ESCAPES = ("gchat", "slack", "tgram")
 _COMMONMARK = re.compile(r"[\\_*\[\]()~`<>#+=|{}.!-]|&(?=#?\w+;)")
-#: What Apprise has logged about the message that this thread is sending.
-_log: ContextVar[list[str]] = ContextVar("apprise_log")
-
-
-def _body(envelope: Envelope) -> dict[str, str]:
-    texts = {"title": envelope.card.title, "body": envelope.card.as_text()}
-    if scheme_of(envelope.url) in _MAIL:
-        return texts
-    return {name: _MARKUP.sub("\\g<0>\u200b", text) for name, text in texts.items()}
-
-
-def _send(envelope: Envelope) -> None:
-    notifier, texts = apprise_for(envelope.url), _body(envelope)
-    service = notifier[0]
-    if envelope.target:
-        service.targets = [(False, envelope.target)]
-    if _is_apprise_1():
-        texts["body"] = _kept_as_text(service, envelope.url, texts["body"])
-    lines: list[str] = []
-    _log.set(lines)
-    notify_type = _NOTIFY_TYPES.get(envelope.card.tone, "warning")
-    if result := notifier.notify(**texts, notify_type=notify_type, body_format="text"):
-        return
-    # Apprise gives the status only in its log, and Retry-After not at all.
-    if status := re.search(r"error=(\d{3})", " ".join(lines if _is_apprise_1() else map(str, result.logs()))):
-        raise http_error(int(status[1]), "60" if status[1] == "429" else None, "The service")
-    reason = "The service did not accept the message. Check the URL's token and address."
-    raise SendError(reason, holds_destination=not envelope.target)
+#: A line of Apprise's log, and the exception that it was handling then.
+_Warning = tuple[str, BaseException | None]
+#: It is set during our calls, and follows them into the threads of Apprise 2.
+_warnings: ContextVar[list[_Warning] | None] = ContextVar("apprise_warnings", default=None)
 
 
 def apprise_for(url: str) -> Any:
@@ -56,38 +33,95 @@ def apprise_for(url: str) -> Any:
     try:
         import apprise
     except ImportError:
-        raise missing_extra("alerts", "An alert URL other than http(s)") from None
-    logging.getLogger("apprise").addFilter(_is_not_ours)
+        raise missing_extra("alerts", "This alert URL") from None
     notifier = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, app_id="pipeledger", app_desc="pipeledger"))
-    if not notifier.add(url):
-        raise PipeledgerError("Apprise cannot use this URL. Check it against Apprise's page for the service.")
+    with captured_log():
+        is_usable = notifier.add(url)
+    if not is_usable:
+        raise PipeledgerError(
+            f"Apprise {apprise.__version__} cannot use this URL. Check it against Apprise's page for the service."
+        )
     return notifier
 
 
-def _is_apprise_1() -> bool:
+def apprise_version() -> tuple[int, ...]:
     import apprise
 
-    return apprise.__version__.startswith("1.")
+    return tuple(int(part) for part in re.findall(r"\d+", apprise.__version__))
 
 
-def _kept_as_text(service: Any, url: str, body: str) -> str:
+def options_of(url: str) -> dict[str, str]:
+    """Return the options that a URL states. A plugin does not tell them from its defaults."""
+    # Not urlsplit: in an Apprise URL, # starts a channel's name.
+    pairs = (pair.partition("=") for pair in re.split("[&;]", url.partition("?")[2]) if pair)
+    return {unquote(name).lower(): unquote(value) for name, _, value in pairs}
+
+
+def notify_type_of(tone: str) -> str:
+    return _NOTIFY_TYPES.get(tone, "warning")
+
+
+def plain_texts(title: str, body: str) -> dict[str, str]:
+    return {name: _MARKUP.sub("\\g<0>\u200b", text) for name, text in (("title", title), ("body", body))}
+
+
+def notify(notifier: Any, envelope: Envelope, texts: dict[str, str]) -> None:
+    """Have Apprise send a title and a body, or raise with the reason why it could not."""
+    if apprise_version() < (2,):
+        texts = texts | {"body": _kept_as_text(notifier[0], envelope.url, texts["body"])}
+    with captured_log() as warnings:
+        is_sent = notifier.notify(**texts, notify_type=notify_type_of(envelope.card.tone), body_format="text")
+    if not is_sent:
+        raise _error_in(warnings)
+
+
+@contextmanager
+def captured_log() -> Iterator[list[_Warning]]:
+    """Keep Apprise's lines out of the log, since they can quote a URL or its tokens."""
+    logging.getLogger("apprise").addFilter(_is_not_ours)
+    warnings: list[_Warning] = []
+    token = _warnings.set(warnings)
+    try:
+        yield warnings
+    finally:
+        _warnings.reset(token)
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    warnings = _warnings.get()
+    if warnings is not None and record.levelno >= logging.WARNING:
+        warnings.append((record.getMessage(), sys.exception()))
+    return warnings is None
+
+
+def _error_in(warnings: Sequence[_Warning]) -> SendError:
+    # Apprise gives the status only in its log, and Retry-After not at all.
+    if status := re.search(r"error=(\d{3})", " ".join(line for line, _ in warnings)):
+        return http_error(int(status[1]), "60" if status[1] == "429" else None, "The service")
+    if cause := next((error for _, error in warnings if isinstance(error, OSError)), None):
+        return unreachable(reason_for(cause))
+    return SendError("The service did not accept the message. Check the URL's token and address.")
+
+
+def _kept_as_text(plugin: Any, url: str, body: str) -> str:
     """Make the service show the body as it is written. Apprise 2 does so itself; Apprise 1 passes it on as markup."""
     from apprise import NotifyFormat
 
     scheme = scheme_of(url)
-    if scheme in _PLAIN_TEXT and "format" not in parse_qs(url.partition("?")[2]):
-        service.notify_format = NotifyFormat.TEXT
-    if service.notify_format != NotifyFormat.MARKDOWN:
+    # Slack takes plain text too, although it is not its default.
+    if scheme == "slack" and "format" not in options_of(url):
+        plugin.notify_format = NotifyFormat.TEXT
+    if plugin.notify_format != NotifyFormat.MARKDOWN:
         return html.escape(body, quote=False) if scheme == "slack" else body
     return body.replace("](", "]\u200b(") if scheme in _NO_ESCAPES else _COMMONMARK.sub(r"\\\g<0>", body)
 
 
-def _is_not_ours(record: logging.LogRecord) -> bool:
-    # Apprise's log lines can quote a URL or its tokens.
-    is_ours = str(record.threadName).startswith(SENDER_THREAD)
-    if is_ours and record.levelno >= logging.WARNING:
-        _log.get([]).append(record.getMessage())
-    return not is_ours
+def _body(envelope: Envelope) -> dict[str, str]:
+    return plain_texts(envelope.card.title, envelope.card.as_text())
+
+
+def _send(envelope: Envelope) -> None:
+    notify(apprise_for(envelope.url), envelope, _body(envelope))
 
 
 APPRISE = Service("Apprise", lambda url: True, _body, _send)

@@ -7,7 +7,7 @@ from email.message import Message
 from http import HTTPStatus
 from typing import Any
 
-from pipeledger.common.http import HttpClient, Response, UnreachableError, retry_after
+from pipeledger.common.http import HttpClient, Response, UnreachableError, reason_for, retry_after
 from pipeledger.monitoring.alerts.services.service import SendError
 
 TIMEOUT_SECONDS = 10
@@ -16,7 +16,9 @@ _MAX_RETRY_AFTER = timedelta(hours=24)
 _MESSAGE_ERRORS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
-def post(url: str, body: object, headers: Mapping[str, str] = {}, *, plugin: Any = None) -> Response:
+def post(
+    url: str, body: object, headers: Mapping[str, str] = {}, *, plugin: Any = None, method: str = "POST"
+) -> Response:
     """Return the answer, whatever its status.
 
     With the `plugin` that read an Apprise URL, this uses Apprise's own client, and so its CA bundle and options.
@@ -24,10 +26,14 @@ def post(url: str, body: object, headers: Mapping[str, str] = {}, *, plugin: Any
     data, headers = json.dumps(body).encode(), {"Content-Type": "application/json; charset=utf-8", **headers}
     try:
         if plugin is None:
-            return HttpClient(TIMEOUT_SECONDS).request(url, data, headers)
-        return _post_as_apprise(plugin, url, data, headers)
+            return HttpClient(TIMEOUT_SECONDS).request(url, data, headers, method=method)
+        return _post_as_apprise(plugin, method, url, data, headers)
     except UnreachableError as error:
-        raise SendError(f"Sending failed: {error}.") from None
+        raise unreachable(str(error)) from None
+
+
+def unreachable(reason: str) -> SendError:
+    return SendError(f"Sending failed: {reason}.")
 
 
 def check(response: Response, who: str, detail: str | None = None) -> None:
@@ -44,14 +50,14 @@ def http_error(status: int, retry_after_header: str | None, who: str, detail: st
     )
 
 
-def _post_as_apprise(plugin: Any, url: str, data: bytes, headers: Mapping[str, str]) -> Response:
+def _post_as_apprise(plugin: Any, method: str, url: str, data: bytes, headers: Mapping[str, str]) -> Response:
     import requests
 
     options = {"verify": plugin.verify_certificate, "timeout": plugin.request_timeout, "allow_redirects": False}
     try:
-        reply = requests.post(url, data, headers={"User-Agent": "pipeledger", **headers}, **options)
+        reply = requests.request(method, url, data=data, headers={"User-Agent": "pipeledger", **headers}, **options)
     except requests.RequestException as error:
-        raise UnreachableError(type(error).__name__) from None
+        raise UnreachableError(reason_for(error)) from None
     found = Message()
     for name, value in reply.headers.items():
         found[name] = value

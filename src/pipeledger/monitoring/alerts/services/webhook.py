@@ -5,7 +5,7 @@ import json
 from pipeledger.common.http import HttpClient, UnreachableError
 from pipeledger.model.urls import scheme_of
 from pipeledger.monitoring.alerts.services import posting
-from pipeledger.monitoring.alerts.services.service import Envelope, SendError, Service
+from pipeledger.monitoring.alerts.services.service import Envelope, Service
 
 
 def request(url: str, body: bytes | None = None, headers: dict[str, str] | None = None) -> None:
@@ -13,7 +13,7 @@ def request(url: str, body: bytes | None = None, headers: dict[str, str] | None 
         # A receiver that has sent its status has the message, however long its body takes.
         response = HttpClient(posting.TIMEOUT_SECONDS, reads_body=False).request(url, body, headers or {})
     except UnreachableError as error:
-        raise SendError(f"Sending failed: {error}.") from None
+        raise posting.unreachable(str(error)) from None
     posting.check(response, "The webhook")
 
 
