@@ -135,6 +135,8 @@ class _Sender:
                 refusals |= {target: str(failure)} if failure.is_permanent else {}
                 if failure.holds_destination:
                     break
+            if time.monotonic() > self._stop_at:
+                break  # or a slow server's many mailboxes would outlast the lease, and another sender repeat them
         return Progress(receipts, refusals), errors
 
     def _first_messages(self, delivery: Delivery) -> Mapping[str, FirstMessage]:

@@ -81,7 +81,10 @@ def opening_of(delivery: Delivery, connection: Connection) -> Delivery | None:
     query = _DELIVERIES.where(_DELIVERY.group_id == delivery.group_id, _DELIVERY.progress_json.is_not(None))
     query = query.where(_DELIVERY.destination_key == delivery.destination_key, _DELIVERY.body_json.is_not(None))
     query = query.where(_DELIVERY.reason.in_([OPENING, SUMMARY])).order_by(_DELIVERY.queued_at.desc())
-    found = read_records(connection, Delivery, query)
+    # One mailbox may still be owed a closing when the others have the incident's next opening.
+    own = _TABLE.alias("own").c
+    queued_at = select(own.queued_at).where(own.delivery_id == delivery.delivery_id).scalar_subquery()
+    found = read_records(connection, Delivery, query.where(_DELIVERY.queued_at <= queued_at))
     return next((one for one in found if one.recipient == delivery.recipient and one.opens_thread), None)
 
 
