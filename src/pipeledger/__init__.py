@@ -9,13 +9,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pipeledger.ledger import Ledger
     from pipeledger.model.errors import AuditError, ConfigError, PipeledgerError, StoreUnavailableError
-    from pipeledger.model.results import IngestResult, LineageColumn, LineageDataset, Rejection, SlaStatus, TickResult
+    from pipeledger.model.results import (
+        IncidentAlert,
+        IncidentDetail,
+        IncidentSummary,
+        IngestResult,
+        LineageColumn,
+        LineageDataset,
+        Rejection,
+        SlaStatus,
+        TickResult,
+        TimelineEntry,
+    )
     from pipeledger.recorder.node import Node, current_node
     from pipeledger.recorder.run import Run
 
 __all__ = [
     "AuditError",
     "ConfigError",
+    "IncidentAlert",
+    "IncidentDetail",
+    "IncidentSummary",
     "IngestResult",
     "Ledger",
     "LineageColumn",
@@ -27,6 +41,7 @@ __all__ = [
     "SlaStatus",
     "StoreUnavailableError",
     "TickResult",
+    "TimelineEntry",
     "current_node",
 ]
 

@@ -3,23 +3,34 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 from uuid import uuid4
 
+from pipeledger.common.users import login_name
 from pipeledger.config.loading import is_disabled
 from pipeledger.config.settings import Options
 from pipeledger.delivery import timeouts
 from pipeledger.delivery.audit import audit_of
+from pipeledger.delivery.backends.protocol import Backend
 from pipeledger.delivery.ingestion import ingest
 from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import Event, RunStarted, RunType
 from pipeledger.model.ids import PipelineId, RunKey
-from pipeledger.model.results import IngestResult, LineageColumn, LineageDataset, SlaStatus, TickResult
+from pipeledger.model.responses import Action, IncidentFilter, IncidentResponse
+from pipeledger.model.results import (
+    IncidentDetail,
+    IncidentSummary,
+    IngestResult,
+    LineageColumn,
+    LineageDataset,
+    SlaStatus,
+    TickResult,
+)
 from pipeledger.model.times import as_utc, utc_now
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
@@ -128,6 +139,47 @@ class Ledger:
         backend.push_config()
         return backend.freshness(at and as_utc(at))
 
+    def incidents(
+        self, *, is_open: bool | None = None, owner: str | None = None, limit: int = 100
+    ) -> list[IncidentSummary]:
+        """Return incidents: the open ones first, then newest first."""
+        return (
+            self._channels.refresh().backend.incidents(IncidentFilter(is_open, owner, limit=limit))
+            if self._channels
+            else []
+        )
+
+    def incident(self, number: int) -> IncidentDetail:
+        """Return an incident with its alerts and its timeline."""
+        return self._backend().incident(number)
+
+    def ack_incident(self, number: int, *, by: str | None = None, text: str | None = None) -> IncidentDetail:
+        """Take an incident, which stops its reminders and its escalation. `by` defaults to the login name."""
+        return self._respond(number, "ack", by, text=text)
+
+    def assign_incident(
+        self, number: int, to: str, *, by: str | None = None, text: str | None = None
+    ) -> IncidentDetail:
+        """Name who should deal with an incident. Reminders go on until somebody acknowledges it."""
+        return self._respond(number, "assign", by, to=to, text=text)
+
+    def snooze_incident(
+        self, number: int, duration: str | timedelta, *, by: str | None = None, text: str | None = None
+    ) -> IncidentDetail:
+        """Hold back an incident's updates, reminders and escalation for a time, such as "2h"."""
+        spelled = f"{duration.total_seconds():.0f}s" if isinstance(duration, timedelta) else str(duration)
+        return self._respond(number, "snooze", by, duration=spelled, text=text)
+
+    def note_incident(self, number: int, text: str, *, by: str | None = None) -> IncidentDetail:
+        """Add to an incident's timeline."""
+        return self._respond(number, "note", by, text=text)
+
+    def close_incident(
+        self, number: int, *, by: str | None = None, text: str | None = None, expected: bool = False
+    ) -> IncidentDetail:
+        """Dismiss an incident's present failures and missed deadlines. `expected` accepts its unusual volume."""
+        return self._respond(number, "close", by, text=text, expected=expected)
+
     def ingest(self, events: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> IngestResult:
         """Store OpenLineage events. The valid ones are kept, and the result lists the rejected ones."""
         if self._channels is None:
@@ -167,6 +219,14 @@ class Ledger:
         channel.backend.push_config()
         environment = channel.recorder.settings.scope.environment
         return store.read(lambda connection: query(connection, environment))
+
+    def _backend(self) -> Backend:
+        if self._channels is None:
+            raise ConfigError("PIPELEDGER_DISABLED is set, so there are no incidents.")
+        return self._channels.refresh().backend
+
+    def _respond(self, number: int, action: Action, by: str | None, **details: Any) -> IncidentDetail:
+        return self._backend().respond(IncidentResponse(number, action, login_name() if by is None else by, **details))
 
     def _recorder(self) -> Recorder:
         assert self._channels is not None

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pipeledger.config import schema
 from pipeledger.config.providers import ProviderEntry
 from pipeledger.config.settings import ConfigFile, Token
-from pipeledger.config.values import WEEKDAYS
 from pipeledger.model.declarations import (
     NONE,
+    WEEKDAYS,
     AlertPolicy,
     Calendar,
     DatasetRule,
@@ -33,7 +33,7 @@ def config_file(
 ) -> ConfigFile:
     system, alerts = root.system, root.alerts
     preparer = Preparer(Scope(), Redactor(system.redact), prose_limit=sys.maxsize)
-    routes = tuple(_route(route, preparer) for route in alerts.routes)
+    routes = tuple(_route(route, root, preparer) for route in alerts.routes)
     waits = (None if wait == NONE else _seconds(wait) for wait in (alerts.source_silent_after, alerts.queued_after))
     return ConfigFile(
         project=root.project,
@@ -85,15 +85,26 @@ def calendars_in(root: schema.Root) -> tuple[Calendar, ...]:
     )
 
 
-def _route(route: schema.Route, preparer: Preparer) -> Route:
+def _route(route: schema.Route, root: schema.Root, preparer: Preparer) -> Route:
     # A masked owner or name is matched by a pattern that is masked the same way.
-    masked = {key: tuple(map(preparer.name, getattr(route.match, key))) for key in ("owner", "pipeline", "dataset")}
+    masked = {
+        key: tuple(map(preparer.name, getattr(route.match, key))) for key in ("owner", "pipeline", "dataset", "tag")
+    }
+    calendar = root.calendars.get(route.calendar or "")
     return Route(
         tuple(route.to),
         **{key: tuple(values) for key, values in route.match} | masked,
         email_owner=route.email_owner,
         remind_every_seconds=_seconds(route.remind_every) if route.remind_every else None,
         max_openings=route.max_openings,
+        include_upstream=route.include_upstream,
+        after_seconds=_seconds(route.after) if route.after else None,
+        hours=tuple(route.hours),
+        calendar=route.calendar,
+        timezone=route.timezone or (calendar.timezone if calendar else None) or "UTC",
+        digest=None if route.digest == NONE else route.digest,
+        only_digest=route.only_digest,
+        prefers_json=route.format == "json",
     )
 
 

@@ -180,6 +180,10 @@ class _Parser:
     def check(self, root: schema.Root, document: Value) -> None:
         self._check_entries("pipelines", root.pipelines, root, document)
         self._check_entries("datasets", root.datasets, root, document)
+        for index, route in enumerate(root.alerts.routes):
+            if route.calendar not in (None, *root.calendars):
+                where = document.place_of(("alerts", "routes", index, "calendar"))
+                self._unknown(where, "calendar", route.calendar, root.calendars)
         if root.system.url and not variables_in(root.system.url):
             try:
                 normalize_store_url(root.system.url, self.path.parent)

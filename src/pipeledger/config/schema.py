@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pipeledger.config import values
 from pipeledger.model.declarations import (
     ANCHORS,
+    NONE,
     TABLE_MAX_TIMESTAMP,
     WATERMARK_STATE,
     parse_criticality,
@@ -17,7 +18,7 @@ from pipeledger.model.declarations import (
     parse_timezone,
 )
 from pipeledger.model.urls import scheme_of
-from pipeledger.rules.incidents.routing import ALERT_KINDS, MAX_OPENINGS
+from pipeledger.rules.incidents.routing import ALERT_KINDS, MAX_OPENINGS, SEVERITIES
 
 _Item = TypeVar("_Item")
 _ODIBI = "is Odibi's"
@@ -221,6 +222,8 @@ class RouteMatch(Section):
     pipeline: Many[Name] = []
     dataset: Many[Name] = []
     criticality: Many[Criticality] = []
+    severity: Many[Annotated[str, AfterValidator(values.one_of(*SEVERITIES))]] = []
+    tag: Many[Name] = []
 
 
 class Route(Section):
@@ -231,6 +234,22 @@ class Route(Section):
     email_owner: bool = False
     remind_every: Duration | None = None
     max_openings: Annotated[int, Field(ge=1)] = MAX_OPENINGS
+    include_upstream: bool = False
+    after: Duration | None = None
+    hours: Many[Annotated[str, AfterValidator(values.hours)]] = []
+    calendar: Annotated[Name, AfterValidator(str.lower)] | None = None
+    timezone: Timezone | None = None
+    digest: Annotated[str, AfterValidator(values.time_of_day)] | None = None
+    only_digest: bool = False
+    format: Annotated[str, AfterValidator(values.one_of("auto", "json"))] = "auto"
+
+    @model_validator(mode="after")
+    def _has_what_its_keys_need(self) -> Self:
+        if self.only_digest and self.digest in (None, NONE):
+            raise ValueError('entry with "only_digest" needs the time of the digest, like "digest: 09:00".')
+        if self.calendar and not (self.hours or self.digest):
+            raise ValueError('entry with "calendar" needs "hours" or "digest". For whole days: "hours: 00:00-24:00".')
+        return self
 
     @model_validator(mode="after")
     def _email_owner_has_mailto(self) -> Self:
@@ -256,7 +275,8 @@ class Token(Section):
     name: Name
     token: Name
     scopes: Annotated[
-        Many[Annotated[str, AfterValidator(values.one_of("read", "ingest", "worker", "control"))]], Field(min_length=1)
+        Many[Annotated[str, AfterValidator(values.one_of("read", "ingest", "worker", "control", "respond"))]],
+        Field(min_length=1),
     ]
 
 

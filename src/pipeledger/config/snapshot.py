@@ -24,7 +24,7 @@ from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents.routing import Route
 
 #: Increase it when the same file would be parsed differently.
-_FORMAT = 3
+_FORMAT = 4
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,16 @@ from typing import Any
 
 from pipeledger.common.dates import parse_datetime
 from pipeledger.config.variables import variables_in
-from pipeledger.model.declarations import NONE, parse_due_by
+from pipeledger.model.declarations import NONE, WEEKDAYS, parse_due_by
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.errors import did_you_mean
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.slas.calendars import holidays_of
 from pipeledger.rules.slas.deadlines import check_cron
 
-WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_CLOCK = r"(\d\d?(?::\d\d)? ?[ap]m|\d\d?:\d\d)"
+_HOURS = re.compile(rf"([a-z][a-z ,\u2013-]*?)?[ ,]*(?:{_CLOCK} ?(?:[-\u2013]|to) ?{_CLOCK})?")
 # A tick waits for its probes, and Dagster ends a sensor after a minute.
 _MAX_PROBE_TIMEOUT = timedelta(seconds=45)
 
@@ -92,6 +93,25 @@ def weekdays(items: list[str]) -> list[str]:
     return [WEEKDAYS[day] for day in sorted(days)]
 
 
+def hours(text: str) -> str:
+    """Return hours such as "Mon-Fri 9am-5pm" as "mon,tue,wed,thu,fri 09:00-17:00". Either half may be left out."""
+    found = _HOURS.fullmatch(" ".join(text.lower().split())) if len(text) <= 100 else None
+    start, end = (_clock(found[2] or "0:00"), _clock(found[3] or "24:00")) if found else (None, None)
+    if not (found and found[0] and start and end) or start == "24:00":
+        raise ValueError(f'"{text[:100]}" is not a range of hours. Write it like 09:00-17:00 or "mon-fri 09:00-17:00".')
+    if start == end:
+        raise ValueError(f'"{text}" ends as it begins. For the whole day, write 00:00-24:00.')
+    return f"{','.join(weekdays([found[1]])) if found[1] else ''} {start}-{end}".strip()
+
+
+def time_of_day(text: str) -> str:
+    try:
+        cron = parse_due_by(text)
+    except ValueError:
+        raise ValueError(f'"{text[:100]}" is not a time. Write it like 09:00, or cron like "0 9 * * 1-5".') from None
+    return cron if cron == NONE else check_cron(cron)
+
+
 def holiday_code(text: str) -> str:
     holidays_of(text, 2025)
     return text.upper()
@@ -114,6 +134,14 @@ def probe_timeout(text: str) -> str:
     if parse_duration(text) > _MAX_PROBE_TIMEOUT:
         raise ValueError(f'"{text}" is too long, since the tick waits for it. Use 45s at most.')
     return text
+
+
+def _clock(text: str) -> str | None:
+    digits = text.rstrip(" apm").partition(":")
+    hour, minute = int(digits[0]), int(digits[2] or 0)
+    if text.endswith("m"):
+        hour = hour % 12 + 12 * text.endswith("pm") if 1 <= hour <= 12 else 99
+    return f"{hour:02}:{minute:02}" if (hour < 24 and minute < 60) or (hour, minute) == (24, 0) else None
 
 
 def _weekday(text: str) -> int:

@@ -1,13 +1,12 @@
 """Validates a call and sends it to the store: a database, or a pipeledger server."""
 
-import getpass
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
+from pipeledger.common.users import login_name
 from pipeledger.config.loading import load_settings
 from pipeledger.config.settings import Options
 from pipeledger.control.arguments import RequestValidator
@@ -44,7 +43,7 @@ class Client:
 
     def _send(self, name: str, call: Call, request: Any) -> Row:
         if isinstance(self._store, Database):
-            return self._store.run(call, request, _user())
+            return self._store.run(call, request, login_name())
         body = request.as_json() if isinstance(request, ControlCatalog) else request.model_dump(mode="json")
         self._store.push_config()
         try:
@@ -62,9 +61,3 @@ def _parse_times(value: Any, key: str = "") -> Any:
     if value and key == "ProcessingDate":
         return date.fromisoformat(value)
     return datetime.fromisoformat(value) if value and key in _TIMES else value
-
-
-def _user() -> str:
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return getpass.getuser()
-    return "unknown"

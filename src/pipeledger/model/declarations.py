@@ -12,6 +12,7 @@ from pipeledger.model.durations import format_duration, parse_duration
 from pipeledger.model.errors import did_you_mean
 from pipeledger.model.ids import DatasetId
 
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 CRITICALITIES = ("High", "Medium", "Low")
 SENSITIVITIES = ("low", "medium", "high", "off")
 ANCHORS = ("run_completion", "table_max_timestamp", "watermark_state")

@@ -106,3 +106,70 @@ class Difference:
 class RebuildResult:
     runs: int
     live_claims: int
+
+
+@dataclass(frozen=True)
+class IncidentSummary:
+    """An incident, as `Ledger.incidents()` lists it."""
+
+    number: int
+    incident_id: str
+    project: str
+    environment: str
+    #: `open`, `acknowledged`, `snoozed` or `closed`.
+    state: str
+    severity: str
+    #: These three are of its leading alert: the cause's, while that is open.
+    kind: str
+    subject: str
+    message: str
+    cause_subject: str
+    owners: list[str]
+    open_alerts: int
+    opened_at: datetime
+    closed_at: datetime | None
+    outcome: str | None
+    acknowledged_by: str | None
+    acknowledged_at: datetime | None
+    assignee: str | None
+    snoozed_until: datetime | None
+
+
+@dataclass(frozen=True)
+class IncidentAlert:
+    """One alert of an incident."""
+
+    alert_id: str
+    kind: str
+    subject: str
+    partition: str | None
+    owner: str | None
+    severity: str
+    message: str
+    opened_at: datetime
+    resolved_at: datetime | None
+    outcome: str | None
+
+
+@dataclass(frozen=True)
+class TimelineEntry:
+    """Something that happened in an incident."""
+
+    at: datetime
+    #: `opened` or `ended` for alerts, `message`, an action such as `ack`, or `rise` when that cleared one.
+    event: str
+    #: Who took an action.
+    by: str | None
+    text: str
+
+
+@dataclass(frozen=True)
+class IncidentDetail(IncidentSummary):
+    """An incident with all that has happened in it."""
+
+    #: The log of its cause.
+    url: str | None
+    runbook: str | None
+    alerts: list[IncidentAlert]
+    #: Oldest first.
+    timeline: list[TimelineEntry]

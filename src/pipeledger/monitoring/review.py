@@ -114,7 +114,7 @@ def _plan(settings: Settings, routes: Routes, occasion: Occasion, connection: Co
     counts = ReviewCounts(
         sum(one.state == BREACHED for one in unmet), len(found.board.alerts) - len(before.alerts), ended
     )
-    changes = review_changes(before, found.board, told, clock, partial(page_url, settings))
+    changes = review_changes(before, found.board, found.spent, told, clock, partial(page_url, settings))
     return _Plan(generation, counts, changes, found.verdict_updates, list(_tidying(faults, min(now, clock))), record)
 
 

@@ -14,7 +14,8 @@ from pipeledger.model.errors import PipeledgerError
 from pipeledger.model.results import TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import utc_now
-from pipeledger.monitoring.alerts.destinations import Routes
+from pipeledger.monitoring.alerts.destinations import routes_of
+from pipeledger.monitoring.alerts.digests import queue_digests
 from pipeledger.monitoring.alerts.sending import send_heartbeat, send_outbox
 from pipeledger.monitoring.anomalies.review import BUDGET_SECONDS, judge_writes
 from pipeledger.monitoring.future_times import reset_future_times
@@ -44,7 +45,7 @@ def run_tick(
     store: Store, settings: Settings, backlog: Backlog, now: datetime | None, report: ReportError
 ) -> TickResult:
     file, project = settings.file, settings.scope.project_id
-    routes, schema_changes = Routes(file.routes), 0
+    routes, schema_changes = routes_of(settings), 0
 
     with _isolated("clocks", report):
         reset_future_times(store, utc_now())
@@ -62,6 +63,8 @@ def run_tick(
     if file.is_audited:
         store.write(lambda connection: alert_on_gaps(connection, *project, at), [tables.alerts.name])
     counts = review_alerts(store, settings, routes, Occasion(at, judged, is_waiting))
+    with _isolated("digests", report):
+        queue_digests(store, settings, routes, at)
     sent = send_outbox(store, routes, now)
     with _isolated("anomalies", report):
         schema_changes += judge_writes(store, now, BUDGET_SECONDS - _JUDGING_SECONDS)
@@ -78,7 +81,7 @@ def run_tick(
 
 def alert_failures(store: Store, settings: Settings) -> SendCounts:
     """Alert on failed runs and checks and on their recoveries, which need not wait for a tick."""
-    routes = Routes(settings.file.routes)
+    routes = routes_of(settings)
     if store.read(partial(has_new_faults, settings=settings, routes=routes, now=utc_now())):
         with suppress(Exception):  # The tick judges the same writes, and reports what goes wrong.
             judge_writes(store, seconds=_QUICK_JUDGING_SECONDS)

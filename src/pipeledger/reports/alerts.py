@@ -24,7 +24,7 @@ _HIDDEN_CAUSES = {
     "queue": "It waits for a queue that does not move.",
     None: "It waits for something upstream that you may not see.",
 }
-_WORST_FIRST = ("abandoned", "pending", "queued", "sent", "grouped")
+_WORST_FIRST = ("abandoned", "refused", "pending", "queued", "sent", "grouped")
 
 
 @dataclass(frozen=True)

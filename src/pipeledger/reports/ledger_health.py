@@ -13,7 +13,7 @@ from pipeledger.model.times import format_time
 from pipeledger.recorder.spool import Spool
 from pipeledger.reports.selection import Selection
 from pipeledger.store import heartbeats, projects, tables
-from pipeledger.store.incidents.outbox import UNSENT
+from pipeledger.store.incidents.outbox import ABANDONED, REFUSED, UNSENT
 from pipeledger.store.mutes import EVERYTHING, load_mutes
 from pipeledger.store.records import count_rows
 from pipeledger.store.slas.subjects import SUBJECT_TABLES
@@ -114,11 +114,11 @@ def _alert_notes(connection: Connection, within: Selection, now: datetime) -> It
         yield Notice("alerts", f"alerts.shadow is on, so nobody has been told of {counted(count, 'open alert')}.")
     is_delayed = delivery.last_error.is_not(None) | (delivery.next_attempt_at < now - _SENDING)
     is_stuck = delivery.status.in_(UNSENT) & is_delayed
-    was_given_up = (delivery.status == "abandoned") & is_open
+    was_given_up = delivery.status.in_([ABANDONED, REFUSED]) & is_open
     undelivered = (
         select(delivery.destination, func.count(), func.max(delivery.last_error))
         .join_from(tables.deliveries, tables.alerts, alert.alert_id == delivery.alert_id)
-        .where(delivery.status.in_([*UNSENT, "abandoned"]), is_stuck | was_given_up, *ours)
+        .where(delivery.status.in_([*UNSENT, ABANDONED, REFUSED]), is_stuck | was_given_up, *ours)
         .group_by(delivery.destination)
         .order_by(delivery.destination)
     )

@@ -18,6 +18,7 @@ class User:
     can_sign_out: bool = False
     #: `dag_ids` is all that their Airflow has, so they may also see what is its own and no DAG's.
     reads_every_dag: bool = False
+    token_name: str | None = None
 
     def has_scope(self, scope: str) -> bool:
         return bool({scope, FULL} & self.scopes)

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from pipeledger.delivery.channel import Channel
 from pipeledger.web import errors
 from pipeledger.web.access import Guard, require_scope
-from pipeledger.web.api import control, intake, metrics, reports, worker
+from pipeledger.web.api import control, incidents, intake, metrics, reports, worker
 from pipeledger.web.middleware import RequestGuard
 from pipeledger.web.pages import alerts, assets, dag, datasets, lineage, overview, pipelines, processes, search, sign_in
 from pipeledger.web.tokens import TokenGuard
@@ -17,6 +17,8 @@ _PAGES = (overview, pipelines, datasets, lineage, alerts, processes, search, ass
 #: Each router with the scope that it requires.
 _ROUTERS = (
     (reports.router, "read"),
+    (incidents.reading, "read"),
+    (incidents.responding, "respond"),
     (metrics.router, "read"),
     (intake.router, "ingest"),
     (worker.router, "worker"),

@@ -24,8 +24,8 @@ class TokenGuard:
             return _local_user(request)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            if scopes := self.scopes_of(secret):
-                return User(scopes)
+            if tokens := self._matching(secret):
+                return User(_scopes_in(tokens), token_name=tokens[0].name)
         elif request.method == "GET" and (one := self.session_of(request)) and not await has_ended(request, one):
             # A cookie is read-only, so another site gains nothing by having a browser send it.
             return User(frozenset(["read"]), can_sign_out=True)
@@ -38,15 +38,17 @@ class TokenGuard:
         return bool(self._fixed or (self._file and self._file.had_tokens))
 
     def scopes_of(self, secret: str) -> frozenset[str]:
-        given = secret.strip().encode(errors="replace")
-        matching = [token for token in self._tokens() if hmac.compare_digest(given, token.token.encode())]
-        return frozenset(scope for token in self._in_force(matching) for scope in token.scopes)
+        return _scopes_in(self._matching(secret))
 
     def session_of(self, request: Request) -> Session | None:
         cookie = request.cookies.get(COOKIE, "")
         readers = [token for token in self._tokens() if User(frozenset(token.scopes)).has_scope("read")]
         signers = self._in_force([token for token in readers if session_in(cookie, token.token)])
         return session_in(cookie, signers[0].token) if signers else None
+
+    def _matching(self, secret: str) -> list[Token]:
+        given = secret.strip().encode(errors="replace")
+        return self._in_force([token for token in self._tokens() if hmac.compare_digest(given, token.token.encode())])
 
     def _tokens(self) -> list[Token]:
         return [*self._fixed, *(self._file.tokens if self._file else ())]
@@ -71,6 +73,10 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def _scopes_in(tokens: Sequence[Token]) -> frozenset[str]:
+    return frozenset(scope for token in tokens for scope in token.scopes)
 
 
 def _local_user(request: Request) -> User:

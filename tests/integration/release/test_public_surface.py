@@ -21,6 +21,9 @@ CORE = ("", ".control", ".lakehouse", ".providers", ".testing", ".transport")
 # Users are given these and never make them, so their fields are pinned and their constructors are not.
 RETURNED = {
     "pipeledger": (
+        "IncidentAlert",
+        "IncidentDetail",
+        "IncidentSummary",
         "IngestResult",
         "LineageColumn",
         "LineageDataset",
@@ -29,6 +32,7 @@ RETURNED = {
         "Run",
         "SlaStatus",
         "TickResult",
+        "TimelineEntry",
     ),
     "pipeledger.lakehouse": ("Difference", "RebuildResult"),
     "pipeledger.providers": ("Alias", "ColumnEdge", "DatasetId", "FailedCheck", "Failure", "Output"),

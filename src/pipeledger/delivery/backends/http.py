@@ -9,12 +9,13 @@ from datetime import datetime
 from functools import cache
 from http import HTTPStatus
 from typing import Any, TypeVar, cast
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from pipeledger.common.batching import chunks, chunks_by_size
 from pipeledger.common.http import HttpClient, Response, UnreachableError
 from pipeledger.config.settings import Settings
 from pipeledger.delivery.backends.http_messages import (
+    INCIDENTS_PATH,
     REQUEST_EVENTS,
     WORKER_PATH,
     CheckIn,
@@ -27,11 +28,12 @@ from pipeledger.delivery.backends.http_messages import (
 from pipeledger.delivery.backends.sla_states import SlaState, SlaStatesRequest
 from pipeledger.model import codec
 from pipeledger.model.cursors import CursorRequest, CursorResponse
-from pipeledger.model.errors import ConfigError, StoreUnavailableError
+from pipeledger.model.errors import ConfigError, StoreUnavailableError, UnknownNameError
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.oversize import encode_within_limit
-from pipeledger.model.results import SlaStatus, TickResult
+from pipeledger.model.responses import IncidentFilter, IncidentResponse
+from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.urls import store_label
 from pipeledger.recorder.recorder import logger
@@ -39,6 +41,7 @@ from pipeledger.recorder.recorder import logger
 _Reply = TypeVar("_Reply")
 _TIMEOUT_SECONDS = 60
 _BODY_BYTES = 8 * 1024 * 1024
+_REFUSALS = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY)
 _TOKEN_HINTS: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "Set PIPELEDGER_TOKEN to a token that it accepts.",
     HTTPStatus.FORBIDDEN: "PIPELEDGER_TOKEN needs the worker scope.",
@@ -88,6 +91,22 @@ class HttpBackend:
         self.push_config()
         return self._call("gate", request, GateResult)
 
+    def incidents(self, wanted: IncidentFilter) -> list[IncidentSummary]:
+        values = {
+            "env" if name == "environment" else name: one for name, one in vars(wanted).items() if one is not None
+        }
+        return self._incident_call(f"?{urlencode(values)}", None, list[IncidentSummary])
+
+    def incident(self, number: int) -> IncidentDetail:
+        return self._incident_call(f"/{number}", None, IncidentDetail)
+
+    def respond(self, response: IncidentResponse) -> IncidentDetail:
+        values = {"by": response.by, "to": response.to, "for": response.duration, "text": response.text}
+        body = {
+            name: one for name, one in (values | {"expected": response.expected or None}).items() if one is not None
+        }
+        return self._incident_call(f"/{response.number}/{response.action}", json.dumps(body).encode(), IncidentDetail)
+
     def cursors(self, request: CursorRequest) -> CursorResponse:
         return self._call("bookmarks", request, CursorResponse)
 
@@ -121,16 +140,36 @@ class HttpBackend:
             raise self._unavailable(f"it and this process do not understand each other. {error}") from None
         return checked
 
+    def _incident_call(self, path: str, body: bytes | None, kind: type[_Reply]) -> _Reply:
+        response = self._request(f"{INCIDENTS_PATH}{path}", body, "application/json")
+        if response.status in _REFUSALS and (detail := _detail_of(response)):
+            raise UnknownNameError(detail) if response.status == HTTPStatus.NOT_FOUND else ConfigError(detail)
+        try:
+            checked: _Reply = _adapter(cast(Any, kind)).validate_python(self._json_in(response))
+        except ValueError:
+            raise self._unavailable("its answer is not that of pipeledger serve.") from None
+        return checked
+
     def post(self, path: str, body: bytes, content_type: str = "application/json") -> Any:
         """Send a request and return the response's JSON. Raise ValueError if the server rejects the content."""
+        return self._json_in(self._request(path, body, content_type))
+
+    def _request(self, path: str, body: bytes | None, content_type: str) -> Response:
         url, headers = f"{self._settings.store_url}{path}", self._headers(content_type)
         try:
-            response = self._client.request(url, gzip.compress(body, 1), headers)
-            reply = json.loads(response.body) if response.is_ok else None
-        except (UnreachableError, ValueError) as error:
+            if body is None:
+                return self._client.request(url, None, headers)
+            return self._client.request(url, gzip.compress(body, 1), headers | {"Content-Encoding": "gzip"})
+        except UnreachableError as error:
             raise self._unavailable(str(error)) from None
+
+    def _json_in(self, response: Response) -> Any:
         if not response.is_ok:
             raise self._error_for(response)
+        try:
+            reply = json.loads(response.body)
+        except ValueError as error:
+            raise self._unavailable(str(error)) from None
         self.answered_at = time.monotonic()
         return reply
 
@@ -142,15 +181,11 @@ class HttpBackend:
             raise ConfigError("PIPELEDGER_TOKEN may hold only printable ASCII characters.")
         return {
             "Content-Type": content_type,
-            "Content-Encoding": "gzip",
             "Pipeledger-Project": json.dumps(self._settings.scope.project_id),
         } | ({"Authorization": f"Bearer {token}"} if token else {})
 
     def _error_for(self, response: Response) -> Exception:
-        try:
-            detail = str(json.loads(response.body)["detail"])
-        except (ValueError, KeyError, TypeError):
-            detail = ""
+        detail = _detail_of(response)
         if response.status == HTTPStatus.CONFLICT and detail:
             return ConfigError(detail)
         if response.status in (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY):
@@ -160,6 +195,13 @@ class HttpBackend:
     def _unavailable(self, reason: str) -> StoreUnavailableError:
         label = store_label(self._settings.store_url)
         return StoreUnavailableError(self._describe(f"The store {label} is unavailable: {reason}"))
+
+
+def _detail_of(response: Response) -> str:
+    try:
+        return str(json.loads(response.body)["detail"])
+    except (ValueError, KeyError, TypeError):
+        return ""
 
 
 def _bodies(events: Sequence[Event]) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+INCIDENTS_PATH = "/api/v1/incidents"
 WORKER_PATH = "/api/v1/worker"
 #: The most events in one request, on any route.
 REQUEST_EVENTS = 100_000

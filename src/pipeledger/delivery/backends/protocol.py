@@ -8,7 +8,8 @@ from pipeledger.delivery.backends.sla_states import SlaState, SlaStatesRequest
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
-from pipeledger.model.results import SlaStatus, TickResult
+from pipeledger.model.responses import IncidentFilter, IncidentResponse
+from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 
 if TYPE_CHECKING:
@@ -47,6 +48,13 @@ class Backend(Protocol):
         """Return the stored state, with its cause, of each of these datasets that has an SLA."""
 
     def gate(self, request: GateRequest) -> GateResult: ...
+
+    def incidents(self, wanted: IncidentFilter) -> list[IncidentSummary]: ...
+
+    def incident(self, number: int) -> IncidentDetail: ...
+
+    def respond(self, response: IncidentResponse) -> IncidentDetail:
+        """Store what somebody does about an incident, and return the incident as it then is."""
 
     def cursors(self, request: CursorRequest) -> CursorResponse: ...
 

@@ -16,7 +16,8 @@ from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.errors import SlowTransactionError
 from pipeledger.model.events import Event, OwnError
 from pipeledger.model.gates import GateRequest, GateResult
-from pipeledger.model.results import SlaStatus, TickResult
+from pipeledger.model.responses import IncidentFilter, IncidentResponse
+from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.anomalies.gate import judge_gate
@@ -24,7 +25,7 @@ from pipeledger.monitoring.derived import apply_stored_config
 from pipeledger.monitoring.slas.status import judge_from_facts
 from pipeledger.monitoring.tick import alert_failures, run_tick
 from pipeledger.recorder.recorder import logger
-from pipeledger.store import heartbeats, projects
+from pipeledger.store import heartbeats, projects, tables
 from pipeledger.store.clock import server_time
 from pipeledger.store.cursors import handle_cursor_request
 from pipeledger.store.database import Access, Store
@@ -130,6 +131,23 @@ class SqlBackend:
     def gate(self, request: GateRequest) -> GateResult:
         self.push_config()
         return self.store.read(partial(judge_gate, request=request, environment=self._project[1]))
+
+    def incidents(self, wanted: IncidentFilter) -> list[IncidentSummary]:
+        from pipeledger.reports.incidents import list_incidents
+
+        return self.store.read(partial(list_incidents, wanted=wanted, now=utc_now()))
+
+    def incident(self, number: int) -> IncidentDetail:
+        from pipeledger.reports.incidents import incident_detail
+
+        return self.store.read(partial(incident_detail, number=number, now=utc_now()))
+
+    def respond(self, response: IncidentResponse) -> IncidentDetail:
+        from pipeledger.monitoring.incidents.responding import prepared, save_response
+
+        keys = [tables.anomalies.name] if response.expected else []
+        self.store.write(partial(save_response, prepared(response, self._settings), utc_now()), keys)
+        return self.incident(response.number)
 
     def cursors(self, request: CursorRequest) -> CursorResponse:
         return handle_cursor_request(self.store, request)

@@ -1,7 +1,6 @@
 """This process's alert routes, with the variables in their URLs expanded, and the alerts that it routes."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -9,42 +8,67 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
 from pipeledger.config.variables import expand, is_one_variable
+from pipeledger.model.declarations import Calendar
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.ids import DEFAULT, stable_id
 from pipeledger.model.urls import destination_label
+from pipeledger.monitoring.alerts.matching import Matcher
 from pipeledger.monitoring.alerts.services.registry import service_of
 from pipeledger.monitoring.alerts.services.webhook import WEBHOOK
 from pipeledger.rules.incidents.audiences import Router
+from pipeledger.rules.incidents.hours import is_within
 from pipeledger.rules.incidents.messages import Message
 from pipeledger.rules.incidents.model import Alert
-from pipeledger.rules.incidents.routing import AlertLabels, Route, owners_in
+from pipeledger.rules.incidents.routing import Route
 from pipeledger.rules.incidents.threads import Destination
 from pipeledger.store.mutes import load_mutes
 from pipeledger.store.projects import alerting_projects, config_state, load_projects, project_key
 
-_ADDRESS = re.compile(r"[\w.+'-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII)
-
 
 class Routes:
-    def __init__(self, routes: Iterable[Route]) -> None:
-        self._routes = [(route, [_destination(text, route) for text in route.to]) for route in routes]
-        self.destinations = {target.key: target for _, destinations in self._routes for target in destinations}
+    def __init__(self, routes: Iterable[Route], calendars: Iterable[Calendar] = ()) -> None:
+        #: Each route with its destinations, in the config's order.
+        self.entries = [(route, [_destination(text, route) for text in route.to]) for route in routes]
+        self.calendars: dict[str | None, Calendar] = {one.name: one for one in calendars}
+        self.destinations = {target.key: target for _, destinations in self.entries for target in destinations}
         #: Of the destinations whose URLs this process has.
-        self.services = {key: service_of(one.url) for key, one in self.destinations.items() if one.url}
+        self.services = {
+            target.key: service_of(target.url, prefers_json=route.prefers_json)
+            for route, destinations in self.entries
+            for target in destinations
+            if target.url
+        }
 
     def __bool__(self) -> bool:
-        return any(destination.url for destination in self.destinations.values())
+        return bool(self.services)
 
-    def destinations_for(self, labels: AlertLabels) -> list[Destination]:
-        """Return the destinations of every matching route, each URL once."""
-        found: dict[tuple[str, str | None], Destination] = {}
-        for route, destinations in self._routes:
-            if route.matches(labels):
-                for recipient in addresses_in(labels.owner) if route.email_owner else [None]:
-                    for target in destinations:
-                        addressed = replace(target, recipient=recipient) if recipient else target
-                        found.setdefault((target.url or target.key, recipient), addressed)
-        return list(found.values())
+    def is_off_hours(self, route: Route, now: datetime) -> bool:
+        return bool(route.hours) and not is_within(route.hours, self.calendars.get(route.calendar), route.timezone, now)
+
+    def as_of(self, now: datetime, matcher: Matcher) -> Callable[[Alert], list[Destination]]:
+        """Return a function that gives the destinations of every route that matches an alert, each URL once."""
+        entries = [
+            (route, [replace(one, is_off_hours=True) for one in targets] if self.is_off_hours(route, now) else targets)
+            for route, targets in self.entries
+        ]
+
+        def destinations_for(alert: Alert) -> list[Destination]:
+            found: dict[tuple[str, str | None], Destination] = {}
+            labels = alert.labels
+            for route, targets in entries:
+                for recipient, below in matcher.match(route, alert, labels).items():
+                    for target in targets:
+                        one = replace(target, recipient=recipient, downstream=below) if recipient or below else target
+                        first = found.setdefault((one.url or one.key, recipient), one)
+                        if one is not first and _delay(one) < _delay(first):
+                            found[one.url or one.key, recipient] = replace(one, key=first.key, label=first.label)
+            return list(found.values())
+
+        return destinations_for
+
+
+def routes_of(settings: Settings) -> Routes:
+    return Routes(settings.file.routes, settings.file.declared.calendars if settings.file.declared else ())
 
 
 def load_router(connection: Connection, settings: Settings, routes: Routes, now: datetime) -> tuple[Router, str]:
@@ -69,13 +93,16 @@ def load_router(connection: Connection, settings: Settings, routes: Routes, now:
     router = Router(
         project_key(own),
         routes.destinations if routes else {},
-        routes.destinations_for,
+        routes.as_of(now, Matcher(connection)),
         served if routes else (),
         shadowed,
         is_muted if mutes else lambda _: False,
         is_current,
     )
-    return router, stable_id(settings.file.routes, sorted(router.served), sorted(shadowed), mutes, is_current)
+    off_hours = [routes.is_off_hours(route, now) for route in settings.file.routes]
+    return router, stable_id(
+        settings.file.routes, sorted(router.served), sorted(shadowed), mutes, is_current, off_hours
+    )
 
 
 def page_url(settings: Settings, message: Message) -> str | None:
@@ -85,8 +112,10 @@ def page_url(settings: Settings, message: Message) -> str | None:
     return f"{base.rstrip('/')}/alerts?" + (f"incident={message.incident}" if message.incident else "state=open")
 
 
-def addresses_in(owners: str | None) -> list[str]:
-    return [owner for owner in owners_in(owners) if _ADDRESS.fullmatch(owner)]
+def _delay(destination: Destination) -> tuple[bool, bool, int, bool]:
+    """Order the routes to one URL, so that the one that waits least decides."""
+    waits = destination.only_digest, destination.is_off_hours, destination.after_seconds or 0
+    return *waits, destination.downstream is not None
 
 
 def _destination(text: str, route: Route) -> Destination:
@@ -94,6 +123,16 @@ def _destination(text: str, route: Route) -> Destination:
         url = expand(text, "An alert route")
     except ConfigError:
         url = None
-    label = text if is_one_variable(text) else destination_label(url or text)
-    limit = None if service_of(url or text) is WEBHOOK else route.max_openings
-    return Destination(stable_id("destination", text), label, url, None, route.remind_every_seconds, limit)
+    service = service_of(url or text, prefers_json=route.prefers_json)
+    return Destination(
+        stable_id("destination", text),
+        text if is_one_variable(text) else destination_label(url or text),
+        url,
+        remind_seconds=route.remind_every_seconds,
+        max_openings=None if service is WEBHOOK else route.max_openings,
+        timezone=route.timezone,
+        is_pager=service.is_pager,
+        shows_state=service.shows_state,
+        after_seconds=route.after_seconds,
+        only_digest=route.only_digest,
+    )

@@ -17,6 +17,7 @@ from pipeledger.monitoring.incidents.early_warning import Forecast, due_for_fore
 from pipeledger.monitoring.slas.status import judge_again
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.detection import detect_lateness
+from pipeledger.rules.incidents.dismissals import Dismissal, quieted, spent
 from pipeledger.rules.incidents.endings import Aftermath, end, end_alerts
 from pipeledger.rules.incidents.facts import Lateness
 from pipeledger.rules.incidents.grouping import Board, group, replaced_by_assets
@@ -26,6 +27,7 @@ from pipeledger.rules.incidents.overruns import overrun_ending
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED, MET, UNKNOWN, horizon_of, state_by_clock
 from pipeledger.store import heartbeats
 from pipeledger.store.database import Work
+from pipeledger.store.incidents.actions import load_dismissals
 from pipeledger.store.incidents.board import unadopted_keys
 from pipeledger.store.incidents.recoveries import last_well_at
 from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict, forecast_updates, load_verdicts, unmet_verdicts
@@ -52,12 +54,16 @@ class Assessment:
     wrong: Wrong
     verdicts: Mapping[str, StoredVerdict]
     verdict_updates: Sequence[Work]
+    #: The dismissals whose fault has ended or happened again.
+    spent: Sequence[Dismissal]
 
 
 def assess(
     connection: Connection, settings: Settings, board: Board, faults: Sequence[Finding], occasion: Occasion
 ) -> Assessment:
     now, around = occasion.now, Surroundings(connection, occasion.now)
+    dismissals = load_dismissals(connection)
+    faults = quieted(faults, dismissals, now)
     open_alerts = {alert.key: alert for alert in board.alerts.values() if alert.outcome is None}
     verdicts, judged, updates = _checked_verdicts(connection, open_alerts, occasion)
     board = _with(board, _ended_faults(connection, settings, around, open_alerts, faults, now))
@@ -83,6 +89,7 @@ def assess(
     slas = {key: _lateness(verdict, judged.get(key)) for key, verdict in verdicts.items() if verdict.state != MET}
     subjects = around.load(slas)
     lateness = detect_lateness((slas[key] for key in subjects), subjects, hold=occasion.holds_lateness)
+    lateness = quieted(lateness, dismissals, now)
     board = _with(board, _ended_lateness(connection, around, open_alerts, lateness, verdicts, now))
     findings = [*faults, *lateness]
     if taken := unadopted_keys(connection):
@@ -94,7 +101,9 @@ def assess(
         wrong[one.alert.subject_key] = (
             wrong.get(one.alert.subject_key) or not one.is_waiting or one.alert.key in open_alerts
         )
-    return Assessment(grouped, wrong, verdicts, updates)
+    unjudged = {key for key, sla in slas.items() if sla.state == UNKNOWN}
+    unjudged |= {key.subject_key for key in dismissals if key.kind == model.AUDIT_GAP and not settings.file.is_audited}
+    return Assessment(grouped, wrong, verdicts, updates, list(spent(dismissals.values(), findings, unjudged, now)))
 
 
 def _checked_verdicts(

@@ -1,14 +1,16 @@
 """Moves a subject's alerts and SLA history to the subject that replaces it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.rules.incidents.model import AlertKey
 from pipeledger.store import tables
+from pipeledger.store.incidents.actions import dismissal_row, load_dismissals
 from pipeledger.store.incidents.board import open_key
-from pipeledger.store.rows import fetch
+from pipeledger.store.rows import fetch, insert
 from pipeledger.store.slas.subjects import load_subjects
 
 _ALERT, _TERM, _DAY = tables.alerts.c, tables.sla_terms.c, tables.sla_history.c
@@ -30,6 +32,10 @@ def transfer_incidents(connection: Connection, moves: Mapping[str, str]) -> None
             if (moved := key._replace(subject_key=successor.key)) not in taken:
                 values = renamed | {"open_key": open_key(moved)}
                 connection.execute(tables.alerts.update().where(_ALERT.alert_id == alert_id).values(values))
+        dismissals = load_dismissals(connection)
+        for key, dismissal in dismissals.items():
+            if key.subject_key == old and (moved := key._replace(subject_key=successor.key)) not in dismissals:
+                insert(connection, tables.dismissals, [dismissal_row(replace(dismissal, key=moved))])
         incident = tables.incidents.c
         causes = tables.incidents.update().where(incident.closed_at.is_(None), incident.cause_key == old)
         connection.execute(causes.values(cause_key=successor.key, cause_subject=successor.name))

@@ -11,25 +11,8 @@ from pipeledger.model.times import as_utc
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.briefs import Brief
 from pipeledger.rules.incidents.messages import RESOLVED, Message
-from pipeledger.rules.incidents.model import RECOVERED
+from pipeledger.rules.incidents.model import HEADINGS, RECOVERED
 
-HEADINGS = {
-    "sla_breach": "SLA breached",
-    "sla_at_risk": "SLA at risk",
-    "sla_unknown": "SLA unknown",
-    "run_failure": "Run failed",
-    "run_too_long": "Running too long",
-    "load_error": "Load error",
-    "queue_stuck": "Queue stuck",
-    "check_failed": "Check failed",
-    "volume_anomaly": "Unusual volume",
-    "schema_change": "Schema changed",
-    "source_silent": "Source silent",
-    "audit_gap": "Audit gap",
-    "summary": "Also open",
-    "digest": "Daily digest",
-    "test": "Test",
-}
 _MAX_TITLE_LENGTH, _MAX_SCOPE_LENGTH, _MAX_TEXT_LENGTH, _MAX_URL_LENGTH = 150, 50, 1_500, 2_000
 #: What `format_time` writes.
 _TIME = re.compile(r"\b(2\d{3}-\d\d-\d\d \d\d:\d\d:\d\d) UTC\b")

@@ -1,6 +1,6 @@
 """Detect: from the facts and the time, the alerts that should be open now."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TypeVar
@@ -15,6 +15,7 @@ from pipeledger.rules.incidents.obstacles import obstacle_findings
 from pipeledger.rules.incidents.outages import outage_key
 from pipeledger.rules.incidents.overruns import overrun_findings
 from pipeledger.rules.incidents.routing import owners_in
+from pipeledger.rules.slas.deadlines import in_words
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED
 
 #: What was older than this when it was stored is history, and pages nobody. An anomaly lasts this long too.
@@ -47,12 +48,12 @@ def detect_faults(faults: Faults, now: datetime, *, hold: bool = False) -> list[
     return found
 
 
-def detect_lateness(slas: Iterable[Lateness], subjects: Mapping[str, AlertSubject], *, hold: bool) -> list[Finding]:
+def detect_lateness(slas: Iterable[Lateness], subjects: Mapping[str, AlertSubject], *, hold: bool) -> Sequence[Finding]:
     """Return the breaches, risks and SLAs that cannot be judged. Grouping adds the cause of the first two."""
     found = []
     for sla in slas:
         subject, node = subjects[sla.key], f" for {sla.node}" if sla.node else ""
-        due = f"its SLA ({sla.sla_label}){node} at {format_time(sla.due_at)}."
+        due = f"its SLA ({in_words(sla.sla_label)}){node} at {format_time(sla.due_at)}."
         if sla.state == BREACHED:
             # The refresh on record is that of the pipeline, which says nothing of one node.
             text = f"{subject.name} missed {due}" + ("" if sla.node else f" {last_refresh(sla.refreshed_at)}")
@@ -61,7 +62,7 @@ def detect_lateness(slas: Iterable[Lateness], subjects: Mapping[str, AlertSubjec
             text = f"{subject.name} is at risk of missing {due}{_expectation(sla)}"
             alert = new_alert(subject, model.SLA_AT_RISK, text)._replace(due_at=sla.due_at, expected_at=sla.expected_at)
         elif sla.problem:
-            text = f"It is not known whether {subject.name} meets its SLA ({sla.sla_label}). {sla.problem}"
+            text = f"It is not known whether {subject.name} meets its SLA ({in_words(sla.sla_label)}). {sla.problem}"
             alert = new_alert(subject, model.SLA_UNKNOWN, text)._replace(cause=sla.problem)
         else:
             continue
@@ -102,6 +103,19 @@ def anomaly_finding(write: UnusualWrite, subjects: Mapping[str, AlertSubject]) -
         happened_at=write.observed_at,
     )
     return Finding(alert, not write.is_news, write.run_id, write.pipeline_key, write.node_name, write.started_at)
+
+
+def possible_alerts(
+    subject: AlertSubject, writer: AlertSubject | None, *, has_sla: bool, is_asset: bool
+) -> list[Alert]:
+    """Return a blank alert of each kind that a pipeline or a dataset can have, labelled as a real one would be."""
+    alerts = [new_alert(subject, kind, "") for kind in (model.SLA_BREACH, model.SLA_AT_RISK) if has_sla]
+    if subject.type == model.PIPELINE:
+        return [new_alert(subject, model.RUN_FAILURE, ""), new_alert(subject, model.RUN_TOO_LONG, ""), *alerts]
+    written = _inheriting(subject, writer, (writer or subject).project)
+    check = new_alert(written, model.CHECK_FAILED, "")._replace(pipeline_name=writer.name if writer else None)
+    failures = [_failure_alert(subject, writer, "")] if writer and is_asset else []
+    return [*failures, check, *alerts, *(new_alert(written, kind, "") for kind in _ANOMALY_KINDS.values())]
 
 
 def _failures(faults: Faults, now: datetime) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.detection import NEWS_AGE, PARTITION_LIFE, last_refresh, with_partition
 from pipeledger.rules.incidents.facts import Lateness
 from pipeledger.rules.incidents.model import EXPIRED, RECOVERED, RETIRED, Alert, AlertKey, AlertSubject
+from pipeledger.rules.slas.deadlines import in_words
 from pipeledger.rules.slas.freshness import BREACHED, MET, UNKNOWN
 
 
@@ -58,7 +59,7 @@ def _sla_ending(alert: Alert, sla: Lateness | None) -> tuple[str, str] | None:
     if sla.due_at == alert.due_at:
         return None
     refresh = f" {last_refresh(sla.refreshed_at)}" if sla.refreshed_at else ""
-    return RECOVERED, f"{name} meets its SLA ({sla.sla_label}) again.{refresh}"
+    return RECOVERED, f"{name} meets its SLA ({in_words(sla.sla_label)}) again.{refresh}"
 
 
 def _fault_ending(alert: Alert, facts: Aftermath, now: datetime) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import flapping, model
 from pipeledger.rules.incidents.cascades import STALE_AFTER
-from pipeledger.rules.incidents.conditions import BROKEN, fault_of
+from pipeledger.rules.incidents.conditions import BROKEN, Condition, fault_of
 from pipeledger.rules.incidents.diagnosis import Cause, Diagnosis
 from pipeledger.rules.incidents.endings import end
 from pipeledger.rules.incidents.model import SUPERSEDED, Alert, AlertKey, Finding, Incident
@@ -91,17 +91,16 @@ class _Grouping:
         faults = sorted(faults, key=lambda fault: (fault.alert.began_at or self._now, fault.alert.subject))
         replaced = replaced_by_assets(self._open.values(), faults)
         self._keep_in_place(faults)
-        at_risk: dict[Finding, list[str]] = defaultdict(list)
+        at_risk: dict[Finding, list[Condition]] = defaultdict(list)
         for key, failure in blocked.items():
-            at_risk[self._diagnosis.first_fault(failure)].append(self._diagnosis.conditions[key].name)
+            at_risk[self._diagnosis.first_fault(failure)].append(self._diagnosis.conditions[key])
         for fault in faults:
             old = replaced.get(fault.pipeline_key or "") if _is_asset_failure(fault) else None
             if old and fault.alert.key not in self._open:
                 self._homes[fault] = old.incident_id
             elif fault.alert.key not in self._open and self._is_quiet(fault):
                 continue
-            names = json.dumps(sorted(at_risk[fault])) if fault in at_risk else None
-            self._put(self._with_root(fault)._replace(affected_json=names), self._home_of(fault), old)
+            self._put(_endangering(self._with_root(fault), at_risk.get(fault, ())), self._home_of(fault), old)
         for old in replaced.values():
             self._alerts[old.alert_id] = end(old, SUPERSEDED, "Its assets now have alerts of their own.", self._now)
 
@@ -178,7 +177,7 @@ class _Grouping:
 
     def _has_new_error(self, alert: Alert, stored: Alert) -> bool:
         """Tell whether a file's error has changed its type, for the first time lately. It may differ at each load."""
-        if _error_type(alert) == _error_type(stored):
+        if alert.error_type == stored.error_type:
             return False
         moved = (one for one in self._alerts.values() if one.key == alert.key and one.outcome == SUPERSEDED)
         return all(self._now - (one.resolved_at or EARLIEST) > STALE_AFTER for one in moved)
@@ -357,8 +356,13 @@ class _Grouping:
         return int(wait.total_seconds()) if wait else None
 
 
-def _error_type(alert: Alert) -> str:
-    return (alert.cause or "").replace(":", " ").partition(" ")[0]
+def _endangering(alert: Alert, subjects: Collection[Condition]) -> Alert:
+    if not subjects:
+        return alert
+    due_times = {one.name: one.due_at.isoformat() for one in subjects if one.due_at}
+    return alert._replace(
+        affected_json=json.dumps(sorted(one.name for one in subjects)), at_risk_json=json.dumps(due_times)
+    )
 
 
 def _family(kind: str | None) -> str:

@@ -1,17 +1,18 @@
 """What each message says. The webhook's body is the form from which every other is made."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
 from pipeledger.model.formatting import as_sentence, counted, listed
-from pipeledger.rules.incidents import model
+from pipeledger.model.times import format_time
+from pipeledger.rules.incidents import briefs, model
 from pipeledger.rules.incidents.briefs import Brief
 from pipeledger.rules.incidents.model import RECOVERED, Alert, AlertSubject, Incident, new_alert
 
 OPENED, RESOLVED = "opened", "resolved"
-SUMMARY = "summary"
+SUMMARY, DIGEST = "summary", "digest"
 _MAX_NAMED = 10
 _MAX_AFFECTED = 1_000
 _WHY_CLOSED = {
@@ -20,16 +21,8 @@ _WHY_CLOSED = {
     model.EXPIRED: "This incident has expired without a fix.",
     model.RETIRED: "This incident is closed, because what it was about is no longer checked.",
 }
+_NOT_WELL = "The alerts that were sent here have ended, but not all is well."
 _STILL_OPEN = "The alerts that were sent here have ended, but the incident is still open."
-_OTHERS = (
-    ("Also failed", (model.RUN_FAILURE, model.CHECK_FAILED)),
-    ("Also failing to load", (model.LOAD_ERROR,)),
-    ("Also stuck", (model.QUEUE_STUCK,)),
-    ("Also running too long", (model.RUN_TOO_LONG,)),
-    ("Also unusual", (model.VOLUME_ANOMALY,)),
-    ("Also late", (model.SLA_BREACH,)),
-    ("At risk", (model.SLA_AT_RISK,)),
-)
 
 
 @dataclass(frozen=True)
@@ -100,32 +93,15 @@ def outcome_in(text: str) -> str:
 
 def opening(incident: Incident, lead: Alert, members: Sequence[Alert]) -> Message:
     """Tell of one alert, and of the incident's other open `members`."""
-    text, named = as_sentence(lead.message), {lead.subject}
+    text, others = as_sentence(lead.message), briefs.others_of(lead, members)
     if lead.kind not in model.LATENESS and not lead.is_root:
         text += f" It comes from {_cause_name(incident, lead.cause_subject)}."
-    of_others = sorted(one.name for alert in (members if lead.held_json else ()) for one in alert.held)
-    if held := list(dict.fromkeys([*(one.name for one in lead.held), *of_others])):
-        text += f" Held back: {listed(held, _MAX_NAMED)}."
-    partitions = _partitions(lead, members)
-    if others := [partition for partition in partitions if partition != lead.partition]:
-        text += f" Other partitions: {listed(others, _MAX_NAMED)}."
-    checks = {one.check_name for one in members if one.subject_key == lead.subject_key} - {lead.check_name}
-    if other_checks := sorted(filter(None, checks)):
-        text += f" Other failed checks: {listed(other_checks, _MAX_NAMED)}."
-    below = set(json.loads(lead.affected_json or "[]"))
-    lists = {heading: {one.subject for one in members if one.kind in kinds} for heading, kinds in _OTHERS}
-    if lead.kind in (model.VOLUME_ANOMALY, model.SCHEMA_CHANGE):
-        lists["Downstream"] = below
-    elif lead.outcome is None:
-        lists["At risk"] |= below
-    for heading, names in lists.items():
-        if unnamed := sorted(names - named - {lead.cause_subject}):
-            text += f" {heading}: {listed(unnamed, _MAX_NAMED)}."
-        named.update(names)
-    if lead.settle_seconds:
-        text += " This keeps happening, so it is closed only once it has stayed healthy for a while."
-    affected = [lead.subject, *sorted(named.union(held) - {lead.subject})[:_MAX_AFFECTED]]
-    return replace(_message(incident, lead, OPENED, text, affected), partitions=partitions[:_MAX_AFFECTED])
+    text += "".join(f" {heading}: {listed(names, _MAX_NAMED)}." for heading, names in others.items())
+    text += f" {briefs.FLAPPING}" if lead.settle_seconds else ""
+    named = set(others.get("Held back", ())).union(*briefs.subjects_of(lead, members).values())
+    affected = [lead.subject, *sorted(named - {lead.subject})[:_MAX_AFFECTED]]
+    partitions = briefs.partitions_of(lead, members)[:_MAX_AFFECTED]
+    return replace(_message(incident, lead, OPENED, text, affected), partitions=partitions)
 
 
 def restated(incident: Incident, sent: Alert, lead: Alert, members: Sequence[Alert], lead_in: str) -> Message:
@@ -155,10 +131,12 @@ def closing(incident: Incident, lead: Alert, members: Sequence[Alert], outcome: 
     if outcome != RECOVERED:
         reasons = list(dict.fromkeys(one.resolution for one in last if one.outcome == outcome and one.resolution))
         still = sorted({one.subject for one in members if one.subject_key in wrong})
-        is_plain = len(last) == len(reasons) == 1 and outcome != model.SUPERSEDED
-        # What is left may be an alert of this incident that the destination's routes do not match.
-        has_stayed = outcome == model.SUPERSEDED and not (reasons or incident.closed_at)
-        why = _STILL_OPEN if has_stayed else _WHY_CLOSED[outcome]
+        is_plain = len(reasons) == 1 and outcome != model.SUPERSEDED
+        is_plain &= len(last) == 1 or outcome == model.CLOSED_BY_HAND
+        why = _WHY_CLOSED[outcome]
+        if outcome == model.SUPERSEDED and not reasons:
+            # What is left may be closed by hand, or an alert that the destination's routes do not match.
+            why = _NOT_WELL if incident.closed_at else _STILL_OPEN
         text = reasons[0] if is_plain else " ".join([why, *reasons[:3]])
         text += f" Still failed or late: {listed(still, _MAX_NAMED)}." if still else ""
     elif len(well) == 1:
@@ -180,7 +158,7 @@ def closing(incident: Incident, lead: Alert, members: Sequence[Alert], outcome: 
         cause_subject=incident.cause_subject,
         outcome=outcome,
         resolved_at=_iso(last[-1].resolved_at if last else lead.resolved_at) or None,
-        partitions=_partitions(lead, members)[:_MAX_AFFECTED],
+        partitions=briefs.partitions_of(lead, members)[:_MAX_AFFECTED],
     )
 
 
@@ -189,42 +167,41 @@ def withdrawn(message: Message, wrong_names: Collection[str]) -> Message:
     names = listed(sorted(wrong_names), _MAX_NAMED)
     text = f"The alerts that were sent here ended, but not for long. Failed or late again: {names}."
     well = [name for name in message.affected if name not in wrong_names]
-    return replace(message, message=text, outcome=model.SUPERSEDED, affected=well)
+    brief = message.brief and replace(message.brief, lead=text)
+    return replace(message, message=text, brief=brief, outcome=model.SUPERSEDED, affected=well)
 
 
 def summary(key: str, leads: Sequence[tuple[Incident, Alert]], severity: str, outcome: str | None = None) -> Message:
     """Tell of the incidents that were too many to send one by one, or with an `outcome`, that they have ended."""
     names = listed([f"{lead.subject} (#{incident.number})" for incident, lead in leads], 3 * _MAX_NAMED)
     subject = counted(len(leads), "more incident")
-    text = f"Too many to send one by one: {names}. To see them all: pipeledger alerts --open"
+    text = f"Too many to send one by one: {names}. To see them all: pipeledger incidents --open"
     if outcome:
         text = f"All have {'recovered' if outcome == RECOVERED else 'closed, though not all were fixed'}: {names}."
     about = AlertSubject(key, "incidents", subject, leads[0][0].project, leads[0][0].environment)
-    alert = new_alert(about, SUMMARY, text)._replace(alert_id=key, incident_id=key, severity=severity)
-    affected = [lead.subject for _, lead in leads[:_MAX_AFFECTED] if outcome in (None, RECOVERED)]
-    message = _message(None, alert._replace(opened_at=leads[0][0].opened_at), OPENED, text, affected)
+    affected = [lead.subject for _, lead in leads if outcome in (None, RECOVERED)]
+    message = replace(standalone(about, SUMMARY, text, leads[0][0].opened_at, affected), severity=severity)
     return replace(message, event=RESOLVED, outcome=outcome, resolves=[key]) if outcome else message
 
 
 def make_test_message(alert_id: str, project: str, environment: str, now: datetime) -> Message:
     text = "This is a test of pipeledger's alert routes. Nothing is wrong."
-    alert = new_alert(AlertSubject(alert_id, "route", "pipeledger", project, environment), "test", text)
-    alert = alert._replace(alert_id=alert_id, incident_id=alert_id, opened_at=now, severity="info")
-    return replace(_message(None, alert, OPENED, text, [alert.subject]), delivery_id=alert_id)
+    about = AlertSubject(alert_id, "route", "pipeledger", project, environment)
+    brief = Brief(text, rows=[("Sent at", format_time(now))])
+    return replace(standalone(about, "test", text, now, [about.name]), delivery_id=alert_id, brief=brief)
+
+
+def standalone(about: AlertSubject, kind: str, text: str, at: datetime, affected: Sequence[str]) -> Message:
+    """Return a message that is of no one incident. Its subject's key is its id."""
+    alert = new_alert(about, kind, text)._replace(
+        alert_id=about.key, incident_id=about.key, opened_at=at, severity="info"
+    )
+    return _message(None, alert, OPENED, text, affected[:_MAX_AFFECTED])
 
 
 def _cause_name(incident: Incident, name: str) -> str:
     """A queue's name, such as "default", says nothing by itself."""
     return f"the queue {name}" if incident.cause_kind == model.QUEUE_STUCK else name
-
-
-def _partitions(lead: Alert, members: Iterable[Alert]) -> list[str]:
-    own = (
-        one
-        for one in (lead, *members)
-        if one.partition and (one.subject_key, one.kind) == (lead.subject_key, lead.kind)
-    )
-    return sorted({str(one.partition) for one in own})
 
 
 def _message(incident: Incident | None, alert: Alert, event: str, text: str, affected: Sequence[str]) -> Message:

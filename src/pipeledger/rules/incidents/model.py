@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from pipeledger.rules.incidents.routing import AlertLabels, Held, severity
+from pipeledger.rules.incidents.routing import SEVERITIES, AlertLabels, Held, severity
 
 PIPELINE, DATASET, SOURCE = "pipeline", "dataset", "source"
 #: A DAG file or a code location, and a queue. A schedule and a sensor are types of subject too.
@@ -23,16 +23,37 @@ OBSTACLES = (LOAD_ERROR, QUEUE_STUCK, TRIGGER_STOPPED)
 #: The kinds whose cause is what their subject waits for.
 LATENESS = (SLA_BREACH, SLA_AT_RISK)
 
+#: Each kind of message, in words.
+HEADINGS = {
+    "sla_breach": "SLA breached",
+    "sla_at_risk": "SLA at risk",
+    "sla_unknown": "SLA unknown",
+    "run_failure": "Run failed",
+    "run_too_long": "Running too long",
+    "load_error": "Load error",
+    "queue_stuck": "Queue stuck",
+    "check_failed": "Check failed",
+    "volume_anomaly": "Unusual volume",
+    "schema_change": "Schema changed",
+    "source_silent": "Source silent",
+    "audit_gap": "Audit gap",
+    "summary": "Also open",
+    "digest": "Daily digest",
+    "test": "Test",
+}
+
 RECOVERED, SUPERSEDED, CLOSED_BY_HAND = "recovered", "superseded", "closed_by_hand"
 EXPIRED, RETIRED = "expired", "retired"
 #: Whether anybody was told of an alert, or why not. It is EXPIRED if it ended before a route took it.
 UNROUTED, ROUTED, MUTED, SHADOW = "unrouted", "routed", "muted", "shadow"
+#: Its only routes wait: for their hours, for their `after`, or for their digest.
+WAITING = "waiting"
 
 #: The keys of the subjects that are failed or breached, each with False if its only alert has yet to open.
 Wrong = Mapping[str, bool]
 
 _OUTCOMES = (SUPERSEDED, CLOSED_BY_HAND, EXPIRED, RETIRED, RECOVERED)
-_SEVERITY_RANKS = {"info": 0, "warning": 1, "error": 2, "critical": 3}
+_SEVERITY_RANKS = {name: rank for rank, name in enumerate(SEVERITIES)}
 
 
 @dataclass(frozen=True)
@@ -108,6 +129,8 @@ class Alert(NamedTuple):
     settle_seconds: int | None = None
     #: The names of what was at risk or downstream when it opened.
     affected_json: str | None = None
+    #: When each of those that were at risk was due, by name.
+    at_risk_json: str | None = None
     routing: str = UNROUTED
     #: None while it is open.
     outcome: str | None = None
@@ -123,7 +146,7 @@ class Alert(NamedTuple):
     @property
     def labels(self) -> AlertLabels:
         subject = self.kind, self.subject_type, self.subject, self.owner, self.business_criticality
-        return AlertLabels(*subject, self.pipeline_name, bool(self.is_warning), self.held)
+        return AlertLabels(*subject, self.pipeline_name, bool(self.is_warning), self.held, self.severity)
 
     @property
     def held(self) -> Sequence[Held]:
@@ -133,6 +156,10 @@ class Alert(NamedTuple):
     @property
     def is_root(self) -> bool:
         return self.cause_key == self.subject_key
+
+    @property
+    def error_type(self) -> str:
+        return (self.cause or "").replace(":", " ").partition(" ")[0]
 
     @property
     def rules_out_recovery(self) -> bool:
@@ -197,6 +224,15 @@ class Incident:
     outcome: str | None = None
     acknowledged_by: str | None = None
     acknowledged_at: datetime | None = None
+    assignee: str | None = None
+    snoozed_until: datetime | None = None
+
+    def is_snoozed(self, now: datetime) -> bool:
+        return self.snoozed_until is not None and now < self.snoozed_until
+
+    def needs_somebody(self, now: datetime) -> bool:
+        """Tell whether reminders and escalation go on."""
+        return not (self.closed_at or self.acknowledged_at or self.is_snoozed(now))
 
 
 def new_alert(subject: AlertSubject, kind: str, message: str) -> Alert:

@@ -7,10 +7,21 @@ from datetime import datetime, timedelta
 
 from pipeledger.rules.incidents import messages, model, summaries, threads
 from pipeledger.rules.incidents.audiences import Audiences, Router
+from pipeledger.rules.incidents.briefs import response_to
 from pipeledger.rules.incidents.grouping import Board
 from pipeledger.rules.incidents.messages import Message
 from pipeledger.rules.incidents.model import RECOVERED, Wrong, highest_severity, severity_rank
-from pipeledger.rules.incidents.threads import CLOSING, FIXED, OPENING, SUMMARY, Address, Audience, Destination, Thread
+from pipeledger.rules.incidents.threads import (
+    CLOSING,
+    FIXED,
+    OPENING,
+    SUMMARY,
+    Address,
+    Audience,
+    Destination,
+    Thread,
+    addressed,
+)
 
 _GIVE_UP_AFTER = timedelta(days=7)
 
@@ -84,7 +95,9 @@ def notify(
     notifier = _Notifier(board, wrong, outbox, router, now, new_id)
     views = [view for incident in board.incidents.values() for view in audiences.of(incident)]
     for view, thread in sorted(views, key=lambda pair: _urgency(pair[0])):
-        if thread is None:
+        if (thread is None or thread.is_held) and not view.audible:
+            notifier.hold(thread, view)
+        elif thread is None or thread.is_held:
             notifier.open(view)
         elif notifier.is_unsent(thread) and router.is_current and not audiences.matches(view):
             notifier.drop(thread)
@@ -135,7 +148,7 @@ class _Notifier:
         self._unsent: dict[tuple[str, Address], list[Unsent]] = defaultdict(list)
         for row in outbox.unsent:
             self._unsent[row.group_id, row.address].append(row)
-        self._stored = {(thread.group_id, thread.address): thread for thread in outbox.threads}
+        self._stored = {(thread.group_id, thread.address): thread for thread in outbox.threads if not thread.is_held}
         self._live = set(self._stored)
         self._dropped: set[str] = set()
         # What waits for a receiver that is down will arrive all at once, so it counts too.
@@ -155,9 +168,17 @@ class _Notifier:
         self._openings[address] += 1
         self._live.add((thread.group_id, address))
         thread, more = threads.follow_up(thread, view, self._wrong, self._now, is_behind=False)
-        outgoing = _outgoing(view, [(OPENING, message), *more])
+        outgoing = self._outgoing(view, [(OPENING, message), *more])
         self.steps.append(Step(saved=[thread], outgoing=outgoing, routed=_ended_ids([view])))
         self._close_if_over(thread, view)
+
+    def hold(self, thread: Thread | None, view: Audience) -> None:
+        """Keep a one-off until the route's hours, however long that is. Forget one that no longer waits for them."""
+        if thread is None:
+            held = Thread(view.incident.incident_id, *view.destination.address, self._router.key, self._now, (), "info")
+            self.steps.append(Step(saved=[held]))
+        elif not view.is_held and self._router.is_current and thread.router_key == self._router.key:
+            self.drop(thread)
 
     def carry_on(self, thread: Thread, view: Audience) -> None:
         key = thread.group_id, thread.address
@@ -172,7 +193,7 @@ class _Notifier:
             is_behind = (thread.group_id, thread.address) in self._unsent
             after, more = threads.follow_up(thread, view, self._wrong, self._now, is_behind=is_behind)
             if after != thread:
-                self.steps.append(Step(saved=[after], outgoing=_outgoing(view, more)))
+                self.steps.append(Step(saved=[after], outgoing=self._outgoing(view, more)))
 
     def is_unsent(self, thread: Thread) -> bool:
         """Tell whether this project's routes opened a thread, and its opening has yet to go."""
@@ -190,15 +211,15 @@ class _Notifier:
             summary = stored or Thread(key, *first.address, self._router.key, self._now, (), "info", summary_id=key)
             is_behind = (key, summary.address) in self._unsent
             after, update, closing = summaries.follow_up(summary, members, self._wrong, self._now, is_behind=is_behind)
-            lead_id = first.sent_ids[0]
+            lead_id, destination = first.sent_ids[0], views[0].destination
             joined = [
                 (thread, view) for thread, view in members if (thread.group_id, thread.address) not in self._stored
             ]
             if saved := [*(thread for thread, _ in joined), *([after] if after != stored else ())]:
-                outgoing = [Outgoing(views[0].destination, SUMMARY, lead_id, one) for one in update]
+                outgoing = [Outgoing(destination, SUMMARY, lead_id, addressed(one, destination)) for one in update]
                 self.steps.append(Step(saved, outgoing=outgoing, routed=_ended_ids(view for _, view in joined)))
             if closing is not None:
-                outgoing = [Outgoing(views[0].destination, CLOSING, lead_id, one) for one in closing]
+                outgoing = [Outgoing(destination, CLOSING, lead_id, addressed(one, destination)) for one in closing]
                 self.last_steps.append(Step(ended=[after, *(thread for thread, _ in members)], outgoing=outgoing))
 
     def tidy_up(self) -> None:
@@ -246,18 +267,18 @@ class _Notifier:
 
     def _close_if_over(self, thread: Thread, view: Audience) -> bool:
         if outcome := threads.outcome_of(view, self._wrong, self._now):
-            closings = [(CLOSING, message) for message in threads.closings(thread, view, outcome, self._wrong)]
-            self.last_steps.append(Step(ended=[thread], outgoing=_outgoing(view, closings)))
+            closings = threads.closings(thread, view, outcome, self._wrong)
+            self.last_steps.append(Step(ended=[thread], outgoing=self._outgoing(view, closings)))
         return outcome is not None
+
+    def _outgoing(self, view: Audience, told: Iterable[tuple[str, Message]]) -> list[Outgoing]:
+        destination, response = view.destination, response_to(view.incident, self._now)
+        return [Outgoing(destination, reason, one.id, addressed(one, destination, response)) for reason, one in told]
 
     def _is_forgotten(self, thread: Thread) -> bool:
         """Tell whether no process with this destination has come to close it."""
         incidents = [self._board.incidents.get(key) for key in (thread.group_id, *thread.sent_ids)]
         return all(one.closed_at and self._now - one.closed_at > _GIVE_UP_AFTER for one in incidents if one)
-
-
-def _outgoing(view: Audience, told: Iterable[tuple[str, Message]]) -> list[Outgoing]:
-    return [Outgoing(view.destination, reason, message.id, message) for reason, message in told]
 
 
 def _ended_ids(views: Iterable[Audience]) -> list[str]:

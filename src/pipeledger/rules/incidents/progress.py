@@ -14,14 +14,12 @@ def advance(incident: Incident, alerts: Sequence[Alert], cause: Condition | None
     is_over = all(alert.has_settled(now) for alert in alerts)
     if incident.closed_at and is_over:
         return incident
-    severity, acknowledgement = incident.severity, (incident.acknowledged_by, incident.acknowledged_at)
-    if severity_rank(highest := highest_severity(alerts)) > severity_rank(severity):
-        severity, acknowledgement = highest, (None, None)
+    # A risk that comes of a fault sends no message, so it must not take the incident from whoever has it.
+    severity = highest_severity([alert for alert in alerts if alert.kind != model.SLA_AT_RISK] or alerts)
+    if severity_rank(severity) > severity_rank(incident.severity):
+        incident = replace(incident, severity=severity, acknowledged_by=None, acknowledged_at=None, snoozed_until=None)
     return replace(
         incident,
-        severity=severity,
-        acknowledged_by=acknowledgement[0],
-        acknowledged_at=acknowledgement[1],
         fixed_at=_fixed_at(incident, alerts, cause, now),
         closed_at=max(now, incident.opened_at) if is_over else None,
         outcome=joint_outcome(alerts) if is_over else None,

@@ -19,6 +19,7 @@ ALERT_KINDS = (
     "source_silent",
     "audit_gap",
 )
+SEVERITIES = ("info", "warning", "error", "critical")
 MAX_OPENINGS = 10
 
 
@@ -44,6 +45,8 @@ class AlertLabels:
     #: Only a route that names its kind takes it.
     is_warning: bool = False
     held: Sequence[Held] = ()
+    severity: str | None = None
+    tags: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,41 @@ class Route:
     remind_every_seconds: int | None = None
     #: How many openings a chat, mail or pager destination gets in five minutes.
     max_openings: int = MAX_OPENINGS
+    severity: tuple[str, ...] = ()
+    tag: tuple[str, ...] = ()
+    #: It also takes the alerts of what lies upstream of the subjects that it matches.
+    include_upstream: bool = False
+    #: It is told only of incidents that have been open and unacknowledged for this long.
+    after_seconds: int | None = None
+    #: Each as `parse_hours` returns it.
+    hours: tuple[str, ...] = ()
+    #: The name of the calendar whose days off have no hours and no digest.
+    calendar: str | None = None
+    timezone: str = "UTC"
+    #: When the digest is sent, as five cron fields.
+    digest: str | None = None
+    only_digest: bool = False
+    #: Its http(s) addresses get our JSON, even those of a known service.
+    prefers_json: bool = False
 
     def matches(self, labels: AlertLabels) -> bool:
-        return (
-            (labels.kind in self.kind if self.kind else not labels.is_warning)
-            and (not self.criticality or labels.criticality in self.criticality)
-            and (not self.owner or _any_match(owners_in(labels.owner), self.owner, str.lower))
-            and (not (self.pipeline or self.dataset) or self._matches_subject(labels))
-        )
+        return not (self.rejects_alert(labels) or self.rejects_subject(labels))
+
+    def rejects_alert(self, labels: AlertLabels) -> str | None:
+        """Return the key of `match` that an alert fails, whatever its subject."""
+        if labels.kind not in self.kind if self.kind else labels.is_warning:
+            return "kind"
+        return "severity" if self.severity and labels.severity not in self.severity else None
+
+    def rejects_subject(self, labels: AlertLabels) -> str | None:
+        """Return the first key of `match` that an alert's subject fails."""
+        if self.criticality and labels.criticality not in self.criticality:
+            return "criticality"
+        if self.owner and not has_owner(labels.owner, self.owner):
+            return "owner"
+        if self.tag and not _any_match(labels.tags, self.tag):
+            return "tag"
+        return "name" if (self.pipeline or self.dataset) and not self._matches_subject(labels) else None
 
     def _matches_subject(self, labels: AlertLabels) -> bool:
         patterns = {"pipeline": self.pipeline, "dataset": self.dataset}
@@ -81,6 +111,10 @@ class Route:
 
 def owners_in(owners: str | None) -> list[str]:
     return [owner for owner in map(str.strip, (owners or "").split(",")) if owner]
+
+
+def has_owner(owners: str | None, patterns: Collection[str]) -> bool:
+    return _any_match(owners_in(owners), patterns, str.lower)
 
 
 def severity(kind: str, criticality: str | None) -> str:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pipeledger.rules.incidents import messages, model
 from pipeledger.rules.incidents.messages import Message
 from pipeledger.rules.incidents.model import Alert, Incident, Wrong, highest_severity, severity_rank, worst_outcome
-from pipeledger.rules.incidents.threads import Audience, Thread, next_reminder, outcome_of
+from pipeledger.rules.incidents.threads import Audience, Thread, needs_reminder, next_reminder, outcome_of
 
 FLOOD_WINDOW = timedelta(minutes=5)
 
@@ -34,17 +34,19 @@ def follow_up(
     # Those that joined it later are named once its five minutes are over.
     has_grown = named != summary.sent_ids and (all(outcomes) or not is_gathering(summary, now))
     is_news = is_new or has_grown or (severity, has_breach) != (summary.severity, summary.has_breach)
-    is_reminder = bool(audible and summary.remind_at and summary.remind_at <= now and not (is_news or is_behind))
+    is_due = any(needs_reminder(summary, view.incident, now) for view in views if view.audible)
+    is_reminder = is_due and not (is_news or is_behind)
     updates = []
     if is_news or is_reminder:
         remind_at = next_reminder(views[0].destination, now)
-        summary = replace(summary, sent_ids=named, severity=severity, has_breach=has_breach, remind_at=remind_at)
+        summary = replace(summary, sent_ids=named, severity=severity, has_breach=has_breach)
+        summary = replace(summary, remind_at=remind_at, spoke_at=now)
         if leads := _leads([one for one, over in zip(members, outcomes, strict=True) if is_news or not over]):
             message = messages.summary(summary.group_id, leads, severity)
             updates.append(replace(message, is_update=is_news and not is_new, is_reminder=is_reminder))
     if not all(outcomes):
         return summary, updates, None
-    if all(view.is_one_off for view in views) or not (leads := _leads(members)):
+    if (all(view.is_one_off for view in views) and not views[0].destination.is_pager) or not (leads := _leads(members)):
         return summary, updates, []
     return summary, updates, [messages.summary(summary.group_id, leads, severity, worst_outcome(outcomes))]
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from pipeledger.model.durations import format_duration
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import messages, model
+from pipeledger.rules.incidents.briefs import Brief, brief_of, response_to
 from pipeledger.rules.incidents.messages import Message
 from pipeledger.rules.incidents.model import (
     RECOVERED,
@@ -21,7 +23,7 @@ from pipeledger.rules.incidents.routing import MAX_OPENINGS
 
 #: Why a message is sent.
 OPENING, BREACH, FIXED, RISE, REMINDER, CLOSING = "opening", "breach", "fixed", "rise", "reminder", "closing"
-SUMMARY = messages.SUMMARY
+SUMMARY, DIGEST = messages.SUMMARY, messages.DIGEST
 #: It only edits the first message, where a service can.
 STATE = "state"
 # Once a cause is fixed, what it held back gets this long to be rerun before anybody is told that it is still late.
@@ -46,6 +48,20 @@ class Destination:
     remind_seconds: int | None = None
     #: None for a plain webhook, which is read by a program and gets every message.
     max_openings: int | None = MAX_OPENINGS
+    timezone: str = "UTC"
+    is_pager: bool = False
+    #: It edits an incident's first message to show who has it.
+    shows_state: bool = False
+    # The rest is of the route that matched.
+    after_seconds: int | None = None
+    is_off_hours: bool = False
+    only_digest: bool = False
+    #: The subject downstream for whose sake it is told.
+    downstream: str | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.max_openings is None
 
     @property
     def address(self) -> Address:
@@ -71,6 +87,15 @@ class Thread:
     remind_at: datetime | None = None
     #: The summary that speaks for it.
     summary_id: str | None = None
+    #: When it last had a message.
+    spoke_at: datetime | None = None
+    #: What that said of who has the incident.
+    shown_state: str | None = None
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it only keeps a one-off for the route's hours, and has had no opening."""
+        return not (self.sent_ids or self.summary_id)
 
     @property
     def address(self) -> Address:
@@ -91,6 +116,8 @@ class Audience:
     audible: Sequence[Alert]
     #: The incident is one anomaly or one-off, which needs no closing.
     is_one_off: bool
+    #: It is a one-off that came outside the route's hours, and they have yet to begin.
+    is_held: bool = False
 
 
 def leading_first(alert: Alert) -> tuple[object, ...]:
@@ -113,9 +140,13 @@ def open_thread(view: Audience, router_key: str, now: datetime) -> tuple[Thread,
         highest_severity(told),
         has_breach=lead.kind == model.SLA_BREACH,
         has_fix=incident.fixed_at is not None,
-        remind_at=next_reminder(view.destination, now),
     )
-    return thread, replace(messages.opening(incident, lead, view.everything_open), severity=thread.severity)
+    message = _with_brief(messages.opening(incident, lead, view.everything_open), view, lead)
+    if message.brief and view.destination.after_seconds:
+        waited = format_duration(timedelta(seconds=view.destination.after_seconds))
+        rows = [*message.brief.rows, ("Escalated", f"It is not acknowledged, and has been open for over {waited}.")]
+        message = replace(message, brief=replace(message.brief, rows=rows))
+    return _having_spoken(thread, view, now), replace(message, severity=thread.severity)
 
 
 def follow_up(
@@ -128,27 +159,38 @@ def follow_up(
     has_risen, thread = severity != thread.severity, replace(thread, severity=severity)
     if bool(thread.remind_at) != bool(view.destination.remind_seconds):
         thread = replace(thread, remind_at=next_reminder(view.destination, now))
-    if not live:
-        return thread, []
+    if not live or (incident.is_snoozed(now) and not has_risen):
+        return _show_state(thread, view, now)
     sent = _sent(thread, view)
     spoken = next((one for one in sent if one.outcome is None), sent[0]) if sent else live[0]
     if not thread.has_breach and (breach := next((one for one in live if one.kind == model.SLA_BREACH), None)):
         thread = replace(thread, has_breach=True, sent_ids=(*thread.sent_ids, breach.alert_id))
-        reason, message = BREACH, messages.opening(incident, breach, view.everything_open)
+        reason, message = BREACH, _with_brief(messages.opening(incident, breach, view.everything_open), view, breach)
     elif has_risen:
         worst = next(one for one in facts if one.severity == severity)
-        message = messages.restated(incident, spoken, worst, view.everything_open, f"Now {severity}:")
-        reason, message = RISE, replace(message, is_update=True)
+        reason, message = RISE, replace(_restated(view, spoken, worst, f"Now {severity}:"), is_update=True)
     elif facts and not thread.has_fix and _is_overdue_for_rerun(incident, now) and incident.cause_key not in wrong:
         thread = replace(thread, has_fix=True)
         reason, message = FIXED, messages.cause_fixed(incident, spoken, facts)
-    elif thread.remind_at and thread.remind_at <= now and not (is_behind or incident.acknowledged_at):
-        message = messages.restated(incident, spoken, live[0], view.everything_open, "Still open:")
-        reason, message = REMINDER, replace(message, is_reminder=True)
+    elif needs_reminder(thread, incident, now) and not is_behind:
+        reason, message = REMINDER, replace(_restated(view, spoken, live[0], "Still open:"), is_reminder=True)
     else:
-        return thread, []
-    thread = replace(thread, remind_at=next_reminder(view.destination, now))
-    return thread, [(reason, replace(message, severity=severity))]
+        return _show_state(thread, view, now)
+    return _having_spoken(thread, view, now), [(reason, replace(message, severity=severity))]
+
+
+def needs_reminder(thread: Thread, incident: Incident, now: datetime) -> bool:
+    """Tell whether the route's interval has passed, or a snooze has ended since the last message."""
+    has_woken = (thread.spoke_at or thread.opened_at) < (incident.snoozed_until or EARLIEST) <= now
+    return incident.needs_somebody(now) and (has_woken or bool(thread.remind_at and thread.remind_at <= now))
+
+
+def addressed(message: Message, destination: Destination, response: str | None = None) -> Message:
+    """Return a message as a destination gets it: for people, with the route's zone and who has the incident."""
+    if destination.is_plain:
+        return replace(message, brief=None) if message.brief else message
+    brief = message.brief or Brief(message.message, rows=[("Owner", message.owner or "")])
+    return replace(message, brief=replace(brief, response=response, timezone=destination.timezone))
 
 
 def outcome_of(view: Audience, wrong: Wrong, now: datetime) -> str | None:
@@ -164,17 +206,48 @@ def outcome_of(view: Audience, wrong: Wrong, now: datetime) -> str | None:
     return model.SUPERSEDED if outcome == RECOVERED and is_untrue else outcome
 
 
-def closings(thread: Thread, view: Audience, outcome: str, wrong: Wrong) -> Iterator[Message]:
-    sent = _sent(thread, view)
-    if view.is_one_off or not sent:
-        return
+def closings(thread: Thread, view: Audience, outcome: str, wrong: Wrong) -> Iterator[tuple[str, Message]]:
+    sent, destination, reason = _sent(thread, view), view.destination, CLOSING
+    if view.is_one_off:
+        # Nobody needs to read that an anomaly is over, but its page or its first message must not stay open.
+        has_lasted = any(one.kind == model.VOLUME_ANOMALY for one in sent)
+        if not (has_lasted and (destination.is_pager or destination.shows_state)):
+            return
+        reason = CLOSING if destination.is_pager else STATE
     leads = sent[:1]
-    if view.destination.max_openings is None and len({one.subject_key for one in view.members}) == 1:
+    if destination.is_plain and len({one.subject_key for one in view.members}) == 1:
         # A program may keep a ticket for each id. A breach's closing stands for its warning's.
         leads = [one for one in sent if one.kind != model.SLA_AT_RISK] or sent
     for lead in leads:
         message = messages.closing(view.incident, lead, view.members, outcome, wrong)
-        yield replace(message, resolves=thread.sent_ids if lead is leads[-1] else [lead.alert_id])
+        yield reason, replace(message, resolves=thread.sent_ids if lead is leads[-1] else [lead.alert_id])
+
+
+def _with_brief(message: Message, view: Audience, lead: Alert, lead_in: str = "") -> Message:
+    if view.destination.is_plain:
+        return message
+    brief = brief_of(lead, view.everything_open, lead_in)
+    below = [("Upstream of", view.destination.downstream)] if view.destination.downstream else []
+    return replace(message, brief=replace(brief, rows=[*brief.rows, *below]))
+
+
+def _restated(view: Audience, sent: Alert, lead: Alert, lead_in: str) -> Message:
+    message = messages.restated(view.incident, sent, lead, view.everything_open, lead_in)
+    return _with_brief(message, view, lead, lead_in)
+
+
+def _having_spoken(thread: Thread, view: Audience, now: datetime) -> Thread:
+    state = response_to(view.incident, now) if view.destination.shows_state else None
+    return replace(thread, remind_at=next_reminder(view.destination, now), spoke_at=now, shown_state=state)
+
+
+def _show_state(thread: Thread, view: Audience, now: datetime) -> tuple[Thread, list[tuple[str, Message]]]:
+    """Return an edit of the first message, if somebody has done something that it does not show."""
+    if not view.destination.shows_state or (state := response_to(view.incident, now)) == thread.shown_state:
+        return thread, []
+    edits = (messages.opening(view.incident, lead, ()) for lead in _sent(thread, view)[:1])
+    told = [(STATE, replace(edit, severity=thread.severity, is_update=True)) for edit in edits]
+    return replace(thread, shown_state=state), told
 
 
 def _sent(thread: Thread, view: Audience) -> list[Alert]:

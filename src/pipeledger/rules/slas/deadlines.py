@@ -1,5 +1,6 @@
 """The deadlines of a `due_by` cron expression."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
@@ -15,6 +16,17 @@ _DAY = timedelta(days=1)
 _SAMPLE_START = datetime(2024, 1, 1, tzinfo=UTC)
 # A deadline on 29 February can be eight years from the next.
 _SEARCH_DAYS = 3_000
+_DAILY = re.compile(r"\b(by|before) (\d\d?) (\d\d?) \* \* (\*|1-5|mon-fri)(?=( [A-Z])|( \(|$)|,)")
+
+
+def in_words(label: str) -> str:
+    """Return an SLA's label with each daily deadline as a time of day. Any other stays cron."""
+
+    def spelled(found: re.Match[str]) -> str:
+        days, zone = "" if found[4] == "*" else "weekdays at ", "" if found[6] is None else " UTC"
+        return f"{found[1]} {days}{int(found[3]):02}:{int(found[2]):02}{zone}"
+
+    return _DAILY.sub(spelled, label)
 
 
 def check_cron(due_by: str) -> str:

@@ -40,7 +40,7 @@ def datasets_in_code(connection: Connection, project: ProjectId) -> list[Dataset
     query = select(_TABLE.c.code_json, _TABLE.c.missing_since).where(_TABLE.c.environment == project[1])
     locations: dict[tuple[str, str], list[tuple[DatasetDeclared, datetime | None]]] = {}
     for text, missing_since in connection.execute(query.order_by(_TABLE.c.declaration_id)):
-        if (event := _decoded(text)).project == project[0]:
+        if (event := decoded(text)).project == project[0]:
             locations.setdefault((event.source, event.location), []).append((event, missing_since))
     events: list[DatasetDeclared | DatasetsListed] = []
     for (source, location), declared in locations.items():
@@ -106,7 +106,7 @@ def _save_listings(
 
 
 @lru_cache(maxsize=20_000)
-def _decoded(code_json: str) -> DatasetDeclared:
+def decoded(code_json: str) -> DatasetDeclared:
     event: DatasetDeclared = codec.decode(code_json)
     return event
 

@@ -1,18 +1,18 @@
 """meta_alerts and meta_incidents."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import func, or_, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents import flapping
 from pipeledger.rules.incidents.audiences import UNSENT_LIFE
 from pipeledger.rules.incidents.grouping import Board
-from pipeledger.rules.incidents.model import OBSTACLES, SOURCE_SILENT, UNROUTED, Alert, AlertKey, Incident
+from pipeledger.rules.incidents.model import OBSTACLES, SOURCE_SILENT, UNROUTED, WAITING, Alert, AlertKey, Incident
 from pipeledger.store import tables
 from pipeledger.store.records import read_records, read_records_in, read_tuples_in, select_for
 from pipeledger.store.rows import Row, fetch_by
@@ -25,7 +25,9 @@ _INCIDENT_FIELDS = [field.name for field in fields(Incident)]
 
 def load_board(connection: Connection, now: datetime) -> Board:
     """Load the incidents that are open, still have a thread, may be flapping, or have yet to be told of."""
-    untold = select(_ALERT.incident_id).where(_ALERT.routing == UNROUTED, _ALERT.resolved_at > now - UNSENT_LIFE)
+    untold = select(_ALERT.incident_id).where(
+        _ALERT.routing.in_([UNROUTED, WAITING]), _ALERT.resolved_at > now - UNSENT_LIFE
+    )
     unsent = select(tables.deliveries.c.group_id).where(tables.deliveries.c.status == "queued")
     recent = _INCIDENTS.where(or_(_INCIDENT.closed_at.is_(None), _INCIDENT.closed_at > now - flapping.WINDOW))
     incidents = {one.incident_id: one for one in read_records(connection, Incident, recent)}
@@ -33,7 +35,7 @@ def load_board(connection: Connection, now: datetime) -> Board:
     older = {key for query in queries for key in connection.execute(query).scalars()} - incidents.keys() - {None}
     incidents |= load_incidents(connection, older)
     number = connection.execute(select(func.max(_INCIDENT.number))).scalar()
-    return Board(_alerts_of(connection, incidents), incidents, number or 0)
+    return Board(alerts_of(connection, incidents), incidents, number or 0)
 
 
 def load_open_alerts(connection: Connection, kinds: Collection[str]) -> list[Alert]:
@@ -45,6 +47,14 @@ def load_open_alerts(connection: Connection, kinds: Collection[str]) -> list[Ale
 def load_incidents(connection: Connection, ids: Iterable[str]) -> dict[str, Incident]:
     found = read_records_in(connection, Incident, _INCIDENTS, _INCIDENT.incident_id, ids)
     return {one.incident_id: one for one in found}
+
+
+def find_incident(connection: Connection, number: int) -> Incident:
+    is_valid = isinstance(number, int) and 0 < number < 2**31
+    found = read_records(connection, Incident, _INCIDENTS.where(_INCIDENT.number == number)) if is_valid else []
+    if not found:
+        raise UnknownNameError(f"There is no incident {number!r}. To list them: pipeledger incidents")
+    return found[0]
 
 
 def silent_since(connection: Connection) -> dict[str, datetime]:
@@ -92,10 +102,15 @@ def alert_changes(before: Alert, after: Alert) -> Row:
     return row | {"alert_id": after.alert_id} | ({"open_key": after.alert_id} if "outcome" in row else {})
 
 
+def incident_changes(before: Incident, after: Incident) -> Row:
+    old = incident_row(before)
+    return {name: value for name, value in incident_row(after).items() if value != old[name] or name == "incident_id"}
+
+
 def incident_row(incident: Incident) -> Row:
     return {name: getattr(incident, name) for name in _INCIDENT_FIELDS}
 
 
-def _alerts_of(connection: Connection, incidents: Mapping[str, Any]) -> dict[str, Alert]:
+def alerts_of(connection: Connection, incidents: Iterable[str]) -> dict[str, Alert]:
     alerts = map(Alert._make, read_tuples_in(connection, ALERTS, _ALERT.incident_id, incidents))
     return {alert.alert_id: alert for alert in sorted(alerts, key=lambda alert: (alert.opened_at, alert.alert_id))}

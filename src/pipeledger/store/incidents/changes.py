@@ -1,22 +1,25 @@
 """Turns a review's result into batches of writes. The store is consistent after each, so a tick may die between two."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import count
 from typing import Any
 
 from sqlalchemy import Table
 from sqlalchemy.engine import Connection
 
+from pipeledger.rules.incidents.dismissals import Dismissal
 from pipeledger.rules.incidents.grouping import Board
 from pipeledger.rules.incidents.messages import Message
-from pipeledger.rules.incidents.model import LATENESS, ROUTED, Alert
+from pipeledger.rules.incidents.model import LATENESS, ROUTED, Alert, Incident
 from pipeledger.rules.incidents.notification import Notifications, Step
 from pipeledger.store import tables
 from pipeledger.store.incidents import outbox
-from pipeledger.store.incidents.board import alert_changes, alert_row, incident_row
+from pipeledger.store.incidents.actions import RISE, StoredAction, action_row
+from pipeledger.store.incidents.board import alert_changes, alert_row, incident_changes, incident_row, open_key
 from pipeledger.store.rows import Row, delete_in, insert, update
 
 _ROWS_AT_ONCE = 200
@@ -70,7 +73,12 @@ def batches_of(changes: Iterator[Change]) -> Iterator[Batch]:
 
 
 def review_changes(
-    before: Board, after: Board, told: Notifications, clock: datetime, page_url: Callable[[Message], str | None]
+    before: Board,
+    after: Board,
+    spent: Iterable[Dismissal],
+    told: Notifications,
+    clock: datetime,
+    page_url: Callable[[Message], str | None],
 ) -> Iterator[Change]:
     """Yield the changes to the alerts, then to the incidents, and last the messages about them."""
     with_steps = {alert_id for step in told.steps for alert_id in step.routed}
@@ -78,9 +86,8 @@ def review_changes(
     yield from _alert_changes(before, after, routings)
     for key, incident in after.incidents.items():
         if key in before.incidents and incident != before.incidents[key]:
-            old, new = incident_row(before.incidents[key]), incident_row(incident)
-            row = {name: value for name, value in new.items() if value != old[name] or name == "incident_id"}
-            yield lambda batch, row=row: batch.update(tables.incidents, row)  # type: ignore[misc]
+            yield partial(_update_incident, before.incidents[key], incident, clock)
+    yield from (partial(_delete_dismissal, one) for one in spent)
     positions = count()
 
     def take(step: Step) -> Change:
@@ -110,6 +117,19 @@ def review_changes(
         return change
 
     yield from map(take, told.steps)
+
+
+def _update_incident(before: Incident, after: Incident, clock: datetime, batch: Batch) -> None:
+    batch.update(tables.incidents, incident_changes(before, after))
+    if after.needs_somebody(clock) and (before.acknowledged_at or before.is_snoozed(clock)):
+        text = (
+            f"It is now {after.severity}, so it is no longer {'acknowledged' if before.acknowledged_at else 'snoozed'}."
+        )
+        batch.insert(tables.actions, action_row(StoredAction(after.incident_id, RISE, clock, "pipeledger", text)))
+
+
+def _delete_dismissal(dismissal: Dismissal, batch: Batch) -> None:
+    batch.delete(tables.dismissals.c.dismissal_key, open_key(dismissal.key))
 
 
 def _alert_changes(before: Board, after: Board, routings: Mapping[str, str]) -> Iterator[Change]:

@@ -51,6 +51,13 @@ def in_turn(generation: int, work: Callable[[Connection], None], connection: Con
     work(connection)
 
 
+def overtake(connection: Connection) -> None:
+    """Make every review that is under way start again. Others who do the same wait until this transaction ends."""
+    connection.execute(
+        _TABLE.update().where(_REVIEW.reviewer_key == _COUNTER).values(generation=_REVIEW.generation + 1)
+    )
+
+
 def last_review(connection: Connection, reviewer_key: str) -> LastReview | None:
     found = read_records(
         connection, LastReview, select_for(LastReview, _TABLE).where(_REVIEW.reviewer_key == reviewer_key)

@@ -45,6 +45,9 @@ dismissals = Table(
     "meta_dismissals",
     metadata,
     key("dismissal_key"),
+    *required(Word, "kind"),
+    *required(Id, "subject_key"),
+    *optional(Text, "partition", "check_name"),
     *required(Id, "alert_id", "occurrence_id"),
     *optional(Timestamp, "lasts_until"),
 )

@@ -1,6 +1,7 @@
 """The read API. It returns the same records that the commands print as JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -148,7 +149,13 @@ def column_lineage(
 
 
 def _read_or_404(context: RequestContext, work: Callable[[Connection], _Result]) -> _Result:
-    try:
+    with unknown_as_404():
         return context.read(work)
+
+
+@contextmanager
+def unknown_as_404() -> Iterator[None]:
+    try:
+        yield
     except UnknownNameError as error:
         raise HTTPException(404, str(error)) from None

@@ -17,14 +17,14 @@ PANEL = commands.REPORTS
 
 def command(
     options: Options,
-    only_open: Annotated[bool, typer.Option("--open", help="Only the incidents that are still open.")] = False,
+    only_open: Annotated[bool, typer.Option("--open", help="Only the alerts that are still open.")] = False,
     kind: Annotated[str | None, typer.Option("--kind", metavar="KIND", help="Such as sla_breach.")] = None,
     since: Since = None,
     limit: Limit = None,
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
-    """List incidents, the open ones first, and whether their alerts were sent."""
+    """List alerts, the open ones first, and whether they were sent."""
     if kind and kind not in ALERT_KINDS:
         hint = did_you_mean(kind, ALERT_KINDS) or f" The kinds are: {', '.join(ALERT_KINDS)}."
         raise ConfigError(f'--kind "{kind}" is unknown.{hint}')

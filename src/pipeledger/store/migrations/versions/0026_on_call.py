@@ -28,6 +28,10 @@ def upgrade(schema: str | None) -> None:
     op.create_table(
         "meta_dismissals",
         Column("dismissal_key", Id, primary_key=True),
+        Column("kind", Word, nullable=False),
+        Column("subject_key", Id, nullable=False),
+        Column("partition", Text),
+        Column("check_name", Text),
         Column("alert_id", Id, nullable=False),
         Column("occurrence_id", Id, nullable=False),
         Column("lasts_until", Timestamp),

@@ -1,0 +1,5 @@
+"""Show one incident, or acknowledge, assign, snooze, note or close it."""
+
+from pipeledger.cli import commands
+
+PANEL = commands.MONITORING

@@ -1,0 +1,38 @@
+from pipeledger.cli import output
+from pipeledger.cli.incidents import Number, heading, standing
+from pipeledger.cli.options import AsJson
+from pipeledger.cli.output import Column
+from pipeledger.cli.stores import open_channel
+from pipeledger.config.settings import Options
+from pipeledger.model.formatting import counted, listed, minute
+from pipeledger.rules.incidents.detection import with_partition
+
+_MAX_ALERTS = 20
+
+
+def command(options: Options, number: Number, as_json: AsJson = False) -> None:
+    """Show an incident's cause, its alerts and its timeline."""
+    with open_channel(options, "existing") as channel:
+        incident = channel.backend.incident(number)
+    if as_json:
+        output.print_json(incident)
+        return
+    output.item(heading(incident), f"{incident.message}\n{standing(incident)}")
+    output.say()
+    details = {"Cause": incident.cause_subject, "Owner": listed(incident.owners, 10) or "nobody"}
+    for label, value in (details | {"Log": incident.url, "Runbook": incident.runbook}).items():
+        if value:
+            output.say(f"{label}: {value}")
+    output.say()
+    output.table(
+        ["State", "Kind", Column("Subject", folds=True), Column("Owner", is_optional=True)],
+        [
+            (one.outcome or "open", one.kind, with_partition(one.subject, one.partition), one.owner)
+            for one in incident.alerts[:_MAX_ALERTS]
+        ],
+    )
+    if (hidden := len(incident.alerts) - _MAX_ALERTS) > 0:
+        output.say(f"... and {counted(hidden, 'more alert')}. To list them: --json", "dim")
+    output.say()
+    rows = [(minute(entry.at), output.text(entry.text)) for entry in incident.timeline]
+    output.table(["Time (UTC)", Column("Timeline", folds=True)], rows)
