@@ -19,7 +19,8 @@ def _declared(job, subject):
 def _route(route, address):
     patterns = {"pipeline": route.pipeline, "dataset": route.dataset}
     match = _given(owner=route.owner, kind=list(route.kinds), criticality=route.criticality, **patterns)
-    return _given(to=[address], match=match, remind_every=_duration(route.remind_every))
+    waits = {"after": _duration(route.after), "hours": route.hours and "{}:00-{}:00".format(*route.hours)}
+    return _given(to=[address], match=match, remind_every=_duration(route.remind_every), **waits)
 
 
 def _duration(span):

@@ -17,6 +17,7 @@ from pipeledger.recorder.recorder import Recorder
 from tests.simulator import reports
 from tests.simulator.config import config_of
 from tests.simulator.observations import Alert, Observation, message_from
+from tests.simulator.responses import ASSIGN, SNOOZE, Response
 from tests.simulator.routes import CHAT, PAGER
 from tests.support.clock import Clock
 from tests.support.sql import with_driver
@@ -34,7 +35,7 @@ class Driver:
         self._patches = stack.enter_context(pytest.MonkeyPatch.context())
         self._patches.setenv("PIPELEDGER_HOME", str(folder))
         self._clock = Clock(self._patches, scenario.steps[0].at)
-        self._receivers, self._routes = {}, None
+        self._receivers, self._routes, self._was_killed = {}, None, False
         self._commits, self._commits_left, self._usual_commits = 0, None, 1
         self._reader = create_engine(with_driver(url))
         stack.callback(self._reader.dispose)
@@ -52,15 +53,26 @@ class Driver:
         self._configure(step.routes)
         for name, (_, receiver) in self._receivers.items():
             receiver.status = 503 if name in step.down else 200
+        # After a killed tick the alerts are behind the facts, so the model could not say what a closing dismisses.
+        responses = () if self._was_killed else tuple(filter(None, map(self._respond, step.intents)))
         self._channel.deliver_directly(reports.events_of(step, self._scenario.checked))
-        was_killed = self._tick(step)
+        self._was_killed = was_killed = self._tick(step)
         messages, refused = [], set()
         for name, (service, receiver) in self._receivers.items():
             messages += [message_from(body, step.at, name, service) for body in receiver.bodies]
             refused |= {name} if receiver.requests and name in step.down else set()
             receiver.bodies.clear()
             receiver.requests.clear()
-        return Observation(tuple(messages), self._alerts(), frozenset(refused), was_killed)
+        return Observation(tuple(messages), self._alerts(), frozenset(refused), was_killed, responses)
+
+    def _respond(self, intent):
+        ledger = self._tickers[1]
+        if not (incidents := ledger.incidents(is_open=True)):
+            return None
+        incident = incidents[int(intent.choice * len(incidents))]
+        details = {SNOOZE: [intent.snooze], ASSIGN: ["platform"]}.get(intent.action, [])
+        getattr(ledger, f"{intent.action}_incident")(incident.number, *details, by="on-call")
+        return Response(intent.action, incident.incident_id, self._clock.now + intent.snooze)
 
     def _configure(self, routes):
         if routes != self._routes:
@@ -115,6 +127,8 @@ class Driver:
                 row["subject"],
                 row["partition"],
                 row["resolved_at"] is None,
+                row["outcome"] == "recovered",
+                bool(row["is_warning"]),
             )
             for row in rows
         )

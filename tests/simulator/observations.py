@@ -19,6 +19,8 @@ class Alert:
     subject: str
     partition: str | None
     is_open: bool
+    is_recovered: bool
+    is_warning: bool
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Observation:
     #: The destinations that refused a message.
     refused: frozenset[str]
     was_killed: bool
+    #: What people did just before the step's reports arrived.
+    responses: tuple
 
 
 def names_in(text):

@@ -32,6 +32,12 @@ class Route:
     pipeline: str | None = None
     dataset: str | None = None
     remind_every: timedelta | None = None
+    after: timedelta | None = None
+    #: The first hour of the day in which it is told, and the first in which it is not.
+    hours: tuple[int, int] | None = None
+
+    def is_open_at(self, moment):
+        return self.hours is None or (moment.hour - self.hours[0]) % 24 < (self.hours[1] - self.hours[0]) % 24
 
     def matches(self, labels):
         return (
@@ -54,6 +60,16 @@ def first_routes(random):
     if random.random() < 0.3:
         routes.append(Route("chat", CHAT, owner=random.choice(OWNERS)))
     return tuple(routes)
+
+
+def waiting_routes(random):
+    """Return a route that incidents escalate to, and one that has working hours. Neither is edited."""
+    after, owner = timedelta(minutes=random.choice([15, 30, 60])), random.choice([None, *OWNERS])
+    hours = random.choice([(14, 17), (16, 13), (9, 15)])
+    return (
+        Route("escalation", owner=owner, after=after, remind_every=random.choice([None, timedelta(minutes=30)])),
+        Route("office", owner=random.choice([None, *OWNERS]), hours=hours),
+    )
 
 
 def edited(random, routes, number):

@@ -6,7 +6,8 @@ from random import Random
 
 from tests.simulator.history import END, MINUTE, START, SWEEPS, Fault, History, Run
 from tests.simulator.layout import Layout
-from tests.simulator.routes import Route, edited, first_routes
+from tests.simulator.responses import Intent, intents
+from tests.simulator.routes import Route, edited, first_routes, waiting_routes
 
 # Ticks come halfway through a minute, when no run starts or ends, so that no verdict rests on a tie.
 _OFFSET = timedelta(seconds=30)
@@ -26,11 +27,13 @@ class Step:
     #: The share of its commits that the tick lives to make, if it is killed.
     killed_after: float | None
     is_raced: bool
+    intents: tuple[Intent, ...]
 
 
 class Scenario:
     def __init__(self, seed):
         self._random = random = Random(seed)
+        self._people = Random(f"people {seed}")
         self.layout = Layout(random)
         history = History(random, self.layout)
         self.faults, self.runs = history.faults, history.runs
@@ -62,7 +65,7 @@ class Scenario:
 
     def _steps(self, starts, ends):
         random, before = self._random, START - timedelta(days=1)
-        versions, down_until = [first_routes(random)], {}
+        versions, down_until = [first_routes(random) + waiting_routes(self._people)], {}
         for at, killed_after in self._ticks():
             is_troubled = START + _OFFSET < at < END
             if is_troubled and random.random() < 0.06:
@@ -75,7 +78,8 @@ class Scenario:
             random.shuffle(finished)
             down = frozenset(name for name, until in down_until.items() if at < until)
             is_raced = killed_after is None and random.random() < 0.1
-            yield Step(at, tuple(started), tuple(finished), versions[-1], down, killed_after, is_raced)
+            acts = intents(self._people) if is_troubled else ()
+            yield Step(at, tuple(started), tuple(finished), versions[-1], down, killed_after, is_raced, acts)
             before = at
 
     def _ticks(self):

@@ -49,7 +49,13 @@ def simulate(seed, folder, url):
                 kills=int(seen.was_killed),
                 races=int(step.is_raced),
                 messages=len(seen.messages),
+                responses=len(seen.responses),
+                escalations=sum(map(_has_just_escalated, situation.changed_threads)),
                 causes=len(scored),
             )
     result.counts.update(runs=len(scenario.runs), alerts=len(situation.alerts), incidents=len(situation.members))
     return result
+
+
+def _has_just_escalated(thread):
+    return thread.destination == "escalation" and thread.is_open and len(thread.openings) == 1

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
 
+from tests.simulator.responses import Responders
 from tests.simulator.threads import Threads
 from tests.simulator.truth import Truth
 
@@ -25,6 +26,8 @@ class Situation:
         self.layout = layout
         self.truth = Truth(layout)
         self.threads = Threads()
+        self.responders = Responders(self)
+        self.routes = ()
         #: Every message so far, but for the repeats that a kill excuses.
         self.messages = []
         #: Every route that each destination has had.
@@ -35,6 +38,10 @@ class Situation:
         self._repeatable = set()
 
     def advance(self, step, seen):
+        for response in seen.responses:
+            self.responders.apply(response)
+        #: The destinations that had nothing left in the outbox before this tick.
+        self.were_caught_up = {route.destination for route in self.routes if self.can_be_told(route.destination)}
         self.now, self.routes, self.alerts = step.at, step.routes, seen.alerts
         self.is_complete = not seen.was_killed
         self.truth.advance(step)
@@ -42,6 +49,7 @@ class Situation:
             self.routes_ever[route.destination] += [] if route in self.routes_ever[route.destination] else [route]
         self._refused_at |= dict.fromkeys(seen.refused, step.at)
         self._note_alerts()
+        self.responders.advance()
         self.received, self.news, changed = seen.messages, [], []
         for message in seen.messages:
             if not self._is_excused_repeat(message, seen.was_killed):
@@ -54,6 +62,10 @@ class Situation:
         """Tell whether this tick had no excuse for leaving a message to this destination unsent."""
         refused_at = self._refused_at.get(destination)
         return self.is_complete and (refused_at is None or self.now - refused_at > _LONGEST_BACK_OFF)
+
+    def has_escalated(self, route, incident):
+        began_at = min(self.opened_at[alert.id] for alert in self.members[incident])
+        return self.now >= began_at + route.after and not self.responders.is_taken(incident)
 
     def alerts_for(self, problem):
         """Return the open alerts that stand for a problem."""

@@ -20,6 +20,7 @@ def story_of(violation, scenario, played):
     known, route = set(), None
     for step, seen in played:
         told = [f"reported: {run}" for run in sorted(step.finished, key=_end) if run.job in jobs and run.end > START]
+        told[:0] = [str(one) for one in seen.responses if one.incident in incidents]
         before, route = route, next((one for one in step.routes if one.destination == destination), None)
         told += [f"route: {_route(route)}"] if route != before else []
         told += ["the tick is KILLED"] * seen.was_killed + ["two tickers race"] * step.is_raced

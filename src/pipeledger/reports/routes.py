@@ -123,7 +123,8 @@ def _why_not(route: Route, alerts: Sequence[Alert], matcher: Matcher) -> str:
 
 def _conditions(route: Route, routes: Routes, now: datetime) -> Iterator[str]:
     if route.after_seconds and not route.only_digest:
-        yield f"Only once an incident has been open for {format_duration(timedelta(seconds=route.after_seconds))}, unacknowledged."
+        wait = format_duration(timedelta(seconds=route.after_seconds))
+        yield f"Only once an incident has been open for {wait}, and if nobody has acknowledged it."
     if route.hours and not route.only_digest:
         days = f" on the working days of {route.calendar}" if route.calendar else ""
         state = "outside them, so a message would wait" if routes.is_off_hours(route, now) else "within them"

@@ -8,7 +8,8 @@ import pytest
 from pipeledger.model import future
 from pipeledger.monitoring.alerts import destinations
 from pipeledger.rules.incidents import cascades, grouping, messages, threads
-from pipeledger.rules.incidents.model import RECOVERED
+from pipeledger.rules.incidents.dismissals import Dismissal
+from pipeledger.rules.incidents.model import RECOVERED, Incident
 from pipeledger.rules.incidents.routing import Route
 from pipeledger.store.incidents import failures
 from tests.simulator.simulation import simulate
@@ -70,6 +71,18 @@ def believe_the_future(mocker):
     mocker.patch.object(failures, "horizon_of", lambda now: now + years)
 
 
+def ignore_acknowledgements(mocker):
+    mocker.patch.object(Incident, "needs_somebody", return_value=True)
+
+
+def never_escalate(mocker):
+    mocker.patch.object(Incident, "needs_somebody", return_value=False)
+
+
+def forget_what_was_closed(mocker):
+    mocker.patch.object(Dismissal, "covers", return_value=False)
+
+
 @pytest.mark.parametrize(
     ("sabotage", "rule", "seeds"),
     [
@@ -81,6 +94,9 @@ def believe_the_future(mocker):
         (send_no_closings, 4, SEEDS),
         (send_every_opening, 5, FLOOD),
         (believe_the_future, 6, MISDATED),
+        (ignore_acknowledgements, 7, SEEDS),
+        pytest.param(never_escalate, 2, SEEDS, marks=pytest.mark.matrix),
+        pytest.param(forget_what_was_closed, 7, SEEDS, marks=pytest.mark.matrix),
     ],
 )
 def test_simulator_notices_a_broken_rule(sabotage, rule, seeds, mocker, tmp_path_factory):

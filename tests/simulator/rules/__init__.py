@@ -1,6 +1,6 @@
 """The rules for messages. Each function takes a `Situation`, and yields its violations."""
 
-from tests.simulator.rules import all_clears, closings, counts, floods, grouping, silence
+from tests.simulator.rules import all_clears, closings, counts, floods, grouping, responses, silence
 
 TITLES = {
     1: "No false all-clear",
@@ -9,6 +9,7 @@ TITLES = {
     4: "Always closed",
     5: "No flood",
     6: "Time cannot hide it",
+    7: "Nobody disturbed",
 }
 CHECKS = (
     all_clears.nothing_wrong_is_called_recovered,
@@ -22,4 +23,6 @@ CHECKS = (
     closings.threads_end_with_their_alerts,
     closings.closings_are_accurate,
     floods.pagers_are_not_flooded,
+    responses.closed_stays_closed,
+    responses.nobody_is_disturbed,
 )

@@ -49,13 +49,16 @@ def _inaccuracies(situation, closing, later):
     thread = situation.threads.get(closing.destination, closing.incident)
     if not thread.openings:
         yield "had no opening"
-    # Nothing here is retired, closed by hand, or old enough to expire.
+    # Nothing here is retired, or old enough to expire.
     if closing.service != WEBHOOK or closing.outcome == "recovered":
         return
-    if closing.outcome != "superseded":
+    was_closed = closing.incident in situation.responders.closed
+    if closing.outcome != "superseded" and not (was_closed and closing.outcome == "closed_by_hand"):
         yield f"has the outcome {closing.outcome}"
     if re.search(r"(?<!not )recovered", closing.text, re.IGNORECASE):
         yield f"speaks of recovery, but its outcome is {closing.outcome}"
+    if closing.outcome == "closed_by_hand":
+        return
     subjects = {alert.subject for alert in situation.members[closing.incident]}
     moved = [alert for alert in situation.alerts if alert.subject in subjects and alert.incident != closing.incident]
     if "in another" in closing.text and not moved:
@@ -79,10 +82,13 @@ def _may_stay_open(situation, thread):
         members = situation.members[thread.incident]
     matching = [alert for alert in members if _has_matched(situation, thread.destination, alert)]
     is_lone_anomaly = {alert.kind for alert in matching} == {ANOMALY} and len({one.subject for one in matching}) == 1
-    return is_lone_anomaly or any(_lasts(situation, alert) for alert in matching)
+    is_closed = thread.incident in situation.responders.closed
+    return is_lone_anomaly or any(_lasts(situation, alert, is_closed) for alert in matching)
 
 
-def _lasts(situation, alert):
+def _lasts(situation, alert, is_closed):
+    if is_closed and not alert.is_recovered:
+        return False
     if alert.is_open or situation.truth.failed_or_breached(alert.subject):
         return True
     is_recent = situation.now - situation.ended_at[alert.id] <= _LONGEST_SETTLING

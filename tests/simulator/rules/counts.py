@@ -36,8 +36,9 @@ def _excesses(situation, thread):
     ids, subjects = ({getattr(one, name) for one in thread.openings} for name in ("id", "subject"))
     if len(thread.closings) > (len(ids) if len(subjects) == 1 else 1):
         yield f"got {len(thread.closings)} closings"
-    if any(one.is_reminder for one in thread.openings) and not any(route.remind_every for route in routes):
-        yield "got a reminder that no route asked for"
+    asked_for = any(route.remind_every for route in routes) or thread.incident in situation.responders.woken_at
+    if any(one.is_reminder for one in thread.openings) and not asked_for:
+        yield "got a reminder that no route or snooze asked for"
     if thread.earlier and thread.earlier.openings and len(routes) == 1:
         # A receiver that was down gets an opening long after its alert opened.
         first = thread.earlier.openings[0]

@@ -8,7 +8,7 @@ from tests.simulator.situation import Violation
 def every_problem_is_told(situation):
     truth = situation.truth
     for problem in truth.problems:
-        if not (problem.is_owed and situation.is_complete):
+        if not (problem.is_owed and situation.is_complete) or situation.responders.is_dismissed(problem):
             continue
         incidents = sorted({alert.incident for alert in situation.alerts_for(problem)})
         if not incidents:
@@ -18,6 +18,8 @@ def every_problem_is_told(situation):
         labels = truth.labels(problem.kind, problem.subject, problem.is_warning_check)
         for route in situation.routes:
             is_due = route.service != CHAT and route.matches(labels) and situation.can_be_told(route.destination)
+            is_due &= route.is_open_at(situation.now)
+            is_due &= not route.after or all(situation.has_escalated(route, one) for one in incidents)
             if is_due and not any(_is_told(situation, route, incident) for incident in incidents):
                 text = f"{route.destination} has no open message for the {problem}"
                 yield Violation(2, text, problem.subject, incidents[0], route.destination)
