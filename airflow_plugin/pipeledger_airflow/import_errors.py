@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from pipeledger.model.failures import without_colours
+from pipeledger.model.terminal import without_colours
 
 _FRAME = re.compile(r'^  File "(?P<path>.+)", line (?P<line>\d+).*\n(?:  .*\n)*?(?=  File "|(?!  ))', re.MULTILINE)
 _LIBRARY = re.compile(r"^<|/(site|dist)-packages/|/lib(64)?/python3")

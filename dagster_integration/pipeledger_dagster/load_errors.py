@@ -7,9 +7,9 @@ from functools import partial
 
 from pipeledger.common.http import UnreachableError
 from pipeledger.common.threads import BackgroundCall
-from pipeledger.model.failures import without_colours
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.platform import LoadError
+from pipeledger.model.terminal import without_colours
 from pipeledger.recorder.recorder import Recorder
 from pipeledger_dagster.cursor import PEER_SILENCE_SECONDS, Peer, PlatformState
 from pipeledger_dagster.naming import Naming

@@ -23,7 +23,7 @@ from tests.support.sql import query
 PARSED = {
     "freshness_sla": "1h", "due_by": "0 9 * * *", "timezone": "UTC", "freshness_anchor": "run_completion",
     "business_criticality": "High", "anomaly_sensitivity": "low", "calendar": None, "probe": None, "watermark": None,
-    "max_duration": "2h", "node_due_by": (), "node_max_duration": (), "nodes": None,
+    "max_duration": "2h", "node_due_by": (), "node_max_duration": (), "nodes": None, "min_rows": 1, "max_rows": 9,
 }  # fmt: skip
 OURS = {"project": "", "environment": "", "source": "", "orchestrator": "python", "status": "FAILURE"}
 

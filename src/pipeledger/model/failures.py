@@ -8,7 +8,6 @@ from dataclasses import replace
 from pipeledger.model.error_lines import EXIT_STATUS, dbt_error_starts, dbt_errors, without_dbt_json
 from pipeledger.model.events import Failure
 from pipeledger.model.terminal import plain_text
-from pipeledger.model.terminal import without_colours as without_colours
 
 # The first match wins, and the exception's class is tried before its message.
 _CODES = {

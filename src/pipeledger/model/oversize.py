@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipeledger.model import codec
+from pipeledger.model.cutting import cut
 from pipeledger.model.events import (
     AttemptReported,
     DatasetReported,
@@ -17,7 +18,6 @@ from pipeledger.model.events import (
     pipeline_of,
 )
 from pipeledger.model.formatting import counted
-from pipeledger.model.preparation import cut
 from pipeledger.model.times import utc_now
 
 EVENT_LIMIT = 16 * 1024 * 1024

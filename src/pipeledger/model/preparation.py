@@ -8,8 +8,7 @@ from functools import lru_cache, partial
 from operator import is_
 from typing import Any, TypeVar
 
-from pipeledger.model.cutting import cut as cut
-from pipeledger.model.cutting import cut_error, worth_redacting
+from pipeledger.model.cutting import cut, cut_error, worth_redacting
 from pipeledger.model.datasets import dataset_label, parse_dataset
 from pipeledger.model.events import Event, LineageReported, Scalar, pipeline_of
 from pipeledger.model.failures import OUTPUT_HEADING, output_tail

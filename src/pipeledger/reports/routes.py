@@ -130,7 +130,7 @@ def _conditions(route: Route, routes: Routes, now: datetime) -> Iterator[str]:
         state = "outside them, so a message would wait" if routes.is_off_hours(route, now) else "within them"
         yield f"Its hours are {' and '.join(route.hours)} {route.timezone}{days}. It is now {state}."
     if route.digest:
-        when = in_words(f"by {route.digest} {route.timezone}").removeprefix("by ")
+        when = in_words(f"by {route.digest} {route.timezone}").replace("by ", "at ", 1).removeprefix("at ")
         yield f"{'Only' if route.only_digest else 'Also'} in its digest: {when}."
 
 

@@ -13,9 +13,10 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.threads import BackgroundCall
 from pipeledger.config import host_connections
 from pipeledger.config.variables import expand
+from pipeledger.model.cutting import cut
 from pipeledger.model.declarations import TABLE_MAX_TIMESTAMP, Probe
 from pipeledger.model.errors import ConfigError
-from pipeledger.model.preparation import SUMMARY_LIMIT, cut
+from pipeledger.model.preparation import SUMMARY_LIMIT
 from pipeledger.model.redaction import Redactor
 from pipeledger.model.times import utc_now
 from pipeledger.model.urls import hide_password

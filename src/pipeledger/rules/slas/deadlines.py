@@ -23,8 +23,8 @@ def in_words(label: str) -> str:
     """Return an SLA's label with each daily deadline as a time of day. Any other stays cron."""
 
     def spelled(found: re.Match[str]) -> str:
-        days, zone = "" if found[4] == "*" else "weekdays at ", "" if found[6] is None else " UTC"
-        return f"{found[1]} {days}{int(found[3]):02}:{int(found[2]):02}{zone}"
+        days, zone = "" if found[4] == "*" else "weekdays ", "" if found[6] is None else " UTC"
+        return f"{days}{found[1]} {int(found[3]):02}:{int(found[2]):02}{zone}"
 
     return _DAILY.sub(spelled, label)
 

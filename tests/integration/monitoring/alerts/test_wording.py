@@ -1,0 +1,42 @@
+"""What people read: the cause and its error, the owners, what is at risk and by when, in their own zone."""
+
+from tests.support.cli import cli
+from tests.support.clock import at
+from tests.support.marts import MARTS, build, extract
+
+
+def test_messages_of_a_bad_night(clock, write_config, chat):
+    write_config(f"""
+        server: {{public_url: 'https://ledger.example.com'}}
+        pipelines: [{{pipeline: extract, owner: ingest, runbook: 'https://wiki.example.com/extract'}}]
+        datasets:
+          - {{dataset: mart.t07, owner: finance, due_by: '05:00'}}
+          - {{match: {{name: 'mart.*'}}, owner: finance, due_by: '06:00'}}
+        alerts: {{routes: [{{to: '{chat.to}', timezone: America/New_York}}]}}
+    """)
+    clock.store(extract(at("2026-08-03 02:00")), build(at("2026-08-03 03:00"), MARTS[:8]))
+    clock.tick()
+    clock.store(extract(at("2026-08-04 02:00"), error="the API is down\nsince 2026-08-04 01:00:00 UTC"))
+    clock.tick()
+    assert chat.texts()[0].splitlines() == [
+        "extract failed at 22:00 EDT on Mon 3 Aug.",
+        "load: ValueError: the API is down",
+        "since 2026-08-04 01:00:00 UTC",
+        "Owner: ingest",
+        "At risk:",
+        "  mart.t07, due at 01:00 EDT on Tue 4 Aug",
+        "  mart.t00, mart.t01, mart.t02, mart.t03, mart.t04 and 2 more, due at 02:00 EDT on Tue 4 Aug",
+        "Incident: https://ledger.example.com/alerts?incident=1",
+        "Runbook: https://wiki.example.com/extract",
+        "Incident 1 · warning · to take it: pipeledger incident ack 1",
+    ]
+    cli("incident", "assign", "1", "--to", "bo")
+    clock.tick("2026-08-04 05:01")
+    lead, error, _, *rows = chat.texts()[1].splitlines()
+    assert lead.startswith("mart.t07 missed its SLA (by 05:00 UTC) at 01:00 EDT on Tue 4 Aug.")
+    assert lead.endswith("It waits for extract, through raw.orders. extract failed at 22:00 EDT on Mon 3 Aug.")
+    assert (error, rows[:2]) == ("load: ValueError: the API is down", ["Owner: finance", "Owner of the cause: ingest"])
+    assert rows[-1] == "Incident 1 · error · assigned to bo · to take it: pipeledger incident ack 1"
+    cli("incident", "close", "1", "--by", "bo")
+    clock.tick()
+    assert chat.titles() == ["Run failed: extract", "SLA breached: mart.t07", "Closed by hand: extract"]
