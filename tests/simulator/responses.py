@@ -1,5 +1,6 @@
 """What the people on call do, and what that should mean for each incident."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -41,8 +42,8 @@ class Responders:
     def __init__(self, situation):
         self._situation = situation
         self._acknowledged, self._snoozed_until, self._levels = set(), {}, {}
-        #: When a snooze of each incident last ran out.
-        self.woken_at = {}
+        #: How many snoozes of each incident have run out.
+        self.wakings = Counter()
         self.closed = set()
         #: For each problem that was closed by hand, the occurrence that was.
         self._dismissed = {}
@@ -72,7 +73,8 @@ class Responders:
                 self._acknowledged.discard(incident)
                 self._snoozed_until.pop(incident, None)
         for incident in [key for key, until in self._snoozed_until.items() if until <= situation.now]:
-            self.woken_at[incident] = self._snoozed_until.pop(incident)
+            del self._snoozed_until[incident]
+            self.wakings[incident] += 1
 
     def is_snoozed(self, incident):
         return incident in self._snoozed_until

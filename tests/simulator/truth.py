@@ -57,6 +57,9 @@ class Truth:
     def runs_of(self, job):
         return sorted((run for run in self._runs[job.name] if run.end <= self.now), key=lambda run: run.end)
 
+    def reported_since(self, job, moment):
+        return sum(self._arrived_at[run.number] > moment for run in self._runs[job.name])
+
     def is_running(self, job):
         return any(run.job is job and run.number not in self._arrived_at for run in self._started)
 

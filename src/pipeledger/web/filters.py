@@ -9,7 +9,7 @@ from pipeledger.model.urls import scheme_of
 
 _TONES = {
     "bad": ("BREACHED", "FAILED", "FAILURE", "CRITICAL", "HIGH", "OPEN", "FAIL"),
-    "warn": ("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MEDIUM"),
+    "warn": ("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
     "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE"),
     "busy": ("RUNNING",),
 }

@@ -17,6 +17,7 @@ CHECKS = (
     silence.only_matching_routes_are_told,
     grouping.own_failure_is_not_buried,
     grouping.one_cause_is_one_incident,
+    grouping.breaches_do_not_wander,
     counts.nothing_is_sent_twice,
     counts.threads_are_short,
     closings.alerts_end_with_their_problems,

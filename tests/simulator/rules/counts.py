@@ -1,6 +1,7 @@
 """Rule 3: a destination gets at most four messages for an incident."""
 
 from tests.simulator.routes import WEBHOOK
+from tests.simulator.rules.floods import is_summary
 from tests.simulator.situation import Violation
 
 _SEVERITIES = ("info", "warning", "error", "critical")
@@ -23,7 +24,10 @@ def threads_are_short(situation):
 def _excesses(situation, thread):
     routes = situation.routes_ever[thread.destination]
     counted = list(_without_rises(message for message in thread.openings if not message.is_reminder))
-    if len(counted) > 3:
+    # A pager's events do not say which are reminders, and a summary is reminded for any of its incidents.
+    of_all = situation.responders.wakings
+    wakings = of_all.total() if is_summary(situation, thread) else of_all[thread.incident]
+    if len(counted) > 3 + wakings * (thread.openings[0].service != WEBHOOK):
         yield f"got {len(counted)} messages before its closing"
     elif thread.openings[0].service == WEBHOOK:
         if any(not one.is_update and one.kind != "sla_breach" for one in counted[1:]):
@@ -36,7 +40,7 @@ def _excesses(situation, thread):
     ids, subjects = ({getattr(one, name) for one in thread.openings} for name in ("id", "subject"))
     if len(thread.closings) > (len(ids) if len(subjects) == 1 else 1):
         yield f"got {len(thread.closings)} closings"
-    asked_for = any(route.remind_every for route in routes) or thread.incident in situation.responders.woken_at
+    asked_for = any(route.remind_every for route in routes) or wakings
     if any(one.is_reminder for one in thread.openings) and not asked_for:
         yield "got a reminder that no route or snooze asked for"
     if thread.earlier and thread.earlier.openings and len(routes) == 1:

@@ -16,6 +16,17 @@ def one_cause_is_one_incident(situation):
             yield Violation(3, text, problem.subject, alert.incident)
 
 
+def breaches_do_not_wander(situation):
+    """A breach moves when its cause changes, which takes news. One that moves at every tick has no such reason."""
+    for problem in (one for one in situation.truth.problems if one.kind == BREACH):
+        since = situation.truth.onsets[BREACH, problem.subject][-1]
+        own = [one for one in situation.alerts if (one.kind, one.subject) == (BREACH, problem.subject)]
+        moves = sum(situation.opened_at[one.id] >= since for one in own) - 1
+        above = situation.layout.at_or_above(problem.job)
+        if moves > 1 + sum(situation.truth.reported_since(job, since) for job in above):
+            yield Violation(3, f"the {problem} has moved {moves} times, with no news", problem.subject)
+
+
 def own_failure_is_not_buried(situation):
     layout = situation.layout
     for problem, alert in _new_problems(situation):
@@ -63,6 +74,9 @@ def _shared_cause(situation, problem):
         is_failed = any(one.kind == FAILURE and one.job is job for one in situation.truth.problems)
         if is_failed or situation.truth.is_running(job):
             return None, ()  # It has started, so it does not wait.
+        above = (one for one in situation.truth.problems if one.job in layout.at_or_above(job))
+        if any(map(situation.responders.is_dismissed, above)):
+            return None, ()  # What was closed by hand is as good a cause, and has no incident to join.
         causes = [
             one
             for one in alerted

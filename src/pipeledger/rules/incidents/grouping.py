@@ -119,6 +119,7 @@ class _Grouping:
                 continue
             if before and (finding.is_quiet or not self._must_move(before, cause)):
                 home = before.incident_id
+                self._let_others_join(cause, home)
             else:
                 home = self._home_of_lateness(alert, cause, waiting_for)
             if cause.key not in waiting_for and self._is_part_of(cause.key, alert, home):
@@ -229,6 +230,11 @@ class _Grouping:
         incident = self._incidents[alert.incident_id]
         if not cause.is_broken:
             return False
+        # A fault with no alert, such as one that was closed by hand, has no incident to draw it to.
+        if (unalerted := self._unalerted(cause)) and (unalerted.alert.happened_at or self._now) <= (
+            alert.opened_at or EARLIEST
+        ):
+            return False
         # A run that waited in the queue only looks hung. A sensor that fails on and off has had one fault.
         if (incident.cause_kind, cause.fault) == (model.QUEUE_STUCK, "hung"):
             return False
@@ -237,6 +243,24 @@ class _Grouping:
         if cause.finding and cause.finding.alert.subject_key == alert.subject_key:
             return True
         return not (alert.incident_id in self._broken or self._is_still_stalled(incident))
+
+    def _unalerted(self, cause: Cause) -> Finding | None:
+        fault = cause.finding
+        if fault is None or not fault.is_quiet or fault.is_waiting or fault.hold:
+            return None
+        root = self._diagnosis.first_fault(fault).alert
+        return None if root.incident_id or {fault.alert.key, root.key} & self._placed else fault
+
+    def _let_others_join(self, cause: Cause, incident_id: str) -> None:
+        """Where a late subject's cause has no alert, what else is late for it belongs in the same incident."""
+        if (fault := self._unalerted(cause)) and self._incidents[incident_id].cause_key == cause.key:
+            for trait in _traits(self._diagnosis.first_fault(fault)):
+                self._by_trait.setdefault(trait, incident_id)
+
+    @cached_property
+    def _placed(self) -> set[AlertKey]:
+        """The keys of the open alerts, once the faults are placed."""
+        return {one.key for one in self._alerts.values() if one.outcome is None}
 
     def _is_part_of(self, cause_key: str, late: Alert, incident_id: str) -> bool:
         """Tell whether an incident accounts for what one of its late subjects waits for. It may have other inputs."""

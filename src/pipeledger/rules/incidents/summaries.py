@@ -46,7 +46,8 @@ def follow_up(
             updates.append(replace(message, is_update=is_news and not is_new, is_reminder=is_reminder))
     if not all(outcomes):
         return summary, updates, None
-    if (all(view.is_one_off for view in views) and not views[0].destination.is_pager) or not (leads := _leads(members)):
+    is_paged = views[0].destination.is_pager and all(view.has_anomaly for view in views)
+    if (all(view.is_one_off for view in views) and not is_paged) or not (leads := _leads(members)):
         return summary, updates, []
     return summary, updates, [messages.summary(summary.group_id, leads, severity, worst_outcome(outcomes))]
 

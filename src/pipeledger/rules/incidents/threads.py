@@ -119,6 +119,10 @@ class Audience:
     #: It is a one-off that came outside the route's hours, and they have yet to begin.
     is_held: bool = False
 
+    @property
+    def has_anomaly(self) -> bool:
+        return any(one.kind == model.VOLUME_ANOMALY for one in self.members)
+
 
 def leading_first(alert: Alert) -> tuple[object, ...]:
     """Sort causes before what they broke, then breaches, and last the warnings that those make redundant."""
@@ -210,8 +214,7 @@ def closings(thread: Thread, view: Audience, outcome: str, wrong: Wrong) -> Iter
     sent, destination, reason = _sent(thread, view), view.destination, CLOSING
     if view.is_one_off:
         # Nobody needs to read that an anomaly is over, but its page or its first message must not stay open.
-        has_lasted = any(one.kind == model.VOLUME_ANOMALY for one in sent)
-        if not (has_lasted and (destination.is_pager or destination.shows_state)):
+        if not (view.has_anomaly and (destination.is_pager or destination.shows_state)):
             return
         reason = CLOSING if destination.is_pager else STATE
     leads = sent[:1]

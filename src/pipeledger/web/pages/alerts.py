@@ -37,4 +37,7 @@ def alerts(
     if listing.is_export:
         return export("alerts", _EXPORTED, found.rows)
     is_empty = not (found.rows or found.skipped or state or kind or subject or incident or listing.search)
-    return page(context, "alerts.html", listing=listing, page=found, kinds=ALERT_KINDS, is_empty=is_empty)
+    # A timeline names every team's pipelines.
+    detail = context.backend.incident(incident) if incident and found.rows and not within.is_limited else None
+    values = {"kinds": ALERT_KINDS, "is_empty": is_empty, "incident": detail}
+    return page(context, "alerts.html", listing=listing, page=found, **values)

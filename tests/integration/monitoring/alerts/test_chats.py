@@ -14,6 +14,7 @@ from pipeledger.monitoring.alerts.services.registry import service_of
 from pipeledger.monitoring.alerts.services.service import Envelope, FirstMessage, SendError
 from pipeledger.rules.incidents.cards import Card
 from pipeledger.rules.incidents.messages import Message
+from tests.support.cli import cli
 from tests.support.past_runs import past_run
 from tests.support.services import discord, google_chat, slack, teams
 from tests.support.services.discord import Discord
@@ -137,6 +138,30 @@ def test_bot_keeps_an_incident_in_one_thread_whose_first_message_shows_its_state
         assert (first.thread, "ValueError" in first.text) == (None, True)
         assert [(chat.by_ts[one.thread] is first, one.body["reply_broadcast"]) for one in replies] == [(True, True)] * 2
     assert (chat.refusals, left_open(sqlite_url)) == ([], [])
+
+
+def test_bot_shows_who_has_an_incident_and_posts_nothing_for_it(sqlite_url, clock, fails, internet):
+    chat = internet.add(Slack())
+    fails(BOT)
+    for words, state in (
+        (["ack", "1", "--by", "<!here> ann"], "acknowledged by <!here> ann"),
+        (["snooze", "1", "--for", "10m"], "snoozed until 00:30 UTC"),
+    ):
+        cli("incident", *words)
+        clock.tick()
+        (first,) = chat.messages
+        assert (state in first.text, "ValueError" in first.text, list(first.markup)) == (True, True, [])
+    clock.tick(minutes=10)
+    assert (len(chat.messages), "snoozed" in chat.messages[0].text) == (1, False)
+    cli("incident", "close", "1")
+    clock.tick()
+    assert (titles(chat), chat.refusals, left_open(sqlite_url)) == (["Closed by hand: orders"] * 2, [], [])
+
+
+def test_route_can_ask_for_our_json_at_a_known_address(write_config):
+    write_config(f"alerts: {{routes: [{{to: '{WORKFLOW}', format: json}}, {{to: '{SLACK}'}}]}}")
+    plain, chat = cli("alerts", "test", "--dry-run", "--json").json
+    assert (plain["service"], "attachments" in plain["body"], chat["service"]) == ("JSON webhook", False, "Slack")
 
 
 def test_bot_retries_only_the_channel_that_it_was_not_in(sqlite_url, clock, fails, internet):

@@ -89,11 +89,11 @@ def test_round_that_runs_out_of_time_leaves_the_other_recipients_to_the_next(clo
         (ANN, "550 5.7.133 SenderNotAuthenticatedForGroup", "permanent"),
         ("DATA", "552 5.3.4 Too big", "permanent"),
         (ANN, "452 4.2.2 Mailbox full", "retried"),
-        (ANN, f"554 5.7.1 <{ANN}>: Relay access denied", "held"),
-        (ANN, "553 5.7.1 <ledger@example.com>: Sender address rejected: not owned", "held"),
+        (ANN, f"554 5.7.1 <{ANN}>: Relay access denied", "retried"),
+        (ANN, "553 5.7.1 <ledger@example.com>: Sender address rejected: not owned", "retried"),
         (ANN, "530 5.7.0 Log in first", "held"),
         (ANN, "421 4.3.2 Shutting down", "held"),
-        ("DATA", "554 Message rejected: Email address is not verified", "held"),
+        ("DATA", "554 Message rejected: Email address is not verified", "retried"),
     ],
 )
 def test_refusal_is_the_recipients_or_ours(server, step, reply, outcome):

@@ -9,6 +9,7 @@ from pipeledger.monitoring.alerts.services.posting import post
 from pipeledger.monitoring.alerts.services.registry import service_of
 from pipeledger.monitoring.alerts.services.service import FirstMessage, SendError
 from tests.support.cli import cli
+from tests.support.marts import extract
 from tests.support.past_runs import past_run
 from tests.support.services import better_stack, keyed_pagers, opsgenie, pagerduty
 from tests.support.services.better_stack import BetterStack
@@ -56,6 +57,25 @@ def test_incident_is_one_alert_from_its_failure_to_its_recovery(clock, write_con
     assert (list(pager.open), "SLA breached: orders" in str(pager.open)) == ([key], True)
     assert incident.recover().sent == 1
     assert pager.open == {}
+
+
+@pytest.mark.parametrize(("url", "stand_in"), PAGERS)
+def test_alerts_test_leaves_nothing_open(write_config, internet, url, stand_in):
+    pager = internet.add(stand_in())
+    write_config(f"alerts: {{routes: [{{to: '{url}'}}]}}")
+    assert (cli("alerts", "test").code, pager.open) == (0, {})
+
+
+def test_page_of_a_lone_anomaly_is_closed_and_no_digest_pages(clock, write_config, internet, webhook):
+    pager = internet.add(PagerDuty())
+    route = f"{{to: ['{PAGERDUTY}', '{webhook.url}'], digest: '00:00'}}"
+    write_config(f"datasets: [{{dataset: raw.orders, min_rows: 10}}]\nalerts: {{routes: [{route}]}}")
+    clock.store(extract(clock.now + timedelta(hours=1), rows=3))
+    clock.tick()
+    assert len(pager.open) == 1
+    clock.store(extract(clock.now + timedelta(hours=1)))
+    clock.tick()
+    assert (pager.open, [body["kind"] for body in webhook.bodies]) == ({}, ["volume_anomaly", "digest"])
 
 
 @pytest.mark.parametrize(("url", "stand_in"), PAGERS)

@@ -174,6 +174,21 @@ def test_closing_a_failure_opens_nothing_for_its_risks_and_a_new_incident_for_th
     assert [webhook.bodies[-1][name] for name in ("incident", "kind", "cause_subject")] == [2, "sla_breach", "extract"]
 
 
+def test_breaches_below_a_closed_failure_share_one_incident_and_stay_in_it(clock, configure, webhook):
+    configure("pipelines: [{pipeline: a, freshness_sla: 2h}, {pipeline: b, freshness_sla: 3h}]", "early_warning: false")
+    end_run(clock, "source", detail=flow([], ["raw"]))
+    for name in "ab":
+        end_run(clock, name, detail=flow(["raw"], [f"of_{name}"]))
+    end_run(clock, "source", "no")
+    for name in "ab":
+        end_run(clock, name, "no raw", detail=flow(["raw"]))
+    end_run(clock, "source", detail=flow([], ["raw"]))
+    cli("incident", "close", "1")
+    for _ in range(5):
+        clock.tick(hours=1)
+    assert [(one["number"], one["open_alerts"]) for one in cli("incidents", "--json").json] == [(2, 2), (1, 0)]
+
+
 def test_closed_failure_stays_closed_under_a_new_name(clock, configure, webhook):
     configure("datasets: [{dataset: old, freshness_sla: 1h}]")
     end_run(clock, detail=flow(outputs=["old"]))

@@ -15,7 +15,7 @@ from pipeledger.model.times import utc_now
 from pipeledger.monitoring.alerts.destinations import page_url, routes_of
 from pipeledger.monitoring.alerts.sending import as_send_error
 from pipeledger.monitoring.alerts.services.registry import service_of
-from pipeledger.monitoring.alerts.services.service import SENDER_THREAD, WHOLE, Envelope, Service
+from pipeledger.monitoring.alerts.services.service import SENDER_THREAD, WHOLE, Envelope, FirstMessage, Service
 from pipeledger.rules.incidents.cards import card_of
 from pipeledger.rules.incidents.messages import RESOLVED, Message, make_test_message
 from pipeledger.rules.incidents.model import RECOVERED
@@ -85,10 +85,11 @@ def _try(number: int, route: Route, destination: Destination, message: Message, 
 
 def _send(service: Service, envelope: Envelope) -> str | None:
     try:
-        service.send(envelope)
+        receipt = service.send(envelope)
         if service.is_pager:  # a test must not stay open
             closing = replace(envelope.message, event=RESOLVED, outcome=RECOVERED)
-            service.send(replace(envelope, message=closing, card=card_of(closing)))
+            first = FirstMessage(receipt, envelope.card) if receipt else None
+            service.send(replace(envelope, message=closing, card=card_of(closing), first=first))
     except Exception as error:
         return str(as_send_error(error))
     return None

@@ -13,12 +13,11 @@ from urllib.parse import unquote
 from pipeledger.common.http import reason_for
 from pipeledger.model.errors import PipeledgerError, missing_extra
 from pipeledger.model.urls import scheme_of
+from pipeledger.monitoring.alerts.services.markup import inert
 from pipeledger.monitoring.alerts.services.posting import http_error, unreachable
 from pipeledger.monitoring.alerts.services.service import Envelope, SendError, Service
 
 _NOTIFY_TYPES = {"critical": "failure", "error": "failure", "recovered": "success", "closed": "info"}
-# What chat services parse as a mention or a link, whatever the format.
-_MARKUP = re.compile(r"<(?=[!@#]|/?at\b|\w+:)|@(?=everyone|here|channel|all\b)", re.IGNORECASE)
 # These have a Markdown of their own, which shows a backslash as it is.
 _NO_ESCAPES = ("gchat", "slack", "tgram")
 _COMMONMARK = re.compile(r"[\\_*\[\]()~`<>#+=|{}.!-]|&(?=#?\w+;)")
@@ -62,7 +61,7 @@ def notify_type_of(tone: str) -> str:
 
 
 def plain_texts(title: str, body: str) -> dict[str, str]:
-    return {name: _MARKUP.sub("\\g<0>\u200b", text) for name, text in (("title", title), ("body", body))}
+    return {"title": inert(title), "body": inert(body)}
 
 
 def notify(notifier: Any, envelope: Envelope, texts: dict[str, str]) -> None:

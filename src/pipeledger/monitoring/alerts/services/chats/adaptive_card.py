@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from pipeledger.monitoring.alerts.services.chats.fitting import fitted, json_size, utf16_length, within
-from pipeledger.monitoring.alerts.services.chats.markup import inert
 from pipeledger.monitoring.alerts.services.chats.tones import headline, tone_of
+from pipeledger.monitoring.alerts.services.fitting import fitted, json_size, utf16_length, within
+from pipeledger.monitoring.alerts.services.markup import inert
 from pipeledger.rules.incidents.cards import Card
 
 # Teams takes about 28 KB, with what a workflow adds. A workflow has answered 202 by the time that it fails.

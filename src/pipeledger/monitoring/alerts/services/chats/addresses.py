@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote, urlencode
+from urllib.parse import urlencode
 
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.services.apprise_services import apprise_for
+from pipeledger.monitoring.alerts.services.apprise_services import apprise_for, options_of
 
 #: How Apprise's options are switched off. Our layouts have no logo and no footer to begin with.
 OFF = "(no|false|off|0)"
@@ -28,12 +28,6 @@ class Addresses:
             known = f"{_COMMON_OPTIONS}|{self.options}"
             return all(re.fullmatch(known, "=".join(pair), re.IGNORECASE) for pair in options_of(url).items())
         return bool(re.fullmatch(rf"https://({self.host})(:443)?({self.path})/?([?#].*)?", url, re.IGNORECASE))
-
-
-def options_of(url: str) -> dict[str, str]:
-    # Not urlsplit: in an Apprise URL, # starts a channel's name.
-    pairs = (pair.partition("=") for pair in re.split("[&;]", url.partition("?")[2]) if pair)
-    return {unquote(name).lower(): unquote(value) for name, _, value in pairs}
 
 
 def plugin_of(url: str) -> Any:

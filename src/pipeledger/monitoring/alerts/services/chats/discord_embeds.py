@@ -4,9 +4,9 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from pipeledger.monitoring.alerts.services.chats.fitting import fitted, utf16_length, within
-from pipeledger.monitoring.alerts.services.chats.markup import BREAK, SHORTCODE, inert
 from pipeledger.monitoring.alerts.services.chats.tones import headline, tone_of
+from pipeledger.monitoring.alerts.services.fitting import fitted, utf16_length, within
+from pipeledger.monitoring.alerts.services.markup import BREAK, SHORTCODE, inert
 from pipeledger.rules.incidents.cards import Card
 
 _MAX_TITLE_LENGTH, _MAX_NAME_LENGTH, _MAX_VALUE_LENGTH, _MAX_DESCRIPTION_LENGTH = 400, 256, 1_024, 4_096

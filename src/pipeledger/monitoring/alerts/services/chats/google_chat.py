@@ -4,11 +4,12 @@ import html
 from typing import Any
 
 from pipeledger.monitoring.alerts.services import posting
-from pipeledger.monitoring.alerts.services.chats.addresses import Addresses, options_of, plugin_of, with_query
-from pipeledger.monitoring.alerts.services.chats.answers import refusal, value_in
-from pipeledger.monitoring.alerts.services.chats.fitting import fitted, json_size, within
-from pipeledger.monitoring.alerts.services.chats.markup import inert, inert_notification
+from pipeledger.monitoring.alerts.services.answers import refusal, value_in
+from pipeledger.monitoring.alerts.services.apprise_services import options_of
+from pipeledger.monitoring.alerts.services.chats.addresses import Addresses, plugin_of, with_query
 from pipeledger.monitoring.alerts.services.chats.tones import headline, notification
+from pipeledger.monitoring.alerts.services.fitting import fitted, json_size, within
+from pipeledger.monitoring.alerts.services.markup import inert, inert_notification
 from pipeledger.monitoring.alerts.services.service import Envelope, Service
 from pipeledger.rules.incidents.cards import Card
 from pipeledger.rules.incidents.messages import SUMMARY

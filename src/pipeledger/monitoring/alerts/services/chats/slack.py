@@ -7,8 +7,9 @@ from typing import Any
 
 from pipeledger.common.http import Response
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.services.chats.addresses import OFF, Addresses, options_of, plugin_of
-from pipeledger.monitoring.alerts.services.chats.answers import value_in
+from pipeledger.monitoring.alerts.services.answers import value_in
+from pipeledger.monitoring.alerts.services.apprise_services import options_of
+from pipeledger.monitoring.alerts.services.chats.addresses import OFF, Addresses, plugin_of
 from pipeledger.monitoring.alerts.services.chats.slack_api import (
     BAD_BLOCKS,
     GONE,

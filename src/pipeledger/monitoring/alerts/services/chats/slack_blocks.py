@@ -3,9 +3,9 @@
 import html
 from typing import Any
 
-from pipeledger.monitoring.alerts.services.chats.fitting import fitted, json_size, utf16_length, within
-from pipeledger.monitoring.alerts.services.chats.markup import inert, inert_notification
 from pipeledger.monitoring.alerts.services.chats.tones import headline, notification
+from pipeledger.monitoring.alerts.services.fitting import fitted, json_size, utf16_length, within
+from pipeledger.monitoring.alerts.services.markup import inert, inert_notification
 from pipeledger.rules.incidents.cards import Card
 
 _MAX_HEADER_LENGTH, _MAX_CONTEXT_LENGTH, _MAX_NOTIFICATION_LENGTH, _MAX_TEXT_LENGTH = 150, 2_000, 400, 4_000

@@ -6,9 +6,9 @@ from typing import Any
 
 from pipeledger.model.urls import scheme_of
 from pipeledger.monitoring.alerts.services import posting
+from pipeledger.monitoring.alerts.services.answers import refusal, text_of, value_in
 from pipeledger.monitoring.alerts.services.chats.adaptive_card import as_message
 from pipeledger.monitoring.alerts.services.chats.addresses import Addresses, plugin_of, with_query
-from pipeledger.monitoring.alerts.services.chats.answers import refusal, text_of, value_in
 from pipeledger.monitoring.alerts.services.service import Envelope, Service
 
 _WORKFLOWS = Addresses(

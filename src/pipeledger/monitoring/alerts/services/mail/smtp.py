@@ -71,9 +71,9 @@ def _refusal(plugin: Any, address: str, code: int, words: bytes | str) -> SendEr
     # An address such as relay@example.com says nothing about the reason.
     text = re.sub(r"\S*@\S*", "", _decoded(words))
     is_about_us = code in _SESSION_CODES or bool(_ABOUT_US.search(text) and not _ABOUT_MAILBOX.match(text))
-    what = "to send for us" if is_about_us else f"the mail to {address}"
-    reason = f"The mail server refused {what}: {_reply(plugin, code, words, address)}"
-    return SendError(reason, holds_destination=is_about_us, is_permanent=code >= 500 and not is_about_us)
+    reason = f"The mail server refused the mail to {address}: {_reply(plugin, code, words, address)}"
+    # A server that will not relay to one domain may still take the others' mail, so only a session's fault holds all.
+    return SendError(reason, holds_destination=code in _SESSION_CODES, is_permanent=code >= 500 and not is_about_us)
 
 
 def _reply(plugin: Any, code: int, words: bytes | str, address: str = "") -> str:

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from pipeledger.model.urls import scheme_of
+from pipeledger.monitoring.alerts.services.answers import refusal, value_in
 from pipeledger.monitoring.alerts.services.apprise_services import apprise_for, options_of, plain_texts
-from pipeledger.monitoring.alerts.services.chats.answers import refusal, value_in
 from pipeledger.monitoring.alerts.services.pagers.limits import text_within
 from pipeledger.monitoring.alerts.services.posting import post
 from pipeledger.monitoring.alerts.services.service import WHOLE, Envelope, SendError, Service

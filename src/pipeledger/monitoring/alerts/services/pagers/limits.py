@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pipeledger.monitoring.alerts.services.chats.fitting import fitted, utf16_length, within
+from pipeledger.monitoring.alerts.services.fitting import fitted, utf16_length, within
 from pipeledger.rules.incidents.cards import Card
 
 

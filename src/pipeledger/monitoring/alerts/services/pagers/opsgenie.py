@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from pipeledger.model.urls import scheme_of
+from pipeledger.monitoring.alerts.services.answers import refusal, value_in
 from pipeledger.monitoring.alerts.services.apprise_services import apprise_for, notify_type_of, options_of
-from pipeledger.monitoring.alerts.services.chats.answers import refusal, value_in
 from pipeledger.monitoring.alerts.services.pagers.limits import line_within, text_within
 from pipeledger.monitoring.alerts.services.posting import post
 from pipeledger.monitoring.alerts.services.service import Envelope, Service

@@ -5,8 +5,8 @@ from typing import Any
 
 from pipeledger.model.formatting import as_sentence
 from pipeledger.model.urls import scheme_of
+from pipeledger.monitoring.alerts.services.answers import refusal, value_in
 from pipeledger.monitoring.alerts.services.apprise_services import apprise_for
-from pipeledger.monitoring.alerts.services.chats.answers import refusal, value_in
 from pipeledger.monitoring.alerts.services.pagers.limits import line_within
 from pipeledger.monitoring.alerts.services.posting import post
 from pipeledger.monitoring.alerts.services.service import Envelope, Service

@@ -1,4 +1,4 @@
-"""Reads why a chat service refused a message, and how long it asks us to wait."""
+"""Reads why a service refused a message, and how long it asks us to wait."""
 
 import json
 import math
