@@ -1,5 +1,6 @@
 """Shows an incident, and stores what somebody does about one."""
 
+import re
 from typing import Annotated, Any
 
 import typer
@@ -9,15 +10,21 @@ from pipeledger.cli import output
 from pipeledger.cli.stores import open_channel
 from pipeledger.common.users import login_name
 from pipeledger.config.settings import Options
+from pipeledger.model.errors import ConfigError
 from pipeledger.model.formatting import scope_suffix, shortened
 from pipeledger.model.responses import Action, IncidentResponse
 from pipeledger.model.results import IncidentDetail, IncidentSummary
 from pipeledger.model.times import format_time
 from pipeledger.rules.incidents.model import HEADINGS
 
-Number = Annotated[
-    int, typer.Argument(metavar="NUMBER", help="The incident's number.", parser=lambda text: int(text.lstrip("#")))
-]
+
+def _number(text: str) -> int:
+    if not re.fullmatch(r"#?[0-9]{1,30}", str(text)):
+        raise ConfigError(f'"{text[:100]}" is not the number of an incident. To list them: pipeledger incidents')
+    return int(str(text).lstrip("#"))
+
+
+Number = Annotated[int, typer.Argument(metavar="NUMBER", help="The incident's number.", parser=_number)]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who does it. Default: your login name.")]
 Note = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="A note for the timeline.")]
 _STYLES = {"open": "bold red", "acknowledged": "yellow", "snoozed": "yellow"}

@@ -19,7 +19,7 @@ pipelines:
   #   freshness_sla: 2h
 
 alerts:
-  # Every route that matches is used. https:// gets a JSON webhook; any Apprise URL works too.
+  # Every route that matches is used. Paste a chat's address or an Apprise URL; any other https:// gets JSON.
   routes:
     # - to: ["${SLACK_URL}"]
     # - match: {owner: data-team@example.com, kind: [sla_breach]}

@@ -31,7 +31,7 @@ _MESSAGES = {
     threads.SUMMARY: "A summary of this and other incidents",
 }
 # Within one instant: what opened, who was told, what they did, what that ended, and who was told of that.
-_OPENED, _TOLD, _ACTED, _ENDED, _CLOSED = range(5)
+_OPENED, _ROSE, _TOLD, _ACTED, _ENDED, _CLOSED = range(6)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class _Delivery:
 
 
 def timeline_of(connection: Connection, incident: Incident, alerts: Sequence[Alert]) -> list[TimelineEntry]:
-    actions = ((_ACTED, _action(one)) for one in load_actions(connection, incident.incident_id))
+    stored = load_actions(connection, incident.incident_id)
+    actions = ((_ROSE if one.action == RISE else _ACTED, _action(one)) for one in stored)
     ranked = [*_alerts(alerts), *_messages(connection, incident), *actions]
     return [entry for _, entry in sorted(ranked, key=lambda pair: (pair[1].at, pair[0]))]
 
@@ -56,11 +57,12 @@ def timeline_of(connection: Connection, incident: Incident, alerts: Sequence[Ale
 def _alerts(alerts: Sequence[Alert]) -> Iterator[tuple[int, TimelineEntry]]:
     """Yield one entry for the alerts of a kind that opened together, or ended together in the same way."""
     groups: dict[tuple[datetime, str, str | None], list[str]] = defaultdict(list)
+    replaced = {alert.replaces_id for alert in alerts}
     for alert in alerts:
         name = with_partition(alert.subject, alert.partition)
         if alert.opened_at:
             groups[alert.opened_at, alert.kind, None].append(name)
-        if alert.resolved_at and alert.resolution:
+        if alert.resolved_at and alert.resolution and alert.alert_id not in replaced:
             groups[alert.resolved_at, alert.kind, str(alert.outcome)].append(name)
     for (at, kind, outcome), names in groups.items():
         text = f"{HEADINGS.get(kind, kind)}: {listed(list(dict.fromkeys(names)), _MAX_NAMED)}."

@@ -40,8 +40,7 @@ class Brief:
 
 def brief_of(lead: Alert, members: Sequence[Alert], lead_in: str = "") -> Brief:
     """Tell of one alert, and of the incident's other open `members`."""
-    roots = (one for one in members if one.subject_key == lead.cause_key and one.kind not in model.LATENESS)
-    root = None if lead.kind not in model.LATENESS and lead.is_root else next(roots, None)
+    root = cause_of(lead, members)
     source = root if lead.kind in model.LATENESS else lead
     text, error = _without_error(lead.message, source.cause if source and source.kind in _WITH_ERROR else None)
     rows = {}
@@ -55,6 +54,12 @@ def brief_of(lead: Alert, members: Sequence[Alert], lead_in: str = "") -> Brief:
         is_risk = heading == AT_RISK
         rows[heading] = by_due_time(others[heading], _due_times(lead, members)) if is_risk else named(others[heading])
     return Brief(f"{lead_in} {text} {FLAPPING if lead.settle_seconds else ''}".strip(), error, list(rows.items()))
+
+
+def cause_of(lead: Alert, members: Iterable[Alert]) -> Alert | None:
+    """Return the open alert of another's cause."""
+    roots = (one for one in members if one.subject_key == lead.cause_key and one.kind not in model.LATENESS)
+    return None if lead.kind not in model.LATENESS and lead.is_root else next(roots, None)
 
 
 def others_of(lead: Alert, members: Sequence[Alert]) -> dict[str, list[str]]:

@@ -105,7 +105,7 @@ def _lateness(day: Day, period: Period, now: datetime) -> dict[str, str]:
         if one.due_at and (lasts or (one.resolved_at or now) > period.since):
             found.append((lasts, (now if lasts else one.resolved_at or now) - one.due_at, one.subject, one.outcome))
     lines: dict[str, str] = {}
-    for lasts, span, name, outcome in sorted(found, key=lambda one: one[:3], reverse=True):
+    for lasts, span, name, outcome in sorted(found, key=lambda one: (not one[0], -one[1], one[2])):
         ended = "was late for" if outcome == model.RECOVERED else "was late for at least"
         lines.setdefault(name, f"{shortened(name, _NAME_ROOM)}: {'still late, by' if lasts else ended} {_span(span)}")
     return lines

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pipeledger.model.durations import format_duration
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import messages, model
-from pipeledger.rules.incidents.briefs import Brief, brief_of, response_to
+from pipeledger.rules.incidents.briefs import Brief, brief_of, cause_of, response_to
 from pipeledger.rules.incidents.messages import Message
 from pipeledger.rules.incidents.model import (
     RECOVERED,
@@ -229,9 +229,10 @@ def closings(thread: Thread, view: Audience, outcome: str, wrong: Wrong) -> Iter
 def _with_brief(message: Message, view: Audience, lead: Alert, lead_in: str = "") -> Message:
     if view.destination.is_plain:
         return message
-    brief = brief_of(lead, view.everything_open, lead_in)
+    brief, cause = brief_of(lead, view.everything_open, lead_in), cause_of(lead, view.everything_open)
     below = [("Upstream of", view.destination.downstream)] if view.destination.downstream else []
-    return replace(message, brief=replace(brief, rows=[*brief.rows, *below]))
+    runbook = message.runbook or (cause.runbook if cause else None)
+    return replace(message, runbook=runbook, brief=replace(brief, rows=[*brief.rows, *below]))
 
 
 def _restated(view: Audience, sent: Alert, lead: Alert, lead_in: str) -> Message:

@@ -1,8 +1,30 @@
 """What people read: the cause and its error, the owners, what is at risk and by when, in their own zone."""
 
+import json
+import re
+from pathlib import Path
+
 from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.marts import MARTS, build, extract
+
+
+def test_manual_shows_a_real_message_and_a_whole_body(clock, write_config, chat, webhook):
+    write_config(f"""
+        server: {{public_url: 'https://ledger.example.com'}}
+        pipelines: [{{pipeline: extract, owner: ingest, runbook: 'https://wiki.example.com/extract'}}]
+        datasets: [{{match: {{name: 'mart.*'}}, due_by: '06:00'}}]
+        alerts: {{routes: [{{to: ['{chat.to}', '{webhook.url}'], timezone: Europe/Paris}}]}}
+    """)
+    clock.store(extract(at("2026-08-04 02:00")), build(at("2026-08-04 03:00"), MARTS[:3]))
+    clock.tick()
+    clock.store(extract(at("2026-08-05 02:00"), error="the API is down"))
+    clock.tick()
+    manual = (Path(__file__).parents[4] / "docs" / "alerts.md").read_text()
+    shown = dict(re.findall(r"```(text|json)\n(.*?)\n```", manual, re.DOTALL))
+    assert shown["text"] == f"{chat.titles()[0]}\n{chat.texts()[0]}"
+    ids = dict.fromkeys(["id", "group_id", "delivery_id"])
+    assert json.loads(shown["json"]) | ids == webhook.bodies[0] | ids
 
 
 def test_messages_of_a_bad_night(clock, write_config, chat):

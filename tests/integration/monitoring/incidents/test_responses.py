@@ -245,6 +245,7 @@ def test_expected_volume_closes_its_incident_and_is_normal_from_then_on(clock, c
 @pytest.mark.parametrize(
     ("words", "message"),
     [
+        (["ack", "orders"], "is not the number of an incident"),
         (["ack", "9"], "There is no incident 9."),
         (["show", str(10**30)], "There is no incident"),
         (["ack", "1"], "Incident 1 is already over: recovered."),
