@@ -14,6 +14,7 @@ from pipeledger.reports.selection import Selection
 from pipeledger.rules.incidents.conditions import Condition
 from pipeledger.rules.incidents.detection import anomaly_finding, detect_faults
 from pipeledger.rules.incidents.diagnosis import FAULT_KINDS, Diagnosis
+from pipeledger.rules.incidents.dismissals import marked
 from pipeledger.rules.incidents.inquiry import Answer, Inquiry
 from pipeledger.rules.incidents.model import (
     CHECK_FAILED,
@@ -30,6 +31,7 @@ from pipeledger.rules.incidents.model import (
 )
 from pipeledger.rules.incidents.obstacles import obstacle_findings
 from pipeledger.rules.slas.freshness import state_by_clock
+from pipeledger.store.incidents.actions import load_dismissals
 from pipeledger.store.incidents.board import load_open_alerts
 from pipeledger.store.incidents.data_faults import load_latest_anomalies
 from pipeledger.store.slas.verdicts import load_verdicts
@@ -76,7 +78,8 @@ def explain_all(connection: Connection, keys: Collection[str], now: datetime) ->
         return {}
     scope = around.graph.ancestors(keys).union(keys)
     faults = load_faults(connection, now)
-    findings = [one for one in detect_faults(faults, now) if _concerns(one, scope)]
+    own = [one for one in detect_faults(faults, now) if _concerns(one, scope)]
+    findings = marked(own, load_dismissals(connection), now)
     examined = {key for one in findings for key in (one.alert.subject_key, one.pipeline_key) if key in scope}
     examined |= {one.alert.subject_key for one in findings if one.alert.held_json and not one.hold}
     diagnosis = around.diagnose(examined.union(keys), findings, load_open_alerts(connection, FAULT_KINDS))

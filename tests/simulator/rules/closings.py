@@ -69,7 +69,9 @@ def _inaccuracies(situation, closing, later):
     for alert in moved:
         successor = situation.threads.get(closing.destination, alert.incident)
         is_move = (alert.kind, alert.subject, situation.opened_at[alert.id]) in ended
-        if is_move and successor and successor.openings and successor.openings[0] in later:
+        opening = successor.openings[0] if successor and successor.openings else None
+        # The destination may not match what moved, and hear of that incident only through a later alert.
+        if is_move and opening in later and situation.opened_at[opening.id] <= situation.opened_at[alert.id]:
             yield f"came before the opening of #{alert.incident[:6]}, which supersedes it"
 
 

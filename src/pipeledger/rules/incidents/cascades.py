@@ -61,12 +61,16 @@ class Cascades:
             for link in self._candidates(fault)
             if self.root_of(link[0]) is not fault
             and not self._has_lived_with(link[0], fault)
+            # What was closed by hand is the last explanation, and none for an outage.
+            and not (link[0].is_dismissed and fault.alert.outage_key)
             # What was already wrong for a reason of its own is not explained by something later.
             and not (stored and stored.is_root and _age(link[0]) > _age(fault))
         ]
         if candidates:
             home = stored and stored.incident_id
-            link = min(candidates, key=lambda link: (self._incident_of(link[0]) != home, _age(link[0])))
+            link = min(
+                candidates, key=lambda link: (self._incident_of(link[0]) != home, link[0].is_dismissed, _age(link[0]))
+            )
             self.parents[fault], self._roots[fault] = link, link[0]
 
     def _has_lived_with(self, other: Finding, fault: Finding) -> bool:

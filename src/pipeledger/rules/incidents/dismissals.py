@@ -33,13 +33,18 @@ def dismissal_of(alert: Alert, sla: Sla | None, now: datetime) -> Dismissal:
     return Dismissal(alert.key, alert.alert_id, _occurrence_of(alert), until)
 
 
-def quieted(findings: Sequence[Finding], dismissals: Mapping[AlertKey, Dismissal], now: datetime) -> Sequence[Finding]:
+def marked(findings: Sequence[Finding], dismissals: Mapping[AlertKey, Dismissal], now: datetime) -> Sequence[Finding]:
     def is_dismissed(alert: Alert) -> bool:
         return alert.key in dismissals and dismissals[alert.key].covers(alert, now)
 
     if not dismissals:
         return findings
-    return [replace(one, is_quiet=True, is_waiting=False) if is_dismissed(one.alert) else one for one in findings]
+    return [replace(one, is_dismissed=True) if is_dismissed(one.alert) else one for one in findings]
+
+
+def quieted(findings: Sequence[Finding], dismissals: Mapping[AlertKey, Dismissal], now: datetime) -> Sequence[Finding]:
+    found = marked(findings, dismissals, now)
+    return [replace(one, is_quiet=True, is_waiting=False) if one.is_dismissed else one for one in found]
 
 
 def spent(

@@ -201,6 +201,8 @@ class Finding:
     #: It failed with no error of its own, as a task does whose worker is gone.
     is_lost: bool = False
     hold: Hold | None = None
+    #: Somebody closed it by hand.
+    is_dismissed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
