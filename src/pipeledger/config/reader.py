@@ -15,7 +15,7 @@ from pipeledger.config.providers import providers_in
 from pipeledger.config.settings import ConfigFile, Token
 from pipeledger.config.urls import normalize_store_url
 from pipeledger.config.variables import expand, variables_in
-from pipeledger.model.declarations import NONE, Calendar, Sla
+from pipeledger.model.declarations import NONE, WEEKDAYS, Calendar, Sla
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.redaction import Redactor
 from pipeledger.rules.slas.resolution import deadline_problem
@@ -180,10 +180,7 @@ class _Parser:
     def check(self, root: schema.Root, document: Value) -> None:
         self._check_entries("pipelines", root.pipelines, root, document)
         self._check_entries("datasets", root.datasets, root, document)
-        for index, route in enumerate(root.alerts.routes):
-            if route.calendar not in (None, *root.calendars):
-                where = document.place_of(("alerts", "routes", index, "calendar"))
-                self._unknown(where, "calendar", route.calendar, root.calendars)
+        self._check_routes(root, document)
         if root.system.url and not variables_in(root.system.url):
             try:
                 normalize_store_url(root.system.url, self.path.parent)
@@ -210,6 +207,18 @@ class _Parser:
             if entry.probe and entry.probe.connection not in (None, *root.connections):
                 where = document.place_of((key, index, "probe", "connection"))
                 self._unknown(where, "connection", entry.probe.connection, root.connections)
+
+    def _check_routes(self, root: schema.Root, document: Value) -> None:
+        calendars: dict[str | None, Calendar] = {one.name: one for one in calendars_in(root)}
+        for index, route in enumerate(root.alerts.routes):
+            where, calendar = document.place_of(("alerts", "routes", index, "calendar")), calendars.get(route.calendar)
+            days = [WEEKDAYS[day] for day in calendar.days] if calendar else WEEKDAYS
+            if route.calendar and not calendar:
+                self._unknown(where, "calendar", route.calendar, root.calendars)
+            elif any(" " in one and not any(day in one for day in days) for one in route.hours):
+                self.problems.append(
+                    f"{where}: some of this route's hours fall only on this calendar's days off, and never come."
+                )
 
     def _unknown(self, place: str, noun: str, name: str | None, known: Iterable[str]) -> None:
         hint = did_you_mean(name or "", known) or f' Add it under "{noun}s:".'

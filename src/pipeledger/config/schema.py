@@ -32,6 +32,7 @@ Criticality = Annotated[str, AfterValidator(parse_criticality)]
 Timezone = Annotated[str, AfterValidator(parse_timezone)]
 Deadline = Annotated[str, AfterValidator(values.deadline)]
 MaxDuration = Annotated[str, AfterValidator(parse_max_duration)]
+Hours = Annotated[Many[Annotated[str, AfterValidator(values.hours)]], AfterValidator(values.hours_together)]
 Rows = Annotated[int, Field(ge=0, le=10**18)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
 
@@ -222,8 +223,8 @@ class RouteMatch(Section):
     pipeline: Many[Name] = []
     dataset: Many[Name] = []
     criticality: Many[Criticality] = []
-    severity: Many[Annotated[str, AfterValidator(values.one_of(*SEVERITIES))]] = []
-    tag: Many[Name] = []
+    severity: Annotated[Many[Annotated[str, AfterValidator(values.one_of(*SEVERITIES))]], Field(min_length=1)] = []
+    tag: Annotated[Many[Name], Field(min_length=1)] = []
 
 
 class Route(Section):
@@ -236,7 +237,8 @@ class Route(Section):
     max_openings: Annotated[int, Field(ge=1)] = MAX_OPENINGS
     include_upstream: bool = False
     after: Duration | None = None
-    hours: Many[Annotated[str, AfterValidator(values.hours)]] = []
+    hours: Hours = []
+    outside_hours: Hours = []
     calendar: Annotated[Name, AfterValidator(str.lower)] | None = None
     timezone: Timezone | None = None
     digest: Annotated[str, AfterValidator(values.time_of_day)] | None = None
@@ -247,7 +249,9 @@ class Route(Section):
     def _has_what_its_keys_need(self) -> Self:
         if self.only_digest and self.digest in (None, NONE):
             raise ValueError('entry with "only_digest" needs the time of the digest, like "digest: 09:00".')
-        if self.calendar and not (self.hours or self.digest):
+        if self.hours and self.outside_hours:
+            raise ValueError('entry has both "hours" and "outside_hours". Keep one.')
+        if self.calendar and not (self.hours or self.outside_hours or self.digest):
             raise ValueError('entry with "calendar" needs "hours" or "digest". For whole days: "hours: 00:00-24:00".')
         return self
 

@@ -104,6 +104,13 @@ def hours(text: str) -> str:
     return f"{','.join(weekdays([found[1]])) if found[1] else ''} {start}-{end}".strip()
 
 
+def hours_together(ranges: list[str]) -> list[str]:
+    # YAML splits [mon-fri, 09:00-17:00] at its comma.
+    if any(" " not in one for one in ranges) and any(one.endswith(" 00:00-24:00") for one in ranges):
+        raise ValueError('has days with no times, and times with no days. Put them together: "mon-fri 09:00-17:00".')
+    return ranges
+
+
 def time_of_day(text: str) -> str:
     try:
         cron = parse_due_by(text)

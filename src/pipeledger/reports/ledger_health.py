@@ -112,6 +112,12 @@ def _alert_notes(connection: Connection, within: Selection, now: datetime) -> It
         )
     if count := count_rows(connection, tables.alerts, alert.routing == "shadow", is_open, *ours):
         yield Notice("alerts", f"alerts.shadow is on, so nobody has been told of {counted(count, 'open alert')}.")
+    if count := count_rows(connection, tables.alerts, alert.routing == "waiting", is_open, *ours):
+        yield Notice(
+            "alerts",
+            f"Nobody has been told yet of {counted(count, 'open alert')}, whose routes have hours, an after or only "
+            "a digest. To see which: pipeledger alerts explain NAME",
+        )
     is_delayed = delivery.last_error.is_not(None) | (delivery.next_attempt_at < now - _SENDING)
     is_stuck = delivery.status.in_(UNSENT) & is_delayed
     was_given_up = delivery.status.in_([ABANDONED, REFUSED]) & is_open

@@ -59,7 +59,7 @@ def explain_routing(connection: Connection, settings: Settings, key: str, now: d
         routes_of(settings),
     )
     is_asset = writer_key in load_dagster_jobs(connection)
-    alerts = possible_alerts(subject, writer, has_sla=bool(subject.sla_json), is_asset=is_asset)
+    alerts = possible_alerts(subject, writer, subject.sla, is_asset=is_asset)
     verdicts = [
         _verdict(number, route, targets, alerts, matcher, routes, now)
         for number, (route, targets) in enumerate(routes.entries, 1)
@@ -85,6 +85,8 @@ def _verdict(
     matches = {alert.kind: found for alert in alerts if (found := matcher.match(route, alert, alert.labels))}
     if not matches:
         return RouteVerdict(number, labels, False, [], _why_not(route, alerts, matcher), [])
+    if not any(target.is_ever_told for target in targets):
+        return RouteVerdict(number, labels, False, [], "The route has only_digest, and a pager gets no digest.", [])
     recipients: Recipients = {name: below for found in matches.values() for name, below in found.items()}
     conditions = list(_conditions(route, routes, now))
     if route.email_owner:
@@ -128,7 +130,8 @@ def _conditions(route: Route, routes: Routes, now: datetime) -> Iterator[str]:
     if route.hours and not route.only_digest:
         days = f" on the working days of {route.calendar}" if route.calendar else ""
         state = "outside them, so a message would wait" if routes.is_off_hours(route, now) else "within them"
-        yield f"Its hours are {' and '.join(route.hours)} {route.timezone}{days}. It is now {state}."
+        hours = "all but " * route.inverts_hours + " and ".join(route.hours)
+        yield f"Its hours are {hours} {route.timezone}{days}. It is now {state}."
     if route.digest:
         when = in_words(f"by {route.digest} {route.timezone}").replace("by ", "at ", 1).removeprefix("at ")
         yield f"{'Only' if route.only_digest else 'Also'} in its digest: {when}."
@@ -149,4 +152,4 @@ def _notes(router: Router, alert: Alert, *, has_routes: bool) -> Iterator[str]:
 
 
 def _either(names: Sequence[str]) -> str:
-    return " or ".join(names)
+    return " or ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

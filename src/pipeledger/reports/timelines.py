@@ -112,5 +112,5 @@ def _action(one: StoredAction) -> TimelineEntry:
         EXPECTED: "closed it as expected",
     }[one.action]
     who = one.actor + (f' (with the token "{one.token_name}")' if one.token_name not in (None, one.actor) else "")
-    text = as_sentence(f"{who} {did}: {one.note}" if one.note else f"{who} {did}")
+    text = f"{who} {did}: {one.note}" if one.note else as_sentence(f"{who} {did}")
     return TimelineEntry(one.acted_at, "close" if one.action == EXPECTED else one.action, one.actor, text)

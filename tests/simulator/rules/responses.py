@@ -34,8 +34,20 @@ def _disturbance(situation, route, message):
     if not route.is_open_at(situation.now):
         return "outside its hours"
     if message is openings[0]:
-        return "that was not to escalate" if route.after and not situation.has_escalated(route, incident) else None
+        is_early = route.after and not situation.has_escalated(route, incident)
+        is_excused = _follows_a_move(situation, message) and not responders.is_taken(incident)
+        return "that was not to escalate" if is_early and not is_excused else None
     if message.is_reminder and responders.is_taken(incident):
         return "as a reminder, though somebody has it"
     has_risen = message.severity not in {one.severity for one in openings if one is not message}
     return "while it was snoozed" if responders.is_snoozed(incident) and not has_risen else None
+
+
+def _follows_a_move(situation, opening):
+    """Tell whether a subject of the incident has come from another that had escalated there."""
+    subjects = {alert.subject for alert in situation.members[opening.incident]}
+    left = {
+        one.incident for one in situation.alerts if one.subject in subjects and not (one.is_open or one.is_recovered)
+    }
+    threads = filter(None, (situation.threads.get(opening.destination, one) for one in left - {opening.incident}))
+    return any(thread.is_open or thread.closings[-1].at == situation.now for thread in threads)

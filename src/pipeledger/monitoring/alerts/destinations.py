@@ -43,12 +43,13 @@ class Routes:
         return bool(self.services)
 
     def is_off_hours(self, route: Route, now: datetime) -> bool:
-        return bool(route.hours) and not is_within(route.hours, self.calendars.get(route.calendar), route.timezone, now)
+        calendar = self.calendars.get(route.calendar)
+        return bool(route.hours) and is_within(route.hours, calendar, route.timezone, now) == route.inverts_hours
 
     def as_of(self, now: datetime, matcher: Matcher) -> Callable[[Alert], list[Destination]]:
         """Return a function that gives the destinations of every route that matches an alert, each URL once."""
         entries = [
-            (route, [replace(one, is_off_hours=True) for one in targets] if self.is_off_hours(route, now) else targets)
+            (route, [replace(one, is_off_hours=self.is_off_hours(route, now)) for one in targets if one.is_ever_told])
             for route, targets in self.entries
         ]
 

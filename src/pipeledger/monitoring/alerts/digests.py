@@ -66,7 +66,8 @@ def _rows(
     for key, edition in editions.items():
         own: dict[str | None, list[Alert]] = defaultdict(list)
         for alert in (alert for alert in day.alerts if (alert.project, alert.environment) in scopes):
-            for recipient in {one for route in edition.routes for one in matcher.match(route, alert, alert.labels)}:
+            found = (one for route in edition.routes for one in matcher.match(route, alert, alert.labels))
+            for recipient in {one and one.lower() for one in found}:
                 own[recipient].append(alert)
         only_owners = all(route.email_owner for route in edition.routes)
         for recipient in own if only_owners and own else {None, *own}:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.grouping import Board
@@ -63,7 +64,7 @@ class Audiences:
         for alert in alerts:
             is_served = (alert.project, alert.environment) in self._router.served
             found = self._router.destinations_for(alert) if is_served else ()
-            due = [one for one in found if self._is_due(one, incident, threads.get(one.address))]
+            due = [one for one in found if self._is_due(one, incident, alert, threads.get(one.address))]
             can_wait = is_one_off and alert.outcome not in _WITHDRAWN
             state = self._route(alert, found, due, is_served=is_served, can_wait=can_wait)
             for destination in found:
@@ -93,14 +94,26 @@ class Audiences:
         found = map(self._router.destinations_for, view.members)
         return any(one.address == view.destination.address for destinations in found for one in destinations)
 
-    def _is_due(self, destination: Destination, incident: Incident, thread: Thread | None) -> bool:
+    def _is_due(self, destination: Destination, incident: Incident, alert: Alert, thread: Thread | None) -> bool:
         """Tell whether a route that matches is to be told now. Once an incident has escalated, it hears all of it."""
         if destination.is_off_hours or destination.only_digest:
             return False
         if destination.after_seconds is None or (thread and not thread.is_held):
             return True
         is_time = self._now >= incident.opened_at + timedelta(seconds=destination.after_seconds)
-        return is_time and incident.needs_somebody(self._now)
+        has_followed = destination.address in self._escalated.get(alert.subject_key, ())
+        return (is_time or has_followed) and incident.needs_somebody(self._now)
+
+    @cached_property
+    def _escalated(self) -> dict[str, set[Address]]:
+        """Who had been told of each subject that has moved, with nobody taking it. Their page must not lapse."""
+        found: dict[str, set[Address]] = defaultdict(set)
+        for alert in self._board.alerts.values():
+            left = self._board.incidents[alert.incident_id]
+            if alert.outcome == model.SUPERSEDED and not (left.acknowledged_at or left.is_snoozed(self._now)):
+                threads = self._threads[alert.incident_id].values()
+                found[alert.subject_key].update(thread.address for thread in threads if not thread.is_held)
+        return found
 
     def _route(
         self, alert: Alert, found: Sequence[Destination], due: Sequence[Destination], *, is_served: bool, can_wait: bool

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from pipeledger.model.declarations import Sla
 from pipeledger.model.ids import DEFAULT
 from pipeledger.model.times import EARLIEST, format_time
 from pipeledger.rules.error_summary import UNREPORTED
@@ -106,12 +107,16 @@ def anomaly_finding(write: UnusualWrite, subjects: Mapping[str, AlertSubject]) -
 
 
 def possible_alerts(
-    subject: AlertSubject, writer: AlertSubject | None, *, has_sla: bool, is_asset: bool
+    subject: AlertSubject, writer: AlertSubject | None, sla: Sla | None, *, is_asset: bool
 ) -> list[Alert]:
     """Return a blank alert of each kind that a pipeline or a dataset can have, labelled as a real one would be."""
-    alerts = [new_alert(subject, kind, "") for kind in (model.SLA_BREACH, model.SLA_AT_RISK) if has_sla]
+    kinds = [*(model.LATENESS if sla else ()), *([model.SLA_UNKNOWN] if sla and sla.probe else ())]
+    kinds += (
+        [model.RUN_TOO_LONG, model.LOAD_ERROR, model.QUEUE_STUCK] if subject.type == model.PIPELINE or is_asset else []
+    )
+    alerts = [new_alert(subject, kind, "") for kind in kinds]
     if subject.type == model.PIPELINE:
-        return [new_alert(subject, model.RUN_FAILURE, ""), new_alert(subject, model.RUN_TOO_LONG, ""), *alerts]
+        return [new_alert(subject, model.RUN_FAILURE, ""), *alerts]
     written = _inheriting(subject, writer, (writer or subject).project)
     check = new_alert(written, model.CHECK_FAILED, "")._replace(pipeline_name=writer.name if writer else None)
     failures = [_failure_alert(subject, writer, "")] if writer and is_asset else []

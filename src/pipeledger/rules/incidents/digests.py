@@ -37,7 +37,7 @@ class Day:
 
     #: The open ones, by id.
     incidents: Mapping[str, Incident]
-    #: Those that are open or dismissed, and the breaches that have ended lately.
+    #: Those that are open or dismissed, and the breaches that have ended and the alerts that have expired lately.
     alerts: Sequence[Alert]
     #: The ids of the alerts that were closed by hand and are still wrong.
     dismissed: Collection[str]
@@ -70,6 +70,7 @@ def digest(about: AlertSubject, day: Day, period: Period, now: datetime) -> Mess
         "Late": _lines(list(late.values())),
         "At risk": by_due_time(sorted(risks), risks),
         "Closed by hand, and not fixed": named(dismissed),
+        "Expired, and not fixed": named(sorted({one.subject for one in day.alerts if _has_expired(one, period)})),
     }
     subject = f"{len(incidents):,} open, {len(late):,} late, {len(risks):,} at risk"
     lead = f"Since {format_time(period.since)}: {subject}."
@@ -79,6 +80,12 @@ def digest(about: AlertSubject, day: Day, period: Period, now: datetime) -> Mess
     text = "\n".join([lead, *(f"{label}:\n{lines}" for label, lines in brief.rows)])
     affected = sorted({*(one.subject for one in lasting), *late})
     return replace(standalone(replace(about, name=subject), DIGEST, text, period.at, affected), brief=brief)
+
+
+def _has_expired(alert: Alert, period: Period) -> bool:
+    return alert.outcome == model.EXPIRED and bool(
+        alert.resolution and (alert.resolved_at or period.since) > period.since
+    )
 
 
 def _open_incidents(day: Day, now: datetime) -> list[str]:

@@ -64,5 +64,7 @@ def spent(
 
 
 def _occurrence_of(alert: Alert) -> str:
+    if alert.kind == model.LOAD_ERROR:  # an orchestrator does not say since when
+        return stable_id(alert.error_type)
     times = (at and int(at.timestamp()) for at in (alert.due_at, None if alert.evidence else alert.began_at))
-    return stable_id(alert.evidence, alert.node_name, *times, alert.kind == model.LOAD_ERROR and alert.error_type)
+    return stable_id(alert.evidence, alert.node_name, *times)

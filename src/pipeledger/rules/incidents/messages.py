@@ -137,6 +137,8 @@ def closing(incident: Incident, lead: Alert, members: Sequence[Alert], outcome: 
         if outcome == model.SUPERSEDED and not reasons:
             # What is left may be closed by hand, or an alert that the destination's routes do not match.
             why = _NOT_WELL if incident.closed_at else _STILL_OPEN
+            reasons = [one.resolution for one in last if one.resolution and (one.partition or one.check_name)]
+            reasons = list(dict.fromkeys(reasons))
         text = reasons[0] if is_plain else " ".join([why, *reasons[:3]])
         text += f" Still failed or late: {listed(still, _MAX_NAMED)}." if still else ""
     elif len(well) == 1:
@@ -171,11 +173,18 @@ def withdrawn(message: Message, wrong_names: Collection[str]) -> Message:
     return replace(message, message=text, brief=brief, outcome=model.SUPERSEDED, affected=well)
 
 
-def summary(key: str, leads: Sequence[tuple[Incident, Alert]], severity: str, outcome: str | None = None) -> Message:
+def summary(
+    key: str,
+    leads: Sequence[tuple[Incident, Alert]],
+    severity: str,
+    outcome: str | None = None,
+    late: Sequence[str] = (),
+) -> Message:
     """Tell of the incidents that were too many to send one by one, or with an `outcome`, that they have ended."""
     names = listed([f"{lead.subject} (#{incident.number})" for incident, lead in leads], 3 * _MAX_NAMED)
     subject = counted(len(leads), "more incident")
-    text = f"Too many to send one by one: {names}. To see them all: pipeledger incidents --open"
+    breaches = f"Missed an SLA: {listed(late, _MAX_NAMED)}. " if late else ""
+    text = f"{breaches}Too many to send one by one: {names}. To see them all: pipeledger incidents --open"
     if outcome:
         text = f"All have {'recovered' if outcome == RECOVERED else 'closed, though not all were fixed'}: {names}."
     about = AlertSubject(key, "incidents", subject, leads[0][0].project, leads[0][0].environment)

@@ -228,6 +228,8 @@ class Incident:
     acknowledged_at: datetime | None = None
     assignee: str | None = None
     snoozed_until: datetime | None = None
+    #: Its severity without the risks that come of a fault.
+    fault_severity: str | None = None
 
     def is_snoozed(self, now: datetime) -> bool:
         return self.snoozed_until is not None and now < self.snoozed_until

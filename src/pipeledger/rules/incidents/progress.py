@@ -15,11 +15,14 @@ def advance(incident: Incident, alerts: Sequence[Alert], cause: Condition | None
     if incident.closed_at and is_over:
         return incident
     # A risk that comes of a fault sends no message, so it must not take the incident from whoever has it.
-    severity = highest_severity([alert for alert in alerts if alert.kind != model.SLA_AT_RISK] or alerts)
-    if severity_rank(severity) > severity_rank(incident.severity):
-        incident = replace(incident, severity=severity, acknowledged_by=None, acknowledged_at=None, snoozed_until=None)
+    of_faults = highest_severity([alert for alert in alerts if alert.kind != model.SLA_AT_RISK] or alerts)
+    before = incident.fault_severity or incident.severity
+    if severity_rank(of_faults) > severity_rank(before):
+        incident = replace(incident, acknowledged_by=None, acknowledged_at=None, snoozed_until=None)
     return replace(
         incident,
+        severity=max(incident.severity, highest_severity(alerts), key=severity_rank),
+        fault_severity=max(before, of_faults, key=severity_rank),
         fixed_at=_fixed_at(incident, alerts, cause, now),
         closed_at=max(now, incident.opened_at) if is_over else None,
         outcome=joint_outcome(alerts) if is_over else None,

@@ -71,6 +71,8 @@ class Route:
     after_seconds: int | None = None
     #: Each as `parse_hours` returns it.
     hours: tuple[str, ...] = ()
+    #: It is told outside those hours, and on the days off.
+    inverts_hours: bool = False
     #: The name of the calendar whose days off have no hours and no digest.
     calendar: str | None = None
     timezone: str = "UTC"

@@ -36,13 +36,20 @@ def follow_up(
     is_news = is_new or has_grown or (severity, has_breach) != (summary.severity, summary.has_breach)
     is_due = any(needs_reminder(summary, view.incident, now) for view in views if view.audible)
     is_reminder = is_due and not (is_news or is_behind)
-    updates = []
+    updates, named_before = [], set(summary.sent_ids)
     if is_news or is_reminder:
         remind_at = next_reminder(views[0].destination, now)
         summary = replace(summary, sent_ids=named, severity=severity, has_breach=has_breach)
         summary = replace(summary, remind_at=remind_at, spoke_at=now)
-        if leads := _leads([one for one, over in zip(members, outcomes, strict=True) if is_news or not over]):
-            message = messages.summary(summary.group_id, leads, severity)
+        # One that has ended is named only if it has not been yet.
+        told = [
+            (thread, view)
+            for (thread, view), over in zip(members, outcomes, strict=True)
+            if not over or (is_news and view.incident.incident_id not in named_before)
+        ]
+        if leads := _leads(told):
+            late = sorted({one.subject for one in audible if one.kind == model.SLA_BREACH and not one.outcome})
+            message = messages.summary(summary.group_id, leads, severity, late=late)
             updates.append(replace(message, is_update=is_news and not is_new, is_reminder=is_reminder))
     if not all(outcomes):
         return summary, updates, None

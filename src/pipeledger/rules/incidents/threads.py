@@ -28,6 +28,8 @@ SUMMARY, DIGEST = messages.SUMMARY, messages.DIGEST
 STATE = "state"
 # Once a cause is fixed, what it held back gets this long to be rerun before anybody is told that it is still late.
 _CATCH_UP_TIME = timedelta(minutes=15)
+# A reminder's title says so too, so people are not told twice.
+_STILL_OPEN = "Still open:"
 _LEADING = {model.SLA_BREACH: 1, model.SLA_AT_RISK: 2}
 
 
@@ -58,6 +60,11 @@ class Destination:
     only_digest: bool = False
     #: The subject downstream for whose sake it is told.
     downstream: str | None = None
+
+    @property
+    def is_ever_told(self) -> bool:
+        """A pager gets no digest."""
+        return not (self.is_pager and self.only_digest)
 
     @property
     def is_plain(self) -> bool:
@@ -148,7 +155,7 @@ def open_thread(view: Audience, router_key: str, now: datetime) -> tuple[Thread,
     message = _with_brief(messages.opening(incident, lead, view.everything_open), view, lead)
     if message.brief and view.destination.after_seconds:
         waited = format_duration(timedelta(seconds=view.destination.after_seconds))
-        rows = [*message.brief.rows, ("Escalated", f"It is not acknowledged, and has been open for over {waited}.")]
+        rows = [*message.brief.rows, ("Escalated", f"Nobody has acknowledged it within {waited}.")]
         message = replace(message, brief=replace(message.brief, rows=rows))
     return _having_spoken(thread, view, now), replace(message, severity=thread.severity)
 
@@ -177,7 +184,7 @@ def follow_up(
         thread = replace(thread, has_fix=True)
         reason, message = FIXED, messages.cause_fixed(incident, spoken, facts)
     elif needs_reminder(thread, incident, now) and not is_behind:
-        reason, message = REMINDER, replace(_restated(view, spoken, live[0], "Still open:"), is_reminder=True)
+        reason, message = REMINDER, replace(_restated(view, spoken, live[0], _STILL_OPEN), is_reminder=True)
     else:
         return _show_state(thread, view, now)
     return _having_spoken(thread, view, now), [(reason, replace(message, severity=severity))]
@@ -237,7 +244,7 @@ def _with_brief(message: Message, view: Audience, lead: Alert, lead_in: str = ""
 
 def _restated(view: Audience, sent: Alert, lead: Alert, lead_in: str) -> Message:
     message = messages.restated(view.incident, sent, lead, view.everything_open, lead_in)
-    return _with_brief(message, view, lead, lead_in)
+    return _with_brief(message, view, lead, "" if lead_in == _STILL_OPEN else lead_in)
 
 
 def _having_spoken(thread: Thread, view: Audience, now: datetime) -> Thread:

@@ -122,9 +122,8 @@ def review_changes(
 def _update_incident(before: Incident, after: Incident, clock: datetime, batch: Batch) -> None:
     batch.update(tables.incidents, incident_changes(before, after))
     if after.needs_somebody(clock) and (before.acknowledged_at or before.is_snoozed(clock)):
-        text = (
-            f"It is now {after.severity}, so it is no longer {'acknowledged' if before.acknowledged_at else 'snoozed'}."
-        )
+        was = "acknowledged" if before.acknowledged_at else "snoozed"
+        text = f"Its severity has risen to {after.fault_severity}, so it is no longer {was}."
         batch.insert(tables.actions, action_row(StoredAction(after.incident_id, RISE, clock, "pipeledger", text)))
 
 

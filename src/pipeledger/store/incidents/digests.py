@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents.digests import LATEST_DELAY, Day
-from pipeledger.rules.incidents.model import SLA_BREACH, Alert
+from pipeledger.rules.incidents.model import EXPIRED, SLA_BREACH, Alert
 from pipeledger.store import tables
 from pipeledger.store.incidents.board import ALERTS, load_incidents
 from pipeledger.store.records import read_records, read_tuples_in
@@ -23,7 +23,7 @@ def load_day(connection: Connection, since: datetime) -> Day:
     dismissed = select(tables.dismissals.c.alert_id)
     conditions = (
         [_ALERT.resolved_at.is_(None)],
-        [_ALERT.kind == SLA_BREACH, _ALERT.resolved_at > since],
+        [or_(_ALERT.kind == SLA_BREACH, _ALERT.outcome == EXPIRED), _ALERT.resolved_at > since],
         [_ALERT.alert_id.in_(dismissed)],
     )
     alerts = {one.alert_id: one for some in conditions for one in read_records(connection, Alert, ALERTS.where(*some))}

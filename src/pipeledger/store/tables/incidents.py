@@ -19,7 +19,7 @@ incidents = Table(
     *optional(Timestamp, "acknowledged_at"),
     *optional(Text, "assignee"),
     *required(Id, "cause_key"),
-    *optional(Word, "cause_kind"),
+    *optional(Word, "cause_kind", "fault_severity"),
     *optional(Timestamp, "cause_refreshed_at", "fixed_at", "snoozed_until"),
     Index("ix_meta_incidents_number", "number"),
     Index("ix_meta_incidents_closed", "closed_at"),

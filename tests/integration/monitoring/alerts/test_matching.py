@@ -91,7 +91,10 @@ def test_explain_says_which_routes_would_be_told_and_why(store_url, clock, upstr
         (True, "The route matches owner ingest@*."),
         (False, "The route wants the owner fin@example.com, and it has ingest@example.com."),
         (True, "It lies upstream of mart.a, and the route has include_upstream."),
-        (False, "The route wants sla_breach, and it can have only run_failure or run_too_long."),
+        (
+            False,
+            "The route wants sla_breach, and it can have only run_failure, run_too_long, load_error or queue_stuck.",
+        ),
         (False, "The route wants the severity critical, and its run_failure would be warning."),
         (False, "The route wants the tag hourly, and it has none."),
         (False, "The route wants a pipeline named bronze_*."),

@@ -102,6 +102,17 @@ def test_summary_is_told_of_its_first_breach_and_is_reminded(clock, write_config
     assert chat.titles()[2:] == ["Update: 1 more incident", "Still open: p00", "Still open: 1 more incident"]
 
 
+def test_summary_names_its_breach_and_not_what_has_recovered(clock, write_config, chat):
+    route = f"{{to: '{chat.to}', max_openings: 1}}"
+    write_config(
+        f"pipelines: [{{pipeline: p03, freshness_sla: 1h}}]\nalerts: {{routes: [{route}], early_warning: false}}"
+    )
+    end_runs(clock, NAMES[:4], "no")
+    end_runs(clock, NAMES[:3])
+    clock.tick(hours=2)
+    assert chat.texts()[-1].startswith("Missed an SLA: p03. Too many to send one by one: p03 (#4). ")
+
+
 def test_chat_title_names_the_project_and_environment(clock, write_config, chat):
     write_config(f"project: hr\nsystem: {{environment: staging}}\nalerts: {{routes: [{{to: '{chat.to}'}}]}}")
     end_runs(clock, ["load"], "no")

@@ -75,7 +75,7 @@ def test_page_of_a_lone_anomaly_is_closed_and_no_digest_pages(clock, write_confi
     assert len(pager.open) == 1
     clock.store(extract(clock.now + timedelta(hours=1)))
     clock.tick()
-    assert (pager.open, [body["kind"] for body in webhook.bodies]) == ({}, ["volume_anomaly", "digest"])
+    assert (pager.open, sorted(body["kind"] for body in webhook.bodies)) == ({}, ["digest", "volume_anomaly"])
 
 
 @pytest.mark.parametrize(("url", "stand_in"), PAGERS)

@@ -3,6 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import pytest
+
 from pipeledger import Ledger
 from tests.support.cli import cli
 from tests.support.clock import at
@@ -36,6 +38,67 @@ def test_only_what_is_open_and_not_taken_escalates(store_url, clock, write_confi
     clock.tick(minutes=30)
     end_runs(clock, ["ignored", "taken"])
     assert webhook.events()[1:] == [("opened", "snoozed"), ("resolved", "ignored")]
+
+
+def test_what_has_escalated_does_not_wait_again_in_a_new_incident(clock, write_config, webhook):
+    route = f"{{to: '{webhook.url}', after: 30m, match: {{kind: sla_breach}}}}"
+    write_config(f"datasets: [{{dataset: mart.a, due_by: '06:00'}}]\nalerts: {{routes: [{route}]}}")
+    clock.store(extract(at("2026-08-03 01:00")), build(at("2026-08-03 01:30"), ["mart.a"]))
+    clock.tick()
+    for moment, error in (("01:00", "no"), ("06:30", "no"), ("07:00", None), ("07:20", "again")):
+        clock.store(extract(at(f"2026-08-04 {moment}"), error=error))
+        clock.tick()
+    assert [(body["incident"], body["outcome"]) for body in webhook.bodies] == [(1, None), (2, None), (1, "superseded")]
+
+
+def test_hours_and_outside_hours_leave_no_gap_on_a_holiday(clock, write_config, webhook):
+    routes = (
+        f"{{to: '{webhook.url}/{key}', {key}: 09:00-18:00, calendar: office}}" for key in ("hours", "outside_hours")
+    )
+    write_config(f"{OFFICE}\nalerts: {{routes: [{', '.join(routes)}]}}")
+    for moment in ("2026-08-07 10:00", "2026-08-07 20:00", "2026-08-10 10:00"):
+        clock.tick(moment)
+        end_runs(clock, [moment], "no")
+        end_runs(clock, [moment])
+    opened = [path for path, _, body in webhook.requests if body["event"] == "opened"]
+    assert opened == ["/hook/hours", "/hook/outside_hours", "/hook/outside_hours"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("hours: [mon-fri, 09:00-17:00]", "Put them together"),
+        ("hours: sat-sun, calendar: office", "never come"),
+        ("hours: 09:00-17:00, calendar: ofice", 'Did you mean "office"'),
+        ("hours: sat, outside_hours: sun", "Keep one"),
+        ("calendar: office", 'needs "hours" or "digest"'),
+        ("only_digest: true", "needs the time of the digest"),
+        ("digest: noon", "is not a time"),
+        ("match: {severity: []}", "severity is empty"),
+        ("match: {severity: warn}", 'Did you mean "warning"'),
+    ],
+)
+def test_route_that_cannot_work_is_refused_with_its_line(write_config, keys, message):
+    write_config(f"{OFFICE}\nalerts: {{routes: [{{to: 'https://hooks.example.com', {keys}}}]}}")
+    result = cli("config", "check")
+    assert (result.code, message in result.words, "pipeledger.yaml:2:" in result.words) == (2, True, True)
+
+
+def test_pager_that_could_only_get_a_digest_leaves_its_alerts_unrouted(clock, write_config, internet):
+    write_config("alerts: {routes: [{to: 'pagerduty://key@apikey', digest: '09:00', only_digest: true}]}")
+    end_runs(clock, ["p"], "no")
+    assert "1 unrouted alert" in cli("status").words
+    assert cli("alerts", "explain", "p", "--json").json["routes"][0]["is_told"] is False
+
+
+def test_digest_names_what_expired_without_a_fix(clock, write_config, chat):
+    route = f"{{to: '{chat.to}', digest: '09:00', only_digest: true}}"
+    write_config(f"datasets: [{{dataset: raw.orders, min_rows: 10}}]\nalerts: {{routes: [{route}]}}")
+    clock.store(extract(at("2026-08-03 02:00"), rows=0))
+    clock.tick()
+    assert "Nobody has been told yet of 1 open alert" in cli("status").words
+    clock.tick("2026-08-04 09:00")
+    assert "Expired, and not fixed: raw.orders" in chat.texts()[-1]
 
 
 def test_address_of_two_routes_is_told_once_by_the_one_that_waits_least(clock, write_config, webhook):
@@ -113,7 +176,7 @@ def test_digest_tells_what_is_open_was_late_and_is_at_risk(store_url, clock, wri
     clock.tick(hours=1)
     assert chat.titles()[1:] == ["Daily digest: 1 open, 2 late, 1 at risk"]
     assert chat.texts()[1].splitlines()[1:] == [
-        f"Open: #{numbers['extract']} extract: Run failed, warning, open for 2h, ann has it",
+        f"Open: #{numbers['extract']} extract: Run failed, error, open for 2h, ann has it",
         "Late:",
         "  late_still: still late, by 5h",
         "  late_once: was late for 1h30m",

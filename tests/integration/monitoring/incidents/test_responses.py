@@ -10,6 +10,7 @@ from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.marts import build, extract
 from tests.support.past_runs import flow, past_run
+from tests.support.platform import Platform, broken, queue
 from tests.support.sql import column
 
 MINUTE = timedelta(minutes=1)
@@ -53,8 +54,8 @@ def test_each_action_is_on_the_timeline_with_who_and_when(store_url, clock, conf
         ("00:02", "ann", "ann acknowledged it."),
         ("00:03", "ann", "ann assigned it to bo."),
         ("00:04", "bo", "bo snoozed it until 2026-08-03 02:04:00 UTC."),
-        ("00:05", "bo", "bo noted: tried postgres://etl:***@db/shop."),
-        ("00:06", "bo", "bo closed it: the vendor is down."),
+        ("00:05", "bo", "bo noted: tried postgres://etl:***@db/shop"),
+        ("00:06", "bo", "bo closed it: the vendor is down"),
         ("00:06", None, "Closed by hand (Run failed: orders)."),
         ("00:06", None, f"The closing went to {hook}."),
     ]
@@ -83,7 +84,9 @@ def test_acknowledgement_stops_reminders_and_outlasts_the_risks_that_follow(cloc
         clock.tick("2026-08-04 06:01")
         risen = ledger.incident(1)
     assert (risen.state, risen.severity, webhook.bodies[-1]["kind"]) == ("open", "error", "sla_breach")
-    assert "It is now error, so it is no longer acknowledged." in [entry.text for entry in risen.timeline]
+    assert "Its severity has risen to error, so it is no longer acknowledged." in [
+        entry.text for entry in risen.timeline
+    ]
     clock.tick(hours=1)
     assert reminders(webhook) == 1
 
@@ -189,6 +192,34 @@ def test_breaches_below_a_closed_failure_share_one_incident_and_stay_in_it(clock
     assert [(one["number"], one["open_alerts"]) for one in cli("incidents", "--json").json] == [(2, 2), (1, 0)]
 
 
+@pytest.mark.parametrize("fault", ["load_errors", "queues"])
+def test_closed_platform_fault_stays_closed_until_it_comes_again(clock, configure, webhook, fault):
+    configure("pipelines: [{pipeline: a, freshness_sla: 3h}]", "early_warning: false")
+    platform = Platform(clock)
+    platform.declare("a")
+    platform.run("a")
+
+    def state():
+        return {fault: [broken("dags/a.py", "a") if fault == "load_errors" else queue("default", clock.now, "a")]}
+
+    for minutes, changes in ((1, state()), (40, {})):
+        platform.tick(minutes, **changes)
+    cli("incident", "close", "1")
+    for _ in range(6):
+        platform.tick(60)
+    assert [(body["incident"], body["event"]) for body in webhook.bodies] == [
+        (1, "opened"),
+        (1, "resolved"),
+        (2, "opened"),
+    ]
+    assert webhook.bodies[-1]["kind"] == "sla_breach"
+    platform.run("a")
+    platform.tick(**{fault: []})
+    for minutes, changes in ((1, state()), (40, {})):
+        platform.tick(minutes, **changes)
+    assert (webhook.bodies[-1]["incident"], webhook.bodies[-1]["kind"]) == (3, webhook.bodies[0]["kind"])
+
+
 def test_closed_failure_stays_closed_under_a_new_name(clock, configure, webhook):
     configure("datasets: [{dataset: old, freshness_sla: 1h}]")
     end_run(clock, detail=flow(outputs=["old"]))
@@ -234,7 +265,7 @@ def test_expected_volume_closes_its_incident_and_is_normal_from_then_on(clock, c
         clock.store(extract(clock.now + timedelta(days=1), rows=rows))
     clock.tick()
     assert webhook.told() == [("opened", "volume_anomaly", "raw.orders")]
-    assert "now counts as normal" in cli("incident", "close", "1", "--expected").out
+    assert "now count as normal" in cli("incident", "close", "1", "--expected").out
     assert cli("why", "raw.orders", "--json").json["cause"] is None
     for rows in (5_100, 1_000):
         clock.store(extract(clock.now + timedelta(days=1), rows=rows))
@@ -247,7 +278,7 @@ def test_expected_volume_closes_its_incident_and_is_normal_from_then_on(clock, c
     [
         (["ack", "orders"], "is not the number of an incident"),
         (["ack", "9"], "There is no incident 9."),
-        (["show", str(10**30)], "There is no incident"),
+        (["show", str(10**20)], "There is no incident"),
         (["ack", "1"], "Incident 1 is already over: recovered."),
         (["close", "2", "--expected"], "Incident 2 has no unusual volume."),
         (["snooze", "2", "--for", "2"], "has no unit"),

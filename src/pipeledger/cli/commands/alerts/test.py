@@ -33,6 +33,8 @@ class _TestResult:
     text: str | None = None
     #: What the service is sent, without its keys.
     body: object = None
+    #: Its mailboxes or channels.
+    recipients: tuple[str, ...] = ()
 
 
 def command(
@@ -76,6 +78,7 @@ def _try(number: int, route: Route, destination: Destination, message: Message, 
     try:
         targets = service.targets(url, destination.recipient) or [WHOLE]
         result = replace(result, body=service.body(Envelope(url, message, card, targets[0])))
+        result = replace(result, recipients=tuple(filter(None, targets)))
     except Exception as error:
         return replace(result, error=str(as_send_error(error)))
     errors = [] if dry_run else [_send(service, Envelope(url, message, card, target)) for target in targets]
@@ -97,7 +100,8 @@ def _send(service: Service, envelope: Envelope) -> str | None:
 
 def _show(result: _TestResult, dry_run: bool) -> None:
     state = output.state("FAIL" if result.error else "NOT SENT" if dry_run else "OK")
-    service = f" ({result.service})" if result.service else ""
+    to = f" to {', '.join(result.recipients)}" if result.recipients else ""
+    service = f" ({result.service}{to})" if result.service else ""
     got = result.text or (json.dumps(result.body, indent=2) if result.body else None)
     heading = state + output.text(f" Route {result.route}: {result.destination}{service}", "bold default")
     output.item(heading, "\n".join(filter(None, (result.error, got))))

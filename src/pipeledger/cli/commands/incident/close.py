@@ -20,5 +20,5 @@ def command(
 ) -> None:
     """Dismiss an incident's present failures and missed deadlines. A later one opens a new incident."""
     if respond(options, number, "close", by, as_json, text=text, expected=expected):
-        effect = "Its volume now counts as normal." if expected else "What is still failed or late stays so in reports."
-        output.say(f"Closed incident {number}. {effect}")
+        learnt = "Its loads now count as normal. A min_rows or max_rows still holds for later ones."
+        output.say(f"Closed incident {number}. {learnt if expected else 'What is still wrong stays so in reports.'}")

@@ -20,4 +20,5 @@ def command(
     """Hold back an incident's updates, reminders and escalation for a time, or until its severity rises."""
     incident = respond(options, number, "snooze", by, as_json, duration=duration, text=text)
     if incident and incident.snoozed_until:
-        output.say(f"Incident {number} is snoozed until {format_time(incident.snoozed_until)}.")
+        then = "It is acknowledged, so no reminder follows." if incident.acknowledged_at else "A reminder follows."
+        output.say(f"Incident {number} is snoozed until {format_time(incident.snoozed_until)}. {then}")

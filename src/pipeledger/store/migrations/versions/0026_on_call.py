@@ -54,6 +54,7 @@ def upgrade(schema: str | None) -> None:
     op.create_index("ix_meta_expected_dataset", "meta_expected_loads", ["dataset_key"], schema=schema)
     for table, name, kind in (
         ("meta_incidents", "snoozed_until", Timestamp),
+        ("meta_incidents", "fault_severity", Word),
         ("meta_alerts", "at_risk_json", Text),
         ("meta_alert_threads", "spoke_at", Timestamp),
         ("meta_alert_threads", "shown_state", Text),
