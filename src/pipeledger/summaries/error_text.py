@@ -66,7 +66,12 @@ def old_errors(project: ProjectId, at: datetime) -> list[Erasure]:
             lambda row: {"message": row["message"].replace(row["cause"], "").strip(), "cause": None},
             ("message", "cause"),
         ),
-        nulling(own(tables.deliveries, finished_delivery(at)), delivery.body_json, delivery.last_error),
+        nulling(
+            own(tables.deliveries, finished_delivery(at)),
+            delivery.body_json,
+            delivery.last_error,
+            delivery.progress_json,
+        ),
         nulling(and_(claim.claimed_at < at, exists().where(run.run_id == claim.run_id, old_run)), claim.error_message),
         # It has no date, and says nothing once the provider has recovered.
         nulling(own(tables.providers, provider.failing_since.is_(None)), provider.last_error),

@@ -35,8 +35,9 @@ def own_failure_is_not_buried(situation):
             continue
         others = _other_jobs(situation, alert)
         strangers = sorted(other.name for other in others - set(layout.below(job)))
-        # A parent whose failure waits for its retry is an incident's cause before it has an alert.
+        # A parent whose failure waits for its retry, or was closed by hand, is an incident's cause with no alert.
         others |= {one.job for one in situation.truth.problems if one.kind == FAILURE and not situation.alerts_for(one)}
+        others |= {one.job for one in situation.truth.problems if situation.responders.is_dismissed(one)}
         # So is one that failed and was fixed between two ticks, which never has an alert.
         if (parent := layout.job.get(problem.runs[0].because_of)) and _was_fixed_unseen(situation, parent):
             others.add(parent)
