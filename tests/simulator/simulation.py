@@ -24,7 +24,7 @@ class Result:
 def simulate(seed, folder, url):
     """`folder` and the store at `url` must be empty."""
     scenario, result, played = Scenario(seed), Result(seed), []
-    situation = Situation(scenario.layout)
+    situation = Situation(scenario.layout, scenario.faults)
     with driving(scenario, folder, url) as driver:
         for step in scenario.steps:
             seen = driver.play(step)

@@ -22,8 +22,8 @@ class Violation:
 
 
 class Situation:
-    def __init__(self, layout):
-        self.layout = layout
+    def __init__(self, layout, faults):
+        self.layout, self.faults = layout, faults
         self.truth = Truth(layout)
         self.threads = Threads()
         self.responders = Responders(self)

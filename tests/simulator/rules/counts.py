@@ -37,7 +37,8 @@ def _excesses(situation, thread):
         if sum(one.is_update for one in counted) > 1:
             yield "got a second update with no rise in severity"
     # A webhook gets a closing for each id of a single subject.
-    ids, subjects = ({getattr(one, name) for one in thread.openings} for name in ("id", "subject"))
+    firsts = [one for one in thread.openings if not (one.is_update or one.is_reminder)]
+    ids, subjects = ({getattr(one, name) for one in firsts} for name in ("id", "subject"))
     if len(thread.closings) > (len(ids) if len(subjects) == 1 else 1):
         yield f"got {len(thread.closings)} closings"
     asked_for = any(route.remind_every for route in routes) or wakings

@@ -41,9 +41,15 @@ def own_failure_is_not_buried(situation):
         # So is one that failed and was fixed between two ticks, which never has an alert.
         if (parent := layout.job.get(problem.runs[0].because_of)) and _was_fixed_unseen(situation, parent):
             others.add(parent)
+        others |= {one for one in layout.parents(job) if _was_failed_at(situation, one, problem.runs[0].start)}
         if strangers and not others & set(layout.parents(job)):
             text = f"the {problem} is buried in the incident of {strangers[0]}, which it does not read"
             yield Violation(2, text, problem.subject, alert.incident)
+
+
+def _was_failed_at(situation, job, moment):
+    last = {run.partition: run for run in situation.truth.runs_of(job) if run.end < moment}
+    return any(run.error for run in last.values())
 
 
 def _was_fixed_unseen(situation, job):
@@ -75,6 +81,10 @@ def _shared_cause(situation, problem):
         is_failed = any(one.kind == FAILURE and one.job is job for one in situation.truth.problems)
         if is_failed or situation.truth.is_running(job):
             return None, ()  # It has started, so it does not wait.
+        if any(
+            fault.kind == "hang" and fault.start <= situation.now < fault.end for fault in _faults_above(situation, job)
+        ):
+            return None, ()  # A run that hangs is as good a cause, and may have no alert.
         above = (one for one in situation.truth.problems if one.job in layout.at_or_above(job))
         if any(map(situation.responders.is_dismissed, above)):
             return None, ()  # What was closed by hand is as good a cause, and has no incident to join.
@@ -96,6 +106,10 @@ def _shared_cause(situation, problem):
         if one.partition in (None, run.partition) or run.partition is None
     ]
     return (None if problem.kind == CHECK else next(iter(causes), None)), layout.parents(job)
+
+
+def _faults_above(situation, job):
+    return [fault for fault in situation.faults if fault.job in situation.layout.at_or_above(job)]
 
 
 def _is_outage_root(situation, problem):
