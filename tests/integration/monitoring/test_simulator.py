@@ -19,6 +19,8 @@ pytestmark = pytest.mark.slow
 SEEDS = range(3)
 # Days on which a pager is flooded, and on which a failed job reports a success from the future.
 FLOOD, MISDATED = [7], [15]
+# A day on which somebody takes an incident that would have escalated.
+TAKEN = [3]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -94,9 +96,9 @@ def forget_what_was_closed(mocker):
         (send_no_closings, 4, SEEDS),
         (send_every_opening, 5, FLOOD),
         (believe_the_future, 6, MISDATED),
-        (ignore_acknowledgements, 7, SEEDS),
-        pytest.param(never_escalate, 2, SEEDS, marks=pytest.mark.matrix),
-        pytest.param(forget_what_was_closed, 7, SEEDS, marks=pytest.mark.matrix),
+        (ignore_acknowledgements, 7, TAKEN),
+        (never_escalate, 2, SEEDS),
+        (forget_what_was_closed, 7, SEEDS),
     ],
 )
 def test_simulator_notices_a_broken_rule(sabotage, rule, seeds, mocker, tmp_path_factory):
