@@ -74,7 +74,9 @@ def routes():
             yield " ".join([method.upper(), path, *sorted(one["name"] for one in about.get("parameters", ()))])
 
 
-@pytest.mark.skipif(not find_spec("dagster"), reason="The list covers both orchestrators' packages.")
+@pytest.mark.skipif(
+    not all(map(find_spec, ("airflow", "dagster"))), reason="The list covers both orchestrators' packages."
+)
 @pytest.mark.filterwarnings("ignore")
 def test_functions_commands_and_routes_are_the_pinned_ones(tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))

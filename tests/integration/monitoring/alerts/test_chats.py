@@ -4,6 +4,7 @@ import json
 import sys
 from dataclasses import replace
 from datetime import timedelta
+from importlib.util import find_spec
 from urllib.parse import quote
 
 import apprise
@@ -27,7 +28,7 @@ from tests.support.sql import column
 pytestmark = pytest.mark.usefixtures("internet")
 
 IS_APPRISE_1 = apprise.__version__.startswith("1.")
-needs_apprise_1 = pytest.mark.skipif(not IS_APPRISE_1, reason="Apprise 2 has no msteams://")
+needs_msteams = pytest.mark.skipif(not find_spec("apprise.plugins.msteams"), reason="Apprise 1.11 dropped it")
 needs_apprise_2 = pytest.mark.skipif(IS_APPRISE_1, reason="The oldest Apprise lacks this option")
 
 SLACK = f"https://hooks.slack.com/services/{slack.HOOK}"
@@ -54,7 +55,7 @@ EACH_SERVICE = [pytest.param(*pair, id=name) for name, pair in (PASTED | {"bot":
 APPRISE_URLS = [
     pytest.param(Slack, f"slack://{slack.HOOK}", id="slack://"),
     pytest.param(Teams, f"workflows://a.logic.azure.com:443/{teams.WORKFLOW}/{teams.SIGNATURE}", id="workflows://"),
-    pytest.param(Teams, "msteams://acme/{}/{}/{}".format(*teams.CONNECTOR), id="msteams://", marks=needs_apprise_1),
+    pytest.param(Teams, "msteams://acme/{}/{}/{}".format(*teams.CONNECTOR), id="msteams://", marks=needs_msteams),
     pytest.param(Discord, f"discord://{discord.HOOK}", id="discord://"),
     pytest.param(GoogleChat, GCHAT, id="gchat://"),
 ]
