@@ -15,7 +15,7 @@ from pipeledger.model.formatting import scope_suffix, shortened
 from pipeledger.model.responses import Action, IncidentResponse
 from pipeledger.model.results import IncidentDetail, IncidentSummary
 from pipeledger.model.times import format_time
-from pipeledger.rules.incidents.model import HEADINGS
+from pipeledger.rules.incidents.model import HEADINGS, outcome_in_words
 
 
 def _number(text: str) -> int:
@@ -58,8 +58,7 @@ def standing(incident: IncidentSummary) -> str:
     """Say since when an incident is open or closed, and who has it."""
     parts = [
         f"Opened at {format_time(incident.opened_at)}.",
-        incident.closed_at
-        and f"Closed at {format_time(incident.closed_at)}: {str(incident.outcome).replace('_', ' ')}.",
+        incident.closed_at and f"Closed at {format_time(incident.closed_at)}: {outcome_in_words(incident.outcome)}.",
         incident.acknowledged_by and f"Acknowledged by {incident.acknowledged_by}.",
         incident.assignee and f"Assigned to {incident.assignee}.",
         incident.snoozed_until and f"Snoozed until {format_time(incident.snoozed_until)}.",

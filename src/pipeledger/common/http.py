@@ -1,6 +1,7 @@
 """The HTTP client, for webhooks, providers and `pipeledger serve`. Its errors never quote a URL or a header."""
 
 import base64
+import json
 import re
 import string
 from collections.abc import Iterator, Mapping
@@ -38,6 +39,17 @@ class Response:
     @property
     def is_ok(self) -> bool:
         return 200 <= self.status < 300
+
+
+def value_in(response: Response, *path: str, default: object = None) -> Any:
+    """Return a value of a JSON answer, or `default`. A proxy on the way may have answered with anything."""
+    try:
+        found = json.loads(response.body)
+        for name in path:
+            found = found[name]
+    except (ValueError, LookupError, TypeError):
+        return default
+    return found
 
 
 def retry_after(header: str | None) -> timedelta:

@@ -8,9 +8,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pipeledger.config import values
 from pipeledger.model.declarations import (
     ANCHORS,
+    MOST_ROWS,
     NONE,
     TABLE_MAX_TIMESTAMP,
     WATERMARK_STATE,
+    bounds_cross,
     parse_criticality,
     parse_max_age,
     parse_max_duration,
@@ -33,7 +35,7 @@ Timezone = Annotated[str, AfterValidator(parse_timezone)]
 Deadline = Annotated[str, AfterValidator(values.deadline)]
 MaxDuration = Annotated[str, AfterValidator(parse_max_duration)]
 Hours = Annotated[Many[Annotated[str, AfterValidator(values.hours)]], AfterValidator(values.hours_together)]
-Rows = Annotated[int, Field(ge=0, le=10**18)]
+Rows = Annotated[int, Field(ge=0, le=MOST_ROWS)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
 
 
@@ -199,7 +201,7 @@ class Dataset(Entry):
 
     @model_validator(mode="after")
     def _bounds_are_in_order(self) -> Self:
-        if self.min_rows is not None and self.max_rows is not None and self.min_rows > self.max_rows:
+        if bounds_cross(self.min_rows, self.max_rows):
             raise ValueError('entry has a "min_rows" above its "max_rows", so every load would be flagged.')
         return self
 

@@ -137,11 +137,13 @@ class Declaration:
         # 0 is a bound too. One that contradicts the stronger declaration's other bound gives way.
         low = weaker.min_rows if self.min_rows is None else self.min_rows
         high = weaker.max_rows if self.max_rows is None else self.max_rows
-        values["min_rows"], values["max_rows"] = (self.min_rows, self.max_rows) if _cross(low, high) else (low, high)
+        if bounds_cross(low, high):
+            low, high = self.min_rows, self.max_rows
+        values["min_rows"], values["max_rows"] = low, high
         return Declaration(**values)
 
 
-def _cross(min_rows: int | None, max_rows: int | None) -> bool:
+def bounds_cross(min_rows: int | None, max_rows: int | None) -> bool:
     return min_rows is not None and max_rows is not None and min_rows > max_rows
 
 
@@ -344,7 +346,7 @@ def declaration_from_tags(tags: Iterable[tuple[str, str]]) -> tuple[Declaration,
     chosen["upstream"] = tuple(found.pop("upstream", []))
     chosen |= {_TAGS[key][0]: values[0] for key, values in found.items()}
     chosen |= {key: int(chosen[key]) for key in ("min_rows", "max_rows") if key in chosen}
-    if _cross(chosen.get("min_rows"), chosen.get("max_rows")):
+    if bounds_cross(chosen.get("min_rows"), chosen.get("max_rows")):
         del chosen["min_rows"], chosen["max_rows"]
         problems.append("tag min_rows is above tag max_rows, so neither is used. Correct one of them.")
     for key, field in _BY_NODE.items():

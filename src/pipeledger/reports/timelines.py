@@ -15,7 +15,7 @@ from pipeledger.monitoring.incidents.responding import EXPECTED
 from pipeledger.rules.incidents import threads
 from pipeledger.rules.incidents.detection import with_partition
 from pipeledger.rules.incidents.messages import RESOLVED
-from pipeledger.rules.incidents.model import HEADINGS, Alert, Incident
+from pipeledger.rules.incidents.model import HEADINGS, Alert, Incident, outcome_in_words
 from pipeledger.store import tables
 from pipeledger.store.incidents import outbox
 from pipeledger.store.incidents.actions import RISE, StoredAction, load_actions
@@ -67,7 +67,7 @@ def _alerts(alerts: Sequence[Alert]) -> Iterator[tuple[int, TimelineEntry]]:
     for (at, kind, outcome), names in groups.items():
         text = f"{HEADINGS.get(kind, kind)}: {listed(list(dict.fromkeys(names)), _MAX_NAMED)}."
         if outcome:
-            yield _ENDED, TimelineEntry(at, "ended", None, f"{outcome.replace('_', ' ').capitalize()} ({text[:-1]}).")
+            yield _ENDED, TimelineEntry(at, "ended", None, f"{outcome_in_words(outcome).capitalize()} ({text[:-1]}).")
         else:
             yield _OPENED, TimelineEntry(at, "opened", None, text)
 

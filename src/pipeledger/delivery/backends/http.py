@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from urllib.parse import urlencode, urlsplit
 
 from pipeledger.common.batching import chunks, chunks_by_size
-from pipeledger.common.http import HttpClient, Response, UnreachableError
+from pipeledger.common.http import HttpClient, Response, UnreachableError, value_in
 from pipeledger.config.settings import Settings
 from pipeledger.delivery.backends.http_messages import (
     INCIDENTS_PATH,
@@ -198,10 +198,7 @@ class HttpBackend:
 
 
 def _detail_of(response: Response) -> str:
-    try:
-        return str(json.loads(response.body)["detail"])
-    except (ValueError, KeyError, TypeError):
-        return ""
+    return str(value_in(response, "detail", default=""))
 
 
 def _bodies(events: Sequence[Event]) -> Iterator[bytes]:

@@ -48,10 +48,10 @@ class Routes:
 
     def as_of(self, now: datetime, matcher: Matcher) -> Callable[[Alert], list[Destination]]:
         """Return a function that gives the destinations of every route that matches an alert, each URL once."""
-        entries = [
-            (route, [replace(one, is_off_hours=self.is_off_hours(route, now)) for one in targets if one.is_ever_told])
-            for route, targets in self.entries
-        ]
+        entries = []
+        for route, targets in self.entries:
+            is_off_hours = self.is_off_hours(route, now)
+            entries.append((route, [replace(one, is_off_hours=is_off_hours) for one in targets if one.is_ever_told]))
 
         def destinations_for(alert: Alert) -> list[Destination]:
             found: dict[tuple[str, str | None], Destination] = {}

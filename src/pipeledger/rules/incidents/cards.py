@@ -11,9 +11,10 @@ from pipeledger.model.times import as_utc
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.briefs import Brief
 from pipeledger.rules.incidents.messages import RESOLVED, Message
-from pipeledger.rules.incidents.model import HEADINGS, RECOVERED
+from pipeledger.rules.incidents.model import CLOSED_BY_HAND, HEADINGS, RECOVERED, outcome_in_words
 
 _MAX_TITLE_LENGTH, _MAX_SCOPE_LENGTH, _MAX_TEXT_LENGTH, _MAX_URL_LENGTH = 150, 50, 1_500, 2_000
+_CLOSINGS: dict[str | None, str] = {RECOVERED: "Recovered", CLOSED_BY_HAND: "Closed by hand"}
 #: What `format_time` writes.
 _TIME = re.compile(r"\b(2\d{3}-\d\d-\d\d \d\d:\d\d:\d\d) UTC\b")
 
@@ -45,7 +46,7 @@ class Card:
 
 
 def card_of(message: Message) -> Card:
-    brief = message.brief or Brief(message.message, rows=[("Owner", message.owner or "")])
+    brief = message.brief_or_default()
     zone, year, is_closing = ZoneInfo(brief.timezone), message.opened_at[:4], message.event == RESOLVED
 
     def shown(text: str) -> str:
@@ -77,12 +78,11 @@ def with_state_of(opening: Card, latest: Message) -> Card:
 
 def _title(message: Message) -> str:
     if message.event == RESOLVED:
-        heading = "Recovered" if message.outcome == RECOVERED else f"Closed ({_in_words(message.outcome)})"
+        heading = _CLOSINGS.get(message.outcome) or f"Closed ({outcome_in_words(message.outcome)})"
     elif message.is_update or message.is_reminder:
         heading = "Update" if message.is_update else "Still open"
     else:
         heading = HEADINGS.get(message.kind, message.kind)
-    heading = heading.replace("(closed by hand)", "by hand")
     scope = shortened(scope_suffix(message.project, message.environment), _MAX_SCOPE_LENGTH)
     subject = shortened(message.subject, _MAX_TITLE_LENGTH - len(f"{heading}: {scope}"))
     return " ".join(f"{heading}: {subject}{scope}".split())
@@ -91,12 +91,8 @@ def _title(message: Message) -> str:
 def _state(message: Message, brief: Brief) -> str | None:
     if message.incident is None:
         return None
-    parts = [_in_words(message.outcome)] if message.event == RESOLVED else [message.severity, brief.response]
+    parts = [outcome_in_words(message.outcome)] if message.event == RESOLVED else [message.severity, brief.response]
     return " · ".join(filter(None, [f"Incident {message.incident}", *parts]))
-
-
-def _in_words(outcome: str | None) -> str:
-    return str(outcome).replace("_", " ")
 
 
 def _is_link(url: str) -> bool:

@@ -1,4 +1,4 @@
-"""What was closed by hand opens no alert until it happens again. It is as wrong as before, for every other purpose."""
+"""What was closed by hand opens no alert until it happens again. Its subject is still not called well."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

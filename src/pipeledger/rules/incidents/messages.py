@@ -66,6 +66,9 @@ class Message:
     #: For people. No webhook gets it.
     brief: Brief | None = None
 
+    def brief_or_default(self) -> Brief:
+        return self.brief or Brief(self.message, rows=[("Owner", self.owner or "")])
+
     def webhook_body(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "brief"}
 

@@ -260,5 +260,9 @@ def joint_outcome(alerts: Iterable[Alert]) -> str:
     return worst_outcome({alert.outcome for alert in ended if alert.alert_id not in replaced})
 
 
+def outcome_in_words(outcome: str | None) -> str:
+    return str(outcome).replace("_", " ")
+
+
 def worst_outcome(outcomes: Collection[str | None]) -> str:
     return next((outcome for outcome in _OUTCOMES if outcome in outcomes), SUPERSEDED)

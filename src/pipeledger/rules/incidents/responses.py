@@ -50,7 +50,7 @@ def respond(
     if response.action == "note" or (incident.closed_at and response.expected):
         return incident, list(alerts)
     if incident.closed_at:
-        outcome = str(incident.outcome).replace("_", " ")
+        outcome = model.outcome_in_words(incident.outcome)
         raise ConfigError(f"Incident {incident.number} is already over: {outcome}. Only a note can be added to it.")
     if response.action == "ack":
         at = incident.acknowledged_at if incident.acknowledged_by == response.by else now

@@ -69,7 +69,7 @@ class Route:
     include_upstream: bool = False
     #: It is told only of incidents that have been open and unacknowledged for this long.
     after_seconds: int | None = None
-    #: Each as `parse_hours` returns it.
+    #: Each in its normal form, such as "mon,tue 09:00-17:00".
     hours: tuple[str, ...] = ()
     #: It is told outside those hours, and on the days off.
     inverts_hours: bool = False

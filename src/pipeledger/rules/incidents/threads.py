@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pipeledger.model.durations import format_duration
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import messages, model
-from pipeledger.rules.incidents.briefs import Brief, brief_of, cause_of, response_to
+from pipeledger.rules.incidents.briefs import brief_of, cause_of, response_to
 from pipeledger.rules.incidents.messages import Message
 from pipeledger.rules.incidents.model import (
     RECOVERED,
@@ -28,8 +28,6 @@ SUMMARY, DIGEST = messages.SUMMARY, messages.DIGEST
 STATE = "state"
 # Once a cause is fixed, what it held back gets this long to be rerun before anybody is told that it is still late.
 _CATCH_UP_TIME = timedelta(minutes=15)
-# A reminder's title says so too, so people are not told twice.
-_STILL_OPEN = "Still open:"
 _LEADING = {model.SLA_BREACH: 1, model.SLA_AT_RISK: 2}
 
 
@@ -179,12 +177,16 @@ def follow_up(
         reason, message = BREACH, _with_brief(messages.opening(incident, breach, view.everything_open), view, breach)
     elif has_risen:
         worst = next(one for one in facts if one.severity == severity)
-        reason, message = RISE, replace(_restated(view, spoken, worst, f"Now {severity}:"), is_update=True)
+        lead_in = f"Now {severity}:"
+        message = messages.restated(incident, spoken, worst, view.everything_open, lead_in)
+        reason, message = RISE, replace(_with_brief(message, view, worst, lead_in), is_update=True)
     elif facts and not thread.has_fix and _is_overdue_for_rerun(incident, now) and incident.cause_key not in wrong:
         thread = replace(thread, has_fix=True)
         reason, message = FIXED, messages.cause_fixed(incident, spoken, facts)
     elif needs_reminder(thread, incident, now) and not is_behind:
-        reason, message = REMINDER, replace(_restated(view, spoken, live[0], _STILL_OPEN), is_reminder=True)
+        message = messages.restated(incident, spoken, live[0], view.everything_open, "Still open:")
+        # The brief has no lead-in, since a reminder's title says the same.
+        reason, message = REMINDER, replace(_with_brief(message, view, live[0]), is_reminder=True)
     else:
         return _show_state(thread, view, now)
     return _having_spoken(thread, view, now), [(reason, replace(message, severity=severity))]
@@ -200,7 +202,7 @@ def addressed(message: Message, destination: Destination, response: str | None =
     """Return a message as a destination gets it: for people, with the route's zone and who has the incident."""
     if destination.is_plain:
         return replace(message, brief=None) if message.brief else message
-    brief = message.brief or Brief(message.message, rows=[("Owner", message.owner or "")])
+    brief = message.brief_or_default()
     return replace(message, brief=replace(brief, response=response, timezone=destination.timezone))
 
 
@@ -240,11 +242,6 @@ def _with_brief(message: Message, view: Audience, lead: Alert, lead_in: str = ""
     below = [("Upstream of", view.destination.downstream)] if view.destination.downstream else []
     runbook = message.runbook or (cause.runbook if cause else None)
     return replace(message, runbook=runbook, brief=replace(brief, rows=[*brief.rows, *below]))
-
-
-def _restated(view: Audience, sent: Alert, lead: Alert, lead_in: str) -> Message:
-    message = messages.restated(view.incident, sent, lead, view.everything_open, lead_in)
-    return _with_brief(message, view, lead, "" if lead_in == _STILL_OPEN else lead_in)
 
 
 def _having_spoken(thread: Thread, view: Audience, now: datetime) -> Thread:

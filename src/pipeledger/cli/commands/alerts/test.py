@@ -77,8 +77,8 @@ def _try(number: int, route: Route, destination: Destination, message: Message, 
     result = _TestResult(number, destination.label, None, service.name)
     try:
         targets = service.targets(url, destination.recipient) or [WHOLE]
-        result = replace(result, body=service.body(Envelope(url, message, card, targets[0])))
-        result = replace(result, recipients=tuple(filter(None, targets)))
+        body = service.body(Envelope(url, message, card, targets[0]))
+        result = replace(result, body=body, recipients=tuple(filter(None, targets)))
     except Exception as error:
         return replace(result, error=str(as_send_error(error)))
     errors = [] if dry_run else [_send(service, Envelope(url, message, card, target)) for target in targets]

@@ -1,14 +1,12 @@
 """Reads why a service refused a message, and how long it asks us to wait."""
 
-import json
 import math
 import re
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
 from urllib.parse import unquote
 
-from pipeledger.common.http import Response
+from pipeledger.common.http import Response, value_in
 from pipeledger.model.formatting import shortened
 from pipeledger.model.redaction import MASK
 from pipeledger.monitoring.alerts.services.posting import http_error
@@ -21,17 +19,6 @@ _WORD = re.compile(r"[\w-]{4,}")
 
 def text_of(response: Response) -> str:
     return response.body.decode(errors="replace").strip()
-
-
-def value_in(response: Response, *path: str) -> Any:
-    """Return a value of a JSON answer, or None. A proxy on the way may have answered with anything."""
-    try:
-        found = json.loads(response.body)
-        for name in path:
-            found = found[name]
-    except (ValueError, LookupError, TypeError):
-        return None
-    return found
 
 
 def refusal(who: str, response: Response, reason: object, url: str, status: int | None = None) -> SendError:

@@ -4,8 +4,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from pipeledger.common.http import value_in
 from pipeledger.monitoring.alerts.services import posting
-from pipeledger.monitoring.alerts.services.answers import refusal, value_in
+from pipeledger.monitoring.alerts.services.answers import refusal
 from pipeledger.monitoring.alerts.services.chats.addresses import OFF, Addresses, plugin_of, with_query
 from pipeledger.monitoring.alerts.services.chats.discord_embeds import as_message
 from pipeledger.monitoring.alerts.services.service import Envelope, Service

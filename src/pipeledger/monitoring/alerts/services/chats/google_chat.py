@@ -3,8 +3,9 @@
 import html
 from typing import Any
 
+from pipeledger.common.http import value_in
 from pipeledger.monitoring.alerts.services import posting
-from pipeledger.monitoring.alerts.services.answers import refusal, value_in
+from pipeledger.monitoring.alerts.services.answers import refusal
 from pipeledger.monitoring.alerts.services.apprise_services import options_of
 from pipeledger.monitoring.alerts.services.chats.addresses import Addresses, plugin_of, with_query
 from pipeledger.monitoring.alerts.services.chats.tones import headline, notification

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from pipeledger.common.http import Response
+from pipeledger.common.http import Response, value_in
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.services.answers import value_in
 from pipeledger.monitoring.alerts.services.apprise_services import options_of
 from pipeledger.monitoring.alerts.services.chats.addresses import OFF, Addresses, plugin_of
 from pipeledger.monitoring.alerts.services.chats.slack_api import (

@@ -4,9 +4,9 @@ import re
 from http import HTTPStatus
 from typing import Any
 
-from pipeledger.common.http import Response
+from pipeledger.common.http import Response, value_in
 from pipeledger.monitoring.alerts.services import posting
-from pipeledger.monitoring.alerts.services.answers import refusal, text_of, value_in
+from pipeledger.monitoring.alerts.services.answers import refusal, text_of
 from pipeledger.monitoring.alerts.services.service import SendError
 
 BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")

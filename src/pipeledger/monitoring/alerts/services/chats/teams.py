@@ -4,9 +4,10 @@ import re
 from http import HTTPStatus
 from typing import Any
 
+from pipeledger.common.http import value_in
 from pipeledger.model.urls import scheme_of
 from pipeledger.monitoring.alerts.services import posting
-from pipeledger.monitoring.alerts.services.answers import refusal, text_of, value_in
+from pipeledger.monitoring.alerts.services.answers import refusal, text_of
 from pipeledger.monitoring.alerts.services.chats.adaptive_card import as_message
 from pipeledger.monitoring.alerts.services.chats.addresses import Addresses, plugin_of, with_query
 from pipeledger.monitoring.alerts.services.service import Envelope, Service

@@ -5,8 +5,9 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
+from pipeledger.common.http import value_in
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.services.answers import refusal, value_in
+from pipeledger.monitoring.alerts.services.answers import refusal
 from pipeledger.monitoring.alerts.services.apprise_services import apprise_for, options_of, plain_texts
 from pipeledger.monitoring.alerts.services.pagers.limits import text_within
 from pipeledger.monitoring.alerts.services.posting import post

@@ -10,8 +10,9 @@ from importlib import import_module
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from pipeledger.common.http import value_in
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.services.answers import refusal, value_in
+from pipeledger.monitoring.alerts.services.answers import refusal
 from pipeledger.monitoring.alerts.services.apprise_services import apprise_for, notify_type_of, options_of
 from pipeledger.monitoring.alerts.services.pagers.limits import line_within, text_within
 from pipeledger.monitoring.alerts.services.posting import post

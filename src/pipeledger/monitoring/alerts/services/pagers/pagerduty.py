@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
+from pipeledger.common.http import value_in
 from pipeledger.model.formatting import as_sentence
 from pipeledger.model.urls import scheme_of
-from pipeledger.monitoring.alerts.services.answers import refusal, value_in
+from pipeledger.monitoring.alerts.services.answers import refusal
 from pipeledger.monitoring.alerts.services.apprise_services import apprise_for
 from pipeledger.monitoring.alerts.services.pagers.limits import line_within
 from pipeledger.monitoring.alerts.services.posting import post
