@@ -8,7 +8,7 @@ from pipeledger.model.events import Detail, Output
 from pipeledger.model.former_names import digest_of, is_masked
 from pipeledger.model.redaction import MASK
 
-_MEASURES = ("rows", "byte_count", "columns", "at", "period_end", "updated_at")
+_MEASURES = ("rows", "byte_count", "columns", "at", "period_end", "updated_at", "duration_ms")
 
 
 def combine(details: Iterable[Detail]) -> Detail:
@@ -41,6 +41,7 @@ def combine(details: Iterable[Detail]) -> Detail:
         tuple({name: None for detail in present for name in detail.triggers}),
         tuple(sorted(logs, key=lambda line: (line.at, line.number, repr(line)))),
         latest_results(result for detail in present for result in detail.checks),
+        tuple(sorted({invocation for detail in present for invocation in detail.dbt_invocations})),
     )
 
 

@@ -79,6 +79,8 @@ class Output:
     column_edges: tuple[ColumnEdge, ...] = ()
     #: For an observation: when it found the data to have been last updated.
     updated_at: datetime | None = None
+    #: How long it took, where one attempt makes many outputs and times each.
+    duration_ms: int | None = None
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ class Detail:
     triggers: tuple[str, ...] = ()
     logs: tuple[LogLine, ...] = ()
     checks: tuple[CheckResult, ...] = ()
+    #: The ids of the dbt invocations that it holds. Any other report of one of them counts for nothing.
+    dbt_invocations: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.checks:
@@ -135,7 +139,8 @@ class Detail:
             object.__setattr__(self, "checks", tuple(CheckResult._make(result[:known]) for result in self.checks))
 
     def __bool__(self) -> bool:
-        return bool(self.has_lineage or self.metrics or self.aliases or self.failed_checks or self.logs or self.checks)
+        has_checks = self.checks or self.failed_checks
+        return bool(self.has_lineage or has_checks or self.metrics or self.aliases or self.logs or self.dbt_invocations)
 
     @property
     def has_lineage(self) -> bool:
