@@ -193,3 +193,39 @@ def _target(statement: _Node) -> exp.Table | None:
 
 def _listed(clause: object) -> list[_Node]:
     return [one for one in (clause if isinstance(clause, list) else [clause]) if isinstance(one, _Node)]
+
+
+@dataclass(frozen=True)
+class TracedQuery:
+    #: In the select's order. None if a star could not be expanded.
+    columns: tuple[str, ...] | None
+    edges: tuple[ColumnEdge, ...]
+    is_parsed: bool
+
+
+def trace_query(
+    sql: str,
+    *,
+    namespace: str,
+    dialect: str | None = None,
+    database: str | None = None,
+    schema: str | None = None,
+    columns_of: ColumnsOf = lambda dataset: None,
+) -> TracedQuery:
+    """Return the columns of one SELECT, and where each comes from."""
+    dialect = _DIALECTS.get(dialect or "", dialect)
+    reader = _Reader(namespace, dialect if Dialect.get(dialect or "") else None, database, schema, columns_of)
+    try:
+        query = normalize_identifiers(sqlglot.parse_one(sql, read=reader.dialect), dialect=reader.dialect)
+    except (SqlglotError, RecursionError):
+        return TracedQuery(None, (), is_parsed=False)
+    if not isinstance(query, exp.Query):
+        return TracedQuery(None, (), is_parsed=False)
+    own_names = {cte.alias_or_name for cte in query.find_all(exp.CTE)}
+    read = [one for one in query.find_all(exp.Table) if one.name and (one.db or one.name not in own_names)]
+    holder = exp.Create(this=exp.to_table("t"))
+    edges = tuple(dict.fromkeys(reader._column_edges(holder, query, DatasetId(namespace, ""), read)))
+    scope = reader._resolved(holder, query, read)
+    selects = scope.expression.selects if scope and isinstance(scope.expression, exp.Query) else []
+    is_known = selects and not any(one.is_star for one in selects)
+    return TracedQuery(tuple(one.alias_or_name for one in selects) if is_known else None, edges, is_parsed=True)
