@@ -134,6 +134,7 @@ def _declaration(entry: schema.Entry, root: schema.Root) -> Declaration:
         layer=entry.layer,
         freshness_sla=entry.freshness_sla,
         freshness_anchor=entry.freshness_anchor,
+        refresh_needs_rows=entry.refresh_needs_rows,
         due_by=entry.due_by,
         timezone=entry.timezone,
         calendar=entry.calendar,

@@ -139,6 +139,7 @@ class Entry(Section):
     layer: str | None = None
     freshness_sla: Annotated[str, AfterValidator(parse_max_age)] | None = None
     freshness_anchor: Annotated[str, AfterValidator(values.one_of(*ANCHORS))] | None = None
+    refresh_needs_rows: bool | None = None
     due_by: Deadline | None = None
     timezone: Timezone | None = None
     calendar: Annotated[Name, AfterValidator(str.lower)] | None = None

@@ -28,6 +28,7 @@ ByNode = tuple[tuple[str, str], ...]
 MOST_ROWS = 10**18
 
 _NONE_VALUES = (NONE, "off")
+_ON, _OFF = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 #: The tags that can name a node, as `due_by:publish=09:00` does, each with its field.
 _BY_NODE = {"max_duration": "node_max_duration", "due_by": "node_due_by"}
 _CRON_NAMES = {
@@ -122,6 +123,8 @@ class Declaration:
     # For datasets only: fixed bounds on the rows of each load.
     min_rows: int | None = None
     max_rows: int | None = None
+    #: A load of 0 rows is no refresh. False cancels the value of a declaration with lower precedence.
+    refresh_needs_rows: bool | None = None
 
     def over(self, weaker: "Declaration") -> "Declaration":
         """Fill this declaration's unset fields from one with lower precedence. Upstreams are combined."""
@@ -134,6 +137,7 @@ class Declaration:
         # These qualify a term, and go with it when it is replaced.
         values["due_window_seconds"] = (self if self.due_by else weaker).due_window_seconds
         values["warn_after_seconds"] = (self if self.freshness_sla else weaker).warn_after_seconds
+        values["refresh_needs_rows"] = (weaker if self.refresh_needs_rows is None else self).refresh_needs_rows
         # 0 is a bound too. One that contradicts the stronger declaration's other bound gives way.
         low = weaker.min_rows if self.min_rows is None else self.min_rows
         high = weaker.max_rows if self.max_rows is None else self.max_rows
@@ -267,6 +271,12 @@ def _parse_rows(text: str) -> str:
     return str(rows)
 
 
+def _parse_switch(text: str) -> str:
+    if (normalised := text.lower()) not in (*_ON, *_OFF):
+        raise ValueError(f'"{text[:100]}" is neither true nor false. Write one of those.')
+    return _ON[0] if normalised in _ON else _OFF[0]
+
+
 def parse_max_age(text: str) -> str:
     if text.strip().lower() in _NONE_VALUES:
         return NONE
@@ -323,6 +333,7 @@ _TAGS: dict[str, tuple[str, Callable[[str], str]]] = {
     "anomaly_sensitivity": ("anomaly_sensitivity", parse_sensitivity),
     "min_rows": ("min_rows", _parse_rows),
     "max_rows": ("max_rows", _parse_rows),
+    "refresh_needs_rows": ("refresh_needs_rows", _parse_switch),
 }
 
 
@@ -342,10 +353,13 @@ def declaration_from_tags(tags: Iterable[tuple[str, str]]) -> tuple[Declaration,
                 problems.append(f"tag {key}: {error}")
     # Of two SLAs, the stricter is kept.
     found.get("sla", []).sort(key=lambda text: (text == NONE, text != NONE and parse_duration(text)))
+    found.get("refresh_needs_rows", []).sort(key=lambda text: text not in _ON)
     chosen: dict[str, Any] = {"owner": join_owners(found.pop("owner", []))}
     chosen["upstream"] = tuple(found.pop("upstream", []))
     chosen |= {_TAGS[key][0]: values[0] for key, values in found.items()}
     chosen |= {key: int(chosen[key]) for key in ("min_rows", "max_rows") if key in chosen}
+    if "refresh_needs_rows" in chosen:
+        chosen["refresh_needs_rows"] = chosen["refresh_needs_rows"] in _ON
     if bounds_cross(chosen.get("min_rows"), chosen.get("max_rows")):
         del chosen["min_rows"], chosen["max_rows"]
         problems.append("tag min_rows is above tag max_rows, so neither is used. Correct one of them.")

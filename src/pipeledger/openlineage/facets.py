@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
+from pipeledger.model.checks import failed_checks
 from pipeledger.model.datasets import dataset_named
 from pipeledger.model.details import combine
 from pipeledger.model.events import ALL_COLUMNS, Alias, ColumnEdge, ColumnEdgeKind, Detail, Output, OutputKind
 from pipeledger.model.ids import DatasetId
+from pipeledger.openlineage.assertions import checks_of
 from pipeledger.openlineage.emission import OWN_FACET
 from pipeledger.openlineage.fields import at, choice, count, items, mapping, moment, text
 
@@ -18,7 +20,9 @@ def detail_from(inputs: Sequence[Any], outputs: Sequence[Any]) -> Detail:
     read = [_required_name(one, f"inputs[{index}]") for index, one in enumerate(inputs)]
     written = [output_from(one, f"outputs[{index}]") for index, one in enumerate(outputs)]
     aliases = [alias for one in (*inputs, *outputs) for alias in aliases_of(one)]
-    return combine([Detail(tuple(read), tuple(written), aliases=tuple(aliases))])
+    checks = checks_of(zip([*read, *(one.dataset for one in written)], [*inputs, *outputs], strict=True))
+    judged = Detail(checks=checks, failed_checks=failed_checks(checks))
+    return combine([Detail(tuple(read), tuple(written), aliases=tuple(aliases)), judged])
 
 
 def output_from(dataset: Any, field: str) -> Output:
