@@ -30,6 +30,7 @@ from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
 from pipeledger.store.runs.attempts import ChangedAttempt, save_attempts
+from pipeledger.store.runs.dbt_invocations import save_claims
 from pipeledger.store.runs.failures import expiry_notices, save_own_errors
 from pipeledger.store.runs.generations import RunEvents, load_active, with_generations
 from pipeledger.store.runs.novelty import load_if_new
@@ -62,6 +63,9 @@ def lock_keys(events: Sequence[Event]) -> set[str] | None:
     """Return the lock keys that writing these events needs. None means all."""
     if {PipelinesListed, LineageReported}.intersection(map(type, events)):
         return None
+    # Naming a dbt invocation retracts what other pipelines have of it.
+    if any(isinstance(event, AttemptReported) and event.detail.dbt_invocations for event in events):
+        return None
     return {pipeline.key if pipeline else "no pipeline" for pipeline in map(pipeline_of, events)}
 
 
@@ -84,6 +88,7 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     active = {} if are_new else load_active(connection, reported, stored)
     placed = with_generations(connection, reported, stored, active, retracted)
     started, reports, finished = placed.started, placed.reports, placed.finished
+    save_claims(connection, reports)
     mentioned = batch.sure_pipelines() | {runs[run_id].pipeline for run_id in runs.keys() & stored.keys()}
     pipelines, redeclared, toggled = declare(
         connection, mentioned, batch.of(PipelineDeclared), batch.of(PipelinesListed), projects, now, pipelines

@@ -12,6 +12,7 @@ from pipeledger.store.tables.control import *
 from pipeledger.store.tables.costs import *
 from pipeledger.store.tables.cursors import *
 from pipeledger.store.tables.datasets import *
+from pipeledger.store.tables.dbt import *
 from pipeledger.store.tables.declarations import *
 from pipeledger.store.tables.facts import *
 from pipeledger.store.tables.inbox import *

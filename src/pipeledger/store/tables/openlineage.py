@@ -17,11 +17,13 @@ openlineage_runs = Table(
     *required(Text, "reports_json"),
     # The first release writes without updating the index. Its rows have null here, and false once that is noticed.
     *optional(Boolean, "is_tracked"),
+    *optional(Id, "invocation_key"),
     Index("ix_meta_openlineage_run", "run_key"),
     Index("ix_meta_openlineage_parent", "parent_key"),
     Index("ix_meta_openlineage_root", "root_key"),
     Index("ix_meta_openlineage_dag_run", "dag_run_key"),
     Index("ix_meta_openlineage_tracked", "is_tracked"),
+    Index("ix_meta_openlineage_invocation", "invocation_key"),
 )
 
 #: The entries that cleanup has deleted. Without its family, a repeat of one of their events would count anew.
