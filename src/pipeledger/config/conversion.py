@@ -154,7 +154,8 @@ def _probe(probe: schema.Probe, root: schema.Root) -> Probe:
     every, timeout = _seconds(probe.every), _seconds(probe.timeout)
     named = root.connections.get(probe.connection or "")
     conn_id = named.conn_id if named else probe.conn_id
-    return Probe(probe.connection or str(conn_id), probe.table, probe.column, every, timeout, probe.timezone, conn_id)
+    where = probe.connection or str(conn_id), probe.table, probe.column
+    return Probe(*where, every, timeout, probe.timezone, conn_id, probe.filter)
 
 
 def _seconds(duration: str) -> int:

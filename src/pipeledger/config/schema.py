@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from pipeledger.config import values
+from pipeledger.config.filters import parse_filter
 from pipeledger.model.declarations import (
     ANCHORS,
     MOST_ROWS,
@@ -107,6 +108,7 @@ class Probe(Section):
     conn_id: Name | None = None
     table: Annotated[Name, AfterValidator(values.table_name)]
     column: Name
+    filter: Annotated[Name, AfterValidator(parse_filter)] | None = None
     every: Duration = "15m"
     timeout: Annotated[Duration, AfterValidator(values.probe_timeout)] = "20s"
     timezone: Timezone | None = None

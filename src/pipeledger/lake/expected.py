@@ -115,10 +115,15 @@ def verdicts(
             if key in earlier:
                 counts_from[key] = earlier[key]
                 timelines[key].insert(0, Refresh(earlier[key]))
+    strict = [key for key, sla in slas.items() if sla.needs_rows]
+    loads = queries.last_refreshes(engine, strict, counts_empty=True) if strict else {}
+    empty = {key: at for key, at in loads.items() if key not in last or at > last[key]}
     for key, sla in slas.items():
         verdict = judge(due_at(sla, timelines.get(key, []), counts_from[key]), judged_at[key])
         before = stored.get(key, {})
         if verdict.state == MET and (before.get("state"), before.get("due_at")) == (AT_RISK, verdict.due_at):
             verdict = Verdict(AT_RISK, verdict.due_at)
-        rows[key] = status_row(Evaluation(subjects[key], last.get(key), verdict), judged_at[key])
+        rows[key] = status_row(
+            Evaluation(subjects[key], last.get(key), verdict, empty_load_at=empty.get(key)), judged_at[key]
+        )
     return rows

@@ -71,10 +71,12 @@ def latest_run_ids(engine: Engine, keys: Collection[str]) -> dict[str, str]:
     return {row["pipeline_key"]: row["run_id"] for row in rows}
 
 
-def last_refreshes(engine: Engine, keys: Collection[str], until: datetime | None = None) -> dict[str, datetime]:
+def last_refreshes(
+    engine: Engine, keys: Collection[str], until: datetime | None = None, *, counts_empty: bool = False
+) -> dict[str, datetime]:
     in_range = f"ended_at <= {literal(until)}" if until else "1 = 1"
     rows = engine.query(f"""
-        SELECT pipeline_key, max(ended_at) AS ended_at FROM ({_refreshes(keys)}) f
+        SELECT pipeline_key, max(ended_at) AS ended_at FROM ({_refreshes(keys, counts_empty=counts_empty)}) f
         WHERE {in_range} GROUP BY pipeline_key
     """)
     return {row["pipeline_key"]: row["ended_at"] for row in rows}
@@ -103,6 +105,7 @@ def _runs(keys: Collection[str]) -> str:
     is_newer = " AND ".join(f"r.run_end_at > {end}" for end in ends)
     return f"""
         SELECT r.pipeline_key, r.run_id, r.native_key, r.status, r.nodes_failed, r.backfill_lag_seconds,
+            r.rows_processed,
             r.run_end_at AS ended_at, r.period_end, a.latest_period_end AS archived_period,
             CASE WHEN r.status = 'SUCCESS' THEN r.period_end END AS success_period
         FROM {{meta_pipeline_runs}} r LEFT JOIN {{meta_archived_totals}} a ON a.pipeline_key = r.pipeline_key
@@ -114,12 +117,14 @@ def _runs(keys: Collection[str]) -> str:
 def _sla_nodes(keys: Collection[str]) -> str:
     """Select the successes of each `sla_node`. A mapped one has succeeded when none of its instances failed."""
     named = f"""
-        SELECT n.pipeline_key, n.run_id, n.map_key, n.status, n.run_end_at
+        SELECT n.pipeline_key, n.run_id, n.map_key, n.status, n.run_end_at, n.rows_processed
         FROM {{meta_node_runs}} n JOIN {{meta_pipelines}} p ON p.sla_node_key = n.node_key
         WHERE {sql_in("n.pipeline_key", keys)}
     """
     return f"""
-        SELECT n.pipeline_key, n.run_id, n.map_key, n.run_end_at FROM ({named}) n
+        SELECT n.pipeline_key, n.run_id, n.map_key, n.run_end_at,
+            max(coalesce(n.rows_processed, 1)) OVER (PARTITION BY n.run_id) AS most_rows
+        FROM ({named}) n
         LEFT JOIN (
             SELECT DISTINCT run_id FROM (
                 SELECT run_id, count(CASE WHEN status = 'SUCCESS' THEN 1 END) AS successes,
@@ -132,9 +137,12 @@ def _sla_nodes(keys: Collection[str]) -> str:
     """
 
 
-def _refreshes(keys: Collection[str]) -> str:
+def _refreshes(keys: Collection[str], *, counts_empty: bool = False) -> str:
     """Select refreshes as store/slas/pipeline_refreshes.py does, with windows for subqueries that the engines lack."""
-    is_full_success = "p.sla_node_key IS NULL AND r.status = 'SUCCESS' AND r.nodes_failed = 0"
+    # Users' text cannot match, since its quotes are escaped.
+    needs_no_rows = "1 = 1" if counts_empty else """coalesce(p.sla_json, '') NOT LIKE '%"needs_rows":true%'"""
+    has_enough = f"({needs_no_rows} OR coalesce(r.rows_processed, 1) <> 0)"
+    is_full_success = f"p.sla_node_key IS NULL AND r.status = 'SUCCESS' AND r.nodes_failed = 0 AND {has_enough}"
     candidates = f"""
         SELECT r.pipeline_key, r.run_id, r.native_key, r.ended_at, r.period_end, r.success_period,
             r.archived_period, CASE WHEN {is_full_success} THEN r.ended_at END AS done_at,
@@ -151,6 +159,7 @@ def _refreshes(keys: Collection[str]) -> str:
         LEFT JOIN {{meta_pipeline_runs}} r ON r.run_id = n.run_id
         LEFT JOIN {{meta_active_runs}} f ON f.run_id = n.run_id
         LEFT JOIN {{meta_archived_totals}} a ON a.pipeline_key = n.pipeline_key
+        WHERE {needs_no_rows} OR n.most_rows <> 0
     """
     return f"""
         SELECT pipeline_key, ended_at, coalesce(

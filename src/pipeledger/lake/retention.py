@@ -82,8 +82,9 @@ def _expired(project: ProjectId, horizons: Mapping[str, date], age: StoreAge) ->
 
     # A dataset keeps its last refresh, however old: its SLA counts from there.
     last_refresh = """LEFT JOIN (
-        SELECT dataset_key, max(refreshed_at) AS last_at FROM {meta_dataset_metrics}
-        WHERE backfill_lag_seconds = 0 GROUP BY dataset_key
+        SELECT dataset_key, max(refreshed_at) AS last_at,
+            max(CASE WHEN coalesce(row_count, 1) <> 0 THEN refreshed_at END) AS last_with_rows_at
+        FROM {meta_dataset_metrics} WHERE backfill_lag_seconds = 0 GROUP BY dataset_key
     ) l ON l.dataset_key = t.dataset_key"""
     of_run = "LEFT JOIN {meta_pipeline_runs} r ON r.run_id = t.run_id"
     rules = [
@@ -93,7 +94,8 @@ def _expired(project: ProjectId, horizons: Mapping[str, date], age: StoreAge) ->
         (
             "metrics",
             tables.dataset_metrics,
-            "t.observed_at < {at} AND (t.refreshed_at IS NULL OR t.refreshed_at < l.last_at)",
+            "t.observed_at < {at} AND (t.refreshed_at IS NULL OR t.refreshed_at < l.last_with_rows_at"
+            " OR (t.row_count = 0 AND t.refreshed_at < l.last_at))",
             last_refresh,
         ),
         ("checks", tables.checks, "t.checked_at < {at} AND NOT t.is_open", ""),

@@ -73,6 +73,8 @@ class Probe:
     timezone: str | None = None
     #: The Airflow connection that `connection` stands for.
     conn_id: str | None = None
+    #: An SQL condition on the rows that count.
+    filter: str | None = None
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,8 @@ class Sla:
     due_window_seconds: int | None = None
     #: It is at risk from this long after a refresh.
     warn_after_seconds: int | None = None
+    #: A load of 0 rows is no refresh. One whose count is not known is.
+    needs_rows: bool = False
 
     @property
     def label(self) -> str:
@@ -181,7 +185,8 @@ class Sla:
             own = f"{self.node} {terms}" if self.node else terms
             terms = ", ".join([*(f"{node} by {due_by}" for node, due_by in self.node_deadlines), own])
         terms += f" {self.timezone}" if self.timezone != "UTC" and (deadline or self.node_deadlines) else ""
-        return f"{terms} ({self.calendar.name})" if self.calendar else terms
+        qualifiers = ([self.calendar.name] if self.calendar else []) + (["needs rows"] if self.needs_rows else [])
+        return f"{terms} ({', '.join(qualifiers)})" if qualifiers else terms
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ class SlaStatus:
     namespace: str | None = None
     #: Why the state is UNKNOWN.
     problem: str | None = None
+    #: What did not count as a refresh: empty loads, or a probe's values that are in the future.
+    note: str | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pipeledger.model.formatting import ago, counted
 from pipeledger.model.times import format_time
 from pipeledger.recorder.spool import Spool
 from pipeledger.reports.selection import Selection
+from pipeledger.rules.slas.freshness import note_on
 from pipeledger.store import heartbeats, projects, tables
 from pipeledger.store.incidents.outbox import ABANDONED, REFUSED, UNSENT
 from pipeledger.store.mutes import EVERYTHING, load_mutes
@@ -27,7 +28,7 @@ _SENDING = timedelta(minutes=1)
 
 @dataclass(frozen=True)
 class Notice:
-    #: `platform`, `ticks`, `spool`, `alerts`, `errors` or `config`.
+    #: `platform`, `ticks`, `spool`, `alerts`, `errors`, `probes` or `config`.
     topic: str
     message: str
 
@@ -91,6 +92,10 @@ def _sla_notes(connection: Connection, within: Selection) -> Iterator[Notice]:
         query = select(declared[f"{kind.type}_name"], declared.sla_problem).where(declared.sla_problem.is_not(None))
         for name, problem in connection.execute(query.where(*within.conditions(kind.declared, kind.key)).limit(5)):
             yield Notice("config", f"{name}: {problem}")
+        status = kind.status.c
+        query = select(status[f"{kind.type}_name"], status.future_value).where(status.future_value.is_not(None))
+        for name, value in connection.execute(query.where(*within.conditions(kind.status, kind.key)).limit(5)):
+            yield Notice("probes", f"{name}: {note_on(None, value)}")
 
 
 def _mute_notes(connection: Connection, now: datetime) -> Iterator[Notice]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import and_, case, literal_column, select
+from sqlalchemy import and_, case, func, literal_column, select
 
 _ZERO: Any = literal_column("0")
 _ONE: Any = literal_column("1")
@@ -14,6 +14,11 @@ def row_filter(*conditions: Any) -> Any:
     Where it expects one row or none, PostgreSQL reads and sorts them all instead of stopping at the first.
     """
     return case((and_(*conditions), _ONE), else_=_ZERO) != _ZERO
+
+
+def may_have_rows(count: Any) -> Any:
+    """Return the condition that a row count is not 0, written exactly as `index_with_rows` has it."""
+    return func.coalesce(count, _ONE) != _ZERO
 
 
 def has_row(query: Any, *own_tables: Any) -> Any:

@@ -31,6 +31,7 @@ from pipeledger.store.records import count_rows
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, insert, save, update
 from pipeledger.store.runs.openlineage_families import expire_events
 from pipeledger.store.slas.pipeline_refreshes import last_refreshes, last_runs
+from pipeledger.store.slas.subjects import load_subjects
 from pipeledger.summaries import error_text, retention
 from pipeledger.summaries.error_text import Erasure
 from pipeledger.summaries.horizons import clock_warnings, horizons_to_record
@@ -118,7 +119,9 @@ def _record_horizons(project: ProjectId, horizons: Mapping[str, date], connectio
     if "nodes" in horizons:
         # A pipeline's last refresh may come from a run or a node that is about to be deleted.
         keys = connection.execute(retention.pipelines_of(project)).scalars().all()
+        strict = [key for key, subject in load_subjects(connection, keys).items() if subject.needs_rows]
         refreshes = last_refreshes(connection, keys, start_of(horizons["nodes"]))
+        refreshes |= last_refreshes(connection, strict, start_of(horizons["nodes"]), needs_rows=True)
         archive = _load_archive(connection, keys)
         changed = [row | {"last_refresh_at": refreshes[key]} for key, row in archive.items() if refreshes[key]]
         _save_archive(connection, changed)

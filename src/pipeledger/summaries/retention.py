@@ -16,6 +16,7 @@ from pipeledger.store import tables
 from pipeledger.store.datasets.current_edges import EDGE_TABLES
 from pipeledger.store.incidents.outbox import UNSENT
 from pipeledger.store.projects import ProjectId
+from pipeledger.store.seeks import may_have_rows
 
 Conditions = dict[Any, Any]
 
@@ -164,6 +165,8 @@ def _old_write(at: datetime) -> Any:
         later.dataset_key == _WRITE.dataset_key,
         later.refreshed_at > _WRITE.refreshed_at,
         later.backfill_lag_seconds == 0,
+        # An SLA that needs rows counts from the last write that had any.
+        or_(_WRITE.row_count == 0, may_have_rows(later.row_count)),
     )
     return and_(_WRITE.observed_at < at, _WRITE.refreshed_at.is_(None) | is_outdated)
 

@@ -24,7 +24,7 @@ from pipeledger.rules.incidents.grouping import Board, group, replaced_by_assets
 from pipeledger.rules.incidents.model import Alert, AlertKey, AlertSubject, Finding, Wrong
 from pipeledger.rules.incidents.obstacles import obstacle_ending
 from pipeledger.rules.incidents.overruns import overrun_ending
-from pipeledger.rules.slas.freshness import AT_RISK, BREACHED, MET, UNKNOWN, horizon_of, state_by_clock
+from pipeledger.rules.slas.freshness import AT_RISK, BREACHED, MET, UNKNOWN, horizon_of, note_on, state_by_clock
 from pipeledger.store import heartbeats
 from pipeledger.store.database import Work
 from pipeledger.store.incidents.actions import load_dismissals
@@ -220,9 +220,8 @@ def _with_downstream(connection: Connection, alert_ids: Collection[str], board: 
 
 def _lateness(verdict: StoredVerdict, judged: Evaluation | None) -> Lateness:
     times = verdict.due_at, verdict.last_success_at, verdict.expected_at
-    return Lateness(
-        verdict.key, verdict.state, verdict.sla_label, *times, judged.problem if judged else None, verdict.sla_node
-    )
+    problem, note = judged.problem if judged else None, note_on(verdict.empty_load_at, verdict.future_value)
+    return Lateness(verdict.key, verdict.state, verdict.sla_label, *times, problem, verdict.sla_node, note)
 
 
 def _with(board: Board, alerts: Sequence[Alert]) -> Board:

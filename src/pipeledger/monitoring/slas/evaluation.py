@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import Probe
-from pipeledger.model.times import latest, utc_now
+from pipeledger.model.times import EARLIEST, latest, utc_now
 from pipeledger.rules.slas.freshness import (
     AT_RISK,
     BREACHED,
@@ -21,7 +21,7 @@ from pipeledger.rules.slas.freshness import (
 )
 from pipeledger.store.slas.node_refreshes import node_subjects
 from pipeledger.store.slas.probe_readings import anchor_key, load_last_probes
-from pipeledger.store.slas.refreshes import RunRefreshes, load_timelines, watermarks_of
+from pipeledger.store.slas.refreshes import RunRefreshes, last_loads, load_timelines, watermarks_of
 from pipeledger.store.slas.subjects import Subject
 from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict
 from pipeledger.store.slas.watermarks import watermark_times
@@ -46,6 +46,7 @@ def judge_subjects(
     timelines, horizon = load_timelines(connection, subjects, until, by_runs), horizon_of(max(now, utc_now()))
     early = {key: subjects[key] for key, one in timelines.items() if (one.refreshed_at or now) > horizon and not until}
     of_nodes = _first_node_deadlines(connection, subjects, until or horizon)
+    loads = last_loads(connection, subjects, until or horizon)
     for key, timeline in (timelines | load_timelines(connection, early, horizon)).items():
         subject, problem = subjects[key], lost.get(key)
         sla = subject.sla
@@ -65,7 +66,10 @@ def judge_subjects(
         before = stored.get(key)
         if verdict.state == MET and before and (before.state, before.due_at) == (AT_RISK, verdict.due_at):
             verdict = Verdict(AT_RISK, verdict.due_at)
-        evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem, key in early, node)
+        empty_at = loads[key] if loads.get(key, EARLIEST) > (timeline.refreshed_at or EARLIEST) else None
+        probed = last_probes.get(anchors.get(key, ""))
+        left_out = empty_at, probed.future_value if probed else None
+        evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem, key in early, node, *left_out)
     return evaluations
 
 

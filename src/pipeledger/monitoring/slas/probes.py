@@ -24,7 +24,7 @@ from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.rules.slas.freshness import LastProbe, needs_probing
 from pipeledger.store.database import Store
 from pipeledger.store.projects import ProjectId
-from pipeledger.store.slas.probe_query import read_newest, read_newest_through
+from pipeledger.store.slas.probe_query import Newest, read_newest, read_newest_through
 from pipeledger.store.slas.probe_readings import (
     anchor_key,
     last_readings,
@@ -57,7 +57,9 @@ def run_probes(store: Store, connections: Mapping[str, str], project: ProjectId,
     due = store.read(partial(_find_due, urls, project, started_at)) if urls or host_connections.opener else {}
     if not (claimed := due and store.write(partial(_claim, due, started_at), _LOCK)):
         return
-    calls = {key: BackgroundCall(partial(_run_probe, due), "pipeledger-probe") for key, due in claimed.items()}
+    calls = {
+        key: BackgroundCall(partial(_run_probe, due, started_at), "pipeledger-probe") for key, due in claimed.items()
+    }
     for key, call in calls.items():
         call.wait(call.started_at + claimed[key].probe.timeout_seconds - time.monotonic())
     answers = {key: call.result() for key, call in calls.items() if call.done()}
@@ -108,12 +110,12 @@ def _claim(due: Mapping[str, _Due], now: datetime, connection: Connection) -> di
     return ours
 
 
-def _run_probe(due: _Due) -> datetime | str | None:
+def _run_probe(due: _Due, now: datetime) -> Newest | str:
     """Return the newest time in the table, or the reason why it could not be read."""
     try:
         if due.probe.conn_id and host_connections.opener:
-            return read_newest_through(host_connections.opener(due.probe.conn_id), due.probe, due.zone)
-        return read_newest(due.url, due.probe, due.zone)
+            return read_newest_through(host_connections.opener(due.probe.conn_id), due.probe, due.zone, now)
+        return read_newest(due.url, due.probe, due.zone, now)
     except Exception as error:
         reason = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
         return cut(Redactor().text(hide_password(reason or type(error).__name__, due.url)), SUMMARY_LIMIT)
@@ -121,7 +123,7 @@ def _run_probe(due: _Due) -> datetime | str | None:
 
 def _save(
     claimed: Mapping[str, _Due],
-    answers: Mapping[str, datetime | str | None],
+    answers: Mapping[str, Newest | str],
     started_at: datetime,
     now: datetime,
     connection: Connection,
@@ -133,9 +135,9 @@ def _save(
             error = f"The probe of {due.probe.table}.{due.probe.column} failed: {answer}"
             last_probes[key] = LastProbe(started_at, due.last.read_at if due.last else None, error)
             continue
-        last_probes[key] = LastProbe(started_at, started_at)
-        # An emptied table is no fresher than it was, and a time in the future counts as now.
-        if newest := answer or (known[key].at if key in known else None):
+        last_probes[key] = LastProbe(started_at, started_at, future_value=answer.future_value)
+        # An emptied table is no fresher than it was, and a time from a clock that is a little ahead counts as now.
+        if newest := answer.at or (known[key].at if key in known else None):
             save_reading(connection, key, min(newest, now), started_at)
             invalidate_history(connection, due.subject_keys, min(newest, known[key].at if key in known else now).date())
     save_last_probes(connection, last_probes)

@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.results import SlaStatus
 from pipeledger.monitoring.slas.evaluation import judge_subjects
+from pipeledger.rules.slas.freshness import note_on
 from pipeledger.store.database import LONG_READ_SECONDS, Store, Work
 from pipeledger.store.slas.standings import Standing
 from pipeledger.store.slas.subjects import Subject, load_subjects, subjects_with_sla
@@ -98,4 +99,5 @@ def _status(evaluation: Evaluation, now: datetime) -> SlaStatus:
     assert sla is not None
     identity = subject.name, subject.type, subject.project, subject.environment, subject.owner
     state = verdict.state, verdict.due_at, evaluation.hours_overdue(now), evaluation.refreshed_at
-    return SlaStatus(*identity, sla.freshness_sla, *state, sla.due_by, sla.label, subject.namespace, evaluation.problem)
+    remarks = evaluation.problem, note_on(evaluation.empty_load_at, evaluation.future_value)
+    return SlaStatus(*identity, sla.freshness_sla, *state, sla.due_by, sla.label, subject.namespace, *remarks)

@@ -21,6 +21,7 @@ Fault = Literal[
     "schema",
     "not_started",
     "not_written",
+    "empty",
     "load_error",
     "queued",
     "off",
@@ -77,6 +78,8 @@ class Condition:
     #: Of a part of the orchestrator. It is `is_grave` if it calls for an alert.
     hold: Hold | None = None
     is_grave: bool = False
+    #: Its last load, if that had no rows and its SLA needs some.
+    empty_load_at: datetime | None = None
 
     @property
     def next_turn(self) -> datetime | None:
@@ -119,6 +122,8 @@ def fault_of(root: Condition, now: datetime) -> Fault:
         return "missing" if root.presence == "missing" else "paused"
     if root.running_since:
         return "hung" if root.overrun or has_hung(now - root.running_since, root.usual_duration) else "running"
+    if root.empty_load_at:
+        return "empty"
     return "not_started" if root.type == "pipeline" else "not_written"
 
 
@@ -153,8 +158,10 @@ def _failure(latest: LatestRun, who: str) -> str:
 
 
 def _idleness(root: Condition, who: str) -> str:
+    since = f"since {format_time(root.refreshed_at)}" if root.refreshed_at else "yet"
+    if root.empty_load_at:
+        return f"{who} has had only empty loads {since if root.refreshed_at else 'so far'}."
     if root.type != "pipeline":
-        since = f"since {format_time(root.refreshed_at)}" if root.refreshed_at else "yet"
         return f"{who} has not been written {since}."
     if root.latest is None and root.refreshed_at is None:
         return f"{who} has never run."

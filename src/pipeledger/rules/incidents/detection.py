@@ -58,6 +58,7 @@ def detect_lateness(slas: Iterable[Lateness], subjects: Mapping[str, AlertSubjec
         if sla.state == BREACHED:
             # The refresh on record is that of the pipeline, which says nothing of one node.
             text = f"{subject.name} missed {due}" + ("" if sla.node else f" {last_refresh(sla.refreshed_at)}")
+            text += f" {sla.note}" if sla.note else ""
             alert = new_alert(subject, model.SLA_BREACH, text)._replace(due_at=sla.due_at)
         elif sla.state == AT_RISK:
             text = f"{subject.name} is at risk of missing {due}{_expectation(sla)}"

@@ -99,6 +99,8 @@ class Lateness(NamedTuple):
     problem: str | None = None
     #: The node that `due_at` is for.
     node: str | None = None
+    #: What did not count as a refresh.
+    note: str | None = None
 
 
 class ProviderFailure(NamedTuple):

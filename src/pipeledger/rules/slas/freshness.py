@@ -8,7 +8,7 @@ from typing import Final, Literal
 
 from pipeledger.model.declarations import Sla
 from pipeledger.model.durations import parse_duration
-from pipeledger.model.times import elapsed_ms
+from pipeledger.model.times import elapsed_ms, format_time
 from pipeledger.rules.slas.calendars import add_working_time
 from pipeledger.rules.slas.deadlines import deadlines_before, deadlines_from
 
@@ -42,6 +42,8 @@ class LastProbe:
     #: When the probe last succeeded.
     read_at: datetime | None = None
     error: str | None = None
+    #: The greatest value that it ignored for being in the future.
+    future_value: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,13 @@ def warn_at(sla: Sla, refreshed_at: datetime | None) -> datetime | None:
         return None
     age = timedelta(seconds=sla.warn_after_seconds)
     return add_working_time(sla.calendar, sla.timezone, to_the_second(refreshed_at), age)
+
+
+def note_on(empty_load_at: datetime | None, future_value: str | None) -> str | None:
+    """Say what a verdict did not count as a refresh."""
+    if empty_load_at:
+        return f"Its loads have been empty: the last, at {format_time(empty_load_at)}, had 0 rows."
+    return future_value and f"Its probe ignored values that are in the future, up to {future_value}."
 
 
 def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime, now: datetime) -> list[Breach]:

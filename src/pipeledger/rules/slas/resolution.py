@@ -42,6 +42,7 @@ def sla_of(declaration: Declaration, calendars: Iterable[Calendar]) -> tuple[Sla
         (declaration.watermark or Watermark()) if anchor == WATERMARK_STATE else None,
         due_window_seconds=declaration.due_window_seconds if due_by else None,
         warn_after_seconds=declaration.warn_after_seconds if max_age and anchor != TABLE_MAX_TIMESTAMP else None,
+        needs_rows=bool(declaration.refresh_needs_rows) and anchor == RUN_COMPLETION,
     )
     if problem := deadline_problem(sla):
         problems.append(f"{problem} It is ignored.")
@@ -58,7 +59,8 @@ def sla_of(declaration: Declaration, calendars: Iterable[Calendar]) -> tuple[Sla
 
 def node_slas(sla: Sla) -> list[Sla]:
     """Return each of an SLA's further deadlines as an SLA of its own."""
-    return [Sla(None, due_by, sla.timezone, sla.calendar, node=node) for node, due_by in sla.node_deadlines]
+    shared = Sla(timezone=sla.timezone, calendar=sla.calendar, needs_rows=sla.needs_rows)
+    return [replace(shared, due_by=due_by, node=node) for node, due_by in sla.node_deadlines]
 
 
 def _implied_anchor(declaration: Declaration) -> str:

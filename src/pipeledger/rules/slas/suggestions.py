@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from itertools import pairwise
+from itertools import groupby, pairwise
 from math import ceil
 from statistics import median
 from zoneinfo import ZoneInfo
@@ -11,6 +11,7 @@ from pipeledger.model.declarations import Sla
 from pipeledger.model.durations import format_duration
 
 FEWEST_REFRESHES = 7
+_FEWEST_EMPTY = 3
 # One run in twenty may be late: those are the incidents that the SLA is there to catch.
 _ON_TIME_SHARE = 0.95
 _DAY_MINUTES = 1_440
@@ -29,6 +30,14 @@ def suggest(times: Sequence[datetime], zone: str) -> Sla | None:
     step = 60 if longest > 6 * 60 else 15 if longest > 60 else 5
     age = timedelta(minutes=ceil(longest / step) * step)
     return Sla(freshness_sla=f"{age // timedelta(hours=1)}h" if step == 60 else format_duration(age), timezone=zone)
+
+
+def empty_streak(had_rows: Sequence[bool]) -> int:
+    """Return how many of the last loads were empty, if that is more in a row than it has had before, and else 0."""
+    if not any(had_rows) or had_rows[-1]:
+        return 0
+    *earlier, last = (len(list(group)) for has_rows, group in groupby(had_rows) if not has_rows)
+    return last if last >= _FEWEST_EMPTY and last > max(earlier, default=0) else 0
 
 
 def _deadline(times: Sequence[datetime]) -> str | None:

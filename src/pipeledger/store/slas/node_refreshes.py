@@ -40,10 +40,10 @@ def node_subjects(subjects: Mapping[str, Subject]) -> dict[str, list[Subject]]:
 
 
 def last_refreshes(
-    connection: Connection, keys: Iterable[str], until: datetime | None = None
+    connection: Connection, keys: Iterable[str], until: datetime | None = None, *, needs_rows: bool
 ) -> dict[str, datetime | None]:
     found: dict[str, datetime | None] = {}
-    for node_keys, source in _sources(keys):
+    for node_keys, source in _sources(keys, needs_rows):
         newest = source.newest(until, 0, tables.pipelines, tables.archived_totals)
         query = select(_KEY, newest.label("at")).select_from(WITH_ARCHIVE).where(_KEY.in_(node_keys))
         found |= {f"{key} {node_keys[key]}": at for key, at in connection.execute(query)}
@@ -51,19 +51,19 @@ def last_refreshes(
 
 
 def refreshes_between(
-    connection: Connection, keys: Collection[str], since: datetime, until: datetime | None
+    connection: Connection, keys: Collection[str], since: datetime, until: datetime | None, *, needs_rows: bool
 ) -> list[Row]:
     """Return `key`, `at` and `is_rerun` of each refresh after `since`."""
     return [
         row | {"key": f"{row['key']} {node_keys[row['key']]}"}
-        for node_keys, source in _sources(keys)
+        for node_keys, source in _sources(keys, needs_rows)
         for row in fetch(
             connection, source.between(_KEY, since, until).select_from(WITH_ARCHIVE).where(_KEY.in_(node_keys))
         )
     ]
 
 
-def _sources(keys: Iterable[str]) -> Iterator[tuple[dict[str, str], RefreshSource]]:
+def _sources(keys: Iterable[str], needs_rows: bool) -> Iterator[tuple[dict[str, str], RefreshSource]]:
     """Yield node keys by pipeline key, and their refreshes. One query serves one node each of many pipelines."""
     by_pipeline: dict[str, list[tuple[str, str]]] = {}
     for pipeline_key, node_key in map(str.split, sorted(keys)):
@@ -71,7 +71,7 @@ def _sources(keys: Iterable[str]) -> Iterator[tuple[dict[str, str], RefreshSourc
     for turn in zip_longest(*by_pipeline.values()):
         for chunk in chunks(filter(None, turn), _AT_ONCE):
             choices: Any = [(key == _KEY, literal(node, Id)) for key, node in chunk]
-            yield dict(chunk), by_node_key(case(*choices))
+            yield dict(chunk), by_node_key(case(*choices), needs_rows)
 
 
 def _node_key(subject: Subject, node: str) -> str:

@@ -13,7 +13,7 @@ from pipeledger.model.times import latest
 from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch_in
 from pipeledger.store.runs.queries import work_failed
-from pipeledger.store.seeks import exists_by, has_row, row_filter
+from pipeledger.store.seeks import exists_by, has_row, may_have_rows, row_filter
 from pipeledger.store.slas.refresh_query import RefreshSource
 
 _PIPELINES, _ARCHIVE = tables.pipelines, tables.archived_totals
@@ -41,10 +41,10 @@ def last_runs_in(row: Row) -> LastRuns:
 
 
 def last_refreshes(
-    connection: Connection, keys: Iterable[str], until: datetime | None = None
+    connection: Connection, keys: Iterable[str], until: datetime | None = None, *, needs_rows: bool = False
 ) -> dict[str, datetime | None]:
     """Return when each pipeline last did what its SLA asks for, by `until` if that is given."""
-    return {row["pipeline_key"]: last_refresh_in(row, until) for row in _newest(connection, keys, until, 0)}
+    return {row["pipeline_key"]: last_refresh_in(row, until) for row in _newest(connection, keys, until, 0, needs_rows)}
 
 
 def last_refresh_in(row: Row, until: datetime | None) -> datetime | None:
@@ -52,30 +52,34 @@ def last_refresh_in(row: Row, until: datetime | None) -> datetime | None:
     return latest(row["refreshed_at"], *(moment for moment in kept if moment and (until is None or moment <= until)))
 
 
-def refreshes_before_last(connection: Connection, keys: Iterable[str]) -> dict[str, datetime | None]:
-    return {row["pipeline_key"]: row["refreshed_at"] for row in _newest(connection, keys, None, 1)}
+def refreshes_before_last(
+    connection: Connection, keys: Iterable[str], *, needs_rows: bool
+) -> dict[str, datetime | None]:
+    return {row["pipeline_key"]: row["refreshed_at"] for row in _newest(connection, keys, None, 1, needs_rows)}
 
 
 def refreshes_between(
-    connection: Connection, keys: Collection[str], since: datetime, until: datetime | None
+    connection: Connection, keys: Collection[str], since: datetime, until: datetime | None, *, needs_rows: bool
 ) -> list[Row]:
     """Return `key`, `at` and `is_rerun` of each refresh after `since`."""
     key, by_node = _PIPELINES.c.pipeline_key, _PIPELINES.c.sla_node_key.is_not(None)
     with_node = {row["pipeline_key"] for row in fetch_in(connection, select(key).where(by_node), key, keys)}
     rows = []
-    for source, wanted in ((_by_run(), set(keys) - with_node), (_by_node(), with_node)):
+    for source, wanted in ((_by_run(needs_rows), set(keys) - with_node), (_by_node(needs_rows), with_node)):
         query = source.between(key, since, until).select_from(WITH_ARCHIVE)
         rows += fetch_in(connection, query, key, wanted)
     return rows
 
 
-def _newest(connection: Connection, keys: Iterable[str], until: datetime | None, skip: int) -> list[Row]:
+def _newest(
+    connection: Connection, keys: Iterable[str], until: datetime | None, skip: int, needs_rows: bool
+) -> list[Row]:
     """Ask by run, and only then by node for those with an `sla_node`: that query takes long to plan."""
     key = _PIPELINES.c.pipeline_key
-    rows = fetch_in(connection, _refresh_query(_by_run, until, skip), key, keys)
+    rows = fetch_in(connection, _refresh_query(_by_run, until, skip, needs_rows), key, keys)
     if with_node := [row["pipeline_key"] for row in rows if row["sla_node_key"]]:
         rows = [row for row in rows if not row["sla_node_key"]]
-        rows += fetch_in(connection, _refresh_query(_by_node, until, skip), key, with_node)
+        rows += fetch_in(connection, _refresh_query(_by_node, until, skip, needs_rows), key, with_node)
     return rows
 
 
@@ -114,10 +118,12 @@ def last_runs_query(is_mysql: bool, *, with_refresh: bool = False) -> Any:
     )
 
 
-@lru_cache(maxsize=8)
-def _refresh_query(source: Callable[[], RefreshSource], until: datetime | None, skip: int) -> Any:
+@lru_cache(maxsize=16)
+def _refresh_query(
+    source: Callable[[bool], RefreshSource], until: datetime | None, skip: int, needs_rows: bool = False
+) -> Any:
     has_node = _PIPELINES.c.sla_node_key.is_not(None)
-    newest = source().newest(until, skip, _PIPELINES, _ARCHIVE)
+    newest = source(needs_rows).newest(until, skip, _PIPELINES, _ARCHIVE)
     return select(
         _PIPELINES.c.pipeline_key,
         _PIPELINES.c.sla_node_key,
@@ -128,28 +134,31 @@ def _refresh_query(source: Callable[[], RefreshSource], until: datetime | None, 
 
 
 @cache
-def _by_run() -> RefreshSource:
+def _by_run(needs_rows: bool) -> RefreshSource:
+    def succeeded(one: Any) -> list[Any]:
+        return [one.c.status == "SUCCESS", *([may_have_rows(one.c.rows_processed)] if needs_rows else [])]
+
     run = tables.runs.alias("run")
     query = select(run.c.run_end_at.label("at")).where(
         run.c.pipeline_key == _PIPELINES.c.pipeline_key,
-        run.c.status == "SUCCESS",
+        *succeeded(run),
         row_filter(work_failed(run.c) == 0, _is_recent_period(run)),
         _is_of_newest_period(run.c.period_end, run.c.run_end_at),
     )
 
     def success_end(earlier: Any) -> Any:
-        return case((and_(earlier.c.status == "SUCCESS", work_failed(earlier.c) == 0), earlier.c.run_end_at))
+        return case((and_(*succeeded(earlier), work_failed(earlier.c) == 0), earlier.c.run_end_at))
 
     is_rerun = _is_rerun(run.c.native_key, run.c.period_end, lambda first: success_end(first) < run.c.run_end_at)
     return RefreshSource(query, run.c.run_end_at, is_rerun, query)
 
 
 @cache
-def _by_node() -> RefreshSource:
-    return by_node_key(_PIPELINES.c.sla_node_key)
+def _by_node(needs_rows: bool) -> RefreshSource:
+    return by_node_key(_PIPELINES.c.sla_node_key, needs_rows)
 
 
-def by_node_key(node_key: Any) -> RefreshSource:
+def by_node_key(node_key: Any, needs_rows: bool) -> RefreshSource:
     """Return the successes of the node that this expression names for each pipeline of WITH_ARCHIVE."""
     node, own = tables.nodes.alias("node"), tables.nodes.alias("own")
     run, active = tables.runs.alias("run"), tables.active_runs.alias("active")
@@ -167,6 +176,7 @@ def by_node_key(node_key: Any) -> RefreshSource:
     is_refresh = and_(
         or_(in_finished_run, in_active_run),
         _completes_node(node, run),
+        *([_node_may_have_rows(node)] if needs_rows else []),
         _is_of_newest_period(period_end, node.c.run_end_at),
     )
 
@@ -180,7 +190,7 @@ def by_node_key(node_key: Any) -> RefreshSource:
             .where(same.c.run_id == earlier.c.run_id, same.c.run_id != node.c.run_id)
             .where(same.c.node_name == node.c.node_name, same.c.status == "SUCCESS")
             .where(same.c.run_end_at < node.c.run_end_at)
-            .where(_completes_node(same, earlier))
+            .where(_completes_node(same, earlier), *([_node_may_have_rows(same)] if needs_rows else []))
             .correlate_except(same)
         )
 
@@ -229,6 +239,18 @@ def _completes_node(node: Any, run: Any) -> Any:
     # The CASE fixes the order, so that a run's instances are read once and not once for each of them.
     verdicts = (node.c.map_key.is_(None), 1), (is_not_last, 0), (run.c.nodes_failed == 0, 1), (has_failed, 0)
     return case(*verdicts, else_=1) == 1
+
+
+def _node_may_have_rows(node: Any) -> Any:
+    """Return the SQL for a success that was not empty. A mapped node was only if each of its instances was."""
+    other = tables.nodes.alias("instance")
+    filled = select(other.c.node_id).where(
+        other.c.run_id == node.c.run_id,
+        row_filter(other.c.node_key == node.c.node_key, other.c.status == "SUCCESS"),
+        may_have_rows(other.c.rows_processed),
+    )
+    verdicts = (may_have_rows(node.c.rows_processed), 1), (node.c.map_key.is_(None), 0), (has_row(filled, other), 1)
+    return case(*verdicts, else_=0) == 1
 
 
 def _is_recent_period(run: Any) -> Any:

@@ -16,17 +16,20 @@ _READINGS, _PROBES = tables.readings, tables.probes
 
 
 def anchor_key(subject: Subject) -> str | None:
-    """Identify a subject's probe, if it has one. Subjects that read the same column share it."""
+    """Identify a subject's probe, if it has one. Subjects that read the same rows of a column share it."""
     sla = subject.sla
     if sla is None or sla.probe is None:
         return None
     where = (sla.probe.connection, sla.probe.table, sla.probe.column, sla.probe.timezone or sla.timezone)
-    return stable_id("probe", subject.project, subject.environment, *where)
+    return stable_id("probe", subject.project, subject.environment, *where, *filter(None, [sla.probe.filter]))
 
 
 def load_last_probes(connection: Connection, keys: Iterable[str]) -> dict[str, LastProbe]:
     rows = fetch_by(connection, _PROBES.c.anchor_key, keys)
-    return {key: LastProbe(row["started_at"], row["read_at"], row["error"]) for key, row in rows.items()}
+    return {
+        key: LastProbe(row["started_at"], row["read_at"], row["error"], row["future_value"])
+        for key, row in rows.items()
+    }
 
 
 def save_last_probes(connection: Connection, last_probes: dict[str, LastProbe]) -> None:

@@ -53,19 +53,30 @@ def last_refreshes(
         times = watermark_times(connection, watermarks.values())
         found |= {key: Refresh(at) for key, watermark in watermarks.items() if (at := times.get(watermark))}
     known = by_runs or {}
-    for source, keys in _reported(subjects):
+    for source, keys, needs_rows in _reported(subjects):
         reported = {key: known[key] for key in keys if key in known}
         if unread := [key for key in keys if key not in known]:
-            reported |= source.last_refreshes(connection, unread, until)
+            reported |= source.last_refreshes(connection, unread, until, needs_rows=needs_rows)
         found |= {key: Refresh(at) for key, at in reported.items() if at}
     return found
+
+
+def last_loads(connection: Connection, subjects: Mapping[str, Subject], until: datetime) -> dict[str, datetime]:
+    """Return what would be the last refresh of each subject that needs rows, if it did not."""
+    return {
+        key: at
+        for source, keys, needs_rows in _reported(subjects)
+        if needs_rows
+        for key, at in source.last_refreshes(connection, keys, until, needs_rows=False).items()
+        if at
+    }
 
 
 def refreshes_before_last(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, datetime]:
     return {
         key: at
-        for source, keys in _reported(subjects)
-        for key, at in source.refreshes_before_last(connection, keys).items()
+        for source, keys, needs_rows in _reported(subjects)
+        for key, at in source.refreshes_before_last(connection, keys, needs_rows=needs_rows).items()
         if at
     }
 
@@ -80,8 +91,8 @@ def refreshes_since(
     if watermarks := watermarks_of(subjects):
         for key, moves in _moves(connection, watermarks, since, until).items():
             found[key] = [move for move in moves if _order(move)[0] > since]
-    for source, keys in _reported(subjects):
-        for row in source.refreshes_between(connection, keys, since, until):
+    for source, keys, needs_rows in _reported(subjects):
+        for row in source.refreshes_between(connection, keys, since, until, needs_rows=needs_rows):
             found[row["key"]].append(Refresh(row["at"], bool(row["is_rerun"])))
     return {key: sorted(refreshes, key=_order) for key, refreshes in found.items()}
 
@@ -158,10 +169,13 @@ def _moves(
     }
 
 
-def _reported(subjects: Mapping[str, Subject]) -> Iterator[tuple[Any, list[str]]]:
-    """Yield the keys of the subjects that runs refresh, with the module that reads their type's history."""
+def _reported(subjects: Mapping[str, Subject]) -> Iterator[tuple[Any, list[str], bool]]:
+    """Yield the keys of the subjects that runs refresh, with the module for their type and whether they need rows."""
     by_runs = [subject for subject in subjects.values() if (sla := subject.sla) is None or sla.anchor == RUN_COMPLETION]
     sources = {PIPELINE: pipeline_refreshes, DATASET: dataset_refreshes, node_refreshes.NODE: node_refreshes}
-    for subject_type, source in sources.items():
-        if keys := [subject.key for subject in by_runs if subject.type == subject_type]:
-            yield source, keys
+    alike: dict[tuple[str, bool], list[str]] = {}
+    for subject in by_runs:
+        alike.setdefault((subject.type, subject.needs_rows), []).append(subject.key)
+    for (subject_type, needs_rows), keys in alike.items():
+        if subject_type in sources:
+            yield sources[subject_type], keys, needs_rows

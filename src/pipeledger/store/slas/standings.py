@@ -12,7 +12,7 @@ from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import StoredPipeline
 from pipeledger.store.rows import Row, fetch_in
 from pipeledger.store.slas.pipeline_refreshes import LastRuns, last_refresh_in, last_runs_in, last_runs_query
-from pipeledger.store.slas.subjects import PIPELINES
+from pipeledger.store.slas.subjects import PIPELINES, subject_of
 from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
 
 _KEY = tables.pipelines.c.pipeline_key
@@ -26,14 +26,14 @@ class Standing:
 
     last_runs: LastRuns
     health: Row | None
-    #: These two are read only if `has_run_sla`: its SLA has no `sla_node`.
+    #: These two are read only if `has_run_sla`: its SLA has no `sla_node`, and needs no rows.
     has_run_sla: bool
     verdict: StoredVerdict | None = None
     refreshed_at: datetime | None = None
 
 
 def load_standings(connection: Connection, pipelines: Mapping[str, StoredPipeline]) -> dict[str, Standing]:
-    with_sla = {key for key, pipeline in pipelines.items() if pipeline.sla_json}
+    with_sla = {key for key, pipeline in pipelines.items() if pipeline.sla_json and not subject_of(pipeline).needs_rows}
     query, standings = _query(connection.dialect.name == "mysql", bool(with_sla)), {}
     for row in fetch_in(connection, query, _KEY, pipelines):
         key = row["pipeline_key"]

@@ -31,6 +31,10 @@ class Subject(AlertSubject):
     def sla(self) -> Sla | None:
         return decode_sla(self.sla_json) if self.sla_json else None
 
+    @property
+    def needs_rows(self) -> bool:
+        return bool(self.sla and self.sla.needs_rows)
+
 
 @dataclass(frozen=True, eq=False)
 class SubjectTables:

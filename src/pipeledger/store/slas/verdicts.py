@@ -27,6 +27,7 @@ _CLOCK_SKEW_SECONDS = 3_600
 _JUDGED = (
     *("last_success_at", "refreshed_second", "minutes_since_success", "awaits_refresh", "next_forecast_at"),
     *("state", "sla_met", "due_at", "due_second", "hours_overdue", "updated_at", "sla_node"),
+    *("empty_load_at", "future_value"),
 )
 _FORECAST = ("state", "next_forecast_at", "expected_at")
 
@@ -44,6 +45,10 @@ class Evaluation:
     awaits_refresh: bool = False
     #: The node of one of the further deadlines, if that falls due first.
     due_node: str | None = None
+    #: The last load since `refreshed_at`, which had no rows.
+    empty_load_at: datetime | None = None
+    #: As in LastProbe.
+    future_value: str | None = None
 
     def hours_overdue(self, now: datetime) -> float | None:
         late_seconds = _unix_second(now) - _unix_second(self.verdict.due_at)
@@ -64,6 +69,8 @@ class StoredVerdict:
     expected_at: datetime | None
     #: The node that `due_at` is for.
     sla_node: str | None
+    empty_load_at: datetime | None
+    future_value: str | None
 
 
 def load_verdicts(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, StoredVerdict]:
@@ -211,6 +218,8 @@ def status_row(evaluation: Evaluation, now: datetime) -> Row:
         "hours_overdue": evaluation.hours_overdue(now),
         "updated_at": now,
         "awaits_refresh": evaluation.awaits_refresh or None,
+        "empty_load_at": evaluation.empty_load_at,
+        "future_value": evaluation.future_value,
     }
 
 

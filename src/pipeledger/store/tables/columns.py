@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Column, MetaData, Text
+from sqlalchemy import Column, Index, MetaData, Text, text
 
 from pipeledger.store.types import Id
 
@@ -24,3 +24,9 @@ def optional(kind: Any, *names: str) -> "list[Column[Any]]":
 def pipeline_identity(*, is_key: bool = False) -> "list[Column[Any]]":
     pipeline_key = Column("pipeline_key", Id, primary_key=is_key, nullable=False)
     return [pipeline_key, *required(Text, "project", "environment", "pipeline_name")]
+
+
+def index_with_rows(name: str, *columns: str) -> Index:
+    """Return an index that leaves out the rows whose last column is 0, on the engines that can. See `may_have_rows`."""
+    condition = text(f"coalesce({columns[-1]}, 1) <> 0")
+    return Index(name, *columns, sqlite_where=condition, postgresql_where=condition)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Date, Float, Index, Integer, Table, Text, text
 
-from pipeledger.store.tables.columns import key, metadata, optional, pipeline_identity, required
+from pipeledger.store.tables.columns import index_with_rows, key, metadata, optional, pipeline_identity, required
 from pipeledger.store.types import Id, Timestamp, Word
 
 runs = Table(
@@ -42,6 +42,7 @@ runs = Table(
     Index("ix_meta_runs_pipeline_end", "pipeline_key", "run_end_at"),
     Index("ix_meta_runs_pipeline_status_end", "pipeline_key", "status", "run_end_at"),
     Index("ix_meta_runs_pipeline_period", "pipeline_key", "period_end"),
+    index_with_rows("ix_meta_runs_with_rows", "pipeline_key", "status", "run_end_at", "rows_processed"),
     Index("ix_meta_runs_end", "run_end_at"),
     Index("ix_meta_runs_native", "native_key"),
 )

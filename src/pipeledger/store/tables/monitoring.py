@@ -28,6 +28,9 @@ def _verdict_columns() -> "list[Column[Any]]":
         *optional(Timestamp, "next_forecast_at", "expected_at"),
         # A refresh is on record whose time has not come.
         *optional(Boolean, "awaits_refresh"),
+        # What did not count as a refresh: the last load since `last_success_at` that had no rows, and a probed value.
+        *optional(Timestamp, "empty_load_at"),
+        *optional(Text, "future_value"),
     ]
 
 
@@ -84,7 +87,7 @@ probes = Table(
     key("anchor_key"),
     *required(Timestamp, "started_at"),
     *optional(Timestamp, "read_at"),
-    *optional(Text, "error"),
+    *optional(Text, "error", "future_value"),
 )
 
 #: Each value that a probe has found, and the last time that it did.

@@ -26,6 +26,7 @@ def last_updates() -> Any:
             _SLA.freshness_sla,
             _SLA.due_at,
             _SLA.state,
+            _SLA.empty_load_at,
         )
         .select_from(tables.datasets.outerjoin(tables.dataset_freshness, _SLA.dataset_key == _DATASET.dataset_key))
         .where(_DATASET.state != "retired")
@@ -54,6 +55,7 @@ def table_freshness() -> Any:
         status.label("freshness_status"),
         case(_RAGS, value=status, else_="RED").label("freshness_rag"),
         dataset.due_at,
+        dataset.empty_load_at,
     )
 
 

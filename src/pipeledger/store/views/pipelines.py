@@ -86,6 +86,7 @@ def sla_status() -> Any:
             case((is_breached, hours_since(SLA.due_at))).label("hours_overdue"),
             rag.label("sla_rag"),
             SLA.due_at,
+            SLA.empty_load_at,
         )
         .select_from(with_context(with_latest_run(source)))
         .where(IS_LISTED)

@@ -1,7 +1,7 @@
 import pytest
 
 from pipeledger.model.declarations import Sla
-from pipeledger.rules.slas.suggestions import suggest
+from pipeledger.rules.slas.suggestions import empty_streak, suggest
 from tests.unit.rules.times import DAY, HOUR, MINUTE, at, monday
 
 
@@ -54,3 +54,11 @@ def test_daily_load_at_no_usual_time_gets_an_age():
 def test_age_is_the_gap_and_a_tenth_rounded_up(minutes, expected):
     times = [monday() + number * minutes * MINUTE for number in range(10)]
     assert suggest(times, "Asia/Tokyo") == Sla(expected, timezone="Asia/Tokyo")
+
+
+@pytest.mark.parametrize(
+    ("loads", "expected"),
+    [("", 0), ("0000", 0), ("11100", 0), ("111000", 3), ("1000100010001000", 0), ("100010000", 4), ("100001", 0)],
+)
+def test_only_more_empty_loads_than_it_has_had_before_count(loads, expected):
+    assert empty_streak([load == "1" for load in loads]) == expected

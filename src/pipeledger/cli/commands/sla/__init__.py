@@ -59,7 +59,7 @@ def command(
             ],
         )
     for status in statuses if not as_json else ():
-        if status.problem:
-            output.item(status.subject, status.problem)
+        if remark := status.problem or status.note:
+            output.item(status.subject, remark)
     if check and any(status.state in ("BREACHED", "UNKNOWN") for status in statuses):
         output.exit_with_findings()
