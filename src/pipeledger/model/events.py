@@ -131,6 +131,8 @@ class Detail:
     checks: tuple[CheckResult, ...] = ()
     #: The ids of the dbt invocations that it holds. Any other report of one of them counts for nothing.
     dbt_invocations: tuple[str, ...] = ()
+    #: What it failed to make. Each one's error is the failed check that has its name, or else the attempt's.
+    failed_outputs: tuple[Output, ...] = ()
 
     def __post_init__(self) -> None:
         if self.checks:
@@ -139,7 +141,7 @@ class Detail:
             object.__setattr__(self, "checks", tuple(CheckResult._make(result[:known]) for result in self.checks))
 
     def __bool__(self) -> bool:
-        has_checks = self.checks or self.failed_checks
+        has_checks = self.checks or self.failed_checks or self.failed_outputs
         return bool(self.has_lineage or has_checks or self.metrics or self.aliases or self.logs or self.dbt_invocations)
 
     @property
@@ -298,6 +300,21 @@ class DatasetsListed:
 
 
 @dataclass(frozen=True)
+class QueryDeclared:
+    """The SELECT that makes a dataset, with its strings blanked. The tick traces its columns, and then forgets it."""
+
+    dataset: DatasetId
+    declared_at: datetime
+    sql: str
+    dialect: str
+    upstream: tuple[DatasetId, ...] = ()
+    #: It is traced after those with a lower one, whose columns its `*` may stand for.
+    depth: int = 0
+    project: str = UNSET
+    environment: str = UNSET
+
+
+@dataclass(frozen=True)
 class DatasetReported:
     """A write or an observation outside any run. Its dataset, kind, partition and time identify it."""
 
@@ -395,6 +412,7 @@ Event = (
     | PipelinesListed
     | DatasetDeclared
     | DatasetsListed
+    | QueryDeclared
     | DatasetReported
     | JobDeclared
     | LineageReported

@@ -28,6 +28,8 @@ class Role(IntEnum):
     PROSE = auto()
     SUMMARY = auto()
     TRACE = auto()
+    #: Text that is kept whole.
+    CODE = auto()
     #: (name, value) pairs, where the name can say that the value is secret.
     NAMED_VALUES = auto()
 
@@ -45,6 +47,7 @@ _FIELDS = {
     Role.PROSE: "description detail error_type message notes",
     Role.SUMMARY: "OwnError.message map_label",
     Role.TRACE: "stack_trace",
+    Role.CODE: "sql",
     Role.NAMED_VALUES: "fields metrics",
 }
 _ROLES = {name: role for role, names in _FIELDS.items() for name in names.split()}

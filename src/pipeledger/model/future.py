@@ -15,6 +15,7 @@ from pipeledger.model.events import (
     OwnError,
     PipelineDeclared,
     PipelinesListed,
+    QueryDeclared,
     RunFinished,
     RunStarted,
 )
@@ -52,7 +53,7 @@ def _times(event: Event) -> list[datetime | None]:
             return [event.at, event.airflow.run_started_at if event.airflow else None, *_times_in(event.detail)]
         case DatasetReported():
             return [event.at, event.output.at]
-        case PipelineDeclared() | DatasetDeclared() | JobDeclared():
+        case PipelineDeclared() | DatasetDeclared() | QueryDeclared() | JobDeclared():
             return [event.declared_at]
         case PipelinesListed() | DatasetsListed():
             return [event.listed_at]
@@ -64,6 +65,6 @@ def _times(event: Event) -> list[datetime | None]:
 
 
 def _times_in(detail: Detail) -> list[datetime | None]:
-    if not (detail.outputs or detail.checks):
+    if not (detail.outputs or detail.checks or detail.failed_outputs):
         return []
-    return [*(output.at for output in detail.outputs), *(result.at for result in detail.checks)]
+    return [one.at for group in (detail.outputs, detail.checks, detail.failed_outputs) for one in group]

@@ -12,7 +12,7 @@ UNSET = ""
 #: A run that reuses the id of a deleted one numbers its executions from the next multiple of this.
 EXECUTIONS_PER_GENERATION = 10_000
 
-Orchestrator = Literal["airflow", "dagster", "openlineage", "python", "control"]
+Orchestrator = Literal["airflow", "dagster", "openlineage", "python", "control", "dbt"]
 
 _NAMESPACE = UUID("6f0c1c0e-5d0b-4b7e-9a53-1f5e0b6c7a21").bytes
 

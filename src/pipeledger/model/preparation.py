@@ -82,6 +82,7 @@ class Preparer:
             Role.PROSE: partial(self.text, limit=prose_limit),
             Role.SUMMARY: partial(self.text, limit=SUMMARY_LIMIT),
             Role.TRACE: self._trace,
+            Role.CODE: redactor.text,
             Role.NAMED_VALUES: self.name,
         }
 

@@ -47,14 +47,14 @@ def run_tick(
     file, project = settings.file, settings.scope.project_id
     routes, schema_changes = routes_of(settings), 0
 
-    with _isolated("clocks", report):
+    with isolated("clocks", report):
         reset_future_times(store, utc_now())
     for key in store.read(partial(guard.pipelines_to_retry, now=utc_now())):
-        with _isolated("derived_tables", report):
+        with isolated("derived_tables", report):
             store.write(partial(rebuild, keys=[key], now=utc_now()), [key])
-    with _isolated("probes", report):
+    with isolated("probes", report):
         run_probes(store, dict(file.connections), project, now)
-    with _isolated("anomalies", report):
+    with isolated("anomalies", report):
         schema_changes = judge_writes(store, now, _JUDGING_SECONDS)
     clock = utc_now()
     at = now or clock
@@ -63,14 +63,14 @@ def run_tick(
     if file.is_audited:
         store.write(lambda connection: alert_on_gaps(connection, *project, at), [tables.alerts.name])
     counts = review_alerts(store, settings, routes, Occasion(at, judged, is_waiting))
-    with _isolated("digests", report):
+    with isolated("digests", report):
         queue_digests(store, settings, routes, at)
     sent = send_outbox(store, routes, now)
-    with _isolated("anomalies", report):
+    with isolated("anomalies", report):
         schema_changes += judge_writes(store, now, BUDGET_SECONDS - _JUDGING_SECONDS)
     behind = chunks(store.read(partial(windows_behind, now=at)), _WINDOWS_AT_ONCE)
     store.write_each((partial(slide_windows, keys=keys, now=at) for keys in behind), keys=None)
-    with _isolated("sla_history", report):
+    with isolated("sla_history", report):
         # History stops at the real time, even if the tick was asked to judge a later one.
         update_history(store, min(at, utc_now()))
     if file.heartbeat_url and (failure := send_heartbeat(file.heartbeat_url)):
@@ -90,7 +90,7 @@ def alert_failures(store: Store, settings: Settings) -> SendCounts:
 
 
 @contextmanager
-def _isolated(component: str, report: ReportError) -> Iterator[None]:
+def isolated(component: str, report: ReportError) -> Iterator[None]:
     """Report a step's error and continue, so that one failing step does not block every alert."""
     try:
         yield

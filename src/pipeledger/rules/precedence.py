@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from pipeledger.model.dbt import TABLE_ERRORS
 from pipeledger.model.declarations import Declaration, PipelineRule
 from pipeledger.model.details import combine
 from pipeledger.model.events import AttemptReported, Detail, Failure, RunFinished
@@ -61,11 +62,11 @@ def merge_runs(first: RunFinished, second: RunFinished) -> RunFinished:
 
 
 def best_failure(notes: Iterable[AttemptNote]) -> Failure | None:
-    """Pick the failure to show: one with a stack trace if there is one, and then the latest."""
+    """Pick the failure to show: one that dbt explained, else one with a stack trace, and then the latest."""
     ranked = [
-        ((bool(note.failure.stack_trace), note.reported_at, repr(note.failure)), note.failure)
+        ((failure.error_type in TABLE_ERRORS, bool(failure.stack_trace), note.reported_at, repr(failure)), failure)
         for note in notes
-        if note.failure
+        if (failure := note.failure)
     ]
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 

@@ -11,6 +11,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.config.settings import Settings
 from pipeledger.delivery.backends.sla_states import SlaState, SlaStatesRequest
 from pipeledger.delivery.batches import BATCH_BYTES
+from pipeledger.delivery.column_tracing import TICK_SECONDS, trace_columns
 from pipeledger.delivery.commit import Work, commit
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.errors import SlowTransactionError
@@ -23,7 +24,7 @@ from pipeledger.model.times import utc_now
 from pipeledger.monitoring.anomalies.gate import judge_gate
 from pipeledger.monitoring.derived import apply_stored_config
 from pipeledger.monitoring.slas.status import judge_from_facts
-from pipeledger.monitoring.tick import alert_failures, run_tick
+from pipeledger.monitoring.tick import alert_failures, isolated, run_tick
 from pipeledger.recorder.recorder import logger
 from pipeledger.store import heartbeats, projects, tables
 from pipeledger.store.clock import server_time
@@ -102,7 +103,11 @@ class SqlBackend:
 
     def tick(self, backlog: Backlog, now: datetime | None = None) -> TickResult:
         self.push_config()
-        return run_tick(self.store, self._settings, backlog, now, self._report)
+        result = run_tick(self.store, self._settings, backlog, now, self._report)
+        # Last, so that no alert waits for a parser.
+        with isolated("dbt", self._report):
+            trace_columns(self.store, partial(self._report, "dbt"), TICK_SECONDS)
+        return result
 
     def alert_failures(self) -> SendCounts:
         self.push_config()

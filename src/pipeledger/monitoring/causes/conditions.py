@@ -51,22 +51,21 @@ def load_conditions(
     platform = cache(partial(Platform, connection, now))
     rows = read_tuples_in(connection, _PIPELINES, _PIPELINE.pipeline_key, keys)
     for key, presence, orchestrator, usual_ms, failed_at in rows:
-        is_dagster = (latest[key].orchestrator if key in latest else orchestrator) == "dagster"
+        is_asset_based = (latest[key].orchestrator if key in latest else orchestrator) == "dagster"
         particulars[key] = _of_runs(latest.get(key), running.get(key), last.get(key), platform) | {
             "presence": presence,
             "usual_duration": None if usual_ms is None else timedelta(milliseconds=usual_ms),
-            "is_dagster": is_dagster,
+            "is_asset_based": is_asset_based,
             # A Dagster job's failures may be those of unrelated assets.
-            "last_failed_at": None if is_dagster else failed_at,
+            "last_failed_at": None if is_asset_based else failed_at,
         }
     failing = {key: latest[key] for key, one in particulars.items() if "failed_runs" in one}
     for key, spared in _spared_datasets(connection, failing, downstream).items():
         particulars[key]["spared"] = spared
-    if any(one["is_dagster"] for one in particulars.values()):
-        datasets = subjects.keys() - particulars.keys()
-        failed = dict(read_tuples_in(connection, _LAST_FAILURES, _FAILURE.dataset_key, datasets))
-        assets = _assets(connection, datasets).union(failed)
-        particulars |= {key: {"is_dagster": True, "last_failed_at": failed.get(key)} for key in assets}
+    datasets = subjects.keys() - particulars.keys()
+    failed = dict(read_tuples_in(connection, _LAST_FAILURES, _FAILURE.dataset_key, datasets))
+    assets = _assets(connection, datasets).union(failed)
+    particulars |= {key: {"is_asset_based": True, "last_failed_at": failed.get(key)} for key in assets}
     conditions = {
         key: Condition(
             subject.type,

@@ -13,6 +13,7 @@ from pipeledger.lineage.graph import walk
 from pipeledger.monitoring.causes.diagnosis import Surroundings
 from pipeledger.monitoring.causes.overruns import run_progress
 from pipeledger.monitoring.causes.platform import Platform
+from pipeledger.monitoring.incidents.downstream import with_downstream
 from pipeledger.monitoring.incidents.early_warning import Forecast, due_for_forecast, forecast, is_held_by_failure
 from pipeledger.monitoring.slas.status import judge_again
 from pipeledger.rules.incidents import model
@@ -95,7 +96,8 @@ def assess(
     if taken := unadopted_keys(connection):
         findings = [replace(one, is_quiet=True) if one.alert.key in taken else one for one in findings]
     grouped = group(board, findings, diagnosis, blocked, now, lambda: str(uuid4()))
-    grouped = _with(grouped, _with_downstream(connection, grouped.alerts.keys() - board.alerts.keys(), grouped))
+    opened = [alert for key, alert in grouped.alerts.items() if key not in board.alerts]
+    grouped = _with(grouped, with_downstream(connection, opened))
     wrong: dict[str, bool] = {}
     for one in (one for one in findings if one.alert.rules_out_recovery):
         wrong[one.alert.subject_key] = (
@@ -205,17 +207,6 @@ def _ended_lateness(
     keys = {alert.subject_key for alert in gone}
     known = {**load_verdicts(connection, around.load(keys - verdicts.keys())), **verdicts}
     return end_alerts(gone, Aftermath({}, {}, {key: _lateness(known[key], None) for key in keys & known.keys()}), now)
-
-
-def _with_downstream(connection: Connection, alert_ids: Collection[str], board: Board) -> list[Alert]:
-    """Return those of these alerts that are an incident's first anomaly, with the datasets below each."""
-    found = []
-    for alert in (board.alerts[alert_id] for alert_id in alert_ids):
-        if alert.kind == model.VOLUME_ANOMALY and alert.is_root:
-            datasets = walk(connection, [alert.subject_key], "downstream").datasets
-            names = [dataset.name for dataset in datasets if dataset.key != alert.subject_key]
-            found.append(alert._replace(affected_json=json.dumps(names) if names else None))
-    return found
 
 
 def _lateness(verdict: StoredVerdict, judged: Evaluation | None) -> Lateness:

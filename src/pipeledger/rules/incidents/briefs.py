@@ -85,6 +85,7 @@ def subjects_of(lead: Alert, members: Sequence[Alert]) -> dict[str, set[str]]:
         lists["Downstream"] = below
     elif lead.outcome is None:
         lists[AT_RISK] |= below
+    lists["Dashboards below"] = {name for one in (lead, *members) for name in json.loads(one.dashboards_json or "[]")}
     return lists
 
 

@@ -109,7 +109,7 @@ class Cascades:
         inputs = set(self._upstream.get(key, ()))
         if fault.alert.subject_type == model.DATASET:
             inputs = {one for one in inputs if one in self._conditions and self._conditions[one].type == model.DATASET}
-            if key in self._conditions and not self._conditions[key].is_dagster:
+            if key in self._conditions and not self._conditions[key].is_asset_based:
                 inputs.update(self._upstream.get(fault.pipeline_key or "", ()))
         return inputs - {key}
 

@@ -69,8 +69,8 @@ class Condition:
     overrun: str | None = None
     usual_duration: timedelta | None = None
     silent_since: datetime | None = None
-    #: A Dagster asset, or a Dagster job. The runs of one job can build unrelated assets.
-    is_dagster: bool = False
+    #: A Dagster job, whose runs can build unrelated assets, or a dataset whose inputs are declared in code.
+    is_asset_based: bool = False
     #: Its recent refreshes, oldest first. Read only where something below it may have missed its turn.
     refreshes: tuple[datetime, ...] = ()
     #: Of a dataset's failure.
@@ -108,7 +108,7 @@ def has_hung(duration: timedelta, usual: timedelta | None) -> bool:
 
 
 def builds_asset(upper: Condition, lower: Condition) -> bool:
-    return upper.is_dagster and lower.is_dagster and (upper.type, lower.type) == (PIPELINE, DATASET)
+    return upper.is_asset_based and lower.is_asset_based and (upper.type, lower.type) == (PIPELINE, DATASET)
 
 
 def fault_of(root: Condition, now: datetime) -> Fault:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from pipeledger.model.dbt import TABLE_ERRORS
 from pipeledger.model.declarations import Sla
 from pipeledger.model.ids import DEFAULT
 from pipeledger.model.times import EARLIEST, format_time
@@ -133,7 +134,8 @@ def _failures(faults: Faults, now: datetime) -> Iterator[Finding]:
         pipeline = replace(pipeline, owner=pipeline.owner or last.run_owner)
         error = _error_of(last)
         text = f"{with_partition(subject.name, last.partition)} failed at {format_time(last.failed_at)}. {error}"
-        alert = _failure_alert(subject, pipeline, text)._replace(
+        is_of_dbt = last.failure_id is not None or last.error_type in TABLE_ERRORS
+        alert = _failure_alert(subject, pipeline, text, is_of_dbt=is_of_dbt)._replace(
             cause=error,
             url=last.url,
             partition=last.partition,
@@ -162,7 +164,8 @@ def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:
                 is_warning=True, severity="info" if dataset.criticality == "Low" else "warning"
             )
         elif any(check.fails_run for check in streak):
-            alerts.append(_failure_alert(dataset, pipeline, f"{name} failed at {when}. {error}"))
+            text = f"{name} failed at {when}. {error}"
+            alerts.append(_failure_alert(dataset, pipeline, text, is_of_dbt=any(one.is_of_dbt for one in streak)))
         for alert in alerts:
             yield Finding(
                 alert._replace(
@@ -231,10 +234,12 @@ def _error_of(failure: Failure) -> str | None:
     return f"{failure.error_type}: {failure.error_message}"[:_MAX_ERROR_LENGTH]
 
 
-def _failure_alert(subject: AlertSubject, pipeline: AlertSubject, text: str) -> Alert:
+def _failure_alert(subject: AlertSubject, pipeline: AlertSubject, text: str, *, is_of_dbt: bool = False) -> Alert:
     if subject.key == pipeline.key:
         return new_alert(pipeline, model.RUN_FAILURE, text)
-    owners = ", ".join(dict.fromkeys([*owners_in(subject.owner), *owners_in(pipeline.owner)])) or None
+    # One task builds the models of many teams, and its owner can mend none of them.
+    of_pipeline = [] if is_of_dbt and subject.owner else owners_in(pipeline.owner)
+    owners = ", ".join(dict.fromkeys([*owners_in(subject.owner), *of_pipeline])) or None
     asset = replace(_inheriting(subject, pipeline, pipeline.project), owner=owners, project=pipeline.project)
     return new_alert(asset, model.RUN_FAILURE, text)._replace(pipeline_name=pipeline.name)
 

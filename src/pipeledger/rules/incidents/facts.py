@@ -30,6 +30,8 @@ class Failure(NamedTuple):
     run_owner: str | None
     url: str | None
     summary: str | None
+    #: The row of meta_failures that has its error, where dbt gave each model's.
+    failure_id: str | None = None
     error_type: str | None = None
     error_message: str | None = None
     error_code: str | None = None
@@ -53,12 +55,14 @@ class FailedCheck(NamedTuple):
     node_name: str
     started_at: datetime | None
     url: str | None
-    #: It is a step of its own, and its failure failed a Dagster run.
+    #: Its failure failed its node, and so its run: it blocks in Dagster, or is one of dbt's tests.
     fails_run: bool
     #: Its node has succeeded since, without reporting it.
     was_skipped: bool
     #: A code location defined it at some time since it failed, and one does now.
     was_listed: bool | None
+    #: Its node failed only because of dbt's tables.
+    is_of_dbt: bool = False
     is_listed: bool = False
 
 

@@ -131,6 +131,8 @@ class Alert(NamedTuple):
     affected_json: str | None = None
     #: When each of those that were at risk was due, by name.
     at_risk_json: str | None = None
+    #: The names of the dashboards below a dataset that failed.
+    dashboards_json: str | None = None
     routing: str = UNROUTED
     #: None while it is open.
     outcome: str | None = None

@@ -13,13 +13,19 @@ from pipeledger.store.datasets.names import Name, ResolvedDataset, dataset_colum
 from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, select_all
 from pipeledger.store.runs.attempts import ChangedAttempt
+from pipeledger.store.runs.failures import check_failure_id
 
 _CHECKS, _FAILURES = tables.checks, tables.asset_failures
 
 
 def names_judged(attempts: Iterable[ChangedAttempt], finished: Iterable[RunFinished]) -> set[Name]:
-    """Return the names that these attempts checked, and that these runs failed to make."""
-    checked = {(one.run.pipeline.environment, result.dataset) for one in attempts for result in one.detail.checks}
+    """Return the names that these attempts checked, and that they or these runs failed to make."""
+    checked = {
+        (one.run.pipeline.environment, judged.dataset)
+        for one in attempts
+        for group in (one.detail.checks, one.detail.failed_outputs)
+        for judged in group
+    }
     failed = {(one.run.pipeline.environment, output.dataset) for one in finished for _, output in one.failed_outputs}
     return checked | failed
 
@@ -58,7 +64,7 @@ def save_asset_failures(
 ) -> None:
     """Add the failed outputs of every record, whether or not it is the one that wins."""
     reported = [
-        _failure_row(record, node_name, output, known, now)
+        _failure_row(record.run, node_name, output, output.at or record.ended_at, known, now)
         for record in finished
         for node_name, output in record.failed_outputs
         if (output.at or record.ended_at) >= projects[record.run.pipeline.scope].kept_from("runs")
@@ -71,6 +77,31 @@ def save_asset_failures(
             name: latest(first[name], row[name]) for name in ("failed_at", "period_end")
         }
     save(connection, _FAILURES, rows.values(), stored)
+
+
+def save_failed_outputs(
+    connection: Connection,
+    attempts: Sequence[ChangedAttempt],
+    known: Mapping[str, ResolvedDataset],
+    projects: Mapping[ProjectId, Project],
+    now: datetime,
+) -> None:
+    """Bring up to date what these attempts say that they failed to make."""
+    found = fetch_in(connection, select_all(_FAILURES), _FAILURES.c.node_id, [attempt.node_id for attempt in attempts])
+    stored = {row["asset_failure_id"]: row for row in found}
+    rows = {}
+    for attempt in attempts:
+        named = {check.name for check in attempt.detail.failed_checks}
+        for output in attempt.detail.failed_outputs:
+            at, name, node_id = output.at or attempt.ended_at, output.dataset.name, attempt.node_id
+            row = _failure_row(attempt.run, attempt.node_name, output, at, known, now)
+            key = stable_id("failed output", node_id, row["name_key"])
+            failure_id = check_failure_id(node_id, name) if name in named else node_id
+            kept = {column: stored.get(key, row)[column] for column in ("created_at", "is_open")}
+            if key in stored or at >= projects[attempt.run.pipeline.scope].kept_from("runs"):
+                rows[key] = row | kept | {"asset_failure_id": key, "node_id": node_id, "failure_id": failure_id}
+    save(connection, _FAILURES, rows.values(), stored)
+    delete_in(connection, _FAILURES.c.asset_failure_id, stored.keys() - rows.keys())
 
 
 def _shared_columns(run: RunKey, name: DatasetId, known: Mapping[str, ResolvedDataset], now: datetime) -> Row:
@@ -106,15 +137,15 @@ def _check_row(
 
 
 def _failure_row(
-    record: RunFinished, node_name: str | None, output: Output, known: Mapping[str, ResolvedDataset], now: datetime
+    run: RunKey, node_name: str | None, output: Output, at: datetime, known: Mapping[str, ResolvedDataset], now: datetime
 ) -> Row:
-    row = _shared_columns(record.run, output.dataset, known, now)
-    identity = record.run.id, repr(node_name), row["name_key"], repr(output.partition)
+    row = _shared_columns(run, output.dataset, known, now)
+    identity = run.id, repr(node_name), row["name_key"], repr(output.partition)
     return row | {
         "asset_failure_id": stable_id("asset failure", *identity),
         "partition": output.partition,
         "period_end": output.period_end,
         "node_name": node_name,
-        "failed_at": output.at or record.ended_at,
+        "failed_at": at,
         "is_open": True,
     }

@@ -10,11 +10,12 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model import codec
+from pipeledger.model.dbt import DBT
 from pipeledger.model.events import Alias, DatasetDeclared, DatasetsListed
-from pipeledger.model.ids import SourceId, stable_id
+from pipeledger.model.ids import DEFAULT, SourceId, stable_id
 from pipeledger.model.times import EARLIEST
 from pipeledger.store import tables
-from pipeledger.store.datasets.edges import replace_declared_edges
+from pipeledger.store.datasets.edges import redate_declared_edges, replace_declared_edges
 from pipeledger.store.datasets.names import Name, add_aliases
 from pipeledger.store.projects import ProjectId
 from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save
@@ -60,21 +61,43 @@ def save_declarations(
     found = fetch_in(connection, select(_TABLE), _TABLE.c.location_key, locations)
     stored = {row["declaration_id"]: row for row in found}
     rows = dict(stored)
-    for row in map(_row, declared):
+    events = {}
+    for event in declared:
+        row = _row(event)
+        events[row["code_json"]] = event
         rows[row["declaration_id"]] = max(row, rows.get(row["declaration_id"], row), key=_rank)
     for key, row in rows.items():
         listed_at, names = listings.get(row["location_key"], (EARLIEST, set()))
         is_missing = listed_at >= row["declared_at"] and row["name_key"] not in names
         rows[key] = row | {"missing_since": listed_at if is_missing else None}
-    changed = [
-        Redeclared(row["declaration_id"], codec.decode(row["code_json"]), bool(row["missing_since"]))
-        for row in save(connection, _TABLE, rows.values(), stored)
-    ]
+    changed, repeated = [], {}
+    for row in save(connection, _TABLE, rows.values(), stored):
+        key, code = row["declaration_id"], row["code_json"]
+        if _is_repeat(row, stored.get(key)):
+            repeated[key] = row["declared_at"]
+        else:
+            changed.append(Redeclared(key, events.get(code) or codec.decode(code), bool(row["missing_since"])))
+    redate_declared_edges(connection, repeated)
     delete_in(connection, tables.dataset_aliases.c.declaration_id, [change.declaration_id for change in changed])
     for change in changed:
-        aliases = [(change.event.environment, Alias(change.event.dataset, other)) for other in change.event.other_names]
-        add_aliases(connection, aliases, change.declaration_id)
+        if aliases := [(change.event.environment, alias) for alias in _aliases(change.event)]:
+            add_aliases(connection, aliases, change.declaration_id)
     return changed
+
+
+def _aliases(event: DatasetDeclared) -> list[Alias]:
+    if event.orchestrator == DBT and event.dataset.namespace != DEFAULT:
+        # A table is shown under one name, whichever orchestrator runs dbt.
+        return [Alias(other, event.dataset, is_catalog=True) for other in event.other_names]
+    return [Alias(event.dataset, other) for other in event.other_names]
+
+
+def _is_repeat(row: Row, before: Row | None) -> bool:
+    """Tell whether a declaration differs from the stored one only in its time, as after each run of dbt."""
+    if before is None or before["missing_since"] or row["missing_since"]:
+        return False
+    old, new = (codec.encode(one["declared_at"]) for one in (before, row))
+    return bool(before["code_json"].replace(old, new, 1) == row["code_json"])
 
 
 def save_dependencies(connection: Connection, changed: Sequence[Redeclared]) -> None:

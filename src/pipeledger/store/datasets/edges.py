@@ -8,7 +8,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.model.events import Detail
+from pipeledger.common.batching import chunks
+from pipeledger.model.events import ColumnEdge, Detail, QueryDeclared
 from pipeledger.model.ids import DatasetId, PipelineId, stable_id
 from pipeledger.rules.edges import column_links, pipeline_links, table_links
 from pipeledger.rules.precedence import AttemptNote
@@ -19,6 +20,7 @@ from pipeledger.store.pipelines.declarations import pipeline_columns
 from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, insert, save
 
 _ENDS = ("upstream", "downstream")
+_NO_PIPELINE = dict.fromkeys(("pipeline_key", "project", "pipeline_name", "node_name"))
 _IDENTITY = ("node_key", "upstream_key", "downstream_key", "upstream_column", "downstream_column", "kind")
 
 
@@ -76,14 +78,40 @@ def replace_declared_edges(
     table = tables.edges
     names = {name for links, _ in declared.values() for link in links for name in link}
     known = look_up(connection, {name.key(environment) for name in names})
-    no_pipeline = dict.fromkeys(("pipeline_key", "project", "pipeline_name", "node_name"))
     rows = [
-        no_pipeline | _seen(environment, node_key, origin, at, at) | _ends(link, environment, known)
+        _NO_PIPELINE | _seen(environment, node_key, origin, at, at) | _ends(link, environment, known)
         for node_key, (links, at) in declared.items()
         for link in links
     ]
     delete_in(connection, table.c.node_key, declared)
     insert(connection, table, _merged(rows))
+
+
+def redate_declared_edges(connection: Connection, declared: Mapping[str, datetime]) -> None:
+    """Give each declarer's edges the time at which it has declared them again."""
+    edge = tables.edges.c
+    for at in set(declared.values()):
+        for chunk in chunks(key for key in declared if declared[key] == at):
+            redate = tables.edges.update().where(edge.node_key.in_(chunk))
+            connection.execute(redate, {"first_seen_at": at, "last_seen_at": at})
+
+
+def replace_column_edges(connection: Connection, traced: Sequence[tuple[QueryDeclared, Sequence[ColumnEdge]]]) -> None:
+    """Replace the column edges of these queries' datasets. Like declared edges, they belong to no run."""
+    names = {name.key(query.environment) for query, _ in traced for name in (query.dataset, *query.upstream)}
+    known, node_keys, rows = look_up(connection, names), [], []
+    for query, edges in traced:
+        environment, at = query.environment, query.declared_at
+        node_keys.append(stable_id("query", query.dataset.key(environment)))
+        seen = _NO_PIPELINE | _seen(environment, node_keys[-1], "code", at, at)
+        ends = {
+            upstream: _ends((upstream, query.dataset), environment, known)
+            for upstream in {edge.upstream for edge in edges}
+            if all(name.key(environment) in known for name in (upstream, query.dataset) if name)
+        }
+        rows += [seen | ends[edge.upstream] | _columns(edge) for edge in edges if edge.upstream in ends]
+    delete_in(connection, tables.column_edges.c.node_key, node_keys)
+    insert(connection, tables.column_edges, _merged(rows))
 
 
 def move_edges(connection: Connection, old_keys: Collection[str], known: Mapping[str, ResolvedDataset]) -> None:
@@ -111,13 +139,16 @@ def _rows(lineage: NodeLineage, known: Mapping[str, ResolvedDataset]) -> Iterato
     for link in table_links(details):
         yield tables.edges, seen | _ends(link, environment, known)
     for edge, dataset in column_links(details):
-        columns = {"upstream_column": edge.upstream_column, "downstream_column": edge.column, "kind": edge.kind}
-        yield tables.column_edges, seen | _ends((edge.upstream, dataset), environment, known) | columns
+        yield tables.column_edges, seen | _ends((edge.upstream, dataset), environment, known) | _columns(edge)
     for names in pipeline_links(details, pipeline.name):
         row = dict(seen)
         for end, name in zip(_ENDS, names, strict=True):
             row |= {f"{end}_key": PipelineId(name, *pipeline.scope).key, f"{end}_name": name}
         yield tables.pipeline_edges, row
+
+
+def _columns(edge: ColumnEdge) -> Row:
+    return {"upstream_column": edge.upstream_column, "downstream_column": edge.column, "kind": edge.kind}
 
 
 def _seen(environment: str, node_key: str, origin: str, first_at: datetime, last_at: datetime) -> Row:

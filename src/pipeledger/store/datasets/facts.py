@@ -15,18 +15,20 @@ from pipeledger.model.events import (
     Event,
     JobDeclared,
     LineageReported,
+    QueryDeclared,
     RunFinished,
 )
 from pipeledger.model.former_names import former_dataset, is_masked
 from pipeledger.model.ids import DatasetId
 from pipeledger.rules.edges import names_in
-from pipeledger.store.datasets.checks import names_judged, save_asset_failures, save_checks
+from pipeledger.store.datasets.checks import names_judged, save_asset_failures, save_checks, save_failed_outputs
 from pipeledger.store.datasets.code_declarations import names_declared, save_declarations, save_dependencies
 from pipeledger.store.datasets.current_edges import EDGE_TABLES
 from pipeledger.store.datasets.edges import NodeLineage, lineage_in, save_edges
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.datasets.metrics import has_writes, save_writes
 from pipeledger.store.datasets.names import Name, ResolvedDataset, add_aliases, add_names, clear_forms, look_up
+from pipeledger.store.datasets.queries import save_queries
 from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.queues.anomaly_queue import queue_writes
@@ -60,13 +62,15 @@ def write_dataset_facts(
     details += [(lineage.pipeline.environment, detail) for lineage in lineages for detail in lineage.details]
     declared = [event for event in events if isinstance(event, DatasetDeclared)]
     listed = [event for event in events if isinstance(event, DatasetsListed)]
-    unchecked = {report.node_id for report in retracted.attempts if report.detail.checks}
-    checked = [attempt for attempt in attempts if attempt.detail.checks or attempt.node_id in unchecked]
+    unchecked = {report.node_id for report in retracted.attempts if _judges(report.detail)}
+    checked = [attempt for attempt in attempts if _judges(attempt.detail) or attempt.node_id in unchecked]
     failed = [event for event in events if isinstance(event, RunFinished) and event.failed_outputs]
-    has_news = details or declared or listed or stale_nodes or checked or failed or retracted.attempts
+    queries = [event for event in events if isinstance(event, QueryDeclared)]
+    has_news = details or declared or listed or queries or stale_nodes or checked or failed or retracted.attempts
     if not (has_news or has_writes(connection, run_ids)):
         return changes
     lock_datasets(connection)
+    save_queries(connection, queries)
 
     names = {(environment, name) for environment, detail in details for name in names_in(detail)}
     names |= names_declared(declared) | names_judged(checked, failed)
@@ -87,6 +91,7 @@ def write_dataset_facts(
     save_dependencies(connection, redeclared)
 
     save_checks(connection, checked, known, projects, now)
+    save_failed_outputs(connection, checked, known, projects, now)
     save_asset_failures(connection, failed, known, projects, now)
     runless = [event for event in events if isinstance(event, DatasetReported)]
     writes = save_writes(connection, attempts, runless, run_ids, known, projects, now)
@@ -101,6 +106,10 @@ def write_dataset_facts(
         delete_in(connection, table.c.node_key, [pipeline.node_key(name) for pipeline, name in stale_nodes])
     save_edges(connection, lineages, known)
     return changes
+
+
+def _judges(detail: Detail) -> bool:
+    return bool(detail.checks or detail.failed_outputs)
 
 
 def _details(events: Iterable[Event]) -> Iterator[tuple[str, Detail]]:

@@ -16,6 +16,7 @@ from pipeledger.model.times import EPOCH
 from pipeledger.rules.dataset_identity import DatasetRules, Grouping, group_names
 from pipeledger.rules.dataset_spellings import is_same_dataset
 from pipeledger.store import tables
+from pipeledger.store.datasets.bare_names import bare_namesakes
 from pipeledger.store.datasets.declarations import dataset_rows
 from pipeledger.store.datasets.edges import move_edges, replace_declared_edges
 from pipeledger.store.datasets.names import (
@@ -53,8 +54,13 @@ def regroup(
     """Regroup these names and all that they can affect, or with None the whole environment."""
     rules = load_dataset_rules(connection, environment)
     stored, needs_entries = _affected(connection, environment, name_keys, rules)
+    namesakes, of_bare_names = bare_namesakes(connection, environment, stored.values())
+    while name_keys is not None and namesakes - stored.keys():
+        stored, needs_entries = _affected(connection, environment, namesakes | stored.keys(), rules)
+        namesakes, of_bare_names = bare_namesakes(connection, environment, stored.values())
     reported = {name_in(row) for row in stored.values() if row["is_reported"]}
-    grouping = group_names(reported, _aliases(connection, stored), rules if needs_entries else _NO_ENTRIES)
+    aliases = [*_aliases(connection, stored), *of_bare_names]
+    grouping = group_names(reported, aliases, rules if needs_entries else _NO_ENTRIES)
     names = {
         name.key(environment): name_row(environment, name, display_id.key(environment), is_reported=name in reported)
         for name, display_id in grouping.shown.items()

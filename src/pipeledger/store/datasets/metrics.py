@@ -111,6 +111,7 @@ def _row(
         "partition": output.partition,
         "row_count": output.rows,
         "byte_count": output.byte_count,
+        "duration_ms": output.duration_ms,
         "column_count": None if output.columns is None else len(output.columns),
         "schema_id": schema_id,
         "kind": output.kind,

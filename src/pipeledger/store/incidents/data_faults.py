@@ -14,7 +14,7 @@ from pipeledger.rules.incidents.detection import NEWS_AGE
 from pipeledger.rules.incidents.facts import FailedCheck, UnusualWrite
 from pipeledger.rules.slas.freshness import horizon_of
 from pipeledger.store import tables
-from pipeledger.store.incidents.failures import HORIZON, fails_run, same_partition
+from pipeledger.store.incidents.failures import HORIZON, failed_by_tables, fails_run, same_partition
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.types import Timestamp
 
@@ -64,13 +64,14 @@ def _checks_query() -> Any:
     was_skipped = exists().where(
         rerun.c.node_key == _NODE.node_key, rerun.c.run_end_at > _NODE.run_end_at, rerun.c.status == "SUCCESS"
     )
-    is_blocking = and_(fails_run(), _RUN.orchestrator == "dagster", _RUN.status == "FAILURE")
+    is_of_dbt = failed_by_tables(tables.nodes)
+    is_blocking = and_(fails_run(), or_(_RUN.orchestrator == "dagster", is_of_dbt), _RUN.status == "FAILURE")
     return (
         select(_CHECK.name_key, _CHECK.check_id, _CHECK.dataset_key, _CHECK.check_name, _CHECK.partition)
         .add_columns(_CHECK.severity, _CHECK.detail, _CHECK.checked_at, _CHECK.created_at, passed_at.label("passed_at"))
         .add_columns(_CHECK.run_id, _CHECK.pipeline_key, _CHECK.node_name)
         .add_columns(func.coalesce(_RUN.run_start_at, _NODE.run_start_at), func.coalesce(_NODE.url, _RUN.url))
-        .add_columns(_flag(is_blocking), _flag(was_skipped), _CHECK.was_listed)
+        .add_columns(_flag(is_blocking), _flag(was_skipped), _CHECK.was_listed, _flag(is_of_dbt))
         .outerjoin_from(tables.checks, tables.nodes, _NODE.node_id == _CHECK.node_id)
         .outerjoin(tables.runs, _RUN.run_id == _CHECK.run_id)
         .where(_CHECK.is_open == true())

@@ -11,6 +11,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model import codec
 from pipeledger.model.cutting import cut_error
+from pipeledger.model.dbt import MODEL_FAILED, TABLE_ERRORS
 from pipeledger.model.events import CANCELLED
 from pipeledger.model.preparation import SUMMARY_LIMIT
 from pipeledger.rules.incidents.detection import NEWS_AGE, PARTITION_LIFE, WAIT_FOR_ERROR
@@ -43,6 +44,7 @@ class _Error(NamedTuple):
     url: str | None
     #: The attempt that the run's summary is about.
     first_node_id: str | None
+    failure_id: str
 
 
 def load_failures(connection: Connection, now: datetime) -> list[Failure]:
@@ -155,7 +157,24 @@ def _is_unfixed() -> list[Any]:
         ~is_fixed,
         or_(_RUN.partition.is_not(None), ~is_of_older_period),
         or_(_RUN.orchestrator != "dagster", and_(~of_asset, ~of_check)),
+        ~_failed_only_by_tables(),
     ]
+
+
+def _failed_only_by_tables() -> Any:
+    """Return the SQL for a run in which dbt's models and tests explain every node that stayed failed."""
+    node, retry = tables.nodes.alias("failed_node"), tables.nodes.alias("retry").c
+    failed = exists().where(node.c.run_id == _RUN.run_id, node.c.status == "FAILURE").correlate(_RUNS)
+    same = retry.run_id == node.c.run_id, retry.instance_hash == node.c.instance_hash
+    is_last = ~exists().where(*same, retry.attempt > node.c.attempt).correlate(node)
+    explained = failed_by_tables(node)
+    return and_(failed.where(explained, is_last), ~failed.where(~explained, is_last))
+
+
+def failed_by_tables(nodes: Any) -> Any:
+    """Return the SQL for an attempt that failed because one of dbt's models or tests did."""
+    failure = tables.failures.c
+    return exists().where(failure.failure_id == nodes.c.node_id, failure.error_type.in_(TABLE_ERRORS)).correlate(nodes)
 
 
 def fails_run() -> Any:
@@ -175,10 +194,12 @@ def _asset_query() -> Any:
         .scalar_subquery()
     )
     # A run that was cancelled, or that a retry of its step saved, has left nothing to fix.
-    fixed_at = case((_HAS_FAILED, made_at), else_=_RUN.run_end_at)
+    # A model's failure stands even in a run that went on to succeed.
+    stands = or_(_HAS_FAILED, and_(_ASSET.node_id.is_not(None), _RUN.native_status != CANCELLED))
+    fixed_at = case((stands, made_at), else_=_RUN.run_end_at)
     about = _ASSET.asset_failure_id, _ASSET.dataset_key, _ASSET.partition, _ASSET.node_name, _ASSET.failed_at
     return (
-        select(*about, fixed_at.label("fixed_at"), *_OF_RUN)
+        select(*about, fixed_at.label("fixed_at"), *_OF_RUN, _ASSET.failure_id)
         .join_from(tables.asset_failures, _RUNS, _RUN.run_id == _ASSET.run_id)
         .where(_ASSET.is_open == true())
     )
@@ -190,9 +211,10 @@ def _errors(connection: Connection, run_ids: Collection[str]) -> dict[str, list[
     error = failure.node_name, failure.error_type, failure.error_message, failure.error_code, failure.node_id
     url = select(node.url).where(node.node_id == failure.node_id).scalar_subquery()
     first_node_id = select(_RUN.failed_node_id).where(_RUN.run_id == failure.run_id).scalar_subquery()
+    is_of_attempt = failure.failure_id == func.coalesce(failure.node_id, failure.run_id)
     query = (
-        select(failure.run_id, *error, url, first_node_id)
-        .where(failure.failure_id == func.coalesce(failure.node_id, failure.run_id))  # not a check's
+        select(failure.run_id, *error, url, first_node_id, failure.failure_id)
+        .where(or_(is_of_attempt, failure.error_type == MODEL_FAILED))  # not a check's
         .order_by(failure.timestamp.desc(), failure.failure_id)
     )
     errors: dict[str, list[_Error]] = {}
@@ -203,6 +225,8 @@ def _errors(connection: Connection, run_ids: Collection[str]) -> dict[str, list[
 
 def _with_error(failure: Failure, errors: Sequence[_Error], lacks_error: bool) -> Failure:
     def is_its_own(error: _Error) -> bool:
+        if failure.failure_id or error.failure_id != (error.node_id or failure.run_id):
+            return error.failure_id == failure.failure_id
         if failure.row_id:
             return error.node_name == failure.node_name
         if error.first_node_id:

@@ -36,7 +36,11 @@ def failure_row(
 
 def check_row(run: RunKey, check: FailedCheck, at: datetime, node_id: str, node_name: str) -> Row:
     row = failure_row(run, check.failure, at, node_id, node_name)
-    return row | {"failure_id": stable_id("check", node_id, check.name)}
+    return row | {"failure_id": check_failure_id(node_id, check.name)}
+
+
+def check_failure_id(node_id: str, name: str) -> str:
+    return stable_id("check", node_id, name)
 
 
 def replace_failures(connection: Connection, outdated_ids: Iterable[str], rows: Sequence[Row]) -> None:

@@ -56,6 +56,9 @@ asset_failures = Table(
     *required(Id, "pipeline_key"),
     *required(Timestamp, "failed_at", "created_at"),
     *required(Boolean, "is_open"),
+    # Set where an attempt reported it, and not the run's record: that attempt, and its row of meta_failures.
+    *optional(Id, "node_id", "failure_id"),
+    Index("ix_meta_asset_failures_node", "node_id"),
     Index("ix_meta_asset_failures_dataset_time", "dataset_key", "failed_at"),
     Index("ix_meta_asset_failures_open", "is_open"),
     Index("ix_meta_asset_failures_run", "run_id"),

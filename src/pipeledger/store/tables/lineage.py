@@ -31,6 +31,7 @@ dataset_metrics = Table(
     *required(Text, "reported_namespace", "reported_name"),
     *optional(Timestamp, "reported_period_end"),
     *required(Timestamp, "created_at"),
+    *optional(BigInteger, "duration_ms"),
     Index("ix_meta_metrics_dataset_time", "dataset_key", "observed_at"),
     Index("ix_meta_metrics_dataset_refresh", "dataset_key", "refreshed_at"),
     Index("ix_meta_metrics_dataset_period", "dataset_key", "period_end"),
@@ -40,6 +41,22 @@ dataset_metrics = Table(
 )
 
 schemas = Table("meta_dataset_schemas", metadata, key("schema_id"), *required(Text, "columns_json"))
+
+#: The newest query that makes each name. Its text is kept only until it has been traced.
+dataset_queries = Table(
+    "meta_dataset_queries",
+    metadata,
+    key("name_key"),
+    *required(Id, "query_id"),
+    *required(Timestamp, "declared_at"),
+    # These two are set while it waits.
+    *optional(Integer, "depth"),
+    *optional(Text, "query_json"),
+    # The columns that it selects, and a digest of the query and the input columns that gave them.
+    *optional(Text, "columns_json"),
+    *optional(Id, "traced_id"),
+    Index("ix_meta_dataset_queries_depth", "depth"),
+)
 
 
 def _seen_by_node() -> "list[Column[Any]]":

@@ -53,8 +53,8 @@ def test_idle_cycle_is_the_cause_of_what_lies_below_it():
 
 
 def test_asset_does_not_wait_for_the_inputs_of_its_neighbours():
-    assets = [pipeline(name, type="dataset", is_dagster=True) for name in ("needs_it", "unrelated")]
-    known = conditions(failed("source", type="dataset"), pipeline("job", is_dagster=True), *assets, names=())
+    assets = [pipeline(name, type="dataset", is_asset_based=True) for name in ("needs_it", "unrelated")]
+    known = conditions(failed("source", type="dataset"), pipeline("job", is_asset_based=True), *assets, names=())
     found = Causes(known, {"job": ["source"], "needs_it": ["job", "source"], "unrelated": ["job"]}, NOW)
     assert found.path_to("needs_it") == ["source", "needs_it"]
     assert "source" not in found.path_to("unrelated")

@@ -1,0 +1,3 @@
+{{ config(severity='warn') }}
+
+select * from {{ ref('daily_sales') }} where revenue < 0

@@ -1,0 +1,104 @@
+"""Declares a project's tables and exposures, with their owners, SLAs and dependencies."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from pipeledger.common.fields import at, mapping, text
+from pipeledger.dbt.project import Project
+from pipeledger.model.dbt import DBT
+from pipeledger.model.declarations import Declaration, declaration_from_tags
+from pipeledger.model.events import DatasetDeclared, DatasetsListed, Event, OwnError
+from pipeledger.model.ids import UNSET, DatasetId
+
+#: The config file's spellings, and others that teams use.
+_TAGS = {"owners": "owner", "freshness_sla": "sla", "business_criticality": "criticality"}
+#: These are for pipelines.
+_IGNORED = ("upstream", "max_duration", "sla_node")
+_MAX_PROBLEMS = 20
+_Pairs = tuple[tuple[str, str], ...]
+
+
+def location_of(project: Project) -> str:
+    """Name a deployment of a project. What it declared, and no longer lists, has been removed."""
+    return f"dbt {project.name} {project.warehouse.namespace} {project.warehouse.place}".strip()
+
+
+def freshness_location_of(project: Project) -> str:
+    return f"{location_of(project)} freshness"
+
+
+def declare_project(project: Project, when: datetime, owning: str = UNSET) -> list[Event]:
+    """Return the events that declare a manifest. `owning` is pipeledger's project."""
+    location, problems = location_of(project), list[str]()
+    declared: dict[DatasetId, Event] = {}
+    # A table that is both built and named as a source is declared as what is built.
+    for key, dataset in (*project.tables.items(), *_exposures(project)):
+        if dataset not in declared:
+            node = project.nodes[key]
+            declaration, errors = declaration_of(project, key)
+            problems += [f"In the meta of {key}: {error.removeprefix('tag ')}" for error in errors]
+            tags = tuple(sorted(map(str, node.get("tags") or ())))
+            upstream = project.inputs(key)
+            declared[dataset] = DatasetDeclared(dataset, DBT, when, declaration, upstream, (), tags, location, owning)
+    watched = tuple(project.tables[key] for key in mapping(project.manifest, "sources") if _has_thresholds(project, key))
+    return [
+        *declared.values(),
+        DatasetsListed(DBT, when, tuple(declared), location, owning, checks=tuple(project.tests())),
+        DatasetsListed(DBT, when, watched, freshness_location_of(project), owning),
+        *(OwnError("dbt", problem, when, None, owning) for problem in problems[:_MAX_PROBLEMS]),
+    ]
+
+
+def declaration_of(project: Project, key: str) -> tuple[Declaration, list[str]]:
+    """Return what a node declares, and what is wrong with that."""
+    node = project.nodes[key]
+    config = node.get("config") or {}
+    meta = {**(node.get("source_meta") or {}), **(node.get("meta") or {}), **(config.get("meta") or {})}
+    if isinstance(own := meta.get("pipeledger"), dict):
+        meta |= own
+    declaration, problems = _from_meta(_pairs(meta))
+    description = node.get("description") or None
+    if node["resource_type"] == "exposure":
+        # Nothing refreshes a dashboard, so an SLA could only breach.
+        owner, criticality = _owner(node) or declaration.owner, declaration.business_criticality
+        shown = " ".join(filter(None, (description, text(node, "url")))) or None
+        return Declaration(owner, business_criticality=criticality, description=shown, kind="dashboard"), problems
+    owner = declaration.owner
+    if not owner and (group := node.get("group")):
+        groups = mapping(project.manifest, "groups").values()
+        owner = next((_owner(one) for one in groups if one["name"] == group), None)
+    is_plain = owner == declaration.owner and not description
+    return declaration if is_plain else replace(declaration, owner=owner, description=description), problems
+
+
+def _exposures(project: Project) -> Iterator[tuple[str, DatasetId]]:
+    for key, exposure in mapping(project.manifest, "exposures").items():
+        yield key, DatasetId(f"dbt://{project.name}", str(exposure["name"]))
+
+
+def _pairs(meta: Mapping[str, Any]) -> _Pairs:
+    by_tag = {_TAGS.get(key := str(name).lower(), key): value for name, value in meta.items()}
+    return tuple(
+        (tag, str(item))
+        for tag, value in by_tag.items()
+        for item in (value if isinstance(value, list) else [value])
+        if isinstance(item, str | int | float) and tag not in _IGNORED
+    )
+
+
+@lru_cache(maxsize=1_024)
+def _from_meta(pairs: _Pairs) -> tuple[Declaration, list[str]]:
+    return declaration_from_tags(pairs)
+
+
+def _owner(holder: Any) -> str | None:
+    email = at(holder, "owner", "email")
+    return (", ".join(email) if isinstance(email, list) else email) or text(holder, "owner", "name")
+
+
+def _has_thresholds(project: Project, key: str) -> bool:
+    freshness = mapping(project.nodes[key], "freshness")
+    return any(at(freshness, name, "count") is not None for name in ("warn_after", "error_after"))
