@@ -10,26 +10,33 @@ AIRFLOWS := $(addprefix .venvs/airflow-,2.10.5 2.11.2 3.0.6 3.2.1)
 SQLALCHEMY_14 := .venvs/airflow-2.11.2
 SQLALCHEMY_20 := .venvs/airflow-3.2.1
 OLDEST := .venvs/oldest
+# dagster-dbt holds sqlglot back, so dbt has an environment of its own.
+DBT := .venvs/dbt
 ODIBI := .venvs/odibi
 SPARK := .venvs/spark
 MYSQL := .venvs/mysql
+SOURCES := src airflow_plugin dagster_integration
 EXTRAS := delta,mysql,openlineage,otel,postgres,web,xlsx
 PYTEST := -m pytest --numprocesses 2 --dist loadgroup
 # It has no Airflow, and its sqlglot cannot parse FOR JSON, which the check of our T-SQL needs.
 NOT_ON_OLDEST := --ignore tests/acceptance/airflow -k 'not test_every_migration_and_statement_is_tsql'
 
-.PHONY: demo test test-slow test-all test-release lint bench bytecode mysql
+.PHONY: demo test test-slow test-dbt test-all test-release lint bench bytecode mysql
 
-demo: bytecode
-	$(LATEST)/bin/python -m demo
+demo: $(DBT)/installed
+	$(DBT)/bin/python -m compileall -q $(SOURCES)
+	$(DBT)/bin/python -m demo
 
 test: bytecode
 	$(LATEST)/bin/python $(PYTEST) -m "not slow and not matrix"
 
-test-slow: bytecode
+test-slow: bytecode test-dbt
 	$(LATEST)/bin/python $(PYTEST) -m "slow and not matrix"
 
-test-all: bytecode mysql $(addsuffix /installed,$(AIRFLOWS) $(OLDEST)) $(SPARK)/installed
+test-dbt: bytecode $(DBT)/installed
+	$(DBT)/bin/python $(PYTEST) tests/dbt
+
+test-all: bytecode mysql test-dbt $(addsuffix /installed,$(AIRFLOWS) $(OLDEST)) $(SPARK)/installed
 	$(LATEST)/bin/python $(PYTEST)
 	$(OLDEST)/bin/python $(PYTEST) $(NOT_ON_OLDEST)
 	$(SQLALCHEMY_14)/bin/python $(PYTEST)
@@ -53,7 +60,7 @@ bench: bytecode $(ODIBI)/installed
 
 # An editable install compiles nothing, so under PYTHONDONTWRITEBYTECODE every process would do it again.
 bytecode: $(LATEST)/installed
-	$(LATEST)/bin/python -m compileall -q src airflow_plugin dagster_integration
+	$(LATEST)/bin/python -m compileall -q $(SOURCES)
 
 # Debian has no MySQL. Without micromamba, the tests look for a mysqld on the path, or skip that engine.
 mysql: $(if $(shell command -v micromamba),$(MYSQL)/bin/mysqld)
@@ -71,6 +78,14 @@ $(LATEST)/installed: pyproject.toml constraints/latest.txt | $(UV)
 	$(UV) pip install --quiet --python $(LATEST) --compile-bytecode --constraints constraints/latest.txt \
 		--editable '.[$(EXTRAS),airflow,dagster,mssql]' \
 		--group test --group lint --group airflow-test --group dagster-test
+	touch $@
+
+$(DBT)/installed: pyproject.toml constraints/latest.txt constraints/dbt.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(DBT)
+	$(UV) pip install --quiet --python $(DBT) --compile-bytecode \
+		--constraints constraints/latest.txt --constraints constraints/dbt.txt \
+		--editable '.[airflow,dagster,openlineage,postgres,web]' \
+		--group test --group airflow-test --group dagster-test --group dbt-test
 	touch $@
 
 .venvs/airflow-%/installed: PINS = $(wildcard $(AIRFLOW_CONSTRAINTS)/airflow-$*.txt)

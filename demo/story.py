@@ -2,18 +2,16 @@
 
 import os
 import shlex
-import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+from demo.console import PIPELEDGER, say, show
 from tests.support.airflow import Airflow
 from tests.support.dagster import RECORDER, Dagster
 from tests.support.sql import column
 from tests.support.webhook import Webhook
 
 EXAMPLES = Path(__file__).parents[1] / "example_dags"
-PIPELEDGER = Path(sys.executable).with_name("pipeledger")
 CONFIG = """\
 system: {{cost_per_compute_hour: 2.50}}
 pipelines:
@@ -23,10 +21,6 @@ datasets:
 alerts:
   routes: [{routes}]
 """
-
-
-def say(text):
-    print(f"\n== {text}", flush=True)
 
 
 def pipelines_with_a_failure(home):
@@ -39,11 +33,6 @@ def tell(folder):
     home, warehouse = folder / "ledger", folder / "warehouse.db"
     home.mkdir(parents=True)
     config = home / "pipeledger.yaml"
-
-    def show(*arguments):
-        print(f"\n$ pipeledger {shlex.join(arguments)}", flush=True)
-        others = {name: value for name, value in os.environ.items() if not name.startswith("PIPELEDGER_")}
-        subprocess.run([PIPELEDGER, *arguments], env=others | {"PIPELEDGER_HOME": str(home)}, check=True)
 
     with ExitStack() as stack:
         owners = stack.enter_context(Webhook())
@@ -90,9 +79,9 @@ def tell(folder):
         airflow.wait(lambda: "revenue" in pipelines_with_a_failure(home), "the failure of revenue")
 
         say("The lineage shows that revenue failed because of the collapse, so it joins that incident.")
-        show("status")
-        show("why", "revenue")
-        show("lineage", "gold_monthly_revenue", "--upstream", "--column", "total_amount")
+        show(home, "status")
+        show(home, "why", "revenue")
+        show(home, "lineage", "gold_monthly_revenue", "--upstream", "--column", "total_amount")
     # The receiver has gone.
     config.write_text(CONFIG.format(stock_sla="20s", routes=""))
     say("To see it all in a browser, at http://127.0.0.1:8765, run:")

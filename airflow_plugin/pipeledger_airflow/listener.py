@@ -1,6 +1,7 @@
 """Airflow's listener hooks. Each builds events and records them; the signatures suit 2.10 to 3.x."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,9 +13,11 @@ from pipeledger.model.details import combine
 from pipeledger.model.events import AttemptReported, Detail, Event
 from pipeledger.model.failures import only_gives_exit_status, with_output
 from pipeledger.recorder.never_raises import never_raises
-from pipeledger.recorder.node import Location, Node, detail_of, swap_task_node
+from pipeledger.recorder.node import Location, Node, detail_of, swap_task_node, with_dbt_events
 from pipeledger_airflow import scheduler, task_output
+from pipeledger_airflow.dbt import watch_dbt
 from pipeledger_airflow.lineage.capture import capture, load_sql_readers
+from pipeledger_airflow.lineage.collector import take_hook_lineage
 from pipeledger_airflow.process import recorder
 from pipeledger_airflow.task_reports import is_recorded, report_task
 
@@ -26,6 +29,7 @@ class _Running:
     task_instance: Any
     node: Node
     pid: int
+    read_dbt: Callable[[], None] = lambda: None
 
 
 _running: _Running | None = None
@@ -58,6 +62,10 @@ def on_task_instance_running(previous_state: object, task_instance: Any) -> None
     _running = _Running(task_instance, Node(partial(_locate, task_instance)), os.getpid())
     swap_task_node(_running.node)
     task_output.start_keeping()
+    # What hooks have read so far, such as a dbt manifest, was read in parsing the DAG file.
+    take_hook_lineage()
+    if task := getattr(task_instance, "task", None):
+        _running = replace(_running, read_dbt=watch_dbt(task, _running.node))
 
 
 @hookimpl
@@ -101,6 +109,9 @@ def _task_ended(task_instance: Any, state: str | None, error: object = None) -> 
     running, _running = _running, None
     swap_task_node(None)
     task_output.stop_keeping()
+    if running:
+        with never_raises("dbt", recorder):
+            running.read_dbt()
     # Outside the task's own process, only an error adds anything to Airflow's record.
     if not (running or error) or not is_recorded(task_instance):
         return
@@ -110,7 +121,10 @@ def _task_ended(task_instance: Any, state: str | None, error: object = None) -> 
         detail = combine([*capture(task_instance, state == "success"), detail_of(running.node)])
     if state or detail:
         report = report_task(task_instance, state, error, detail)
-        _record([_with_last_output(report, task_instance) if is_own else report])
+        if running and is_own:
+            _record(with_dbt_events(running.node, _with_last_output(report, task_instance), recorder()))
+        else:
+            _record([report])
 
 
 def _with_last_output(report: AttemptReported, task_instance: Any) -> AttemptReported:

@@ -16,6 +16,7 @@ from pipeledger.model.ids import DatasetId, PipelineId, stable_id
 from pipeledger.model.times import EARLIEST
 from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import RepoCatalog
+from pipeledger_dagster.dbt_projects import declare_dbt
 from pipeledger_dagster.metadata import dataset_of, table_name_in, uri_in
 from pipeledger_dagster.plans import Plan
 
@@ -44,6 +45,7 @@ def declare_location(catalog: RepoCatalog, project: str, at: datetime) -> list[E
     datasets = tuple(sorted(map(dataset_of, catalog.assets)))
     checks = tuple(sorted((dataset_of(key.asset_key), key.name) for key in catalog.checks))
     events.append(DatasetsListed("dagster", at, datasets, catalog.repository, project, checks=checks))
+    events += declare_dbt(catalog, project, at)
     return events + [OwnError("dagster_definitions", problem, at, None, project) for problem in problems]
 
 

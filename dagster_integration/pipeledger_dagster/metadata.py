@@ -21,7 +21,7 @@ def dataset_of(key: dg.AssetKey | str) -> DatasetId:
 
 
 def count_in(metadata: Metadata, name: str) -> int | None:
-    value = _value(metadata, name)
+    value = value_in(metadata, name)
     if isinstance(value, str) and value.strip().isdecimal() and len(value) < 30:
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= _MAX_COUNT:
@@ -30,14 +30,14 @@ def count_in(metadata: Metadata, name: str) -> int | None:
 
 
 def columns_in(metadata: Metadata) -> tuple[tuple[str, str], ...] | None:
-    schema = _value(metadata, "dagster/column_schema")
+    schema = value_in(metadata, "dagster/column_schema")
     if not isinstance(schema, dg.TableSchema):
         return None
     return tuple((column.name, column.type) for column in schema.columns)
 
 
 def column_edges_in(metadata: Metadata) -> tuple[ColumnEdge, ...]:
-    lineage = _value(metadata, "dagster/column_lineage")
+    lineage = value_in(metadata, "dagster/column_lineage")
     if not isinstance(lineage, dg.TableColumnLineage):
         return ()
     return tuple(
@@ -56,7 +56,7 @@ def uri_in(metadata: Metadata) -> DatasetId | None:
 
 
 def updated_at_in(metadata: Metadata) -> datetime | None:
-    value = _value(metadata, "dagster/last_updated_timestamp")
+    value = value_in(metadata, "dagster/last_updated_timestamp")
     try:
         return datetime.fromtimestamp(value, UTC)
     except (TypeError, ValueError, OverflowError, OSError):
@@ -66,18 +66,18 @@ def updated_at_in(metadata: Metadata) -> datetime | None:
 def metrics_in(metadata: Metadata) -> Iterator[tuple[str, Scalar]]:
     """Yield the user's own numbers and flags. Text stays in Dagster: it is often a preview of the data."""
     for name in metadata:
-        value = _value(metadata, name)
+        value = value_in(metadata, name)
         is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
         if is_number and not name.startswith("dagster/"):
             yield name, value
 
 
 def _dataset_in(metadata: Metadata, name: str) -> DatasetId | None:
-    text = _value(metadata, name)
+    text = value_in(metadata, name)
     return parse_dataset(text) if isinstance(text, str) and text.strip() else None
 
 
-def _value(metadata: Metadata, name: str) -> Any:
+def value_in(metadata: Metadata, name: str) -> Any:
     # A definition's metadata holds plain values, and an event's wraps them.
     value = metadata.get(name)
     return value.value if isinstance(value, dg.MetadataValue) else value

@@ -1,5 +1,6 @@
 """What an op reports through the resource. It goes into Dagster's event log, so workers never connect to our store."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -8,21 +9,23 @@ from typing import Any
 
 import dagster as dg
 
+from pipeledger.dbt.tasks import DbtReport
 from pipeledger.model import codec
 from pipeledger.model.checks import failed_checks, latest_results
-from pipeledger.model.events import AttemptReported, CheckResult, Detail
+from pipeledger.model.events import AttemptReported, CheckResult, Detail, Event
 from pipeledger.model.ids import DatasetId, PipelineId, RunKey
 from pipeledger.model.preparation import Preparer, Scope
 from pipeledger.model.redaction import Redactor
 from pipeledger.model.times import EARLIEST
-from pipeledger.recorder.node import Node, detail_of
+from pipeledger.recorder.node import Node, detail_of, read_dbt
 from pipeledger_dagster import storage
 from pipeledger_dagster.env_vars import watch_config, watch_resources
-from pipeledger_dagster.steps import REPORT_KEY, event_in
+from pipeledger_dagster.steps import REPORT_KEY, STARTS, event_in, time_of
 
 # A write to the event log takes some milliseconds, which a call in a tight loop must not pay each time.
 _UNTHROTTLED_WRITES = 20
 _PAUSE_SECONDS = 5.0
+_EVENTS_KEY = "pipeledger/events"
 
 
 @dataclass
@@ -52,6 +55,23 @@ class OpReports:
             if unsent.writes < _UNTHROTTLED_WRITES or time.monotonic() - unsent.written_at > _PAUSE_SECONDS:
                 self._write(attempt[1], unsent)
 
+    def add_dbt(self, context: dg.OpExecutionContext, path: str | os.PathLike[str], namespace: str | None) -> None:
+        """Report dbt's artifacts at once, with the events that belong to no attempt."""
+        step_key, report = storage.step_key_of(context), DbtReport()
+        starts = storage.run_events(context.instance, context.run.run_id, STARTS)
+        started_at = max(time_of(one.timestamp) for one in starts if event_in(one).step_key == step_key)
+        read_dbt(report, path, started_at, namespace)
+        if report.targets:
+            watch_resources(context.job_def.resource_defs.values())
+            redactor = self._redactor()
+            texts = {
+                REPORT_KEY: codec.encode((context.retry_number + 1, _redacted(report.detail(), redactor))),
+                _EVENTS_KEY: codec.encode(Preparer(Scope(), redactor).prepare([*report.events(), *report.queries()])),
+            }
+            storage.log_engine_event(context, "Reported dbt's results to pipeledger.", texts)
+        if report.problems:
+            raise report.problems[0]
+
     def flush(self) -> None:
         with self._lock:
             for (_, retry_number), unsent in self._attempts.items():
@@ -74,6 +94,13 @@ def reports_in(records: Iterable[dg.EventLogRecord]) -> dict[int, list[Detail]]:
             attempt, detail = codec.decode(str(text.value))
             reports.setdefault(attempt, []).append(detail)
     return reports
+
+
+def declarations_in(records: Iterable[dg.EventLogRecord]) -> list[Event]:
+    """Return what a run's ops reported of their dbt projects."""
+    events = (event for event in map(event_in, records) if event.is_engine_event)
+    texts = filter(None, (event.engine_event_data.metadata.get(_EVENTS_KEY) for event in events))
+    return [event for text in texts for event in codec.decode(str(text.value))]
 
 
 def is_throttled(records: Iterable[dg.EventLogRecord]) -> bool:

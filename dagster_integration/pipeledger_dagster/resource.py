@@ -1,5 +1,6 @@
 """The Dagster resource: it locates the ledger, and lets an op report to it and query it."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -94,6 +95,13 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
             lambda node: node.check(dataset, name, passed, severity=severity, detail=detail, partition=partition)
         )
 
+    def dbt(self, path: str | os.PathLike[str] = ".", *, namespace: str | None = None) -> None:
+        """Report the models and tests that dbt has run in this step, from its project or target folder.
+
+        Call it after each dbt command, even one that failed. `namespace` replaces the server of dbt's profile.
+        """
+        self._in_op(lambda reports, context: reports.add_dbt(context, path, namespace))
+
     def metric(self, name: str, value: float | str | bool | None) -> None:
         """Record a number, a string or a flag for this attempt."""
         self._report(lambda node: node.metric(name, value))
@@ -115,6 +123,9 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
             return ledger.freshness(at)
 
     def _report(self, report: Callable[[Node], None]) -> None:
+        self._in_op(lambda reports, context: reports.add(context, report))
+
+    def _in_op(self, work: Callable[[OpReports, dg.OpExecutionContext], None]) -> None:
         if self._reports is None:
             return
         with never_raises("dagster_resource", self._recorder):
@@ -123,7 +134,7 @@ class PipeledgerResource(dg.ConfigurableResource["PipeledgerResource"]):
             except dg.DagsterInvariantViolationError:
                 logger.warning("pipeledger: a report was skipped. Make it from the op's own thread.")
             else:
-                self._reports.add(context, report)
+                work(self._reports, context)
 
     def _recorder(self) -> Recorder:
         return Recorder(load_settings(options_of(self)))

@@ -8,6 +8,7 @@ import dagster as dg
 from dagster import DagsterEventType as Kind
 from dagster import DagsterRunStatus as Status
 
+from pipeledger.model.dbt import TEST_FAILED
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import (
     CANCELLED,
@@ -29,11 +30,13 @@ from pipeledger_dagster.asset_events import DATASET_EVENTS, detail_from
 from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
 from pipeledger_dagster.checks import crashed_checks
 from pipeledger_dagster.cursor import RunningStep
+from pipeledger_dagster.dbt_events import dbt_explained, with_dbt_events, with_dbt_reports
+from pipeledger_dagster.dbt_projects import is_built_by_dbt
 from pipeledger_dagster.declarations import job_declaration, selection_declaration, step_limit
 from pipeledger_dagster.failed_outputs import failed_outputs
 from pipeledger_dagster.failures import failure_from_error
 from pipeledger_dagster.links import step_url
-from pipeledger_dagster.op_reports import is_throttled, reports_in, with_reports
+from pipeledger_dagster.op_reports import declarations_in, is_throttled, reports_in, with_reports
 from pipeledger_dagster.partitions import is_range, partition_of, range_of
 from pipeledger_dagster.periods import period_end
 from pipeledger_dagster.plans import Plan, join_step_key
@@ -100,9 +103,10 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
     run_type, period = run_type_of(run), _period_end(log, catalog)
     offset = _TIE_BREAK * ((log.events is not None) + _is_defined(log, catalog))
     started = [RunStarted(key, started_at, run_type, period, url)] if started_at else []
+    declared = declarations_in(one for one in log.events or () if run.status in FINISHED or one.storage_id > after_id)
     if run.status not in FINISHED:
-        reports = _reports(log, key, attempts, catalog, url, offset, after_id)
-        return TranslatedRun([*started, *reports], running_steps=_running_steps(log, attempts, catalog))
+        so_far = _reports(log, key, attempts, catalog, url, offset, after_id)
+        return TranslatedRun([*started, *declared, *so_far], running_steps=_running_steps(log, attempts, catalog))
 
     endings = [entry for entry in log.events or () if event_in(entry).event_type in RUN_ENDS]
     ended_at = time_of(record.end_time or (endings[-1].timestamp if endings else record.update_timestamp.timestamp()))
@@ -111,7 +115,10 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
     if endings:
         steps.complete(attempts, log.plan, ended_at, is_cancelled=run.status == Status.CANCELED)
     declaration, has_failed = _declaration(log, catalog), run.status == Status.FAILURE
+    reports = list(_reports(log, key, attempts, catalog, url, offset, 0, ended_at))
     unwritten = failed_outputs(run, log.plan, log.events or (), attempts, catalog, ended_at) if has_failed else ()
+    # What else such a step did not write, dbt only skipped.
+    told = {one.node_name for one in reports if _has_named_its_tables(one)}
     finished = RunFinished(
         key,
         "SUCCESS" if run.status == Status.SUCCESS else "FAILURE",
@@ -128,9 +135,9 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
         _run_failure(run, endings),
         partition=partition_of(run),
         will_retry=has_failed and run.tags.get("dagster/will_retry", "").lower() == "true",
-        failed_outputs=unwritten,
+        failed_outputs=tuple(pair for pair in unwritten if pair[0] not in told),
     )
-    events: list[Event] = [*started, *_reports(log, key, attempts, catalog, url, offset, 0, ended_at), finished]
+    events: list[Event] = [*started, *declared, *reports, finished]
     if is_ad_hoc(run.job_name) and declaration != Declaration() and pipeline.name not in catalog.jobs:
         events.append(PipelineDeclared(pipeline, "dagster", ended_at, declaration))
     # An in-process run tears its resources down, and so sends their last reports, after its own end.
@@ -180,6 +187,7 @@ def _reports(
     for (name, map_key), group in attempts.items():
         reports = reports_in(record for attempt in group for record in attempt.records)
         step_key = join_step_key((name, map_key))
+        is_dbt = any(is_built_by_dbt(catalog, asset) for asset in log.plan.writes.get(name, ()))
         for attempt in group:
             if ended_at is None and attempt.newest_id <= after_id:
                 continue
@@ -189,8 +197,11 @@ def _reports(
             # A step that runs for hours is read on many ticks, and sends each write once.
             records = [record for record in attempt.records if attempt.status or record.storage_id > after_id]
             detail = detail_from(records, catalog, is_range=is_range(log.run), new_versions=log.new_versions)
-            if attempt.status and attempt.number in reports:
-                detail = with_reports(detail, reports[attempt.number])
+            detail = with_dbt_events(detail, records, catalog)
+            if attempt.status and (own := reports.get(attempt.number)):
+                detail = with_reports(detail, [one for one in own if not one.dbt_invocations])
+                if of_dbt := [one for one in own if one.dbt_invocations]:
+                    detail = with_dbt_reports(detail, of_dbt, catalog, is_streamed=is_dbt)
             if crashed := crashed_checks(attempt, log.plan.checks.get(name, ()), catalog, partition_of(log.run)):
                 detail = replace(detail, checks=detail.checks + crashed)
             if attempt.status is None and not detail:
@@ -204,7 +215,12 @@ def _reports(
             at = latest(attempt.ended_at, *(time_of(record.timestamp) for record in records[-1:])) or ended_at
             assert at is not None
             at += offset + _TIE_BREAK * (explained != failure)
-            yield AttemptReported(key, name, attempt.number, "orchestrator", at, outcome, map_key, explained, detail)
+            report = AttemptReported(key, name, attempt.number, "orchestrator", at, outcome, map_key, explained, detail)
+            yield dbt_explained(report, is_streamed=is_dbt)
+
+
+def _has_named_its_tables(report: AttemptReported) -> bool:
+    return bool(report.detail.failed_outputs or (report.failure and report.failure.error_type == TEST_FAILED))
 
 
 def _running_steps(log: RunLog, attempts: steps.Attempts, catalog: RepoCatalog) -> list[RunningStep]:
@@ -226,7 +242,9 @@ def _split_check_failures(attempt: StepAttempt, detail: Detail) -> tuple[Failure
     if attempt.status is None:
         return None, replace(detail, failed_checks=())
     errors = [check for check in detail.failed_checks if check.failure.error_type == "AssetCheckFailed"]
-    if not (errors and attempt.failure and attempt.failure.error_type == "DagsterAssetCheckFailedError"):
+    if detail.dbt_invocations or not (
+        errors and attempt.failure and attempt.failure.error_type == "DagsterAssetCheckFailedError"
+    ):
         return attempt.failure, detail
     others = tuple(check for check in detail.failed_checks if check is not errors[0])
     return errors[0].failure, replace(detail, failed_checks=others)

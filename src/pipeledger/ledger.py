@@ -92,7 +92,7 @@ class Ledger:
             audit.record([started])
         else:
             record([started])
-        run = Run(started, record)
+        run = Run(started, record, self._recorder() if self._channels else None)
         error = None
         try:
             yield run

@@ -12,7 +12,7 @@ _BYTES = ("byte_count", "bytes", "size_bytes", "size")
 _COLUMNS = ("columns", "schema")
 
 
-def declared_detail(task_instance: Any) -> Detail:
+def declared_detail(task_instance: Any, *, skip_aliases: bool = False) -> Detail:
     task, node = task_instance.task, Node()
     for inlet in filter(None, map(_name, task.inlets or ())):
         node.input(inlet)
@@ -21,7 +21,7 @@ def declared_detail(task_instance: Any) -> Detail:
         is_alias = type(outlet).__name__.endswith("Alias")
         event = events[outlet] if events is not None and (is_alias or hasattr(outlet, "uri")) else None
         if is_alias:
-            for uri, extra in _resolved(event):
+            for uri, extra in () if skip_aliases else _resolved(event):
                 _output(node, uri, extra)
         elif name := _name(outlet):
             _output(node, name, getattr(event, "extra", None))

@@ -10,6 +10,7 @@ from typing import Any
 from pipeledger.common.threads import BackgroundCall
 from pipeledger.model.events import Detail
 from pipeledger.recorder.never_raises import never_raises
+from pipeledger_airflow.dbt.cosmos import runs_locally
 from pipeledger_airflow.lineage.assets import declared_detail, hook_detail
 from pipeledger_airflow.lineage.collector import take_hook_lineage
 from pipeledger_airflow.options import read_option
@@ -28,15 +29,17 @@ _SQL_READERS = (
 def capture(task_instance: Any, has_succeeded: bool) -> list[Detail]:
     """Return the lineage from each source, the most trusted last. A source that fails does not affect the others."""
     task, found = task_instance.task, []
+    # dbt's artifacts say it better. Cosmos gives documented columns as a schema, and its own files as inputs.
+    is_cosmos = runs_locally(task)
     with _never_raises():
         found.append(_dependencies(task))
     with _never_raises():
         collected = take_hook_lineage()
-        found.append(hook_detail(collected.inputs, collected.outputs))
-        if has_succeeded and (collected.statements or _has_facets(task)):
+        found.append(Detail() if is_cosmos else hook_detail(collected.inputs, collected.outputs))
+        if has_succeeded and not is_cosmos and (collected.statements or _has_facets(task)):
             found += _with_timeout(partial(_read_sql_lineage, task_instance, collected.statements))
     with _never_raises():
-        found.append(declared_detail(task_instance))
+        found.append(declared_detail(task_instance, skip_aliases=is_cosmos))
     return [detail for detail in found if detail]
 
 

@@ -41,7 +41,7 @@ def tree(start: str, vertices: Mapping[str, Vertex], arrows: Sequence[Arrow]) ->
         path, indent, is_last = stack.pop()
         key = path[-1]
         edge_jobs = jobs[path[-2]][key]
-        via = ", ".join(dict.fromkeys(job or "declared" for job in edge_jobs))
+        via = ", ".join(dict.fromkeys(filter(None, edge_jobs))) or "declared"
         repeat = "cycle" if key in path[:-1] else "shown above" if key in expanded and jobs[key] else None
         notes = "; ".join(filter(None, (f"via {via}" if any(edge_jobs) else via, vertices[key].note, repeat)))
         yield f"{indent}{'└─' if is_last else '├─'} {vertices[key].label}", notes

@@ -44,6 +44,11 @@ class Artifact:
     def arguments(self) -> Mapping[str, Any]:
         return mapping(self.content, "args")
 
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        """Its invocation's DBT_ENV_CUSTOM_ENV_ variables, without that prefix."""
+        return mapping(self.content, "metadata", "env")
+
 
 def is_artifact(path: Path) -> bool:
     """Tell one of dbt's files from a file of OpenLineage events, without reading all of it."""

@@ -43,7 +43,9 @@ def declare_project(project: Project, when: datetime, owning: str = UNSET) -> li
             tags = tuple(sorted(map(str, node.get("tags") or ())))
             upstream = project.inputs(key)
             declared[dataset] = DatasetDeclared(dataset, DBT, when, declaration, upstream, (), tags, location, owning)
-    watched = tuple(project.tables[key] for key in mapping(project.manifest, "sources") if _has_thresholds(project, key))
+    watched = tuple(
+        project.tables[key] for key in mapping(project.manifest, "sources") if _has_thresholds(project, key)
+    )
     return [
         *declared.values(),
         DatasetsListed(DBT, when, tuple(declared), location, owning, checks=tuple(project.tests())),

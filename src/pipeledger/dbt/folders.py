@@ -8,7 +8,7 @@ from pipeledger.dbt import artifacts
 from pipeledger.dbt.artifacts import Artifact, reading
 from pipeledger.dbt.observations import catalog_events, freshness_events
 from pipeledger.dbt.profiles import Warehouse, find_warehouse
-from pipeledger.dbt.project import Project, adapter_of, project_name
+from pipeledger.dbt.project import Project
 from pipeledger.dbt.queries import declare_queries
 from pipeledger.dbt.results import BUILDING, Results, check_match, command_of, read_results
 from pipeledger.model.errors import ConfigError
@@ -59,7 +59,11 @@ def _add(target: Target, artifact: Artifact) -> None:
     is_catalog = artifact.kind == artifacts.CATALOG
     events = list((catalog_events if is_catalog else freshness_events)(project, artifact))
     content = artifact.content
-    keys = [*content["nodes"], *content.get("sources", ())] if is_catalog else [one["unique_id"] for one in content["results"]]
+    keys = (
+        [*content["nodes"], *content.get("sources", ())]
+        if is_catalog
+        else [one["unique_id"] for one in content["results"]]
+    )
     # An old file may name what has been removed since, but not that alone.
     if keys and project.nodes.keys().isdisjoint(keys):
         other = f"{str(keys[0])[:200]} is not in {target.manifest.path.name}"
@@ -72,5 +76,4 @@ def _warehouse(manifest: Artifact, others: Sequence[Artifact], variables: Mappin
     folders = [*manifest.path.absolute().parents][:3]
     if named := variables.get("DBT_PROJECT_DIR"):
         folders.append(Path(named))
-    names = adapter_of(manifest.content), project_name(manifest.content)
-    return find_warehouse(*names, arguments, [*folders, Path()], variables)
+    return find_warehouse(manifest.content, arguments, [*folders, Path()], variables)

@@ -5,7 +5,9 @@ Only the keys that make up a namespace are rendered, and never a login.
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,29 +40,44 @@ class _UnknownError(Exception):
 
 
 def find_warehouse(
-    adapter: str, project_name: str, arguments: Mapping[str, Any], folders: list[Path], variables: Mapping[str, str]
+    manifest: Mapping[str, Any], arguments: Mapping[str, Any], folders: list[Path], variables: Mapping[str, str]
 ) -> Warehouse:
     """Return the warehouse of an invocation with these `arguments`. `folders` may be the project's."""
+    adapter, project_name = text(manifest, "metadata", "adapter_type"), text(manifest, "metadata", "project_name")
     if named := text(arguments, "project_dir"):
         folders = [Path(named), *folders]
     projects = (_yaml(folder / "dbt_project.yml") for folder in folders)
     project = next((one for one in projects if text(one, "name") == project_name), None)
-    try:
+    with suppress(_UnknownError):
         profile_name = text(arguments, "profile") or variables.get("DBT_PROFILE") or text(project, "profile")
-        profile_name = _rendered(profile_name or project_name, variables)
+        profile_name = _rendered(profile_name or project_name or "", variables)
         profiles = (mapping(_yaml(path), profile_name) for path in _profile_files(arguments, folders, variables))
         profile = next(filter(None, profiles), {})
-        target = text(arguments, "target") or variables.get("DBT_TARGET") or text(profile, "target") or "default"
-        output = mapping(profile, "outputs", _rendered(target, variables))
-
-        def value(*keys: str) -> str:
-            return next((_rendered(str(output[key]), variables) for key in keys if output.get(key) is not None), "")
-
-        if value("type") == adapter and (namespace := _namespace(adapter, value)):
+        outputs = {
+            name: partial(_value, mapping(profile, "outputs", name), variables) for name in mapping(profile, "outputs")
+        }
+        target = text(arguments, "target") or variables.get("DBT_TARGET")
+        if not (target or arguments):
+            # Only run_results.json has the arguments. Without it, the models' database may show the target.
+            target = _target_of(manifest, outputs)
+        value = outputs.get(target or _rendered(text(profile, "target") or "default", variables))
+        if adapter and value and value("type") == adapter and (namespace := _namespace(adapter, value)):
             return Warehouse(dataset_named(namespace, "").namespace, _place(value))
-    except _UnknownError:
-        pass
     return Warehouse("bigquery" if adapter == "bigquery" else DEFAULT)
+
+
+def _value(output: Mapping[str, Any], variables: Mapping[str, str], *keys: str) -> str:
+    return next((_rendered(str(output[key]), variables) for key in keys if output.get(key) is not None), "")
+
+
+def _target_of(manifest: Mapping[str, Any], outputs: Mapping[str, Callable[..., str]]) -> str | None:
+    places = {
+        f"{text(node, 'database')}.{text(node, 'schema')}".lower() for node in mapping(manifest, "nodes").values()
+    }
+    own = {name: place for name, value in outputs.items() if (place := _place(value).lower())}
+    # A custom schema is by default the target's own with a suffix.
+    fitting = [name for name, place in own.items() if any(f"{one}_".startswith(f"{place}_") for one in places)]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def server_named(address: str) -> str:

@@ -14,18 +14,11 @@ _TESTS = ("test", "unit_test")
 _SECTIONS = ("nodes", "sources", "exposures", "unit_tests", "metrics", "semantic_models", "saved_queries", "functions")
 
 
-def project_name(manifest: Mapping[str, Any]) -> str:
-    return text(manifest, "metadata", "project_name") or "dbt"
-
-
-def adapter_of(manifest: Mapping[str, Any]) -> str:
-    return text(manifest, "metadata", "adapter_type") or ""
-
-
 class Project:
     def __init__(self, manifest: Mapping[str, Any], warehouse: Warehouse) -> None:
         self.manifest, self.warehouse = manifest, warehouse
-        self.name, self.adapter = project_name(manifest), adapter_of(manifest)
+        self.name = text(manifest, "metadata", "project_name") or "dbt"
+        self.adapter = text(manifest, "metadata", "adapter_type") or ""
         #: Every entry of the manifest, by its unique id.
         self.nodes: dict[str, Any] = {}
         for section in _SECTIONS:
@@ -101,7 +94,11 @@ class Project:
         database, schema = node.get("database"), node.get("schema")
         # Where a schema is a database, dbt may give the one name as both.
         has_database = database != schema or self.adapter not in ("spark", "mysql", "mariadb", "glue", "clickhouse")
-        parts = [database if has_database else None, schema, node.get("identifier") or node.get("alias") or node["name"]]
+        parts = [
+            database if has_database else None,
+            schema,
+            node.get("identifier") or node.get("alias") or node["name"],
+        ]
         names = [part.strip('"`') for part in parts if part]
         if self.adapter == "postgres" and (relation := node.get("relation_name")):
             names = [name if f'"{name}"' in relation else name.lower() for name in names]

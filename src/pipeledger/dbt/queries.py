@@ -37,7 +37,11 @@ def _tokens(adapter: str) -> re.Pattern[str]:
         return f"{quote}(?:{body}|{quote}{quote})*+{quote}?"
 
     names, comments = ["`[^`]*+`"], [r"--[^\n]*+", r"/\*.*?(?:\*/|\Z)"]
-    strings = [rf"(?<=\b[eE]){string(chr(39), True)}", string("'"), r"(?<![\w$])\$(?P<tag>\w*+)\$.*?(?:\$(?P=tag)\$|\Z)"]
+    strings = [
+        rf"(?<=\b[eE]){string(chr(39), True)}",
+        string("'"),
+        r"(?<![\w$])\$(?P<tag>\w*+)\$.*?(?:\$(?P=tag)\$|\Z)",
+    ]
     (strings if adapter in _DOUBLE_QUOTES_ARE_TEXT else names).append(string('"'))
     if adapter == "bigquery":
         strings[:0] = [rf"{quote * 3}.*?(?:{quote * 3}|\Z)" for quote in "'\""]

@@ -58,7 +58,11 @@ def check_match(project: Project, manifest: Artifact, results: Artifact) -> None
         key, relation = str(result["unique_id"]), result.get("relation_name")
         if key not in project.nodes and key.startswith(("model.", "seed.", "snapshot.", "test.")):
             raise ConfigError(f"{results.path}: {key[:200]} is not in {manifest.path.name}. {fix}")
-        if relation and key in project.tables and (named := project.nodes[key].get("relation_name") or relation) != relation:
+        if (
+            relation
+            and key in project.tables
+            and (named := project.nodes[key].get("relation_name") or relation) != relation
+        ):
             raise ConfigError(f"{results.path}: {key} built {relation}, but {manifest.path.name} has {named}. {fix}")
 
 

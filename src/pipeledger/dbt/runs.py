@@ -6,12 +6,14 @@ from dataclasses import replace
 from pipeledger.dbt.artifacts import Artifact
 from pipeledger.dbt.results import Built, Results
 from pipeledger.model.checks import failed_checks
-from pipeledger.model.dbt import DBT, with_dbt_failure
-from pipeledger.model.events import AttemptReported, Detail, Event, Failure, NodeStatus, Outcome, RunFinished
+from pipeledger.model.dbt import DBT, TEST_FAILED, with_dbt_error
+from pipeledger.model.events import AttemptReported, Detail, Event, Failure, NodeStatus, Outcome, Reporter, RunFinished
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.rules.rollup import terminal_by_data
 
 TESTS_NODE = "tests"
+# Like OpenLineage's reports, these count only until a task reports the same invocation.
+_REPORTER: Reporter = "openlineage"
 
 
 def run_events(pipeline: str, artifact: Artifact, results: Results) -> list[Event]:
@@ -31,6 +33,7 @@ def run_events(pipeline: str, artifact: Artifact, results: Results) -> list[Even
         artifact.generated_at,
         terminal_nodes=terminal_by_data((one.node_name, one.detail) for one in attempts if one.detail.outputs),
         failure=next(iter(results.other_failures), None),
+        reporter=_REPORTER,
     )
     return [*attempts, finished]
 
@@ -43,17 +46,17 @@ def _model_attempt(run: RunKey, artifact: Artifact, built: Built) -> AttemptRepo
     else:
         detail = Detail(failed_outputs=(output,) if has_run else ())
     at = artifact.generated_at
-    return AttemptReported(run, built.key, int(has_run), "orchestrator", at, outcome, None, built.failure, detail)
+    return AttemptReported(run, built.key, int(has_run), _REPORTER, at, outcome, None, built.failure, detail)
 
 
 def _test_attempts(run: RunKey, artifact: Artifact, results: Results) -> Iterator[AttemptReported]:
     if not (checks := tuple(results.checks.values())):
         return
     detail = Detail(failed_checks=failed_checks(checks), checks=checks, dbt_invocations=(artifact.invocation_id,))
-    failure = None
-    if any(not check.passed and check.severity == "error" for check in checks):
-        failure, detail = with_dbt_failure(Failure("DbtError", ""), detail)
+    has_failed = any(not check.passed and check.severity == "error" for check in checks)
+    failure = Failure(TEST_FAILED, "") if has_failed else None
     status: NodeStatus = "FAILURE" if failure else "SUCCESS"
     # The tests run between the models, so together they have no duration.
     outcome = Outcome(status, "fail" if failure else "pass", None, max(filter(None, (one.at for one in checks))))
-    yield AttemptReported(run, TESTS_NODE, 1, "orchestrator", artifact.generated_at, outcome, None, failure, detail)
+    at = artifact.generated_at
+    yield with_dbt_error(AttemptReported(run, TESTS_NODE, 1, _REPORTER, at, outcome, None, failure, detail))

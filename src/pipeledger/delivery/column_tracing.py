@@ -13,8 +13,14 @@ from pipeledger.model.events import ALL_COLUMNS, ColumnEdge, QueryDeclared
 from pipeledger.model.ids import DatasetId, stable_id
 from pipeledger.model.redaction import MASK
 from pipeledger.store.database import Store
-from pipeledger.store.datasets.queries import Trace, WaitingQuery, save_traces, selected_columns, waiting_queries
-from pipeledger.store.datasets.schemas import latest_columns
+from pipeledger.store.datasets.queries import (
+    Trace,
+    WaitingQuery,
+    latest_columns,
+    save_traces,
+    selected_columns,
+    waiting_queries,
+)
 
 #: How long a tick goes on tracing. What is left waits for the next.
 TICK_SECONDS = 10.0

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Final
 
-from pipeledger.model.events import CheckResult, CheckSeverity, Detail, Failure
+from pipeledger.model.events import AttemptReported, CheckResult, CheckSeverity, Failure
 from pipeledger.model.failures import OUTPUT_HEADING, only_gives_exit_status
 from pipeledger.model.formatting import counted
 from pipeledger.model.ids import DatasetId
@@ -32,15 +32,20 @@ def check_of_test(
     return CheckResult(table, str(test["name"]), False, severity, detail, at=at)
 
 
-def with_dbt_failure(failure: Failure, detail: Detail) -> tuple[Failure, Detail]:
+def with_dbt_error(report: AttemptReported) -> AttemptReported:
     """Replace an error that only says that dbt failed with the first model or test that did. It stays one failure."""
-    is_of_dbt = DBT in f"{failure.error_type} {failure.message[:300]}".lower()
-    is_vague = is_of_dbt or OUTPUT_HEADING in failure.message or only_gives_exit_status(failure)
+    failure, detail = report.failure, report.detail
     errors = [one for one in detail.failed_checks if one.failure.error_type in (MODEL_FAILED, "AssetCheckFailed")]
-    if not (detail.dbt_invocations and is_vague and errors):
-        return failure, detail
+    if not (failure and errors and detail.dbt_invocations and _is_vague(failure)):
+        return report
     first = min(errors, key=lambda one: one.failure.error_type != MODEL_FAILED)
     error_type = MODEL_FAILED if first.failure.error_type == MODEL_FAILED else TEST_FAILED
     others = tuple(one for one in detail.failed_checks if one is not first)
     explained = replace(first.failure, error_type=error_type, stack_trace=failure.stack_trace)
-    return explained, replace(detail, failed_checks=others)
+    return replace(report, failure=explained, detail=replace(detail, failed_checks=others))
+
+
+def _is_vague(failure: Failure) -> bool:
+    is_of_dbt = DBT in f"{failure.error_type} {failure.message[:300]}".lower()
+    is_of_check = failure.error_type == "DagsterAssetCheckFailedError"
+    return is_of_dbt or is_of_check or OUTPUT_HEADING in failure.message or only_gives_exit_status(failure)

@@ -2,18 +2,39 @@
 
 import math
 import numbers
+import os
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
+from datetime import datetime
 from decimal import Decimal
-from typing import Any, get_args
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
 
 from pipeledger.model.checks import failed_checks
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.events import CheckResult, CheckSeverity, Detail, LogLevel, LogLine, Output, Scalar
+from pipeledger.model.dbt import with_dbt_error
+from pipeledger.model.details import combine
+from pipeledger.model.events import (
+    AttemptReported,
+    CheckResult,
+    CheckSeverity,
+    Detail,
+    Event,
+    LogLevel,
+    LogLine,
+    Output,
+    Scalar,
+)
 from pipeledger.model.ids import DatasetId, RunKey
 from pipeledger.model.times import utc_now
 from pipeledger.model.traces import traceparent
-from pipeledger.recorder.recorder import logger
+from pipeledger.recorder.declared_lately import is_news
+from pipeledger.recorder.never_raises import never_raises
+from pipeledger.recorder.recorder import Recorder, logger
+
+if TYPE_CHECKING:
+    from pipeledger.dbt.tasks import DbtReport
 
 #: The run, node name, attempt and map key of an attempt.
 Location = tuple[RunKey, str, int, str | None]
@@ -34,6 +55,8 @@ class Node:
         self._outputs: dict[tuple[DatasetId, str | None], Output] = {}
         self._metrics: dict[str, Scalar] = {}
         self._checks: dict[tuple[DatasetId, str, str | None], CheckResult] = {}
+        self._started_at = utc_now()
+        self._dbt: DbtReport | None = None
 
     def input(self, dataset: str) -> None:
         """Record that this node read a dataset, given by name or URI."""
@@ -86,6 +109,14 @@ class Node:
         else:
             self._checks[named, label, part] = CheckResult(named, label, flag, level, text, part)
 
+    def dbt(self, path: str | os.PathLike[str] = ".", *, namespace: str | None = None) -> None:
+        """Record the models and tests that dbt has run in this attempt, from its project or target folder.
+
+        Call it after each dbt command, even one that failed. `namespace` replaces the server of dbt's profile.
+        """
+        if self._locate:
+            read_dbt(dbt_of(self), path, self._started_at, namespace)
+
     def metric(self, name: str, value: float | str | bool | None) -> None:
         """Record a number, a string or a boolean as a metric of this attempt."""
         try:
@@ -112,7 +143,39 @@ class Node:
 def detail_of(node: Node) -> Detail:
     outputs, metrics = tuple(node._outputs.values()), tuple(node._metrics.items())
     logs, checks = tuple(node._logs), tuple(node._checks.values())
-    return Detail(tuple(node._inputs), outputs, metrics, failed_checks=failed_checks(checks), logs=logs, checks=checks)
+    own = Detail(tuple(node._inputs), outputs, metrics, failed_checks=failed_checks(checks), logs=logs, checks=checks)
+    return combine([node._dbt.detail(), own]) if node._dbt else own
+
+
+def dbt_of(node: Node) -> "DbtReport":
+    if node._dbt is None:
+        from pipeledger.dbt.tasks import DbtReport  # most tasks run no dbt
+
+        node._dbt = DbtReport()
+    return node._dbt
+
+
+def read_dbt(report: "DbtReport", path: str | os.PathLike[str], since: datetime, namespace: str | None) -> None:
+    """Add a folder's artifacts to a report. What goes wrong is a warning."""
+    try:
+        if not report.read(Path(path), since, os.environ, namespace):
+            logger.warning("pipeledger: %s has no results of dbt from this attempt, so none were recorded.", path)
+    except Exception as error:
+        report.problems.append(error)
+
+
+def with_dbt_events(node: Node, report: AttemptReported, recorder: Recorder | None) -> list[Event]:
+    """Return an attempt's report among the events of its dbt project. The owners come first, for its alerts."""
+    if node._dbt is None or recorder is None:
+        return [report]
+    declared: list[Event] = []
+    queries: list[Event] = []
+    with never_raises("dbt", lambda: recorder):
+        for problem in node._dbt.problems:
+            recorder.warn("dbt", problem)
+        if recorder.settings.scope.records(report.run.pipeline.name):
+            declared, queries = node._dbt.events(partial(is_news, recorder)), node._dbt.queries()
+    return [*declared, with_dbt_error(report), *queries]
 
 
 #: The node of the enclosing `with run.node(...)`.

@@ -17,16 +17,20 @@ from pipeledger.model.events import (
 )
 from pipeledger.model.failures import failure_from_exception
 from pipeledger.model.times import utc_now
-from pipeledger.recorder.node import Node, block_node, detail_of
+from pipeledger.recorder.node import Node, block_node, detail_of, with_dbt_events
+from pipeledger.recorder.recorder import Recorder
 from pipeledger.rules.rollup import terminal_by_data
 
 
 class Run:
     """What `Ledger.run()` yields."""
 
-    def __init__(self, started: RunStarted, record: Callable[[list[Event]], None]) -> None:
+    def __init__(
+        self, started: RunStarted, record: Callable[[list[Event]], None], recorder: Recorder | None = None
+    ) -> None:
         self._started = started
         self._record = record
+        self._recorder = recorder
         self._tries: Counter[str] = Counter()
         self._attempts: list[AttemptReported] = []
         self._lock = threading.Lock()
@@ -64,8 +68,9 @@ class Run:
                 failure=failure,
                 detail=detail_of(node),
             )
-            self._attempts.append(report)
-            self._record([report])
+            events = with_dbt_events(node, report, self._recorder)
+            self._attempts += [event for event in events if isinstance(event, AttemptReported)]
+            self._record(events)
 
 
 def finish(run: Run, error: BaseException | None) -> list[Event]:

@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
+from pipeledger.model.dbt import TABLE_ERRORS
 from pipeledger.reports.ledger_health import Notice, config_notes, spool_notes, store_notes
 from pipeledger.reports.pipelines import (
     TROUBLE,
@@ -58,8 +59,9 @@ class Status:
     causes: dict[str, str]
 
     def is_told_by_its_assets(self, pipeline: PipelineStatus) -> bool:
-        """Tell whether a Dagster job's only trouble is already among the failed datasets."""
-        is_failed_job = (pipeline.state, pipeline.orchestrator) == ("FAILED", "dagster")
+        """Tell whether a pipeline's only trouble is already among the failed datasets: its assets, or dbt's tables."""
+        is_of_dbt = any(f": {name}: " in (pipeline.error_summary or "") for name in TABLE_ERRORS)
+        is_failed_job = pipeline.state == "FAILED" and (pipeline.orchestrator == "dagster" or is_of_dbt)
         return is_failed_job and any(fault.pipeline_key == pipeline.key for fault in self.failed_datasets)
 
 

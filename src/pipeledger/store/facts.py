@@ -33,6 +33,7 @@ from pipeledger.store.runs.attempts import ChangedAttempt, save_attempts
 from pipeledger.store.runs.dbt_invocations import save_claims
 from pipeledger.store.runs.failures import expiry_notices, save_own_errors
 from pipeledger.store.runs.generations import RunEvents, load_active, with_generations
+from pipeledger.store.runs.ingested_runs import without_repeats
 from pipeledger.store.runs.novelty import load_if_new
 from pipeledger.store.runs.openlineage_events import diff_runs
 from pipeledger.store.runs.openlineage_retractions import forget_pipelines, retract
@@ -71,8 +72,10 @@ def lock_keys(events: Sequence[Event]) -> set[str] | None:
 
 def write_facts(connection: Connection, events: Sequence[Event], now: datetime, *, is_repair: bool = False) -> Changes:
     """Write the events, and return what changed. With `is_repair`, even known attempts are recomputed."""
+    events, replaced = without_repeats(connection, events)
     batch = Batch(events)
     diff = diff_runs(connection, batch.of(LineageReported), batch.of(RunFinished))
+    diff.withdrawn += replaced
     batch.add(diff.added)
     started, reports, finished = batch.of(RunStarted), batch.of(AttemptReported), batch.of(RunFinished)
     retracted = retract(connection, diff, finished)

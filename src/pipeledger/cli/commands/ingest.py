@@ -29,7 +29,9 @@ def command(
     paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")],
     namespace: Annotated[
         str | None,
-        typer.Option(metavar="URI", help="The server of dbt's tables, like postgres://db:5432. Default: its profile's."),
+        typer.Option(
+            metavar="URI", help="The server of dbt's tables, like postgres://db:5432. Default: its profile's."
+        ),
     ] = None,
     pipeline: Annotated[
         str | None, typer.Option(metavar="NAME", help="The pipeline of dbt's runs. Default: its project's name.")

@@ -1,6 +1,5 @@
 """Reads one snapshot, and runs the detect and group steps on it."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,7 +8,6 @@ from uuid import uuid4
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
-from pipeledger.lineage.graph import walk
 from pipeledger.monitoring.causes.diagnosis import Surroundings
 from pipeledger.monitoring.causes.overruns import run_progress
 from pipeledger.monitoring.causes.platform import Platform

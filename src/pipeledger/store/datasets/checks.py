@@ -137,7 +137,12 @@ def _check_row(
 
 
 def _failure_row(
-    run: RunKey, node_name: str | None, output: Output, at: datetime, known: Mapping[str, ResolvedDataset], now: datetime
+    run: RunKey,
+    node_name: str | None,
+    output: Output,
+    at: datetime,
+    known: Mapping[str, ResolvedDataset],
+    now: datetime,
 ) -> Row:
     row = _shared_columns(run, output.dataset, known, now)
     identity = run.id, repr(node_name), row["name_key"], repr(output.partition)

@@ -9,14 +9,15 @@ from functools import reduce
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.model import codec
 from pipeledger.model.datasets import dataset_label
+from pipeledger.model.dbt import DBT
 from pipeledger.model.declarations import DatasetRule, Declaration, ProjectConfig
 from pipeledger.model.events import DatasetDeclared
 from pipeledger.model.ids import DatasetId
 from pipeledger.rules.anomalies.bounds import Bounds
 from pipeledger.rules.dataset_identity import DatasetRules, Grouping, matches_pattern
 from pipeledger.store import tables
+from pipeledger.store.datasets.code_declarations import decoded
 from pipeledger.store.pipelines.declared_columns import declared_columns
 from pipeledger.store.projects import load_dataset_rules, load_projects
 from pipeledger.store.records import read_records, select_for
@@ -143,7 +144,9 @@ def _in_code(
     for display_id, rows in found.items():
         listed = [row for row in rows if not row["missing_since"]] or rows
         listed.sort(key=lambda row: row["declaration_id"])
-        declarations[display_id] = [(codec.decode(row["code_json"]), row["missing_since"]) for row in listed]
+        own = [(decoded(row["code_json"]), row["missing_since"]) for row in listed]
+        # What an orchestrator's code says of a table outranks dbt's meta.
+        declarations[display_id] = sorted(own, key=lambda pair: pair[0].orchestrator == DBT)
     return declarations
 
 
