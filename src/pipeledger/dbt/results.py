@@ -44,7 +44,8 @@ class Results:
 
 
 def command_of(results: Artifact) -> str:
-    return text(results.arguments, "which") or "build"
+    command = text(results.arguments, "which") or "build"
+    return "docs generate" if command == "generate" else command
 
 
 def check_match(project: Project, manifest: Artifact, results: Artifact) -> None:

@@ -25,7 +25,7 @@ from pipeledger.store.datasets.queries import (
 #: How long a tick goes on tracing. What is left waits for the next.
 TICK_SECONDS = 10.0
 _AT_ONCE = 200
-_Columns = dict[str, Sequence[str]]
+_Columns = dict[str, list[str]]
 
 
 def trace_columns(store: Store, warn: Callable[[str], None], seconds: float = float("inf")) -> int:
@@ -63,7 +63,7 @@ def _traces(
         selected, edges, is_parsed = _trace(one.query, known)
         if not is_parsed:
             warn(f"The SQL of {one.query.dataset.name} could not be parsed, so its columns are untraced.")
-        columns[one.name_key] = selected or ()
+        columns[one.name_key] = list(selected or ())
         yield Trace(one, traced_id, selected, edges)
         if time.monotonic() > stop_at:
             return

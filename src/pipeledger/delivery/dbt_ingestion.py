@@ -87,7 +87,7 @@ def _count(result: DbtIngested, target: Target) -> None:
 
 def _notes(target: Target, others: Sequence[artifacts.Artifact], *, is_named: bool) -> list[str]:
     notes = [
-        f"{one.path} is of `dbt {command.replace('generate', 'docs generate')}`, which builds nothing. To record a run, ingest right after it."
+        f"{one.path} is of `dbt {command}`, which builds nothing. To record a run, ingest right after it."
         for one in others
         if one.kind == artifacts.RUN_RESULTS and (command := command_of(one)) not in BUILDING
     ]

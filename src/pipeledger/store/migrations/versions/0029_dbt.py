@@ -5,8 +5,8 @@ from sqlalchemy import BigInteger, Column, Integer, Text
 
 from pipeledger.store.types import Id, Timestamp
 
-revision = "0028"
-down_revision = "0027"
+revision = "0029"
+down_revision = "0028"
 
 
 def upgrade(schema: str | None) -> None:
