@@ -55,7 +55,7 @@ lint: $(LATEST)/installed
 	$(LATEST)/bin/mypy
 	$(LATEST)/bin/lint-imports
 
-bench: bytecode $(ODIBI)/installed
+bench: bytecode $(DBT)/installed $(ODIBI)/installed
 	@for file in benchmarks/bench_*.py; do $(LATEST)/bin/python -m benchmarks.$$(basename $$file .py) || exit 1; done
 
 # An editable install compiles nothing, so under PYTHONDONTWRITEBYTECODE every process would do it again.
@@ -84,7 +84,7 @@ $(DBT)/installed: pyproject.toml constraints/latest.txt constraints/dbt.txt | $(
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(DBT)
 	$(UV) pip install --quiet --python $(DBT) --compile-bytecode \
 		--constraints constraints/latest.txt --constraints constraints/dbt.txt \
-		--editable '.[airflow,dagster,openlineage,postgres,web]' \
+		--editable '.[$(EXTRAS),airflow,dagster]' \
 		--group test --group airflow-test --group dagster-test --group dbt-test
 	touch $@
 
