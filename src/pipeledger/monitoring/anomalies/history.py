@@ -28,6 +28,7 @@ from pipeledger.store.datasets import writes as facts
 from pipeledger.store.datasets.baselines import BaselineChanges, EncodedPage
 from pipeledger.store.datasets.expected_loads import load_expected
 from pipeledger.store.datasets.metrics import load_schemas
+from pipeledger.store.slas.subjects import namespace_of
 
 #: With fewer writes than this, reading them all costs no more than keeping their state.
 FEWEST_KEPT = 200
@@ -52,6 +53,7 @@ class History:
         """Read what it takes to judge the loads from `start` on. No write before `changed_from` has changed."""
         self._connection, self._key, self._start, self._before = connection, dataset_key, start, before
         self.expected = cache(partial(load_expected, connection, dataset_key))
+        self._namespace = cache(partial(namespace_of, connection, dataset_key))
         self._pages: dict[str, Page | None] = {}
         self._rewound: set[str] = set()
         self._baselines: dict[tuple[object, ...], Baseline] = {}
@@ -91,7 +93,7 @@ class History:
         schemas = load_schemas(self._connection, schema_ids)
         if unrecorded:
             schemas[unrecorded[0].schema_id or ""] = unrecorded[1]
-        judge = partial(judge_loads, bounds=bounds, expected=self.expected)
+        judge = partial(judge_loads, bounds=bounds, expected=self.expected, namespace=self._namespace)
         return list(judge(loads, schemas, sensitivity, wanted.__contains__, self._baseline, last_schemas))
 
     def changes(self) -> BaselineChanges | None:

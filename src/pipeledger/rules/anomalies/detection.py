@@ -61,11 +61,12 @@ def judge_loads(
     *,
     bounds: Bounds = UNBOUNDED,
     expected: Callable[[], Sequence[ExpectedLoad]] = tuple,
+    namespace: Callable[[], str] = str,
 ) -> Iterator[Judgement]:
     """Judge each wanted load against the earlier ones. `loads` are in the order in which they were written.
 
     What came before them all is in each series' baseline, to which they are added, and in each writer's last schema.
-    `expected` is called only for a load that would be an anomaly.
+    `expected` is called only for a load that would be an anomaly, and `namespace` for a schema that differs.
     """
     baseline_of = baseline_of or cache(lambda _: Baseline())
     last_schemas = dict(schemas_before or {})
@@ -77,7 +78,7 @@ def judge_loads(
             if sensitivity != OFF and (rows := load.comparable_rows) is not None:
                 band = baseline.band(load, rows, sensitivity)
             if sensitivity != OFF and before and schemas.get(before) and schema and before != schema:
-                change = compare(schemas[before], schemas[schema])
+                change = compare(schemas[before], schemas[schema], namespace())
             judgement = Judgement(load, band, change, baseline.has_later_than(load), bounds.of(load))
             if judgement.is_volume_anomaly and (accepted := expected()):
                 judgement = _reconsidered(judgement, accepted, baseline, sensitivity)

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipeledger.model.formatting import listed
+from pipeledger.rules.anomalies.column_types import is_same_type
 
 #: (name, type) pairs. A type that is not known is empty.
 Columns = Sequence[tuple[str, str]]
 
 _MOST_NAMED = 20
+# No tool folds the names of these, and a reader asks for the exact one.
+_CASE_MATTERS = ("kafka", "pubsub", "mongodb", "elasticsearch", "clickhouse")
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,22 @@ class SchemaChange:
         return " ".join(f"{verb}: {listed(names, _MOST_NAMED)}." for verb, names in groups if names)
 
 
-def compare(before: Columns, after: Columns) -> SchemaChange | None:
-    """Return the change, or None. Column order is ignored, and so are the case and spacing of a type."""
+def compare(before: Columns, after: Columns, namespace: str = "") -> SchemaChange | None:
+    """Return the change, or None. Column order is ignored, and so is how a name or a type is spelled."""
     old, new = dict(before), dict(after)
+    # The name that each column had.
+    former = {name: name for name in new if name in old}
+    if namespace.partition(":")[0].lower() not in _CASE_MATTERS:
+        unmatched = {_folded(name): name for name in old if name not in new}
+        former |= {name: unmatched.pop(_folded(name)) for name in new if name not in old and _folded(name) in unmatched}
+    kept = set(former.values())
     change = SchemaChange(
-        added=tuple(name for name in new if name not in old),
-        dropped=tuple(name for name in old if name not in new),
+        added=tuple(name for name in new if name not in former),
+        dropped=tuple(name for name in old if name not in kept),
         retyped=tuple(
-            (name, old[name], kind)
+            (name, old[former[name]], kind)
             for name, kind in new.items()
-            if kind and old.get(name) and _normalised(old[name]) != _normalised(kind)
+            if name in former and not is_same_type(old[former[name]] or "", kind or "", namespace)
         ),
         columns_before=len(before),
         columns_after=len(after),
@@ -47,5 +56,5 @@ def compare(before: Columns, after: Columns) -> SchemaChange | None:
     return change if change.added or change.is_breaking else None
 
 
-def _normalised(kind: str) -> str:
-    return "".join(kind.lower().split())
+def _folded(name: str) -> str:
+    return ".".join(part.strip(' "`[]') for part in name.lower().split("."))

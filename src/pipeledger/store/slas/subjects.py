@@ -63,6 +63,11 @@ def load_subjects(connection: Connection, keys: Collection[str]) -> dict[str, Su
     return found
 
 
+def namespace_of(connection: Connection, dataset_key: str) -> str:
+    dataset = tables.datasets.c
+    return connection.execute(select(dataset.namespace).where(dataset.dataset_key == dataset_key)).scalar() or ""
+
+
 def subjects_with_sla(connection: Connection) -> dict[str, Subject]:
     return {
         row[kind.key]: _subject_in(kind.type, row)
