@@ -32,6 +32,7 @@ from pipeledger.model.results import (
     TickResult,
 )
 from pipeledger.model.times import as_utc, utc_now
+from pipeledger.openlineage.documents import unless_too_large
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.recorder.run import Run, finish
@@ -184,7 +185,7 @@ class Ledger:
         """Store OpenLineage events. The valid ones are kept, and the result lists the rejected ones."""
         if self._channels is None:
             return IngestResult()
-        many = [events] if isinstance(events, Mapping) else events
+        many = map(unless_too_large, [events] if isinstance(events, Mapping) else events)
         return ingest(self._channels.refresh(), ((f"event {number}", event) for number, event in enumerate(many, 1)))
 
     def upstream(self, dataset: str, *, depth: int | None = None) -> list[LineageDataset]:

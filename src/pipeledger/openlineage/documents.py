@@ -12,10 +12,14 @@ from typing import IO, Any
 from pipeledger.common.text import decode_stream
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.oversize import EVENT_LIMIT
+from pipeledger.openlineage.scanner import Scanner
+from pipeledger.openlineage.trimming import PIECE, TEXT_LIMIT, TooLargeError, check_size, read_trimmed
 
 DEPTH_LIMIT = 200
 
 _CHUNK = 1024 * 1024
+# More than the start of an event's line.
+_LOOK_AHEAD = 100
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 # What may separate events: an array's brackets and commas, line ends, and the BOMs of concatenated files.
 _SEPARATORS = re.compile(r"[\s,\[\]\ufeff\x1e\x1a\x00]*")
@@ -51,6 +55,15 @@ def read_events(stream: IO[bytes], label: str) -> Iterator[tuple[str, Any]]:
             yield f"{label}:{line}", value
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         yield (f"{label}:{reader.line}", Unreadable(f"the file is damaged or cut short here ({error}). Copy it again."))
+
+
+def unless_too_large(event: Any) -> Any:
+    """Hold an event that is parsed already to the limit that its text would have."""
+    try:
+        check_size(event)
+    except TooLargeError as error:
+        return Unreadable(str(error))
+    return event
 
 
 def is_too_deep(value: Any) -> bool:
@@ -105,22 +118,62 @@ class _Reader:
                 # Only an error in the last line, or in a string that is still open, may go away with more input.
                 is_cut = self._text.find("\n", error.pos) == -1 or _OPEN_STRING.match(self._text, error.pos)
                 if is_cut and len(self._text) - self._position > EVENT_LIMIT:
-                    return self._skip("over the limit of 16 MiB for one event.")
+                    return self._large_value()
                 if not (is_cut and self._read_more()):
                     return self._skip(f"not valid JSON ({error.msg.removesuffix(' at').lower()}). Mend or remove it.")
             except (RecursionError, ValueError):
                 return self._skip(f"nested deeper than the limit of {DEPTH_LIMIT} levels, or holds an endless number.")
             else:
-                is_large = end - self._position > EVENT_LIMIT
+                if end - self._position > EVENT_LIMIT:
+                    del value
+                    return self._large_value()
                 self._move(end)
-                return Unreadable("over the limit of 16 MiB for one event.") if is_large else value
+                return value
 
-    def _skip(self, reason: str) -> Unreadable:
-        """Go to the next line that starts an event: one that is indented no further than this one."""
+    def _large_value(self) -> Any:
+        start = self._next_start()
+        scanner = Scanner(self._pieces(start))
+        try:
+            try:
+                value = read_trimmed(scanner)
+            except TooLargeError as error:
+                value = Unreadable(str(error))
+                if not scanner.finish():
+                    raise
+        except RecursionError:
+            return self._skip(f"nested deeper than the limit of {DEPTH_LIMIT} levels.", start)
+        except ValueError as error:
+            return self._skip(str(error), start)
+        self._position -= len(scanner.rest)
+        self.line -= scanner.rest.count("\n")
+        return value
+
+    def _pieces(self, start: re.Pattern[str]) -> Iterator[str]:
+        """Yield the text up to the next line that starts an event, so that one which is cut short swallows no other."""
+        size = 0
+        while size <= TEXT_LIMIT:
+            while len(self._text) - self._position < PIECE + _LOOK_AHEAD and self._read_more():
+                pass
+            found = start.search(self._text, self._position, self._position + PIECE + _LOOK_AHEAD)
+            piece = self._text[
+                self._position : min(found.start() if found else len(self._text), self._position + PIECE)
+            ]
+            if not piece:
+                return
+            self._move(self._position + len(piece))
+            size += len(piece)
+            yield piece
+        raise ValueError("over the limit of 256 MiB for one event, with the facets that are not read. Turn those off.")
+
+    def _next_start(self) -> re.Pattern[str]:
+        """Return the pattern of a line that starts an event: one that is indented no further than this one."""
         indent = self._position - self._text.rfind("\n", 0, self._position) - 1
-        start = _NEXT_EVENT if indent == 0 else re.compile(rf"\n(?=[ \t]{{0,{min(indent, 64)}}}\{{)")
+        return _NEXT_EVENT if indent == 0 else re.compile(rf"\n(?=[ \t]{{0,{min(indent, 64)}}}\{{)")
+
+    def _skip(self, reason: str, start: re.Pattern[str] | None = None) -> Unreadable:
+        start = start or self._next_start()
         while (found := start.search(self._text, self._position)) is None:
-            self._move(max(self._position, len(self._text) - 100))
+            self._move(max(self._position, len(self._text) - _LOOK_AHEAD))
             if not self._read_more():
                 self._move(len(self._text))
                 return Unreadable(reason)

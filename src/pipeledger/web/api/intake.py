@@ -1,10 +1,12 @@
 """OpenLineage events over HTTP. Each is on this server's disk before it is acknowledged."""
 
+import codecs
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import JSONResponse
@@ -15,8 +17,11 @@ from pipeledger.delivery.channel import Channel
 from pipeledger.delivery.ingestion import events_from
 from pipeledger.model.events import Event
 from pipeledger.model.oversize import EVENT_LIMIT
+from pipeledger.model.redaction import Redactor
 from pipeledger.openlineage.arrays import as_utf8, is_array, item_spans
 from pipeledger.openlineage.documents import DEPTH_LIMIT
+from pipeledger.openlineage.scanner import Scanner
+from pipeledger.openlineage.trimming import PIECE, TooLargeError, read_trimmed
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.spool import SpoolFullError
 from pipeledger.web.request_context import Body, Context, RequestContext
@@ -47,13 +52,11 @@ class Intake:
 @router.post("", status_code=201)
 def one_event(context: Context, body: Body) -> Response:
     """Take one run, job or dataset event."""
-    if len(body) > EVENT_LIMIT:
-        raise HTTPException(413, "The event is over the limit of 16 MiB.")
     with _reading_json():
         if is_array(body := as_utf8(body)):
             _spans(body)
             raise HTTPException(400, "An event must be a JSON object. Send an array to /api/v1/lineage/batch.")
-        value = json.loads(body, strict=False)
+        value = _parsed(body, 0, len(body))
     try:
         events = events_from(value, context.channel)
     except ValueError as error:
@@ -75,9 +78,7 @@ def batch(context: Context, body: Body) -> Response:
         nonlocal failures
         for index, (start, end) in enumerate(spans):
             try:
-                if end - start > EVENT_LIMIT:
-                    raise ValueError("over the limit of 16 MiB for one event.")
-                yield from events_from(json.loads(body[start:end], strict=False), context.channel)
+                yield from events_from(_parsed(body, start, end), context.channel)
             except (ValueError, RecursionError) as error:
                 failures += 1
                 if failures <= _LISTED_FAILURES:
@@ -89,6 +90,17 @@ def batch(context: Context, body: Body) -> Response:
     summary = counts | {"retriable": 0, "non_retriable": failures}
     status = "partial_success" if failures else "success"
     return JSONResponse({"status": status, "summary": summary, "failed_events": listed})
+
+
+def _parsed(body: bytes, start: int, end: int) -> Any:
+    if end - start <= EVENT_LIMIT:
+        return json.loads(body[start:end], strict=False)
+    chunked = (body[at : min(at + PIECE, end)] for at in range(start, end, PIECE))
+    pieces = codecs.iterdecode(chunked, "utf-8", "surrogatepass")
+    value = read_trimmed(scanner := Scanner(pieces))
+    if any(map(str.strip, chain([scanner.rest], pieces))):
+        raise ValueError("Extra data")
+    return value
 
 
 def _spans(body: bytes) -> list[tuple[int, int]]:
@@ -104,6 +116,8 @@ def _reading_json() -> Iterator[None]:
         yield
     except RecursionError:
         raise HTTPException(400, f"The body is nested deeper than the limit of {DEPTH_LIMIT} levels.") from None
+    except TooLargeError as error:
+        raise HTTPException(413, Redactor().text(f"The event is {error}")) from None
     except ValueError as error:
         raise HTTPException(400, f"The body is not JSON: {error}") from None
 
