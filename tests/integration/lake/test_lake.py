@@ -33,6 +33,15 @@ def test_rebuilt_lake_equals_the_database(sqlite_url, lake_url, write_config, tm
     lakes.check_rebuild(sqlite_url, lake_url, ["--engine", "delta"])
 
 
+@pytest.mark.parametrize("node", ["", "sla_node: load,"])
+def test_lake_passes_over_empty_loads_as_the_database_does(lake_url, write_config, node):
+    write_config(f"pipelines: [{{pipeline: etl, {node} freshness_sla: 2h, refresh_needs_rows: true}}]")
+    loads = [(ago(hours=hours), flow(outputs=["orders"], rows=rows)) for hours, rows in ((5, 9), (1, 0))]
+    store(*(past_run("etl", ended_at, detail=detail, terminal_nodes=("load",)) for ended_at, detail in loads))
+    assert cli("sync", "--to", lake_url).code == 0
+    assert cli("verify", "--db", lake_url, "--engine", "delta", "--json").json == []
+
+
 def test_cleaned_lake_equals_the_cleaned_database(sqlite_url, lake_url, write_config, tmp_path):
     write_config(lakes.SHORT_RETENTION)
     lakes.fill(sqlite_url, tmp_path)

@@ -158,10 +158,10 @@ def _failure(latest: LatestRun, who: str) -> str:
 
 
 def _idleness(root: Condition, who: str) -> str:
-    since = f"since {format_time(root.refreshed_at)}" if root.refreshed_at else "yet"
     if root.empty_load_at:
-        return f"{who} has had only empty loads {since if root.refreshed_at else 'so far'}."
+        return f"{who} has loads that succeed but are empty: look at their source, filter or watermark."
     if root.type != "pipeline":
+        since = f"since {format_time(root.refreshed_at)}" if root.refreshed_at else "yet"
         return f"{who} has not been written {since}."
     if root.latest is None and root.refreshed_at is None:
         return f"{who} has never run."
