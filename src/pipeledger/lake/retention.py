@@ -80,11 +80,12 @@ def _expired(project: ProjectId, horizons: Mapping[str, date], age: StoreAge) ->
         listed = ", ".join(f"t.`{column.name}`" for column in table.primary_key)
         return f"SELECT {listed} FROM {{{table.name}}} t {joined} WHERE {within(project)} AND {condition}"
 
-    # A dataset keeps its last refresh, however old: its SLA counts from there.
+    # A dataset keeps its last refresh, however old: its SLA counts from there. So it does a last drop.
     last_refresh = """LEFT JOIN (
-        SELECT dataset_key, max(refreshed_at) AS last_at,
-            max(CASE WHEN coalesce(row_count, 1) <> 0 THEN refreshed_at END) AS last_with_rows_at
-        FROM {meta_dataset_metrics} WHERE backfill_lag_seconds = 0 GROUP BY dataset_key
+        SELECT dataset_key, max(observed_at) AS last_event_at,
+            max(CASE WHEN backfill_lag_seconds = 0 THEN refreshed_at END) AS last_at,
+            max(CASE WHEN backfill_lag_seconds = 0 AND coalesce(row_count, 1) <> 0 THEN refreshed_at END) AS filled_at
+        FROM {meta_dataset_metrics} GROUP BY dataset_key
     ) l ON l.dataset_key = t.dataset_key"""
     of_run = "LEFT JOIN {meta_pipeline_runs} r ON r.run_id = t.run_id"
     rules = [
@@ -94,7 +95,8 @@ def _expired(project: ProjectId, horizons: Mapping[str, date], age: StoreAge) ->
         (
             "metrics",
             tables.dataset_metrics,
-            "t.observed_at < {at} AND (t.refreshed_at IS NULL OR t.refreshed_at < l.last_with_rows_at"
+            "t.observed_at < {at} AND (t.refreshed_at < l.filled_at"
+            " OR (t.refreshed_at IS NULL AND (t.kind <> 'drop' OR t.observed_at < l.last_event_at))"
             " OR (t.row_count = 0 AND t.refreshed_at < l.last_at))",
             last_refresh,
         ),

@@ -1,13 +1,14 @@
 """Walks the current edges between columns. Names match in any letter case, since tools differ in that."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from sqlalchemy import select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.graph import Direction, Edge
+from pipeledger.lineage.staging import ends_of, paths_from
 from pipeledger.model.events import ALL_COLUMNS
 from pipeledger.model.results import LineageColumn
 from pipeledger.store import tables
@@ -51,6 +52,7 @@ class _ColumnEdge:
     far_column: str
     far_owner: str | None
     far_state: str | None
+    is_far_gone: int
     pipeline_key: str | None
     pipeline_name: str | None
     node_name: str | None
@@ -68,33 +70,45 @@ def walk_columns(
     near, far = ("downstream", "upstream")[:: 1 if direction == "upstream" else -1]
     ends = {f"near_{part}": _EDGE[f"{near}_{part}"] for part in ("key", "column")}
     ends |= {f"far_{part}": _EDGE[f"{far}_{part}"] for part in ("key", "namespace", "name", "column")}
+    through = ends_of(tables.column_edges)
+    of_far = {"far_owner": _DATASET.owner, "far_state": _DATASET.state, "is_far_gone": through.is_far_gone}
     query = (
-        select_for(_ColumnEdge, tables.column_edges, far_owner=_DATASET.owner, far_state=_DATASET.state, **ends)
+        select_for(_ColumnEdge, tables.column_edges, **of_far, **ends)
         .outerjoin_from(tables.column_edges, tables.datasets, _DATASET.dataset_key == ends["far_key"])
-        .where(_EDGE.is_current == true(), *([] if indirect else [_EDGE.kind != "indirect"]))
+        .where(through.counts, *([] if indirect else [_EDGE.kind != "indirect"]))
     )
     loaded: dict[str, dict[str, list[_ColumnEdge]]] = {}
+
+    def edges_at(places: Collection[Place]) -> Iterator[tuple[Place, _ColumnEdge]]:
+        unread = {key for key, _ in places} - loaded.keys()
+        loaded.update({key: defaultdict(list) for key in unread})
+        for row in read_records_in(connection, _ColumnEdge, query, ends["near_key"], unread):
+            if row.far_key is None or (may_see(row.far_key) and row.far_state != "retired"):
+                loaded[row.near_key][row.near_column.lower()].append(row)
+        return ((at, edge) for at in places for edge in _edges_at(loaded[at[0]], at[1]))
+
     reached: dict[Place, LineageColumn] = {}
     result = ColumnWalk([], [], set())
     frontier, level = [start], 0
     while frontier and level != depth:
-        level, unread = level + 1, {key for key, _ in frontier} - loaded.keys()
-        loaded |= {key: defaultdict(list) for key in unread}
-        for row in read_records_in(connection, _ColumnEdge, query, ends["near_key"], unread):
-            loaded[row.near_key][row.near_column.lower()].append(row)
-        found = []
-        for place, row in ((at, edge) for at in frontier for edge in _edges_at(loaded[at[0]], at[1])):
-            if row.far_key is None:
+        level, found, bridged = level + 1, [], set()
+        for place, path in paths_from(frontier, edges_at, _gone_end):
+            if (row := path[-1]).far_key is None:
                 result.untraced.add(place)
-            elif may_see(row.far_key) and row.far_state != "retired":
-                keys = (row.far_key, row.near_key) if direction == "upstream" else (row.near_key, row.far_key)
-                edge = Edge(*keys, row.pipeline_key, row.pipeline_name, row.node_name)
-                other = row.far_key, row.far_column.lower()
-                result.steps.append(ColumnStep(place, other, row.kind, edge))
-                if other not in reached:
-                    names = row.far_namespace, row.far_name, row.far_column
-                    reached[other] = LineageColumn(*names, level, row.far_key, row.far_owner, row.kind)
-                    found.append(other)
+                continue
+            other = row.far_key, row.far_column.lower()
+            kind = "indirect" if any(one.kind == "indirect" for one in path) else row.kind
+            if len(path) > 1:
+                if other == place or (place, other, kind) in bridged:
+                    continue
+                bridged.add((place, other, kind))
+            keys, writer = ((other[0], place[0]), path[0]) if direction == "upstream" else ((place[0], other[0]), row)
+            edge = Edge(*keys, writer.pipeline_key, writer.pipeline_name, writer.node_name)
+            result.steps.append(ColumnStep(place, other, kind, edge))
+            if other not in reached:
+                names = row.far_namespace, row.far_name, row.far_column
+                reached[other] = LineageColumn(*names, level, row.far_key, row.far_owner, kind)
+                found.append(other)
         frontier = [place for place in found if place != start]
     result.columns.extend(sorted(reached.values(), key=lambda hit: (hit.depth, hit.name, hit.column, hit.namespace)))
     return result
@@ -107,6 +121,10 @@ def columns_of(connection: Connection, key: str) -> list[str]:
         query = select(_EDGE[f"{end}_column"]).where(_EDGE[f"{end}_key"] == key, _EDGE.is_current == true()).distinct()
         names |= {name.lower(): name for name in connection.execute(query).scalars() if name != ALL_COLUMNS}
     return sorted(names.values())
+
+
+def _gone_end(row: _ColumnEdge) -> Place | None:
+    return (row.far_key, row.far_column.lower()) if row.far_key and row.is_far_gone else None
 
 
 def _edges_at(by_column: dict[str, list[_ColumnEdge]], column: str) -> list[_ColumnEdge]:

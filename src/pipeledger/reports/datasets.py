@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from sqlalchemy import func, select, true
+from sqlalchemy import case, func, select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.formatting import number
@@ -16,10 +16,12 @@ from pipeledger.rules.slas.freshness import state_by_clock
 from pipeledger.store import tables
 from pipeledger.store.datasets.metrics import load_schemas
 from pipeledger.store.records import Slice, read_records, select_for
+from pipeledger.store.slas.subjects import namespace_of
+from pipeledger.store.views.dropped import is_dropped
 from pipeledger.store.views.freshness import STALE_HOURS, last_updates
 
 #: Worst first. The first five need somebody's attention. STALE is over a day old, with no SLA.
-DATASET_STATES = ("BREACHED", "FAILED", "ANOMALY", "UNKNOWN", "AT_RISK", "STALE", "OK", "UNWRITTEN")
+DATASET_STATES = ("BREACHED", "FAILED", "ANOMALY", "UNKNOWN", "AT_RISK", "STALE", "OK", "UNWRITTEN", "DROPPED")
 DATASET_TROUBLE = DATASET_STATES[:5]
 _RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
 _SCHEMA_WRITES = 2_000
@@ -84,20 +86,27 @@ class SchemaVersion:
 
 
 def dataset_statuses(
-    connection: Connection, within: Selection, now: datetime, keys: Collection[str] | None = None
+    connection: Connection,
+    within: Selection,
+    now: datetime,
+    keys: Collection[str] | None = None,
+    *,
+    with_gone: bool = False,
 ) -> list[DatasetStatus]:
-    """Return the status of each dataset that is not retired, worst first."""
+    """Return the status of each dataset that is not retired, worst first. `with_gone` adds dropped staging tables."""
     dataset, sla, anomaly = tables.datasets.c, tables.dataset_freshness.c, tables.anomalies.c
     last_anomaly = select(func.max(anomaly.observed_at)).where(anomaly.dataset_key == dataset.dataset_key)
-    query = last_updates().add_columns(dataset.kind, dataset.owner, sla.sla_label, last_anomaly.scalar_subquery())
+    query = last_updates(with_gone=with_gone).add_columns(dataset.kind, dataset.owner, sla.sla_label)
+    query = query.add_columns(last_anomaly.scalar_subquery(), case((is_dropped(tables.datasets), 1), else_=0))
     query = query.where(*within.across_projects().conditions(tables.datasets, "dataset_key"))
     if keys is not None:
         query = query.where(is_among(dataset.dataset_key, keys))
     failed = {one.alert.subject_key for one in current_faults(connection, now) if one.alert.rules_out_recovery}
     statuses = []
     for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):
-        kind, owner, label, anomaly_at = rest
+        _, kind, owner, label, anomaly_at, was_dropped = rest
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
+        state = "DROPPED" if was_dropped and verdict is None else state
         state = "FAILED" if key in failed and state != "BREACHED" else state
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
     return sorted(statuses, key=lambda status: (_RANKS[status.state], status.dataset_name, status.dataset_key))
@@ -128,9 +137,9 @@ def schema_history(connection: Connection, key: str) -> list[SchemaVersion]:
     seen = [(None, None), *((at, schema_id) for at, schema_id in reversed(rows) if schema_id)]
     changes = [(at, before, after) for (_, before), (at, after) in pairwise(seen) if before != after]
     columns = load_schemas(connection, {after for _, _, after in changes if after})
-    versions = []
+    versions, namespace = [], namespace_of(connection, key)
     for at, before, after in reversed(changes):
-        change = compare(columns[before], columns[after]) if before else None
+        change = compare(columns[before], columns[after], namespace) if before else None
         if change or not before:
             versions.append(SchemaVersion(at, dict(columns[after]), change.describe() if change else None))
     return versions

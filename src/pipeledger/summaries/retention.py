@@ -168,7 +168,10 @@ def _old_write(at: datetime) -> Any:
         # An SLA that needs rows counts from the last write that had any.
         or_(_WRITE.row_count == 0, may_have_rows(later.row_count)),
     )
-    return and_(_WRITE.observed_at < at, _WRITE.refreshed_at.is_(None) | is_outdated)
+    # Without its last drop, a table would seem to exist again.
+    is_followed = exists().where(later.dataset_key == _WRITE.dataset_key, later.observed_at > _WRITE.observed_at)
+    is_no_refresh = and_(_WRITE.refreshed_at.is_(None), or_(_WRITE.kind != "drop", is_followed))
+    return and_(_WRITE.observed_at < at, is_no_refresh | is_outdated)
 
 
 def _unused_detail(project: ProjectId, at: datetime) -> Any:

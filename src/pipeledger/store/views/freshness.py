@@ -6,6 +6,7 @@ from sqlalchemy import and_, case, func, or_, select, true
 
 from pipeledger.store import tables
 from pipeledger.store.views.dialects import hours_between, month_of
+from pipeledger.store.views.dropped import is_gone
 from pipeledger.store.views.parts import BUSINESS, PIPELINE, hours_since, ratio, sla_state, with_context
 
 _DATASET, _SLA = tables.datasets.c, tables.dataset_freshness.c
@@ -14,7 +15,7 @@ _FRESH_HOURS, STALE_HOURS = 6, 24
 _RAGS = {"Fresh": "GREEN", "Warning": "AMBER"}
 
 
-def last_updates() -> Any:
+def last_updates(*, with_gone: bool = False) -> Any:
     """Each dataset's names and last update, with its stored verdict if it has an SLA."""
     metric = tables.dataset_metrics.c
     last_write = select(func.max(metric.refreshed_at)).where(metric.dataset_key == _DATASET.dataset_key)
@@ -29,7 +30,7 @@ def last_updates() -> Any:
             _SLA.empty_load_at,
         )
         .select_from(tables.datasets.outerjoin(tables.dataset_freshness, _SLA.dataset_key == _DATASET.dataset_key))
-        .where(_DATASET.state != "retired")
+        .where(_DATASET.state != "retired", *([] if with_gone else [~is_gone(tables.datasets)]))
     )
 
 

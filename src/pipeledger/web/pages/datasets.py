@@ -69,7 +69,9 @@ def dataset(context: Context, listing: ListParams, key: str) -> Response:
         ]
         only_this = Selection(pipeline_keys=frozenset(), dataset_keys=frozenset([key]))
         return {
-            "status": next(iter(reports.dataset_statuses(connection, allowed, context.now, [key])), None),
+            "status": next(
+                iter(reports.dataset_statuses(connection, allowed, context.now, [key], with_gone=True)), None
+            ),
             "month": total(read_days(connection, only_this, context.now.date())),
             "why": explain_within(connection, allowed, key, context.now),
             "alerts": list_alerts(connection, allowed, Slice(5), AlertFilter(is_open=True, subject_keys=(key,))),

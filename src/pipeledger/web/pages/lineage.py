@@ -105,7 +105,8 @@ def _find(connection: Connection, context: RequestContext, start: _Box, depth: i
                 found.boxes.setdefault(f"{other.key} ", box)
             for edge in datasets.edges:
                 add_job(direction, (f"{edge.upstream_key} ", f"{edge.downstream_key} "), edge)
-    statuses = dataset_statuses(connection, allowed, context.now, {box.key for box in found.boxes.values()})
+    keys = {box.key for box in found.boxes.values()}
+    statuses = dataset_statuses(connection, allowed, context.now, keys, with_gone=True)
     states = {status.dataset_key: status.state for status in statuses}
     for box in found.boxes.values():
         box.state = states.get(box.key, box.state)
