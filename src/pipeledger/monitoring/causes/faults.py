@@ -12,6 +12,7 @@ from pipeledger.rules.incidents.model import SOURCE, AlertSubject
 from pipeledger.store import heartbeats
 from pipeledger.store.incidents.board import silent_since
 from pipeledger.store.incidents.data_faults import load_failed_checks, load_unusual_writes
+from pipeledger.store.incidents.dbt_holds import awaiting_tasks
 from pipeledger.store.incidents.failures import load_failures
 from pipeledger.store.incidents.reviews import upgraded_at
 from pipeledger.store.projects import load_projects
@@ -28,7 +29,8 @@ def load_faults(
     keys = {key for facts in (failures, checks, writes) for one in facts for key in (one.subject_key, one.pipeline_key)}
     subjects = load_subjects(connection, {*filter(None, keys), *(one.pipeline_key for one in overruns)})
     silences, upgraded = list(_silences(connection, now)), upgraded_at(connection)
-    return Faults(failures, checks, writes, silences, providers, subjects, upgraded, platform.obstacles(), overruns)
+    obstacles, awaiting = platform.obstacles(), awaiting_tasks(connection, failures, checks, now)
+    return Faults(failures, checks, writes, silences, providers, subjects, upgraded, obstacles, overruns, awaiting)
 
 
 def _silences(connection: Connection, now: datetime) -> Iterator[Silence]:

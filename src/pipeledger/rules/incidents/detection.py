@@ -144,7 +144,8 @@ def _failures(faults: Faults, now: datetime) -> Iterator[Finding]:
             happened_at=last.failed_at,
             outage_key=outage_key(subject.environment, last.error_code, last.error_type, last.error_message),
         )
-        is_waiting, run = _has_to_wait(streak, now), (last.run_id, last.pipeline_key, last.node_name, last.started_at)
+        is_waiting = _has_to_wait(streak, now) or last.run_id in faults.awaiting_tasks
+        run = last.run_id, last.pipeline_key, last.node_name, last.started_at
         yield Finding(alert, is_waiting or _is_old(last, faults), *run, is_waiting, last.error_type in _LOST)
 
 
@@ -166,6 +167,7 @@ def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:
         elif any(check.fails_run for check in streak):
             text = f"{name} failed at {when}. {error}"
             alerts.append(_failure_alert(dataset, pipeline, text, is_of_dbt=any(one.is_of_dbt for one in streak)))
+        is_waiting = last.row_id in faults.awaiting_tasks
         for alert in alerts:
             yield Finding(
                 alert._replace(
@@ -178,11 +180,12 @@ def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:
                     began_at=streak[0].failed_at,
                     happened_at=last.failed_at,
                 ),
-                _is_old(last, faults),
+                is_waiting or _is_old(last, faults),
                 last.run_id,
                 last.pipeline_key,
                 last.node_name,
                 last.started_at,
+                is_waiting,
             )
 
 

@@ -196,3 +196,5 @@ class Faults:
     upgraded_at: datetime | None = None
     obstacles: Obstacles = field(default_factory=Obstacles)
     overruns: Sequence[Overrun] = ()
+    #: The ids of the runs and checks that dbt-ol reported, and that the task which ran it may still report instead.
+    awaiting_tasks: Collection[str] = ()
