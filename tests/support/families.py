@@ -4,8 +4,18 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from uuid import NAMESPACE_URL, uuid5
 
-from pipeledger.model.events import AirflowContext, Ancestor, Detail, Failure, LineageReported, Output
-from pipeledger.model.ids import DatasetId
+from pipeledger.model.checks import failed_checks
+from pipeledger.model.events import (
+    AirflowContext,
+    Ancestor,
+    AttemptReported,
+    CheckResult,
+    Detail,
+    Failure,
+    LineageReported,
+    Output,
+)
+from pipeledger.model.ids import DatasetId, PipelineId, RunKey
 from tests.support.openlineage import event, table
 
 BEGAN = datetime.now(UTC).replace(microsecond=0) - timedelta(days=1)
@@ -66,6 +76,14 @@ _APP = [_event("START", 0, "app")]
 _ENDED = [*_APP, _event("COMPLETE", 50_000, "app")]
 _DAG = [_event("START", 0, "etl", airflowDagRun={"dagRun": _DAG_RUN})]
 _SUBMIT = [*_DAG, _event("START", 0, "etl.submit", "etl", **_task("submit")), _event("START", 0, "app", "etl.submit")]
+_SPARK = {"processing_engine": {"name": "spark"}}
+_SPARK_ENDED = [_event("START", 0, "app", **_SPARK), _event("COMPLETE", 50_000, "app", **_SPARK)]
+_AFTER_FAILED_APP = [
+    _event("START", 0, "job"),
+    *_run(0, "first", "job", **_SPARK),
+    *_run(0, "first.insert", "first", ending="FAIL"),
+    _event("START", 3, "app", "job", **_SPARK),
+]
 _DAGSTER = [_event("START", 0, "job"), _event("START", 0, "app", "job")]
 
 SHAPES = {
@@ -81,6 +99,8 @@ SHAPES = {
     "parent unseen": Shape([], _step),
     "parent finished, one name": Shape(_ENDED, _action),
     "parent finished, distinct names": Shape(_ENDED, _model),
+    "application finished": Shape(_SPARK_ENDED, _action),
+    "after a failed application": Shape(_AFTER_FAILED_APP, _model),
 }
 #: The task's one attempt has every child's datasets, and is written again with each.
 GROWING_SHAPES = {"under an Airflow task, distinct outputs": Shape(_SUBMIT, _model)}
@@ -173,13 +193,52 @@ class _RandomFamily:
         self.reports.append(LineageReported(run.run_id, run.job_name, state, at, parent, root, **fields))
 
 
+def as_produced(random, reports):
+    """Give a random family namespaces and the kinds of job that have rules, and add attempts that hold its dbt runs."""
+    kinds = random.choice([["application"], ["application", None, "stream", "micro-batch"], ["dbt run", "dbt test"]])
+    run_ids = sorted({one.run_id for report in reports for one in (report, report.parent, report.root) if one})
+    job_types = {run_id: random.choice(kinds) for run_id in run_ids}
+    namespaces = {run_id: random.choice(["eu", "us", "us", None]) for run_id in run_ids}
+    invocations = {run_id: random.choice("abcd") for run_id in run_ids if "dbt run" in kinds}
+
+    def named(ancestor):
+        namespace = ancestor and (namespaces[ancestor.run_id] if random.random() < 0.9 else "typo")
+        return ancestor and replace(ancestor, job_namespace=namespace)
+
+    is_airflows = {report.run_id for report in reports if report.airflow}
+    produced = []
+    for report in reports:
+        report = replace(named(report), parent=named(report.parent), root=named(report.root))
+        if report.run_id not in is_airflows:
+            job_type = job_types[report.run_id]
+            is_nameless = job_type == "dbt run" and random.random() < 0.5
+            invocation = None if is_nameless else invocations.get(report.run_id)
+            report = replace(report, job_type=job_type, dbt_invocation=invocation)
+            if job_type == "dbt test":
+                checks = tuple(CheckResult(one, "unique", random.random() < 0.5) for one in report.detail.inputs)
+                report = replace(
+                    report, detail=replace(report.detail, checks=checks, failed_checks=failed_checks(checks))
+                )
+        produced.append(report)
+        if report.state == "FAIL" and random.random() < 0.3:
+            produced.append(replace(report, state="COMPLETE", at=report.at + timedelta(seconds=1), failure=None))
+    for held in "ab" if invocations else "":
+        run, detail = RunKey(PipelineId("holder", "p", "e"), "python", held), Detail(dbt_invocations=(held,))
+        produced.insert(
+            random.randrange(len(produced)), AttemptReported(run, "dbt", 1, "task", BEGAN, None, detail=detail)
+        )
+    return produced
+
+
 def arrivals(random, reports):
     """Return the reports in batches, some of them twice: on time, a little late, the parent first, or in any order."""
     delay = random.choice([0, 0, 5, 5, 1_000])
     is_parent_first = random.random() < 0.5
     sent = [*enumerate(reports), *random.sample(list(enumerate(reports)), len(reports) // 10)]
     sent.sort(
-        key=lambda pair: -1 if is_parent_first and pair[1].job_name == "top" else pair[0] + random.uniform(0, delay)
+        key=lambda pair: (
+            -1 if is_parent_first and getattr(pair[1], "job_name", "") == "top" else pair[0] + random.uniform(0, delay)
+        )
     )
     batches = []
     while sent:

@@ -47,6 +47,11 @@ def event(state, minute, job, run_id, parent=None, inputs=(), outputs=(), root=N
     }
 
 
+def of_type(integration, job_type, events, processing="BATCH", **more):
+    facet = {"integration": integration, "jobType": job_type, "processingType": processing} | more
+    return [one | {"job": one["job"] | {"facets": {"jobType": facet}}} for one in events]
+
+
 def validate(event):
     """Raise unless the event and its standard facets follow the specification. Return those facets' names."""
     registry, by_file = _specification()

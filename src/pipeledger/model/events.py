@@ -19,6 +19,8 @@ Scalar = str | int | float | bool | None
 OutputKind = Literal["write", "observation", "drop"]
 ColumnEdgeKind = Literal["direct", "indirect", "untraced"]
 LineageState = Literal["START", "RUNNING", "COMPLETE", "FAIL", "ABORT", "OTHER"]
+#: The kinds of OpenLineage job that have rules of their own. An inferred task sent no event itself.
+JobType = Literal["application", "stream", "micro-batch", "dbt run", "dbt node", "dbt test", "inferred task"]
 LogLevel = Literal["debug", "info", "warning", "error"]
 CheckSeverity = Literal["error", "warning"]
 
@@ -27,6 +29,8 @@ CANCELLED = "cancelled"
 #: The error code of a failed check.
 CHECK_FAILED = "check_failed"
 ALL_COLUMNS = "*"
+#: The metric with the invocation of the tests that dbt-ol reported.
+DBT_OL_METRIC = "dbt_ol_invocation"
 
 
 @dataclass(frozen=True)
@@ -332,6 +336,7 @@ class JobDeclared:
     pipeline: PipelineId
     declared_at: datetime
     detail: Detail
+    job_namespace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -357,6 +362,7 @@ class AirflowContext:
 class Ancestor:
     run_id: str
     job_name: str
+    job_namespace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -378,6 +384,11 @@ class LineageReported:
     project: str = UNSET
     environment: str = UNSET
     source: str = UNSET
+    job_namespace: str | None = None
+    job_type: JobType | None = None
+    dbt_invocation: str | None = None
+    #: How many checkpoints a stream has completed.
+    checkpoints: int | None = None
 
     @property
     def orchestrator(self) -> Orchestrator:

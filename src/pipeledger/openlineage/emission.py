@@ -76,6 +76,7 @@ def _attempt_events(fact: AttemptReported, pipeline: Json) -> list[Json]:
         outcome.status, outcome.native_status, outcome.started_at, outcome.ended_at, fact.reported_at, fact.failure
     )
     own |= {"metrics": dict(detail.metrics), "waitsFor": list(detail.waits_for), "triggers": list(detail.triggers)}
+    own["dbtInvocations"] = list(detail.dbt_invocations) or None
     state, ended_at = _state(outcome.status, outcome.native_status), outcome.ended_at or fact.reported_at
     end = _event(state, ended_at, fact.node_id, job, facets | _error(fact.failure), own)
     end["inputs"] = [_name(one) | {"facets": _symlinks(one, detail.aliases)} for one in detail.inputs]

@@ -43,9 +43,9 @@ def facts_from(report: LineageReported, facet: Mapping[str, Any]) -> list[Event]
             return []
         outcome = Outcome(status, native_status, started_at, moment(facet, "endedAt"), url)
         metrics = tuple((str(name), value) for name, value in mapping(facet, "metrics").items() if _is_scalar(value))
-        detail = replace(
-            report.detail, metrics=metrics, waits_for=_names(facet, "waitsFor"), triggers=_names(facet, "triggers")
-        )
+        links = {"waits_for": "waitsFor", "triggers": "triggers", "dbt_invocations": "dbtInvocations"}
+        named: dict[str, Any] = {field: _names(facet, name) for field, name in links.items()}
+        detail = replace(report.detail, metrics=metrics, **named)
         attempt, map_key = _number(facet, "attempt"), text(facet, "mapKey")
         return [AttemptReported(run, node, attempt, "openlineage", reported_at, outcome, map_key, failure, detail)]
     run_type: RunType = choice(facet, "runType", get_args(RunType)) or "manual"

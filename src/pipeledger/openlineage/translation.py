@@ -20,10 +20,12 @@ from pipeledger.model.failures import failure_from_text
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.redaction import MASK
 from pipeledger.openlineage.airflow import airflow_context, is_ignored
+from pipeledger.openlineage.dbt import dbt_detail, dbt_reports, has_dbt_facets
 from pipeledger.openlineage.emission import OWN_FACET
 from pipeledger.openlineage.facets import aliases_of, detail_from, output_from
 from pipeledger.openlineage.fields import at, items, mapping, moment, text
 from pipeledger.openlineage.own_facets import facts_from
+from pipeledger.openlineage.producers import with_processing
 
 
 def translate(event: Any) -> list[Event]:
@@ -42,15 +44,19 @@ def translate(event: Any) -> list[Event]:
     for side in ("inputs", "outputs"):
         if not isinstance(event.get(side), list | tuple | None):
             raise ValueError(f"{side} must be a list of datasets.")
-    detail = detail_from(items(event, "inputs"), items(event, "outputs"))
+    is_dbt = has_dbt_facets(event)
+    detail = dbt_detail(event) if is_dbt else detail_from(items(event, "inputs"), items(event, "outputs"))
     if event.get("run") is None:
-        return [JobDeclared(PipelineId(job_name), time, detail)]
+        return [JobDeclared(PipelineId(job_name), time, detail, _namespace(event))]
     facets = mapping(event, "run", "facets")
     if is_ignored(facets):
         return []
     report = _run_event(event, job_name, time, detail)
-    exact = facts_from(report, mapping(facets, OWN_FACET))
-    return [report] if exact is None else exact
+    if (exact := facts_from(report, mapping(facets, OWN_FACET))) is not None:
+        return exact
+    if report.airflow:
+        return [report]
+    return [*dbt_reports(report, event)] if is_dbt else [with_processing(report, event)]
 
 
 def _run_event(event: Mapping[str, Any], job_name: str, time: datetime, detail: Detail) -> LineageReported:
@@ -77,7 +83,12 @@ def _run_event(event: Mapping[str, Any], job_name: str, time: datetime, detail: 
         join_owners(owner for owner in owners if owner and owner != MASK),
         text(run, "airflow", "taskInstance", "log_url"),
         airflow,
+        job_namespace=_namespace(event),
     )
+
+
+def _namespace(holder: Any) -> str | None:
+    return (text(holder, "job", "namespace") or "").strip() or None
 
 
 def _run_id(holder: Any) -> str | None:
@@ -87,7 +98,7 @@ def _run_id(holder: Any) -> str | None:
 
 def _ancestor(facet: Mapping[str, Any], own_id: str) -> Ancestor | None:
     run_id, name = _run_id(facet), text(facet, "job", "name")
-    return Ancestor(run_id, name) if run_id and name and run_id != own_id else None
+    return Ancestor(run_id, name, _namespace(facet)) if run_id and name and run_id != own_id else None
 
 
 def _failure(facet: Mapping[str, Any]) -> Failure | None:

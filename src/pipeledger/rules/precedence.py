@@ -12,6 +12,7 @@ from pipeledger.model.dbt import TABLE_ERRORS
 from pipeledger.model.declarations import Declaration, PipelineRule
 from pipeledger.model.details import combine
 from pipeledger.model.events import AttemptReported, Detail, Failure, RunFinished
+from pipeledger.rules.openlineage.namespaces import plain_names
 
 _AUTHORITY = {"openlineage": 0, "task": 1, "orchestrator": 2}
 _IN_FLIGHT = _AUTHORITY["task"]
@@ -92,9 +93,13 @@ class PipelineRules:
                 self.named[rule.name] = rule.declaration
 
     def declaration(self, name: str, tags: Iterable[str], in_code: Declaration) -> Declaration:
-        declaration = self.named.get(name, Declaration())
+        declaration = Declaration()
+        # An OpenLineage job that is named with its namespace also has what is declared for its plain name.
+        names = [name, *plain_names(name)]
+        for own in names:
+            declaration = declaration.over(self.named[own]) if own in self.named else declaration
         for rule in self._matching:
-            if rule.matches(name, tags):
+            if any(rule.matches(own, tags) for own in names):
                 declaration = declaration.over(rule.declaration)
         return declaration.over(in_code)
 

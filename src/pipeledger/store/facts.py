@@ -10,6 +10,7 @@ from pipeledger.model.batches import Batch
 from pipeledger.model.events import (
     AttemptReported,
     Event,
+    JobDeclared,
     LineageReported,
     OwnError,
     PipelineDeclared,
@@ -62,7 +63,7 @@ class Changes:
 
 def lock_keys(events: Sequence[Event]) -> set[str] | None:
     """Return the lock keys that writing these events needs. None means all."""
-    if {PipelinesListed, LineageReported}.intersection(map(type, events)):
+    if {PipelinesListed, LineageReported, JobDeclared}.intersection(map(type, events)):
         return None
     # Naming a dbt invocation retracts what other pipelines have of it.
     if any(isinstance(event, AttemptReported) and event.detail.dbt_invocations for event in events):
@@ -74,7 +75,11 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     """Write the events, and return what changed. With `is_repair`, even known attempts are recomputed."""
     events, replaced = without_repeats(connection, events)
     batch = Batch(events)
-    diff = diff_runs(connection, batch.of(LineageReported), batch.of(RunFinished))
+    diff = diff_runs(
+        connection, batch.of(LineageReported), batch.of(RunFinished), batch.of(AttemptReported), batch.of(JobDeclared)
+    )
+    if diff.declared:
+        batch = Batch([*(event for event in events if not isinstance(event, JobDeclared)), *diff.declared])
     diff.withdrawn += replaced
     batch.add(diff.added)
     started, reports, finished = batch.of(RunStarted), batch.of(AttemptReported), batch.of(RunFinished)
@@ -121,7 +126,8 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     retyped |= {fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted | RunFinished)} - withdrawn
     datasets = write_dataset_facts(connection, batch.events, attempts, retyped, retracted, projects, now)
     apply_retirements(connection, toggled)
-    forget_pipelines(connection, {fact.run.pipeline.key for fact in diff.withdrawn} - pipelines.keys())
+    lost_runs = (fact.run for fact in diff.withdrawn if not isinstance(fact, AttemptReported))
+    forget_pipelines(connection, {run.pipeline.key for run in lost_runs} - pipelines.keys())
     if provider_records:
         provider_records.finish(now)
 

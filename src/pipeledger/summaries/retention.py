@@ -67,7 +67,8 @@ def expired_private_rows(project: ProjectId, horizons: Mapping[str, date]) -> Co
         tables.openlineage_runs: ("failures", lambda at: tables.openlineage_runs.c.last_at < at),
         # From then on the facts of their runs are refused anyway.
         tables.openlineage_expired: ("nodes", lambda at: tables.openlineage_expired.c.last_at < at),
-        tables.dbt_invocations: ("runs", _unneeded_claim),
+        tables.dbt_invocations: ("runs", lambda at: tables.dbt_invocations.c.reported_at < at),
+        tables.stream_spans: ("metrics", lambda at: tables.stream_spans.c.ended_at < at),
         tables.volume_checks: ("metrics", lambda at: tables.volume_checks.c.observed_at < at),
         tables.expected_loads: ("metrics", lambda at: tables.expected_loads.c.observed_at < at),
         tables.notes: ("nodes", lambda at: and_(note.reported_at < at, ~exists().where(_NODE.node_id == note.node_id))),
@@ -179,13 +180,6 @@ def _unused_detail(project: ProjectId, at: datetime) -> Any:
     events, needed_until = tables.openlineage_runs, tables.shared_details.c.needed_until
     oldest = select(func.min(events.c.last_at)).where(within(events, project)).scalar_subquery()
     return and_(needed_until < at, or_(oldest.is_(None), needed_until < oldest))
-
-
-def _unneeded_claim(at: datetime) -> Any:
-    """Match old claims, except on an invocation whose OpenLineage events are kept: they would count again."""
-    claim = tables.dbt_invocations.c
-    has_events = exists().where(tables.openlineage_runs.c.invocation_key == claim.invocation_key)
-    return and_(claim.reported_at < at, ~has_events)
 
 
 def _old_node(at: datetime) -> Any:

@@ -2,7 +2,6 @@ import gzip
 import io
 import json
 from dataclasses import replace
-from itertools import permutations
 
 import pytest
 
@@ -10,8 +9,8 @@ from pipeledger import Ledger
 from pipeledger.model.ids import PipelineId, RunKey
 from tests.support.cli import cli
 from tests.support.clock import at
-from tests.support.comparing import settled
 from tests.support.openlineage import event, table
+from tests.support.orders import in_every_order, rows
 from tests.support.past_runs import past_run, store
 from tests.support.sql import column, query
 
@@ -33,22 +32,6 @@ SPARK = [
     event("COMPLETE", 6, "app.insert", "s", ("app", "a"), [table("raw")], [table("clean", 70)]),
 ]
 GOOD = event("COMPLETE", 1, "job", "r", None, [table("a")], [table("b", 5)])
-
-
-def rows(url, statement):
-    return [tuple(row.values()) for row in query(url, statement)]
-
-
-def in_every_order(tmp_path, *parts):
-    results = []
-    for number, order in enumerate(permutations(parts)):
-        with Ledger(url := f"sqlite:///{tmp_path}/{number}.db") as ledger:
-            for part in order:
-                part(url) if callable(part) else ledger.ingest(part)
-        results.append(settled(url))
-    assert all(result == results[0] for result in results)
-    assert cli("verify", "--db", url).code == 0
-    return url
 
 
 def test_spark_job_joins_its_tasks_attempt_whenever_the_parent_arrives(tmp_path):

@@ -14,20 +14,23 @@ import pytest
 from sqlalchemy import event, select
 
 from pipeledger import Ledger
+from pipeledger.model.events import AttemptReported, LineageReported
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.openlineage.translation import translate
 from pipeledger.rules.openlineage.derivation import derive
 from pipeledger.rules.openlineage.jobs import worth_keeping
+from pipeledger.rules.openlineage.namespaces import bid_of
 from pipeledger.store import tables
 from pipeledger.store.database import Store
 from pipeledger.store.facts import write_facts
 from pipeledger.store.rows import fetch
 from pipeledger.store.runs import openlineage_events
+from pipeledger.store.runs.dbt_invocations import save_claims
 from pipeledger.store.runs.openlineage_events import diff_runs
 from tests.support import first_release
 from tests.support.cli import cli
 from tests.support.comparing import settled
-from tests.support.families import BEGAN, SHAPES, arrivals, random_family
+from tests.support.families import BEGAN, SHAPES, arrivals, as_produced, random_family
 from tests.support.past_runs import ago, past_run, store
 from tests.support.sql import column, query
 from tests.support.work import sqlite_steps
@@ -50,18 +53,39 @@ def try_out(url, *works):
                 opened.write(undone, deadline=None)
 
 
-def from_scratch(reports):
-    entries = defaultdict(list)
-    for report in reports:
+def of_kind(kind, events):
+    return [one for one in events if isinstance(one, kind)]
+
+
+def unclaimed(events):
+    held = {one for attempt in of_kind(AttemptReported, events) for one in attempt.detail.dbt_invocations}
+    reports = of_kind(LineageReported, events)
+    claimed = [report for report in reports if report.dbt_invocation in held]
+    runs = {run.run_id for one in claimed if (run := one if one.job_type == "dbt run" else one.parent)}
+    return [one for one in reports if one not in claimed and not (one.job_type == "dbt run" and one.run_id in runs)]
+
+
+def from_scratch(events):
+    entries, bids = defaultdict(list), defaultdict(list)
+    for name, bid in filter(None, map(bid_of, of_kind(LineageReported, events))):
+        bids[name].append(bid)
+    holders = {name: min(own).namespace for name, own in bids.items()}
+    for report in unclaimed(events):
         entries[report.run_id, report.parent and report.parent.run_id].append(report)
-    return set(derive([report for own in entries.values() for report in worth_keeping(own)], "p", "e"))
+    return set(derive([report for own in entries.values() for report in worth_keeping(own)], "p", "e", holders.get))
+
+
+def family_of(random, size, seed):
+    reports = random_family(random, size)
+    return as_produced(random, reports) if seed % 3 else reports
 
 
 def check_each_batch(connection, seed):
     random = Random(seed)
     sent, facts = [], set()
-    for batch in arrivals(random, random_family(random, random.choice([8, 25]))):
-        diff = diff_runs(connection, batch, [])
+    for batch in arrivals(random, family_of(random, random.choice([8, 25]), seed)):
+        diff = diff_runs(connection, of_kind(LineageReported, batch), [], of_kind(AttemptReported, batch))
+        save_claims(connection, of_kind(AttemptReported, batch))
         assert facts >= set(diff.withdrawn), seed
         assert not facts & set(diff.added), seed
         facts = (facts - set(diff.withdrawn)) | set(diff.added)
@@ -99,6 +123,7 @@ def rows_after(url, batches):
             tables.failures,
             tables.dataset_metrics,
             tables.edges,
+            tables.checks,
         ):
             found[table.name] = fetch(connection, select(table).order_by(*table.primary_key))
 
@@ -106,11 +131,11 @@ def rows_after(url, batches):
     return found
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(12))
 def test_rows_after_any_batches_are_those_of_one_batch(sqlite_url, mocker, seed):
     mocker.patch.object(openlineage_events, "INDEXED_FROM", 2)
     random = Random(seed)
-    reports = random_family(random, 12)
+    reports = family_of(random, 12, seed)
     expected = rows_after(sqlite_url, [reports])
     assert expected["meta_node_runs"]
     assert rows_after(sqlite_url, arrivals(random, reports)) == expected

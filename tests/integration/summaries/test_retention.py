@@ -26,7 +26,7 @@ SLAS = "pipelines: [{pipeline: orders, freshness_sla: 2d}, {pipeline: report, fr
 #: Why each of the other tables needs no retention.
 BOUNDED = {
     "a row for each pipeline": "meta_pipelines meta_pipeline_health meta_sla_status meta_archived_totals "
-    "dim_pipeline_context",
+    "dim_pipeline_context meta_openlineage_names",
     "a row for each dataset, or name or declaration of one": "meta_datasets meta_dataset_names meta_dataset_aliases "
     "meta_dataset_declarations meta_dataset_freshness",
     "a row for each thing that is configured": "meta_projects meta_horizons meta_providers meta_probes "

@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
+from pipeledger.model.checks import failed_checks
+from pipeledger.model.dbt import TEST_FAILED
 from pipeledger.model.details import combine
 from pipeledger.model.events import (
     CANCELLED,
@@ -18,14 +20,15 @@ from pipeledger.model.events import (
     RunType,
 )
 from pipeledger.model.ids import RunKey
+from pipeledger.rules.openlineage.applications import with_verdicts
 from pipeledger.rules.openlineage.jobs import Job, JobId, jobs_from
-from pipeledger.rules.openlineage.numbering import Place, airflow_says, places, run_keys
+from pipeledger.rules.openlineage.namespaces import Holders, no_holders
+from pipeledger.rules.openlineage.numbering import Place, airflow_says, places, plain_name, run_keys
 from pipeledger.rules.openlineage.trees import Tree, trees_of
 from pipeledger.rules.rollup import terminal_by_data
 
 Derived = RunStarted | RunFinished | AttemptReported
 
-_NATIVE_STATUSES = {"COMPLETE": "success", "FAIL": "failed", "ABORT": CANCELLED}
 _STATUSES: dict[str, NodeStatus] = {"success": "SUCCESS", "failed": "FAILURE", CANCELLED: "FAILURE"}
 
 
@@ -54,8 +57,10 @@ def last_event(job: Job) -> tuple[datetime, str]:
     return job.last_at, job.run_id
 
 
-def derive(reports: Iterable[LineageReported], project: str, environment: str) -> list[Derived]:
-    keys = run_keys(trees_of(jobs_from(reports)), project, environment)
+def derive(
+    reports: Iterable[LineageReported], project: str, environment: str, holders: Holders = no_holders
+) -> list[Derived]:
+    keys = run_keys(trees_of(with_verdicts(jobs_from(reports))), project, environment, holders)
     return facts_of(keys, places(keys), {}, {})
 
 
@@ -108,15 +113,16 @@ def _attempts(
         place = placed[job]
         # A mapped task has one state for all its instances, so that state decides nothing about any of them.
         state = states.get(place.node_name) if last_tries.get(place.node_name) is job else None
-        yield _report(key, place, job, _outcome(job, tree.root, state), descendants, checkpoints.get(job.id))
+        outcome = _outcome(job, tree.root, state)
+        yield _report(key, place, _explained(job), outcome, descendants, checkpoints.get(job.id))
     for _, job in tree.strays:
         yield _report(key, placed[job], replace(job, detail=_own_writes(job)), None)
     if (root := tree.root) and root.detail:
-        place = Place(key.pipeline.name, 1)
+        place = Place(plain_name(tree, key), 1)
         if tree.nodes or tree.strays or tree.is_airflow:
             yield _report(key, replace(place, attempt=0), replace(root, detail=_own_writes(root), failure=None), None)
         else:
-            yield _report(key, place, root, _outcome(root, None, None))
+            yield _report(key, place, _explained(root), _outcome(root, None, None))
 
 
 def _report(
@@ -146,15 +152,30 @@ def _own_writes(job: Job) -> Detail:
     """Commit or discard a job's writes by its own outcome, whatever that of the attempt they are added to."""
     if job.ending is None:
         return job.detail
-    outputs = job.detail.outputs if job.ending == "COMPLETE" else ()
-    return replace(job.detail, outputs=tuple(replace(one, is_committed=True, at=job.ended_at) for one in outputs))
+    outputs = (
+        one if one.is_committed and one.at else replace(one, is_committed=True, at=job.ended_at)
+        for one in job.detail.outputs
+        if one.is_committed or job.native_status == "success"
+    )
+    return replace(job.detail, outputs=tuple(outputs))
+
+
+def _explained(job: Job) -> Job:
+    """Count a failed check and the job that it failed as one failure. The check is the error, if there is no other."""
+    if job.ending != "FAIL" or job.is_airflow_task or (job.failure and job.job_type != "dbt test"):
+        return job
+    errors = failed_checks(check for check in job.detail.checks if check.severity == "error")
+    if not errors:
+        return job
+    others = tuple(check for check in job.detail.failed_checks if check.name != errors[0].name)
+    failure = replace(errors[0].failure, error_type=TEST_FAILED) if job.job_type == "dbt test" else errors[0].failure
+    return replace(job, failure=job.failure or failure, detail=replace(job.detail, failed_checks=others))
 
 
 def _outcome(job: Job, root: Job | None, state: str | None) -> Outcome | None:
     """Return a job's outcome. `state` is Airflow's final one: its provider calls a skip COMPLETE, and misses kills."""
-    if job.ending:
-        is_skip = job.ending == "COMPLETE" and state == "skipped"
-        native, ended_at = "skipped" if is_skip else _NATIVE_STATUSES[job.ending], job.ended_at
+    if native := job.native_status:
+        native, ended_at = "skipped" if (native, state) == ("success", "skipped") else native, job.ended_at
     elif root and root.ended_at and root.ended_at >= job.last_at:
         native, ended_at = state or ("unfinished" if root.ending == "COMPLETE" else "failed"), root.ended_at
     else:
@@ -184,13 +205,13 @@ def _run(tree: Tree, key: RunKey, attempts: Sequence[AttemptReported]) -> Iterat
     started_at = root.started_at or airflow_says(tree, "run_started_at")
     period_end = root.period_end or next((job.period_end for job in tree.nodes if job.is_airflow_task), None)
     run_type: RunType = airflow_says(tree, "run_type") or ("scheduled" if period_end else "manual")
-    if root.ending is None or root.ended_at is None:
+    if root.native_status is None or root.ended_at is None:
         yield RunStarted(key, started_at or root.first_at, run_type, period_end, root.url)
         return
     yield RunFinished(
         key,
-        "SUCCESS" if root.ending == "COMPLETE" else "FAILURE",
-        _NATIVE_STATUSES[root.ending],
+        "FAILURE" if root.failed_at else "SUCCESS",
+        root.native_status,
         started_at,
         root.ended_at,
         root.ended_at,
@@ -199,7 +220,7 @@ def _run(tree: Tree, key: RunKey, attempts: Sequence[AttemptReported]) -> Iterat
         root.url,
         _terminal_nodes(tree, attempts),
         root.owner,
-        failure=root.failure if root.ending != "COMPLETE" else None,
+        failure=root.failure if root.failed_at else None,
         reporter="openlineage",
     )
 

@@ -16,6 +16,7 @@ from pipeledger.rules.openlineage.outlines import Outline, Role
 Key = tuple[str, ...]
 
 KEY_RUNS: Key = ("key runs",)
+TROUBLED: Key = ("troubled applications",)
 #: Sorts after every `sort_key`.
 LAST = "9"
 # How many of a task's latest descendants stay out of its checkpoint, which an event of one that is in it undoes.
@@ -28,7 +29,7 @@ class NeedsWholeFamily(Exception):
 
 
 class Names(NamedTuple):
-    """The runs of the key jobs, or a run's terminal nodes."""
+    """The runs of the key jobs or of the troubled applications, or a run's terminal nodes."""
 
     key: Key
     names: tuple[str, ...]
@@ -108,7 +109,7 @@ def index_of(outline: Outline, placed: Mapping[Job, Place], facts: Collection[De
     """Return the index of a whole family, or nothing if it is too irregular to have one."""
     if not outline.is_regular or has_mixed_names(roles := [outline.roles[job.id] for job in placed]):
         return []
-    items: list[Item] = [key_runs(outline)]
+    items: list[Item] = [key_runs(outline), Names(TROUBLED, tuple(sorted(outline.troubled)))]
     groups = defaultdict(list)
     # `placed` has each group in the order in which it was numbered.
     for (job, place), role in zip(placed.items(), roles, strict=True):

@@ -8,12 +8,13 @@ from operator import attrgetter
 from typing import Any
 
 from pipeledger.model.details import combine
-from pipeledger.model.events import AirflowContext, Ancestor, Detail, Failure, LineageReported
+from pipeledger.model.events import CANCELLED, AirflowContext, Ancestor, Detail, Failure, JobType, LineageReported
 from pipeledger.model.times import EARLIEST
+from pipeledger.rules.openlineage.streams import telling_counts, with_progress
 
 # Orders the events of one instant, so that a tie between two ends goes to failure.
 _STATES = ("START", "RUNNING", "OTHER", "COMPLETE", "ABORT", "FAIL")
-_ENDS = ("COMPLETE", "ABORT", "FAIL")
+_NATIVE_STATUSES = {"COMPLETE": "success", "FAIL": "failed", "ABORT": CANCELLED}
 
 #: A run's id, and its parent's or "".
 JobId = tuple[str, str]
@@ -41,14 +42,33 @@ class Job:
     url: str | None
     airflow: AirflowContext | None
     source: str
+    namespace: str | None
+    job_type: JobType | None
+    #: It is an application that ended COMPLETE, and failed all the same.
+    has_failed_child: bool = False
 
     @property
     def id(self) -> JobId:
         return self.run_id, self.parent.run_id if self.parent else ""
 
     @property
+    def native_status(self) -> str | None:
+        if self.ending == "ABORT" and self.job_type in ("dbt node", "dbt test"):
+            return "skipped"
+        return "failed" if self.has_failed_child else _NATIVE_STATUSES.get(self.ending or "")
+
+    @property
     def failed_at(self) -> datetime | None:
-        return None if self.ending == "COMPLETE" else self.ended_at
+        return None if self.native_status in ("success", "skipped") else self.ended_at
+
+    @property
+    def outermost(self) -> Ancestor:
+        """The highest run that its events name."""
+        return self.root or self.parent or Ancestor(self.run_id, self.name, self.namespace)
+
+    @property
+    def is_completed_application(self) -> bool:
+        return self.job_type == "application" and self.ending == "COMPLETE"
 
     @property
     def is_airflow_task(self) -> bool:
@@ -66,12 +86,22 @@ def worth_keeping(reports: Iterable[LineageReported]) -> tuple[LineageReported, 
         return tuple(ordered)
     alike = defaultdict(list)
     for report in ordered:
-        outputs = tuple(
-            replace(output, rows=output.rows is not None, byte_count=output.byte_count is not None)
-            for output in report.detail.outputs
-        )
-        alike[replace(report, at=EARLIEST, detail=replace(report.detail, outputs=outputs))].append(report)
-    return tuple(_in_order({report for group in alike.values() for report in (group[0], group[-1])}))
+        alike[_without_numbers(report)].append(report)
+    ends = {report for group in alike.values() for report in (group[0], group[-1])}
+    return tuple(_in_order(ends | telling_counts(ordered)))
+
+
+def _without_numbers(report: LineageReported) -> LineageReported:
+    detail = report.detail
+    outputs = (replace(one, rows=one.rows is not None, byte_count=one.byte_count is not None) for one in detail.outputs)
+    checks = (check._replace(detail=None) for check in detail.checks)
+    return replace(
+        report,
+        at=EARLIEST,
+        period_end=report.period_end and EARLIEST,
+        checkpoints=report.checkpoints is not None,
+        detail=replace(detail, outputs=tuple(outputs), checks=tuple(checks), failed_checks=()),
+    )
 
 
 def jobs_from(reports: Iterable[LineageReported]) -> list[Job]:
@@ -108,10 +138,11 @@ def _job(reports: Sequence[LineageReported]) -> Job:
     def newest(name: str) -> Any:
         return next(filter(None, map(attrgetter(name), reversed(reports))), None)
 
-    end = next((report for report in reversed(reports) if report.state in _ENDS), None)
+    airflow = _context([report.airflow for report in reports if report.airflow])
+    end, name, job_type = _end(reports, may_be_marked=airflow is not None), reports[-1].job_name, newest("job_type")
     return Job(
         reports[0].run_id,
-        newest("job_name"),
+        name,
         newest("parent"),
         newest("root"),
         reports[0].at,
@@ -119,14 +150,44 @@ def _job(reports: Sequence[LineageReported]) -> Job:
         next((report.at for report in reports if report.state == "START"), None),
         end.state if end else None,
         end.at if end else None,
-        _accumulated(reports),
+        _progressed(_accumulated(reports), reports, job_type, end),
         newest("failure"),
         newest("period_end"),
         newest("owner"),
         newest("url"),
-        _context([report.airflow for report in reports if report.airflow]),
+        airflow,
         next((one for one in reports if one.orchestrator == "airflow"), reports[0]).source,
+        next((one.job_namespace for one in reversed(reports) if one.job_namespace and one.job_name == name), None),
+        job_type,
     )
+
+
+def _end(reports: Sequence[LineageReported], *, may_be_marked: bool) -> LineageReported | None:
+    """Return the event that decides how a run ended.
+
+    Spark follows a FAIL with a COMPLETE, which undoes nothing. One does after a new START, and in Airflow, where
+    a person can mark a failed run a success.
+    """
+    end, has_restarted = None, False
+    for report in reports:
+        if report.state == "START":
+            has_restarted = True
+        elif report.state in _NATIVE_STATUSES:
+            is_failed = end is not None and end.state != "COMPLETE"
+            if report.state != "COMPLETE" or not is_failed or has_restarted or may_be_marked:
+                end, has_restarted = report, False
+    return end
+
+
+def _progressed(
+    detail: Detail, reports: Sequence[LineageReported], job_type: JobType | None, end: LineageReported | None
+) -> Detail:
+    if job_type == "stream":
+        return with_progress(detail, reports, needs_counts=False)
+    # Spark gives each micro-batch a run, which is RUNNING before it has written anything.
+    if job_type == "micro-batch" and not (end and end.state == "COMPLETE"):
+        return with_progress(detail, [one for one in reports if not end or one.at < end.at], needs_counts=True)
+    return detail
 
 
 def _accumulated(reports: Sequence[LineageReported]) -> Detail:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.rules.openlineage.jobs import Job, JobId
+from pipeledger.rules.openlineage.namespaces import Holders, no_holders, pipeline_in
 from pipeledger.rules.openlineage.trees import Tree
 
 
@@ -33,8 +34,13 @@ class Numbered(NamedTuple):
     retried_at: datetime | None = None
 
 
-def name_of(job: Job, key: RunKey) -> str:
-    return (job.airflow and job.airflow.task_id) or node_name(job.name, key.pipeline.name)
+def plain_name(tree: Tree, key: RunKey) -> str:
+    """Return the pipeline's name without its namespace, which is how the names of its jobs begin."""
+    return tree.top.job_name if tree.namespace else key.pipeline.name
+
+
+def name_of(job: Job, pipeline_name: str) -> str:
+    return (job.airflow and job.airflow.task_id) or node_name(job.name, pipeline_name)
 
 
 def node_name(job_name: str, pipeline_name: str) -> str:
@@ -48,14 +54,16 @@ def airflow_says(tree: Tree, name: str) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def run_keys(trees: Sequence[Tree], project: str, environment: str) -> dict[Tree, RunKey]:
+def run_keys(
+    trees: Sequence[Tree], project: str, environment: str, holders: Holders = no_holders
+) -> dict[Tree, RunKey]:
     """Return each tree's run key. An Airflow run gets the plugin's key, so that the two reports of it merge."""
     keys = {}
     executions: dict[tuple[str, str], int] = {}
     for tree in trees:
         jobs = [job for job in (tree.root, *tree.nodes, *(job for _, job in tree.strays)) if job]
         dag_id, dag_run_id = airflow_says(tree, "dag_id"), airflow_says(tree, "dag_run_id")
-        pipeline = PipelineId(dag_id or tree.top.job_name, project, environment)
+        pipeline = pipeline_in(tree.namespace, PipelineId(dag_id or tree.top.job_name, project, environment), holders)
         if dag_run_id is None:
             keys[tree] = RunKey(pipeline, "openlineage", tree.top.run_id, 0, jobs[0].source)
             continue
@@ -76,9 +84,9 @@ def places(keys: Mapping[Tree, RunKey]) -> dict[Job, Place]:
     by_name = defaultdict(list)
     for tree, key in keys.items():
         for job in tree.nodes:
-            by_name[key.native_key, name_of(job, key)].append(job)
+            by_name[key.native_key, name_of(job, plain_name(tree, key))].append(job)
         for number, (parent, job) in enumerate(tree.strays):
-            placed[job] = stray_place(node_name(parent.job_name, key.pipeline.name), number)
+            placed[job] = stray_place(node_name(parent.job_name, plain_name(tree, key)), number)
     for (_, name), jobs in by_name.items():
         jobs.sort(key=lambda job: (job.first_at, job.run_id))
         placed |= _as_tries(name, jobs) if any(job.is_airflow_task for job in jobs) else _as_instances(name, jobs)

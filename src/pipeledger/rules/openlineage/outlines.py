@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from pipeledger.model.ids import RunKey
+from pipeledger.rules.openlineage.applications import troubled_applications, with_verdicts
 from pipeledger.rules.openlineage.derivation import listed_terminal_nodes
 from pipeledger.rules.openlineage.jobs import Job, JobId, by_first_event
-from pipeledger.rules.openlineage.numbering import Numbered, airflow_says, name_of, node_name, run_keys
+from pipeledger.rules.openlineage.namespaces import Holders
+from pipeledger.rules.openlineage.numbering import Numbered, airflow_says, name_of, node_name, plain_name, run_keys
 from pipeledger.rules.openlineage.trees import Tree, trees_of
 
 _RUN_FIELDS = ("dag_id", "dag_run_id", "clear_number", "run_type", "run_started_at", "tasks", "task_states")
@@ -37,12 +39,15 @@ class Role(NamedTuple):
 
 
 class Outline:
-    """The trees of a family, or of any part of it that has its key jobs and every job's ancestors."""
+    """The trees of a family, or of any part of it that has its key jobs and every job's ancestors.
 
-    def __init__(self, jobs: Iterable[Job], project: str, environment: str) -> None:
-        self._ordered = by_first_event(jobs)
+    A part that has a troubled application must have all its children.
+    """
+
+    def __init__(self, jobs: Iterable[Job], project: str, environment: str, holders: Holders) -> None:
+        self._ordered = with_verdicts(by_first_event(jobs))
         self.jobs = {job.id: job for job in self._ordered}
-        self.keys = run_keys(trees_of(self._ordered), project, environment)
+        self.keys = run_keys(trees_of(self._ordered), project, environment, holders)
 
     @cached_property
     def roles(self) -> dict[JobId, Role]:
@@ -51,6 +56,12 @@ class Outline:
     @cached_property
     def descendants(self) -> dict[JobId, list[Job]]:
         return {job.id: own for tree in self.keys for job, own in tree.nodes.items()}
+
+    @property
+    def troubled(self) -> dict[str, tuple[Any, ...]]:
+        """The completed applications in which a job failed, each with its verdict."""
+        run_ids = troubled_applications(self._ordered)
+        return {job.run_id: (job.has_failed_child, job.failure) for job in self._ordered if job.run_id in run_ids}
 
     @property
     def is_regular(self) -> bool:
@@ -102,11 +113,11 @@ def _roles(tree: Tree, key: RunKey) -> Iterator[tuple[Job, Role]]:
     if tree.root:
         yield tree.root, Role(key, "root")
     for job, descendants in tree.nodes.items():
-        name = name_of(job, key)
+        name = name_of(job, plain_name(tree, key))
         yield job, Role(key, "task", name, job.id) if job.is_airflow_task else Role(key, "instance", name)
         yield from ((one, Role(key, "descendant", task=job.id)) for one in descendants)
     for parent, job in tree.strays:
-        yield job, Role(key, "stray", node_name(parent.job_name, key.pipeline.name))
+        yield job, Role(key, "stray", node_name(parent.job_name, plain_name(tree, key)))
 
 
 def _deciding(tree: Tree) -> Iterator[Job]:

@@ -19,6 +19,8 @@ class Tree:
     nodes: dict[Job, list[Job]] = field(default_factory=dict)
     #: Descendants of an Airflow task whose own events have not arrived.
     strays: list[tuple[Ancestor, Job]] = field(default_factory=list)
+    #: That of `top`, as its own events or else the first job's give it. None in Airflow, whose names are the plugin's.
+    namespace: str | None = None
 
     @property
     def is_airflow(self) -> bool:
@@ -43,10 +45,13 @@ def trees_of(jobs: Sequence[Job]) -> list[Tree]:
             name = top.parent if top.is_airflow_task or top.root is None else top.root
             if name.run_id in by_id:
                 name = Ancestor(name.run_id, by_id[name.run_id][0].name)
-        tree = trees.setdefault(name, Tree(name))
+        name = Ancestor(name.run_id, name.job_name)
+        if name not in trees:
+            trees[name] = Tree(name, namespace=_namespace(name, top))
+        tree = trees[name]
         task = next((one for one in ancestry if one.is_airflow_task), None)
         if is_rooted and job is top:
-            tree.root = job
+            tree.root, tree.namespace = job, _namespace(name, job)
         elif task:
             tree.nodes.setdefault(task, []).extend([] if job is task else [job])
         elif not is_rooted and top.parent and top.parent.run_id != name.run_id:
@@ -58,7 +63,14 @@ def trees_of(jobs: Sequence[Job]) -> list[Tree]:
             tree.strays.append((parent, job))
         else:
             tree.nodes[job] = []
+    for tree in trees.values():
+        tree.namespace = None if tree.is_airflow else tree.namespace
     return list(trees.values())
+
+
+def _namespace(top: Ancestor, job: Job) -> str | None:
+    named = job.outermost
+    return named.job_namespace if (named.run_id, named.job_name) == (top.run_id, top.job_name) else None
 
 
 def _ancestry(job: Job, by_id: Mapping[str, Sequence[Job]]) -> list[Job]:

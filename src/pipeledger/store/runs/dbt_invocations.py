@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import AttemptReported
 from pipeledger.model.ids import stable_id
 from pipeledger.store import tables
+from pipeledger.store.records import read_tuples_in
 from pipeledger.store.rows import Row, fetch_by, fetch_in, save, select_all
 
 _TABLE = tables.dbt_invocations
+_KEYS = select(_TABLE.c.invocation_key)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ def load_claims(connection: Connection, environment: str, invocation_ids: Iterab
     keys = {invocation_key(environment, one) for one in invocation_ids}
     rows = fetch_in(connection, select_all(_TABLE), _TABLE.c.invocation_key, keys)
     return [Claim(*(row[name] for name in Claim.__match_args__)) for row in rows]
+
+
+def claimed_among(connection: Connection, keys: Iterable[str]) -> set[str]:
+    return {key for (key,) in read_tuples_in(connection, _KEYS, _TABLE.c.invocation_key, keys)}
 
 
 def save_claims(connection: Connection, reports: Iterable[AttemptReported]) -> None:

@@ -8,26 +8,31 @@ family has an index, with which only the part that the events bear on is derived
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy.engine import Connection
 
-from pipeledger.model.events import LineageReported, RunFinished
+from pipeledger.model.events import AttemptReported, JobDeclared, LineageReported, RunFinished
 from pipeledger.model.ids import RunKey, stable_id
 from pipeledger.model.times import start_of, utc_now
 from pipeledger.rules.openlineage.derivation import Derived, deferring, derive, facts_of
 from pipeledger.rules.openlineage.index import NeedsWholeFamily, index_of
 from pipeledger.rules.openlineage.jobs import jobs_from, worth_keeping
+from pipeledger.rules.openlineage.namespaces import pipeline_in
 from pipeledger.rules.openlineage.numbering import places
 from pipeledger.rules.openlineage.outlines import Outline
+from pipeledger.rules.openlineage.streams import new_progress
 from pipeledger.store import tables
 from pipeledger.store.projects import ProjectId
-from pipeledger.store.rows import Row, fetch_by
+from pipeledger.store.rows import Row, delete_in, fetch_by
 from pipeledger.store.runs import openlineage_families as families
+from pipeledger.store.runs.openlineage_claims import without_claimed
 from pipeledger.store.runs.openlineage_families import Entries, family_keys
 from pipeledger.store.runs.openlineage_increments import apply_increment
 from pipeledger.store.runs.openlineage_index import FamilyIndex
+from pipeledger.store.runs.openlineage_names import JobNames
 from pipeledger.store.runs.pipeline_runs import load_executions, reporter_of
+from pipeledger.store.runs.stream_spans import save_progress
 
 #: A family with fewer entries costs less to derive whole than to index.
 INDEXED_FROM = 16
@@ -41,30 +46,49 @@ class EventDiff:
     added: list[Derived] = field(default_factory=list)
     #: Derived before this batch, but not after it.
     withdrawn: list[Derived] = field(default_factory=list)
+    #: The batch's job events, under their pipelines' names.
+    declared: list[JobDeclared] = field(default_factory=list)
 
 
-def diff_runs(connection: Connection, reports: Sequence[LineageReported], finished: Iterable[RunFinished]) -> EventDiff:
-    """Store the reports, and diff the derived facts. The orchestrators' own records, `finished`, take priority."""
+def diff_runs(
+    connection: Connection,
+    reports: Sequence[LineageReported],
+    finished: Iterable[RunFinished],
+    attempts: Iterable[AttemptReported] = (),
+    declared: Sequence[JobDeclared] = (),
+) -> EventDiff:
+    """Store the reports, and diff the derived facts.
+
+    The orchestrators' own records, `finished`, take priority, and so do the `attempts` that hold a dbt invocation.
+    """
     recorded = {record.run for record in finished if record.run.orchestrator == "airflow"}
-    if not (reports or recorded):
+    claiming = [attempt for attempt in attempts if attempt.detail.dbt_invocations]
+    if not (reports or recorded or claiming or declared):
         return EventDiff()
+    names = JobNames(connection)
+    names.award([*reports, *declared], utc_now())
+    declared = [replace(one, pipeline=pipeline_in(one.job_namespace, one.pipeline, names.after)) for one in declared]
     dag_runs = {families.dag_run_key(run.pipeline.scope, run.pipeline.name, run.native_run_id) for run in recorded}
-    superseded = families.rows_of_dag_runs(connection, dag_runs)
+    superseded = [*families.rows_of_dag_runs(connection, dag_runs), *names.moved]
+    reports, discarded = without_claimed(connection, reports, claiming)
     stored, changed = _merge(connection, reports)
+    stored, changed = stored | discarded, changed | dict.fromkeys(discarded, ())
     if not (changed or superseded):
-        return EventDiff()
-    rows = [families.entry_row(key, kept) for key, kept in changed.items()]
-    old, new = _derive(connection, [*rows, *(stored[key] for key in changed if key in stored)], changed, superseded)
+        return EventDiff(declared=declared)
+    rows = [families.entry_row(key, kept) for key, kept in changed.items() if kept]
+    touched = [*rows, *(stored[key] for key in changed if key in stored)]
+    old, new = _derive(connection, touched, changed, [*superseded, *discarded.values()], names)
     families.save_entries(connection, rows, changed, stored)
+    delete_in(connection, tables.openlineage_runs.c.entry_id, discarded)
 
     known = _recorded(connection, {fact.run for fact in (*old, *new) if fact.run.orchestrator == "airflow"})
     was = dict.fromkeys(deferring(old, known))
     now = dict.fromkeys(deferring(new, known | {run.id for run in recorded}))
-    return EventDiff([fact for fact in now if fact not in was], [fact for fact in was if fact not in now])
+    return EventDiff([fact for fact in now if fact not in was], [fact for fact in was if fact not in now], declared)
 
 
 def _merge(connection: Connection, reports: Iterable[LineageReported]) -> tuple[dict[str, Row], Entries]:
-    """Return the stored rows of the reports' entries, and the entries that the reports change."""
+    """Store streams' progress. Return the stored rows of the reports' entries, and the entries that they change."""
     entries = defaultdict(list)
     for report in reports:
         entries[families.entry_id(report)].append(report)
@@ -77,11 +101,19 @@ def _merge(connection: Connection, reports: Iterable[LineageReported]) -> tuple[
             del entries[key]
     stored = fetch_by(connection, tables.openlineage_runs.c.entry_id, entries)
     before = families.entries_in(connection, stored.values())
+    progress = {
+        ((own[0].project, own[0].environment), *moved)
+        for key, own in entries.items()
+        for moved in new_progress(before.get(key, ()), own)
+    }
+    save_progress(connection, progress)
     merged = {key: worth_keeping([*before.get(key, ()), *own]) for key, own in entries.items()}
     return stored, {key: kept for key, kept in merged.items() if kept != before.get(key)}
 
 
-def _derive(connection: Connection, rows: Sequence[Row], changed: Entries, superseded: Sequence[Row]) -> _Versions:
+def _derive(
+    connection: Connection, rows: Sequence[Row], changed: Entries, superseded: Sequence[Row], names: JobNames
+) -> _Versions:
     """Derive each family that the changed entries are in, by their old and new `rows`, or that is superseded."""
     families.drop_outdated_indexes(connection)
     keys, whole_keys = family_keys(rows), family_keys(superseded)
@@ -94,7 +126,7 @@ def _derive(connection: Connection, rows: Sequence[Row], changed: Entries, super
         ids = {row["entry_id"] for row in linked}
         own_stored = {key: stored[key] for key in ids & stored.keys()}
         own_changed = {key: changed[key] for key in ids & changed.keys()}
-        before, after = _Family(connection, linked, own_stored, own_changed, members).derive()
+        before, after = _Family(connection, linked, own_stored, own_changed, members, names).derive()
         old += before
         new += after
     return old, new
@@ -110,7 +142,9 @@ class _Family:
         stored: dict[str, Row],
         changed: Entries,
         members: Mapping[str, str],
+        names: JobNames,
     ) -> None:
+        self._names = names
         self._connection, self._stored, self._changed = connection, stored, changed
         self._project: ProjectId = linked[0]["project"], linked[0]["environment"]
         self._keys = family_keys(linked)
@@ -131,16 +165,19 @@ class _Family:
         joined = families.entries_in(self._connection, self._stored.values())
         if self._is_shared_with_first_release(joined):
             raise NeedsWholeFamily
-        withdrawn, added = apply_increment(self._connection, family_key, self._project, joined | self._changed)
+        withdrawn, added = apply_increment(
+            self._connection, family_key, self._project, joined | self._changed, self._names.after
+        )
         families.add_members(self._connection, family_key, self._keys - self._members.keys())
-        return [*derive(_reports(joined), *self._project), *withdrawn], added
+        return [*derive(_reports(joined), *self._project, self._names.before), *withdrawn], added
 
     def _derive_whole(self) -> _Versions:
         before = families.entries_in(self._connection, self._stored.values())
-        old, entries = derive(_reports(before), *self._project), before | self._changed
-        if not self._changed:
+        old = derive(_reports(before), *self._project, self._names.before)
+        if not (self._changed or self._names.moved):
             return old, old
-        outline = Outline(jobs_from(_reports(entries)), *self._project)
+        entries = {key: reports for key, reports in (before | self._changed).items() if reports}
+        outline = Outline(jobs_from(_reports(entries)), *self._project, self._names.after)
         placed = places(outline.keys)
         new = facts_of(outline.keys, placed, {}, {})
         is_wanted = len(entries) >= INDEXED_FROM and not self._is_shared_with_first_release(entries)

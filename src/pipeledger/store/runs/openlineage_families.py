@@ -11,11 +11,12 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import LineageReported
-from pipeledger.model.ids import stable_id
+from pipeledger.model.ids import PipelineId, stable_id
 from pipeledger.store import tables
 from pipeledger.store.projects import ProjectId
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, insert, save, select_all, update
+from pipeledger.store.runs.dbt_invocations import invocation_key
 from pipeledger.store.runs.shared_details import decode_all, encode_all
 
 #: Each entry's events, by its id.
@@ -44,6 +45,10 @@ def dag_run_key(project: ProjectId, dag_id: str | None, dag_run_id: str | None) 
     return stable_id("dag run", *project, dag_id, dag_run_id)
 
 
+def invocation_key_of(report: LineageReported) -> str | None:
+    return report.dbt_invocation and invocation_key(report.environment, report.dbt_invocation)
+
+
 def family_keys(rows: Iterable[Row]) -> set[str]:
     return {row[name] for row in rows for name in _FAMILY_KEYS if row[name]}
 
@@ -52,7 +57,10 @@ def entry_row(key: str, reports: Sequence[LineageReported]) -> Row:
     first = reports[0]
     project = first.project, first.environment
     root = next((report.root for report in reports if report.root), None)
-    airflow = next((report.airflow for report in reports if report.airflow and report.airflow.dag_run_id), None)
+    # An inferred task stays out of the family in which Airflow may report the same try.
+    contexts = (report.airflow for report in reports if report.job_type != "inferred task")
+    airflow = next((context for context in contexts if context and context.dag_run_id), None)
+    top = next((report.root for report in reversed(reports) if report.root), reports[-1].parent or reports[-1])
     return {
         "entry_id": key,
         "run_key": run_key(project, first.run_id),
@@ -63,6 +71,8 @@ def entry_row(key: str, reports: Sequence[LineageReported]) -> Row:
         "environment": first.environment,
         "last_at": max(report.at for report in reports),
         "is_tracked": True,
+        "invocation_key": next(filter(None, map(invocation_key_of, reports)), None),
+        "name_key": PipelineId(top.job_name, *project).key,
     }
 
 
@@ -157,6 +167,9 @@ def expire_events(connection: Connection, entry_ids: Collection[str]) -> None:
     is_expired = _TABLE.c.entry_id.in_(entry_ids)
     query = select(_MEMBER.family_key).join(_TABLE, _TABLE.c.run_key == _MEMBER.member_key).where(is_expired)
     drop_indexes(connection, connection.scalars(query.distinct()).all())
+    # The runs of these entries can no longer follow a name to another namespace.
+    names, used = tables.openlineage_names, select(_TABLE.c.name_key).where(is_expired)
+    connection.execute(names.update().where(names.c.name_key.in_(used)).values(open_until=None))
     rows = fetch(connection, select(*(_TABLE.c[column.name] for column in _EXPIRED.c)).where(is_expired))
     save(connection, _EXPIRED, rows, fetch_by(connection, _EXPIRED.c.entry_id, entry_ids))
     connection.execute(_TABLE.delete().where(is_expired))

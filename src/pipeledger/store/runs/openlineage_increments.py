@@ -18,6 +18,7 @@ from pipeledger.model.times import EARLIEST
 from pipeledger.rules.openlineage.derivation import Checkpoint, Derived, facts_of
 from pipeledger.rules.openlineage.index import (
     KEY_RUNS,
+    TROUBLED,
     Count,
     Key,
     Names,
@@ -30,6 +31,7 @@ from pipeledger.rules.openlineage.index import (
     sort_key,
 )
 from pipeledger.rules.openlineage.jobs import Job, JobId, jobs_from
+from pipeledger.rules.openlineage.namespaces import Holders
 from pipeledger.rules.openlineage.numbering import Numbered, Place, instance_place, places, renumber, stray_place
 from pipeledger.rules.openlineage.outlines import Outline, Role
 from pipeledger.store.projects import ProjectId
@@ -39,9 +41,18 @@ from pipeledger.store.runs.openlineage_terminals import update_terminal_nodes
 
 
 class _Part:
-    """The runs of a family that have been read, with their ancestors."""
+    """The runs of a family that have been read, with their ancestors, and the children of the `troubled` ones."""
 
-    def __init__(self, connection: Connection, family_key: str, project: ProjectId, changed: Entries) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        family_key: str,
+        project: ProjectId,
+        changed: Entries,
+        holders: Holders,
+        troubled: Collection[str],
+    ) -> None:
+        self._holders, self._troubled = holders, troubled
         self._connection, self._family_key, self._project = connection, family_key, project
         self._changed = _by_run(changed)
         self._old: dict[str, list[Job]] = {}
@@ -74,6 +85,7 @@ class _Part:
                     self._new[run_id] = _jobs(entries | self._changed[run_id])
             jobs = [job for run_id in wanted for job in (*self._old[run_id], *self._new[run_id])]
             run_ids = {ancestor.run_id for job in jobs for ancestor in (job.parent, job.root) if ancestor}
+            run_ids |= self._runs("parent_key", wanted.intersection(self._troubled)).keys()
 
     def read_descendants(self, run_ids: Iterable[str]) -> None:
         seen: set[str] = set()
@@ -89,18 +101,22 @@ class _Part:
         return _by_run(entries_of_family(self._connection, self._family_key, column, keys))
 
     def _outline(self, runs: Mapping[str, list[Job]]) -> Outline:
-        return Outline((job for jobs in runs.values() for job in jobs), *self._project)
+        return Outline((job for jobs in runs.values() for job in jobs), *self._project, self._holders)
 
 
 def apply_increment(
-    connection: Connection, family_key: str, project: ProjectId, changed: Entries
+    connection: Connection, family_key: str, project: ProjectId, changed: Entries, holders: Holders
 ) -> tuple[list[Derived], list[Derived]]:
     """Update the index for the entries that are about to be stored, and return the facts withdrawn and added.
 
     Raise NeedsWholeFamily, with nothing written, if they change what all of its jobs depend on.
     """
-    index, part = FamilyIndex(connection, family_key, project), _Part(connection, family_key, project, changed)
-    part.read(index.get(Names, [KEY_RUNS])[KEY_RUNS].names)
+    index = FamilyIndex(connection, family_key, project)
+    runs = index.get(Names, [KEY_RUNS, TROUBLED])
+    if TROUBLED not in runs:  # an earlier version made the index
+        raise NeedsWholeFamily
+    part = _Part(connection, family_key, project, changed, holders, runs[TROUBLED].names)
+    part.read(runs[KEY_RUNS].names)
     _check(*part.outlines)
     old, new = part.outlines
     part.read_descendants(key[0] for key in part.changed_jobs if _links(old.jobs.get(key)) != _links(new.jobs[key]))
@@ -134,13 +150,13 @@ def _jobs(entries: Entries) -> list[Job]:
 
 
 def _links(job: Job | None) -> tuple[Any, ...] | None:
-    """Return all that the roles of a job's descendants take from it."""
-    return (job.parent, job.root, job.is_airflow_task, job.first_at) if job else None
+    """Return all that the roles of a job's descendants take from it, and whether its verdict is theirs."""
+    return (job.parent, job.root, job.is_airflow_task, job.first_at, job.is_completed_application) if job else None
 
 
 def _check(old: Outline, new: Outline) -> None:
     """Raise unless the key jobs still decide the same for the rest."""
-    is_same = new.is_regular and old.shared == new.shared
+    is_same = new.is_regular and old.shared == new.shared and old.troubled == new.troubled
     if not is_same or any(old.roles[key] != new.roles.get(key) for key in old.key_jobs):
         raise NeedsWholeFamily
     if any(job.run_id == tree.top.run_id and key not in old.jobs for tree in old.keys for key, job in new.jobs.items()):

@@ -18,6 +18,7 @@ from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.rows import delete_in, fetch_by
 from pipeledger.store.runs.attempt_reports import note_id
+from pipeledger.store.runs.failures import check_failure_id
 from pipeledger.store.runs.openlineage_events import EventDiff
 from pipeledger.store.runs.pipeline_runs import reporter_of
 from pipeledger.store.runs.queries import RunMetrics, run_metrics_in
@@ -48,7 +49,8 @@ def retract(connection: Connection, diff: EventDiff, finished: Collection[RunFin
     added = [fact for fact in diff.added if isinstance(fact, AttemptReported)]
     run_ids = _disproved_attempts(connection, attempts, added)
     delete_in(connection, _NODE.node_id, run_ids)
-    delete_in(connection, tables.failures.c.failure_id, run_ids)
+    of_checks = [check_failure_id(one.node_id, check.name) for one in attempts for check in one.detail.failed_checks]
+    delete_in(connection, tables.failures.c.failure_id, [*run_ids, *of_checks])
 
     started = [fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted)]
     delete_in(connection, tables.active_runs.c.run_id, started)
@@ -82,7 +84,7 @@ def _disproved_attempts(
 ) -> dict[str, str]:
     """Return the run of each stored attempt to delete. One that a later report is about to overwrite can stay."""
     ends = {(report.node_id, report.run.id): report.reported_at for report in new if report.outcome}
-    rows = read_tuples_in(connection, _OURS, _NODE.node_id, {report.node_id for report in old})
+    rows = read_tuples_in(connection, _OURS, _NODE.node_id, {report.node_id for report in old if report.outcome})
     return {node_id: run_id for node_id, run_id, at in rows if ends.get((node_id, run_id), at) <= at}
 
 

@@ -36,9 +36,22 @@ def test_job_with_no_start_or_end_event_has_neither_time():
 
 
 @pytest.mark.parametrize("failure", ["FAIL", "ABORT"])
-def test_last_end_wins_and_a_tie_goes_to_the_failure(failure):
-    assert only_job(event("etl", failure, 1), event("etl", "COMPLETE", 2)).ending == "COMPLETE"
-    assert only_job(event("etl", failure, 2), event("etl", "COMPLETE", 2)).ending == failure
+@pytest.mark.parametrize("completed_at", [0, 1, 2])
+def test_failure_stands_whenever_the_run_is_also_called_complete(failure, completed_at):
+    job = only_job(event("etl", "START", 0), event("etl", failure, 1), event("etl", "COMPLETE", completed_at))
+    assert (job.ending, job.ended_at) == (failure, minute(1))
+
+
+def test_run_that_starts_again_after_a_failure_can_complete():
+    job = only_job(*run("etl", 0, 1, ending="FAIL"), *run("etl", 2, 3))
+    assert (job.ending, job.started_at, job.ended_at) == ("COMPLETE", minute(0), minute(3))
+
+
+@pytest.mark.parametrize("context", [task("load"), dag()])
+def test_in_airflow_the_last_end_wins_and_a_tie_goes_to_the_failure(context):
+    failed = event("load", "FAIL", 1, airflow=context)
+    assert only_job(failed, event("load", "COMPLETE", 2, airflow=context)).ending == "COMPLETE"
+    assert only_job(failed, event("load", "COMPLETE", 1, airflow=context)).ending == "FAIL"
 
 
 def test_events_that_tie_in_time_and_state_give_one_result_in_any_order():
