@@ -31,6 +31,7 @@ from pipeledger.reports.declarations import unmatched_entries
 from pipeledger.reports.ledger_health import spool_notes
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.status import read_status
+from pipeledger.reports.unparsed_sql import unparsed_sql
 from pipeledger.store import heartbeats
 from pipeledger.store.database import Store
 from pipeledger.store.write_check import find_damage
@@ -126,6 +127,7 @@ def _contents(connection: Connection, settings: Settings) -> Iterator[Check]:
     for source, seen_at in heartbeats.sources_seen(connection).items():
         yield Check("sources", "OK", f"{source.source} last reported {ago(seen_at, status.at)}.")
     yield from (Check("config", "WARN", message) for message in unmatched_entries(connection, settings))
+    yield from (Check("sql", "WARN", message) for message in unparsed_sql(connection))
 
 
 def _spool(settings: Settings) -> Iterator[Check]:

@@ -19,7 +19,8 @@ SHOP = """
     CREATE TABLE orders (id int, day date, amount numeric, note text);
     INSERT INTO orders VALUES (1, '2026-01-01', 10, ''), (2, '2026-01-01', 20, ''), (3, '2026-01-02', 30, '');
     CREATE TABLE customers (name text); INSERT INTO customers VALUES ('a');
-    CREATE TABLE revenue (day date, total numeric)
+    CREATE TABLE revenue (day date, total numeric);
+    CREATE TABLE ranking (score numeric); CREATE TABLE first (n int); CREATE TABLE second (n int)
 """
 
 
@@ -63,6 +64,33 @@ def test_each_statement_of_a_script_has_its_own_edges(site):
 def test_statement_of_a_hook_has_edges(site):
     assert rows(site, "SELECT upstream_name, downstream_name FROM meta_lineage_edges", "hook") == [("orders", "large")]
     assert ("id", "order_id") in rows(site, "SELECT upstream_column, downstream_column FROM meta_column_edges", "hook")
+
+
+@pytest.mark.skipif(not HOOKS_REPORT_SQL, reason="This common-sql provider's hooks do not report their SQL")
+def test_statements_of_a_task_are_one_script_that_is_read_with_the_ledgers_schemas(site):
+    assert site.airflow.run("scripts") == "success"
+    writes = "SELECT dataset_name, kind, row_count FROM meta_dataset_metrics"
+    site.airflow.wait(lambda: all(rows(site, writes, task) for task in ("rebuild", "unlisted", "together")), "writes")
+    columns = "SELECT kind, upstream_name, upstream_column, downstream_column FROM meta_column_edges"
+
+    assert rows(site, writes, "rebuild") == [("ranking", "write", "2")]
+    edges = "SELECT upstream_name, downstream_name FROM meta_lineage_edges"
+    assert rows(site, edges, "rebuild") == [("orders", "ranking")]
+    assert rows(site, columns, "rebuild") == [
+        ("direct", "orders", "amount", "score"),
+        ("indirect", "orders", "amount", "*"),
+    ]
+    assert ('{"sql_statements_unparsed": 1}',) in rows(site, "SELECT metrics_json FROM meta_node_runs", "rebuild")
+
+    assert rows(site, writes, "unlisted") == [("revenue", "write", "1")]
+    assert rows(site, columns, "unlisted") == [
+        ("direct", "orders", "amount", "total"),
+        ("direct", "orders", "day", "day"),
+        ("indirect", "orders", "id", "*"),
+    ]
+    # Drivers differ in which of several statements they count.
+    counted = [(name, count) for name, _, count in rows(site, writes, "together") if count != "None"]
+    assert counted in ([("first", "1")], [("second", "3")])
 
 
 def test_inlets_outlets_aliases_and_their_extras(site):

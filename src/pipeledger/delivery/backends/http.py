@@ -22,6 +22,7 @@ from pipeledger.delivery.backends.http_messages import (
     ConfigRequest,
     FreshnessRequest,
     Receipt,
+    SchemasRequest,
     TickAge,
     TickRequest,
 )
@@ -31,6 +32,7 @@ from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.errors import ConfigError, StoreUnavailableError, UnknownNameError
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.ids import DatasetId
 from pipeledger.model.oversize import encode_within_limit
 from pipeledger.model.responses import IncidentFilter, IncidentResponse
 from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
@@ -86,6 +88,9 @@ class HttpBackend:
 
     def sla_states(self, request: SlaStatesRequest) -> list[SlaState]:
         return self._call("sla-states", request, list[SlaState])
+
+    def schemas(self, datasets: Sequence[DatasetId]) -> list[list[str] | None]:
+        return self._call("schemas", SchemasRequest(tuple(datasets)), list[list[str] | None])
 
     def gate(self, request: GateRequest) -> GateResult:
         self.push_config()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from pipeledger.model.ids import DatasetId
+
 INCIDENTS_PATH = "/api/v1/incidents"
 WORKER_PATH = "/api/v1/worker"
 #: The most events in one request, on any route.
@@ -25,6 +27,11 @@ class TickAge:
 @dataclass(frozen=True)
 class FreshnessRequest:
     at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class SchemasRequest:
+    datasets: tuple[DatasetId, ...]
 
 
 @dataclass(frozen=True)

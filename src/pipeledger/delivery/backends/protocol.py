@@ -8,6 +8,7 @@ from pipeledger.delivery.backends.sla_states import SlaState, SlaStatesRequest
 from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.ids import DatasetId
 from pipeledger.model.responses import IncidentFilter, IncidentResponse
 from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
@@ -46,6 +47,9 @@ class Backend(Protocol):
 
     def sla_states(self, request: SlaStatesRequest) -> list[SlaState]:
         """Return the stored state, with its cause, of each of these datasets that has an SLA."""
+
+    def schemas(self, datasets: Sequence[DatasetId]) -> list[list[str] | None]:
+        """Return the names of each dataset's columns, as last recorded."""
 
     def gate(self, request: GateRequest) -> GateResult: ...
 

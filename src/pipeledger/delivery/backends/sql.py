@@ -17,6 +17,7 @@ from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.errors import SlowTransactionError
 from pipeledger.model.events import Event, OwnError
 from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.ids import DatasetId
 from pipeledger.model.responses import IncidentFilter, IncidentResponse
 from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
@@ -30,6 +31,7 @@ from pipeledger.store import heartbeats, projects, tables
 from pipeledger.store.clock import server_time
 from pipeledger.store.cursors import handle_cursor_request
 from pipeledger.store.database import Access, Store
+from pipeledger.store.datasets.latest_schemas import latest_columns
 from pipeledger.store.facts import lock_keys
 from pipeledger.store.queues.inbox import remove_batches, split_batch, waiting_batches
 from pipeledger.store.queues.inbox_insert import inbox_key
@@ -132,6 +134,9 @@ class SqlBackend:
         return self.store.read(
             partial(read_sla_states, datasets=request.datasets, environment=self._project[1], now=utc_now())
         )
+
+    def schemas(self, datasets: Sequence[DatasetId]) -> list[list[str] | None]:
+        return self.store.read(partial(latest_columns, datasets=datasets, environment=self._project[1]))
 
     def gate(self, request: GateRequest) -> GateResult:
         self.push_config()

@@ -17,6 +17,7 @@ from pipeledger.delivery.backends.http_messages import (
     ConfigRequest,
     FreshnessRequest,
     Receipt,
+    SchemasRequest,
     TickAge,
     TickRequest,
 )
@@ -105,6 +106,11 @@ def freshness(context: Context, project: Project, request: FreshnessRequest) -> 
 @router.post("/sla-states")
 def sla_states(context: Context, project: Project, request: SlaStatesRequest) -> list[SlaState]:
     return _backend_of(context, project).sla_states(request)
+
+
+@router.post("/schemas")
+def schemas(context: Context, project: Project, request: SchemasRequest) -> list[list[str] | None]:
+    return _backend_of(context, project).schemas(request.datasets)
 
 
 @router.post("/gate")

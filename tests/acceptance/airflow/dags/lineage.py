@@ -45,6 +45,33 @@ with DAG("sources", schedule=None, start_date=START):
     TriggerDagRunOperator(task_id="trigger", trigger_dag_id="started")
     ExternalTaskSensor(task_id="wait", external_dag_id="awaited", execution_date_fn=lambda *_, **__: [])
 
+with DAG("scripts", schedule=None, start_date=START):
+    SQLExecuteQueryOperator(
+        task_id="rebuild",
+        conn_id="shop",
+        split_statements=True,
+        parameters={"least": 15},
+        sql="""
+            DROP TABLE IF EXISTS picked;
+            CREATE TEMP TABLE picked AS SELECT id, amount FROM orders WHERE amount > %(least)s;
+            CREATE TABLE ranking_next AS WITH customers AS (SELECT * FROM picked) SELECT amount AS score FROM customers;
+            DROP TABLE ranking;
+            ALTER TABLE ranking_next RENAME TO ranking;
+            DECLARE rest CURSOR FOR SELECT 1;
+            MOVE ALL IN rest
+        """,
+    )
+
+    @task
+    def unlisted():
+        PostgresHook("shop").run("INSERT INTO revenue SELECT day, amount FROM orders WHERE id > %s", parameters=[2])
+
+    @task
+    def together():
+        PostgresHook("shop").run("INSERT INTO first SELECT 1; INSERT INTO second SELECT id FROM orders")
+
+    unlisted(), together()
+
 for name in ("started", "awaited"):
     with DAG(name, schedule=None, start_date=START):
         EmptyOperator(task_id="done")

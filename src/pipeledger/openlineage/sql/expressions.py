@@ -1,0 +1,112 @@
+"""Finds the columns that an expression is made from."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from sqlglot import exp
+
+from pipeledger.openlineage.sql.dialects import Dialect
+from pipeledger.openlineage.sql.names import UNKNOWN
+from pipeledger.openlineage.sql.parsing import Node, text_of
+from pipeledger.openlineage.sql.relations import UNTRACED, Origins, Relation, expanded, origins_of
+from pipeledger.openlineage.sql.scopes import Scope, column_in
+
+#: In "select" and "where" an alias is a name only in some databases. In "group" it is one in all.
+Clause = Literal["select", "where", "group"]
+
+_NOT_COLUMNS = {"default", "current_user", "current_role", "session_user", "localtime", "localtimestamp"}
+_NOT_COLUMNS |= {"sysdate", "systimestamp", "current_date", "current_time", "current_timestamp"}
+_ORACLE_NOT_COLUMNS = {"rownum", "level", "user"}
+_NOTHING: Origins = frozenset()
+
+
+class Expressions:
+    def __init__(self, dialect: Dialect, subquery: Callable[[Node, Scope], Relation]) -> None:
+        self._dialect, self._subquery = dialect, subquery
+
+    def name(self, identifier: Node) -> str:
+        while isinstance(identifier.this, Node):
+            identifier = identifier.this
+        return self._dialect.column_name(text_of(identifier), is_quoted=bool(identifier.args.get("quoted")))
+
+    def origins(self, nodes: Iterable[Node], scope: Scope, clause: Clause = "select") -> Origins:
+        """Return what the expressions are made from. Their subqueries count as read by the scope."""
+        found: set[Origins] = set()
+        waiting = list(nodes)  # no recursion: a chain of operators is as deep as it is long
+        while waiting:
+            node = waiting.pop()
+            if isinstance(node, exp.Query):
+                inner = self._subquery(node, scope)
+                scope.absorb(inner)
+                if not isinstance(node.parent, exp.Exists):
+                    found.add(origins_of(expanded(inner.fields, scope.schemas)))
+            elif isinstance(node, exp.Column):
+                found.add(self._column(node, scope, clause))
+            elif isinstance(node, exp.Star):
+                is_count = node.find_ancestor(exp.Count, exp.Select).__class__ is exp.Count
+                found.add(_NOTHING if is_count else origins_of(expanded(scope.fields, scope.schemas)))
+            elif isinstance(node, exp.Columns | exp.PositionalColumn) or _is_position(node):
+                found.add(UNTRACED if scope.sources else _NOTHING)
+            elif isinstance(node, exp.Kwarg | exp.PropertyEQ):
+                waiting.append(node.expression)
+            else:
+                waiting += node.iter_expressions()
+        return _NOTHING.union(*found)
+
+    def read_subqueries(self, nodes: Iterable[Node], scope: Scope) -> None:
+        for node in nodes:
+            for inner in node.walk(prune=lambda one: isinstance(one, exp.Query)):
+                if isinstance(inner, exp.Query):
+                    scope.absorb(self._subquery(inner, scope))
+
+    def _column(self, node: exp.Column, scope: Scope, clause: Clause) -> Origins:
+        if _is_position(node.this):
+            return UNTRACED
+        parts = [self.name(part) for part in node.parts]
+        # In a.b.c, the column may be c, or b or a with a path into it.
+        for size in range(len(parts) - 1, 0, -1):
+            if source := scope.source_named(parts[:size]):
+                if parts[size] == "*":
+                    return origins_of(expanded(source.relation.fields, scope.schemas))
+                return column_in(source.relation, parts[size], scope.schemas)
+        name = parts[0]
+        if len(parts) > 1:
+            if parts[-1].lower() in ("nextval", "currval"):
+                return _NOTHING
+            has_structs = self._dialect.is_in("bigquery", "spark", "duckdb", "trino", "redshift", "clickhouse")
+            return self._unqualified(name, scope, clause) if has_structs else UNTRACED
+        is_builtin = name.lower() in _NOT_COLUMNS or (
+            self._dialect.family == "oracle" and name.lower() in _ORACLE_NOT_COLUMNS
+        )
+        if is_builtin and not node.this.args.get("quoted"):
+            return _NOTHING
+        return UNTRACED if name == UNKNOWN else self._unqualified(name, scope, clause)
+
+    def _unqualified(self, name: str, scope: Scope, clause: Clause) -> Origins:
+        if (alias := scope.aliases.get(name.lower())) is not None:
+            return self._alias_or_column(name, alias, scope, clause)
+        source = scope.source_named([name]) if self._dialect.is_in("postgres", "bigquery", "duckdb") else None
+        if source and source.name[-1:] != (source.alias,):
+            own = scope.own_column(name)
+            if not (own and own.is_certain):  # the whole row
+                return origins_of(expanded(source.relation.fields, scope.schemas))
+        return scope.column(name)
+
+    def _alias_or_column(self, name: str, alias: Origins, scope: Scope, clause: Clause) -> Origins:
+        if any(origin and origin[1].lower() == name.lower() for origin in alias):
+            own = scope.own_column(name, must_exist=True)
+            if own and own.origins <= alias:  # as in lower(a) AS a
+                return own.origins
+        own = scope.own_column(name)
+        if own is None:
+            return alias
+        if own.is_certain:
+            return own.origins
+        if clause == "group":
+            return alias
+        return UNTRACED if self._dialect.has_lateral_aliases else own.origins
+
+
+def _is_position(node: object) -> bool:
+    """Return whether this is Snowflake's $1, the first column of a file or a table."""
+    return isinstance(node, exp.Parameter) and node.name.isdigit() and not isinstance(node.parent, exp.Predicate)
