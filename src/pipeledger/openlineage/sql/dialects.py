@@ -45,7 +45,8 @@ class Dialect:
         return text.upper() if "UPPER" in self.case else text.lower()
 
     def table_name(self, text: str, *, is_quoted: bool) -> str:
-        return text if self.family == "bigquery" else self.column_name(text, is_quoted=is_quoted)
+        is_path = "/" in text and self.is_in("spark", "duckdb", GENERIC)
+        return text if is_path or self.family == "bigquery" else self.column_name(text, is_quoted=is_quoted)
 
     @property
     def has_schemas(self) -> bool:

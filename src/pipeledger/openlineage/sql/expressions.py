@@ -5,11 +5,11 @@ from typing import Literal
 
 from sqlglot import exp
 
-from pipeledger.openlineage.sql.dialects import Dialect
 from pipeledger.openlineage.sql.names import UNKNOWN
 from pipeledger.openlineage.sql.parsing import Node, text_of
 from pipeledger.openlineage.sql.relations import UNTRACED, Origins, Relation, expanded, origins_of
 from pipeledger.openlineage.sql.scopes import Scope, column_in
+from pipeledger.openlineage.sql.session import Session
 
 #: In "select" and "where" an alias is a name only in some databases. In "group" it is one in all.
 Clause = Literal["select", "where", "group"]
@@ -21,8 +21,8 @@ _NOTHING: Origins = frozenset()
 
 
 class Expressions:
-    def __init__(self, dialect: Dialect, subquery: Callable[[Node, Scope], Relation]) -> None:
-        self._dialect, self._subquery = dialect, subquery
+    def __init__(self, session: Session, subquery: Callable[[Node, Scope], Relation]) -> None:
+        self._session, self._dialect, self._subquery = session, session.dialect, subquery
 
     def name(self, identifier: Node) -> str:
         while isinstance(identifier.this, Node):
@@ -60,6 +60,7 @@ class Expressions:
                     scope.absorb(self._subquery(inner, scope))
 
     def _column(self, node: exp.Column, scope: Scope, clause: Clause) -> Origins:
+        self._session.check_time()
         if _is_position(node.this):
             return UNTRACED
         parts = [self.name(part) for part in node.parts]

@@ -11,6 +11,8 @@ Name = tuple[str, ...]
 #: Stands for a value or a name that is given only when the SQL runs.
 UNKNOWN = "?"
 
+_FORMATS = {"parquet", "csv", "json", "orc", "avro", "text", "delta", "binaryfile"}
+_FILE_SUFFIXES = (".parquet", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".gz")
 _TEMPORARY_SCHEMAS = {
     "postgres": ("pg_temp",),
     "bigquery": ("_session",),
@@ -44,6 +46,14 @@ class Place:
                 parts = [one or self.database, table]
             found.append(dataset_named(self.namespace, ".".join(filter(None, parts))))
         return found
+
+    def is_file(self, name: Name) -> bool:
+        """Return whether a path, a URL or a stage stands where a table's name would."""
+        last = name[-1]
+        if self.dialect.family == "duckdb" and ("/" in last or last.endswith(_FILE_SUFFIXES)):
+            return True
+        is_stage = self.dialect.family == "snowflake" and last.startswith("@")
+        return is_stage or "://" in last or (len(name) == 2 and name[0].lower() in _FORMATS and "/" in last)
 
     def is_temporary(self, name: Name) -> bool:
         """Return whether the name itself says that the table is temporary."""

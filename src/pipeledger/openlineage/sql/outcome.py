@@ -1,6 +1,7 @@
 """What a script has done by its end. Tables that are gone by then pass their sources on."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from pipeledger.model.events import ALL_COLUMNS, ColumnEdge, Detail, Output
 from pipeledger.model.ids import DatasetId
@@ -11,9 +12,15 @@ from pipeledger.openlineage.sql.session import Session
 _Upstream = tuple[DatasetId, str] | None
 
 
+class _Behind(NamedTuple):
+    datasets: frozenset[DatasetId]
+    filters: Origins
+
+
 class Outcome:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._known: dict[Table, _Behind] = {}
         self._lasting = {table.life: table for table in session.catalog.tables.values() if table.dataset}
 
     def detail(self) -> Detail:
@@ -21,7 +28,7 @@ class Outcome:
             self._output(table.dataset, table) for table in self._lasting.values() if table.dataset and table.writes
         ]
         dropped = [Output(dataset, kind="drop", inputs=()) for dataset in self._session.catalog.dropped]
-        return Detail(self._datasets(self._behind(self._session.reads)), (*written, *dropped))
+        return Detail(tuple(sorted(self._behind(self._session.reads).datasets)), (*written, *dropped))
 
     def edges(self, contents: Iterable[Relation], target: DatasetId | None = None) -> tuple[ColumnEdge, ...]:
         columns: dict[str, set[tuple[Table, str] | None]] = {}
@@ -38,9 +45,8 @@ class Outcome:
             for name, origins in columns.items()
             for upstream in self._upstream(frozenset(origins))
         ]
-        behind = self._behind(reads)
-        filters.update(*(content.filters for table in behind for content in self._passed_on(table)))
-        read = set(self._datasets(behind))
+        read, earlier_filters = self._behind(reads)
+        filters |= earlier_filters
         # The keys by which an UPDATE or a MERGE finds its target's rows do not make the target a source.
         shaping = [one for one in self._upstream(frozenset(filters)) if one and (one[0] != target or target in read)]
         return (*edges, *(ColumnEdge(ALL_COLUMNS, "indirect", *upstream) for upstream in shaping))
@@ -48,7 +54,7 @@ class Outcome:
     def _output(self, dataset: DatasetId, table: Table) -> Output:
         contents = [write.content for write in table.writes]
         counts = [write.rows for write in table.writes if write.rows is not None]
-        inputs = self._datasets(self._behind({read for content in contents for read in content.reads}))
+        inputs = tuple(sorted(self._behind(read for content in contents for read in content.reads).datasets))
         return Output(
             dataset, sum(counts) if counts else None, inputs=inputs, column_edges=self.edges(contents, dataset)
         )
@@ -60,20 +66,23 @@ class Outcome:
     def _is_source(self, table: Table) -> bool:
         return table.life in self._lasting or table.has_old_rows
 
-    def _behind(self, reads: Iterable[Table]) -> set[Table]:
-        """Return these tables, and those that the passing ones among them were made from."""
-        found = set(reads)
-        waiting, seen = list(found), set[Relation]()
+    def _behind(self, reads: Iterable[Table]) -> _Behind:
+        """Return the datasets behind these tables, and the filters that made the passing ones among them."""
+        tables, known = list(reads), self._known
+        waiting = list(tables)  # no recursion: a chain of temporary tables may be long
         while waiting:
-            contents = set(self._passed_on(waiting.pop())) - seen
-            seen |= contents
-            more = {read for content in contents for read in content.reads} - found
-            found |= more
-            waiting += more
-        return found
-
-    def _datasets(self, tables: Iterable[Table]) -> tuple[DatasetId, ...]:
-        return tuple(sorted({table.dataset for table in tables if table.dataset and self._is_source(table)}))
+            table = waiting.pop()
+            if table in known:
+                continue
+            contents = self._passed_on(table)
+            sources = {read for content in contents for read in content.reads}
+            if unknown := [one for one in sources if one not in known]:
+                waiting += [table, *unknown]
+                continue
+            own = frozenset([table.dataset] if table.dataset and self._is_source(table) else [])
+            parts = [_Behind(own, content.filters) for content in contents or [Relation()]]
+            known[table] = _united([*parts, *(known[one] for one in sources)])
+        return _united([known[table] for table in tables])
 
     def _upstream(self, origins: Origins) -> list[_Upstream]:
         found: set[_Upstream] = set()
@@ -99,3 +108,9 @@ class Outcome:
         for content in contents:
             if found := match([content], name, self._session.schema_of, must_exist=True):
                 yield from found.origins
+
+
+def _united(parts: list[_Behind]) -> _Behind:
+    return _Behind(
+        frozenset().union(*(one.datasets for one in parts)), frozenset().union(*(one.filters for one in parts))
+    )

@@ -38,7 +38,7 @@ class Queries:
     def __init__(self, session: Session, change: Callable[[Node, Scope], Relation] | None = None) -> None:
         """`change` carries out an INSERT, UPDATE, DELETE or MERGE in a WITH, and returns its RETURNING."""
         self._session, self._change, self._dialect = session, change, session.dialect
-        self.expressions = Expressions(session.dialect, self.query)
+        self.expressions = Expressions(session, self.query)
         self.sources = Sources(session, self.expressions, self.query)
 
     def query(self, node: Node, outer: Scope | None = None) -> Relation:

@@ -13,7 +13,7 @@ from pipeledger.openlineage.sql.tokens import tokenize
 
 _DML = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "UPSERT", "FROM", "VALUES", "TABLE", "(")
 _HANDLERS: dict[str, Callable[[Step], None]] = {
-    **dict.fromkeys((*_DML, "SEL", "INS", "UPD", "DEL", "PIVOT", "UNPIVOT"), dml.query_or_change),
+    **dict.fromkeys((*_DML, "SEL", "INS", "UPD", "DEL", "PIVOT", "UNPIVOT", "LOCKING"), dml.query_or_change),
     **dict.fromkeys(("BEGIN", "START", "COMMIT", "BT", "ET"), settings.commit),
     **dict.fromkeys(("ROLLBACK", "ABORT"), settings.rollback),
     **dict.fromkeys(("SAVEPOINT", "SAVE"), settings.savepoint),
@@ -87,7 +87,7 @@ class Script:
             self._call(step, statement, depth)
         elif verb == "ALTER" and cursor.peek().key == "SESSION":
             settings.set_option(step)
-        elif verb == "REPLACE" and cursor.peek().key == "VIEW":
+        elif verb == "REPLACE" and cursor.peek().key in ("VIEW", "TABLE"):
             creation.create(step)
         elif verb == "UPDATE" and cursor.peek().key == "STATISTICS":
             return

@@ -72,6 +72,8 @@ class Session:
 
     def key(self, name: Name) -> Key:
         """Return the table that a name means now. A temporary one hides any other."""
+        if self.place.is_file(name):
+            return self.file_key(name[-1])
         self.mentioned.add(name[-1].rpartition(".")[2].lower())
         temporary = self.place.temporary_key(name)
         if UNKNOWN not in name and (temporary in self.catalog.tables or self.place.is_temporary(name)):
@@ -87,7 +89,7 @@ class Session:
     def new_key(self, name: Name, *, is_temporary: bool = False) -> Key:
         """Return the key of a table that is to be created."""
         key = self.key(name)
-        if key == UNKNOWN or self.place.is_temporary(name):
+        if key == UNKNOWN or self.place.is_temporary(name) or self.place.is_file(name):
             return key
         if not is_temporary:
             return self._spelled(self.place.candidates(name)[0])

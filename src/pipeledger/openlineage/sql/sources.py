@@ -21,8 +21,6 @@ from pipeledger.openlineage.sql.relations import (
 from pipeledger.openlineage.sql.scopes import Scope, Source, column_in
 from pipeledger.openlineage.sql.session import Session
 
-_FORMATS = {"parquet", "csv", "json", "orc", "avro", "text", "delta", "binaryfile"}
-_FILE_SUFFIXES = (".parquet", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".gz")
 _FILE_FUNCTIONS = ("read_", "parquet_scan", "delta_scan", "iceberg_scan", "cloud_files")
 _FLATTENED = ("SEQ", "KEY", "PATH", "INDEX", "VALUE", "THIS")
 _GENERATORS = ("generate_", "exploding_generate", "generator", "range", "numbers", "sequence")
@@ -41,7 +39,7 @@ class Sources:
             else ""
             for part in (table.args.get("catalog"), table.args.get("db"), *last)
         ]
-        if any(not isinstance(part, exp.Identifier) for part in last):
+        if any(not isinstance(part, exp.Identifier | exp.Literal) for part in last):
             parts[-1] = UNKNOWN
         return tuple(parts[next((index for index, part in enumerate(parts) if part), -1) :])
 
@@ -69,6 +67,7 @@ class Sources:
                 self.add(item, scope)
 
     def _join(self, join: Node, scope: Scope) -> None:
+        self._session.check_time()
         left, count, merged = list(scope.fields), len(scope.sources), dict(scope.merged)
         if join.text("kind").upper() == "ARRAY":  # ClickHouse's
             for item in (join.this, *join.expressions):
@@ -130,7 +129,6 @@ class Sources:
         return source
 
     def _table(self, node: Node, name: Name, label: str, scope: Scope) -> Relation:
-        session, text = self._session, text_of(node.this)
         if len(name) == 1 and (cte := scope.ctes.get(self.cte_key(name[0]))) is not None:
             return cte
         if self._dialect.is_in("bigquery", "redshift") and len(name) > 1:
@@ -140,11 +138,7 @@ class Sources:
                 return Relation((Column(label, origins),))
         if [part.lower() for part in name] in (["dual"], ["sys", "dual"]) and self._dialect.family != "postgres":
             return Relation()
-        is_file = len(name) == 2 and name[0] in _FORMATS and "/" in text
-        is_file |= self._dialect.family == "duckdb" and ("/" in text or text.endswith(_FILE_SUFFIXES))
-        if is_file or (self._dialect.family == "snowflake" and text.startswith("@")):
-            return session.file(text).relation()
-        return session.table(name).relation()
+        return self._session.table(name).relation()
 
     def _derived(self, node: Node, scope: Scope) -> Relation | None:
         # Only a lateral subquery sees its neighbours.
@@ -180,6 +174,8 @@ class Sources:
             origins = UNTRACED  # it may read any table
         if isinstance(call, exp.Explode) and self._dialect.family == "snowflake":
             columns = columns or list(_FLATTENED)
+        elif function == "string_split":
+            columns = columns or ["value"]
         elif is_flat and label and self._dialect.is_in("postgres", "duckdb"):
             columns = columns or [label]
         fields: list[Field] = [Column(name, origins) for name in columns] or [Star(None, origins)]

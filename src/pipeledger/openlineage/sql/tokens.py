@@ -127,7 +127,7 @@ def _pattern(dialect: Dialect) -> re.Pattern[str]:
         "url": only(r"file://[^\s;]++", "snowflake"),
         "string": [
             *only(r"""[rRbB]{0,2}(?P<three>'{3}|"{3})(?:\\.|[^\\])*?(?P=three)""", "bigquery"),
-            *only(r"[nN]?[qQ]'(?:\[.*?(?:\]'|\Z(?<='))|\{.*?(?:\}'|\Z(?<='))|!.*?(?:!'|\Z(?<=')))", "oracle"),
+            *only(r"[nN]?[qQ]'(?:\[.*?\]|\{.*?\}|\(.*?\)|<.*?>|(?P<edge>[^\[{(<]).*?(?P=edge))'", "oracle"),
             *only("[eE]" + _quoted("'", has_backslashes=True), "postgres", "duckdb"),
             f"[nNbBxXrR]?{single}",
             *only(f"[rRbB]?{double}", "mysql", "bigquery", "spark"),
@@ -143,6 +143,7 @@ def _pattern(dialect: Dialect) -> re.Pattern[str]:
         ],
         "broken": [
             r"['\"`].*",
+            *only(r"[nN]?[qQ]'.*", "oracle"),
             *only(r"\[.*", "tsql", "sqlite"),
             *only(r"\$(?:[^\W\d]\w*+)?\$.*", "postgres", "snowflake", "duckdb", "spark", GENERIC),
         ],

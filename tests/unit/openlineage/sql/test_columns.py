@@ -68,6 +68,7 @@ def test_columns_of_a_query(dialect, select, expected):
         ("mysql", "INSERT INTO t (a) SELECT x FROM s ON DUPLICATE KEY UPDATE a = VALUES(a)", "a<s.x"),
         ("hive", "INSERT OVERWRITE TABLE sale PARTITION (day = 1) SELECT x, y FROM s", "id<s.x net<s.y"),
         ("spark", "CREATE TABLE t (a STRUCT<i: INT, j: INT>, b INT); INSERT INTO t SELECT x, y FROM s", "a<s.x b<s.y"),
+        ("generic", "INSERT INTO t (a) SELECT TOP (?) x FROM s", "a<s.x"),
         ("duckdb", "INSERT INTO t BY NAME SELECT x AS a FROM s", "a<s.x"),
         ("snowflake", "MERGE INTO pair USING s ON a = k WHEN NOT MATCHED THEN INSERT VALUES (x, y)", "a<s.x b<s.y"),
         ("databricks", "MERGE INTO pair p USING s ON p.a = s.a WHEN MATCHED THEN UPDATE SET *", "a<s.a b<s.b"),

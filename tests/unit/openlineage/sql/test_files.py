@@ -33,6 +33,8 @@ from tests.support.sql_lineage import columns, read, tables
         ("mssql", "BULK INSERT t FROM '/in/t' WITH (FIRSTROW = 2)", "t<file:///in/t"),
         ("bigquery", "LOAD DATA INTO d.t FROM FILES (uris = ['gs://b/1', 'gs://b/2'])", "d.t<gs://b/1,gs://b/2"),
         ("bigquery", "EXPORT DATA OPTIONS (uri = 'gs://b/*.csv') AS SELECT a FROM d.t", "gs://b/*.csv<d.t"),
+        ("databricks", "DELETE FROM delta.`s3://key:secret@b/t` WHERE k IN (SELECT k FROM s)", "s3://b/t<s"),
+        ("snowflake", "INSERT INTO t SELECT $1 FROM @g (FILE_FORMAT => f)", "t<@g"),
         ("duckdb", "CREATE TABLE t AS FROM read_parquet('s3://b/in.parquet')", "t<s3://b/in.parquet"),
     ],
 )

@@ -26,6 +26,7 @@ def test_bind_parameters_are_constants(dialect):
         ("snowflake", "x:k.l::int", "a<s.x"),
         ("postgres", "x || '%s; :k' || E'\\';' || $q$';$q$ /* /* ; */ ' */", "a<s.x"),
         ("mysql", "concat(x, 'it\\'s;', \"y;\") # ;'\n", "a<s.x"),
+        ("oracle", "x || q'[it's;]' || q'#';#'", "a<s.x"),
         ("bigquery", "concat(x, '''a';\n''')", "a<s.x"),
     ],
 )

@@ -117,7 +117,13 @@ def test_script_leaves_what_the_database_would(sql, expected):
         ("hive", "FROM s INSERT OVERWRITE TABLE a SELECT x WHERE x > 1 INSERT INTO b SELECT y", "a<s b<s"),
         ("bigquery", "INSERT my-project.d.a SELECT i.x FROM `p.d.s` t, t.items i", "my-project.d.a<p.d.s"),
         ("bigquery", "CREATE TABLE my-1.d.a PARTITION BY x OPTIONS (o = 1) AS SELECT x FROM d.s", "my-1.d.a<d.s"),
+        ("bigquery", "CREATE TABLE FUNCTION d.f(n INT64) AS SELECT x FROM d.s", ""),
         ("clickhouse", "INSERT INTO a SELECT x FROM s FINAL", "a<s"),
+        ("clickhouse", "INSERT INTO a (x) VALUES", "a<"),
+        ("redshift", "MERGE INTO a USING s ON a.k = s.k REMOVE DUPLICATES", "a<s"),
+        ("teradata", "CREATE TABLE a AS s WITH DATA; LOCKING ROW FOR ACCESS INS b SELECT x FROM s", "a<s b<s"),
+        ("databricks", "REPLACE TABLE a AS SELECT x FROM s", "a<s"),
+        ("snowflake", "INSERT INTO a SELECT x FROM TABLE('m.s')", "a<m.s"),
         ("snowflake", "INSERT INTO IDENTIFIER('m.a') SELECT x FROM s", "m.a<s"),
     ],
 )

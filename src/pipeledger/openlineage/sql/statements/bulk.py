@@ -16,7 +16,7 @@ def copy(step: Step) -> None:
     session, cursor = step.session, step.cursor
     if cursor.take("FILES INTO", "FROM DATABASE"):
         raise UnreadableError
-    if cursor.take("INTO") and cursor.peek().kind in _FILES and session.dialect.family == "snowflake":
+    if cursor.take("INTO") and cursor.peek().kind in _FILES:
         target = session.file_key(cursor.next().text)
         cursor.take("FROM")
         export(session, target, _rows(session, cursor), step.rows)

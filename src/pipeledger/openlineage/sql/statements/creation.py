@@ -42,7 +42,7 @@ class _Columns:
 def create(step: Step) -> None:
     session, cursor = step.session, step.cursor
     kind = cursor.seek("TABLE", "VIEW", "STAGE", *_OTHER_OBJECTS)
-    if not kind or kind in _OTHER_OBJECTS:
+    if not kind or kind in _OTHER_OBJECTS or (cursor.peek(1).kind in ("word", "quoted") and cursor.take("FUNCTION")):
         return
     modifiers = {token.key for token in cursor.tokens[: cursor.at]}
     if_absent = bool(cursor.take("IF NOT EXISTS"))
@@ -97,6 +97,10 @@ def _define(step: Step, key: Key, *, is_external: bool, is_new: bool) -> None:
         session.copy(session.table(cursor.name()), key)
         return
     start = _query_start(cursor)
+    is_filled = [token.key for token in cursor.tokens[-2:]] == ["WITH", "DATA"]
+    if is_filled and start == len(cursor.tokens) and cursor.take("AS"):  # Teradata's
+        session.copy(session.table(cursor.name()), key)
+        return
     header = Cursor(cursor.tokens[cursor.at : start], session.dialect)
     if start < len(cursor.tokens):
         names = [Cursor(one, session.dialect).column() for one in _definitions(header)]

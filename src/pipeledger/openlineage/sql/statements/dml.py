@@ -1,5 +1,7 @@
 """Queries and changes, with the clauses that send their rows elsewhere."""
 
+from itertools import chain, islice
+
 from sqlglot import exp
 
 from pipeledger.openlineage.sql.cursor import Cursor, Tokens, UnreadableError, comma_separated, find
@@ -18,8 +20,9 @@ _VERTICA_MOVES = ("SWAP_PARTITIONS_BETWEEN_TABLES", "MOVE_PARTITIONS_TO_TABLE", 
 
 def query_or_change(step: Step) -> None:
     statements = plain_statements(step.cursor.tokens, step.session.dialect)
-    rows = step.rows if len(statements) == 1 else None
-    for tokens in statements:
+    first = list(islice(statements, 2))
+    rows = step.rows if len(first) == 1 else None
+    for tokens in chain(first, statements):
         step.session.check_time()
         verb = find(tokens, "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
         if verb < len(tokens) and tokens[verb].key != "SELECT":

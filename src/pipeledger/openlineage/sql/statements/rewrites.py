@@ -16,12 +16,15 @@ _NOISE_STARTS = {phrase.split()[0] for phrase in _NOISE}
 
 
 def with_plain_names(tokens: Tokens, dialect: Dialect) -> Tokens:
-    """Replace IDENTIFIER('a.b') with a.b."""
-    if not any(token.key == "IDENTIFIER" for token in tokens):
+    """Replace IDENTIFIER('a.b') and TABLE('a.b') with a.b, and leave out the options of a stage in a query."""
+    if not any(token.key in ("IDENTIFIER", "TABLE") or token.kind == "stage" for token in tokens):
         return tokens
     cursor, plain = Cursor(tokens, dialect), list[Token]()
     while (token := cursor.next()).kind != "end":
-        inner = cursor.group() if token.key == "IDENTIFIER" else None
+        if token.kind == "stage" and cursor.peek(1).key in ("FILE_FORMAT", "PATTERN"):
+            cursor.group()
+        is_literal = token.key == "TABLE" and cursor.peek(1).kind == "string" and cursor.peek(2).key == ")"
+        inner = cursor.group() if token.key == "IDENTIFIER" or is_literal else None
         if inner is None:
             plain.append(token)
         elif len(inner) == 1 and inner[0].kind in ("string", "word") and not inner[0].text.startswith("@"):
@@ -31,20 +34,25 @@ def with_plain_names(tokens: Tokens, dialect: Dialect) -> Tokens:
     return plain
 
 
-def plain_statements(tokens: Tokens, dialect: Dialect) -> list[Tokens]:
+def plain_statements(tokens: Tokens, dialect: Dialect) -> Iterator[Tokens]:
     """Return one statement for each table that this one inserts into."""
     cursor = Cursor(tokens, dialect)
     if cursor.take("INSERT ALL", "INSERT FIRST", "INSERT OVERWRITE ALL", "INSERT OVERWRITE FIRST", "INSERT WHEN"):
-        return list(_conditional_inserts(tokens, dialect))
+        return _conditional_inserts(tokens, dialect)
     verb = find(tokens, "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "FROM", *_VERBS)
     key = tokens[verb].key if verb < len(tokens) else ""
     if key == "FROM" and find(tokens, "INSERT") < len(tokens):
-        return list(_hive_inserts(tokens[:verb], tokens[verb:]))
+        return _hive_inserts(tokens[:verb], tokens[verb:])
     if not key or tokens[0].key == "(":
-        return [tokens]
+        return iter([tokens])
     statement = _without_noise([*words(_VERBS.get(key, key)), *tokens[verb + 1 :]], dialect)
     if statement[0].key == "INSERT":
         statement = _insert_set(statement, dialect)
+        if dialect.family == "clickhouse" and find(statement, "SELECT") == len(statement):
+            # ClickHouse's drivers send the rows apart.
+            statement = [*statement[: find(statement, "VALUES", "FORMAT")], *words("VALUES ( NULL )")]
+    if [token.key for token in statement[-2:]] == ["REMOVE", "DUPLICATES"]:  # Redshift's short MERGE
+        statement = [*statement[:-2], *words("WHEN NOT MATCHED THEN INSERT ROW")]
     if [token.key for token in statement[:2]] == ["DELETE", "FROM"]:  # DELETE FROM d FROM dim d, and MySQL's USING
         second = find(statement, "FROM", *(["USING"] if dialect.family == "mysql" else []), start=2)
         if second < find(statement, "WHERE", "RETURNING"):
@@ -59,7 +67,7 @@ def plain_statements(tokens: Tokens, dialect: Dialect) -> list[Tokens]:
         where = find(statement, "WHERE")
         if start < end:
             statement = [*statement[:start], *statement[end:where], *statement[start:end], *statement[where:]]
-    return [[*tokens[:verb], *statement]]
+    return iter([[*(tokens[:verb] if tokens[0].key != "LOCKING" else ()), *statement]])
 
 
 def _without_noise(tokens: Tokens, dialect: Dialect) -> Tokens:
@@ -78,6 +86,9 @@ def _without_noise(tokens: Tokens, dialect: Dialect) -> Tokens:
         if cursor.peek().key in _NOISE_STARTS and cursor.take(*_NOISE):
             continue
         token = cursor.next()
+        if token.key == "TOP" and plain[-1].key in ("SELECT", "DISTINCT") and (count := cursor.group()):
+            plain += words("TOP 0" if count[0].text == "0" else "TOP 1")  # to most grammars, TOP (n) is a function
+            continue
         is_compound = token.key in tuple("+-*/%&|^") and cursor.peek().key == "=" and not cursor.peek().gap
         if is_compound and dialect.family == "tsql":  # a += 1
             plain += [cursor.next(), *plain[-3 if len(plain) > 2 and plain[-2].key == "." else -1 :]]
