@@ -106,6 +106,8 @@ def test_script_leaves_what_the_database_would(sql, expected):
         ("mssql", "DELETE dim WHERE k IN (SELECT k FROM s)", "dim<s"),
         ("mssql", "WITH c AS (SELECT ROW_NUMBER() OVER (ORDER BY k) r FROM dim) DELETE FROM c WHERE r > 1", "dim<"),
         ("mssql", "DELETE FROM a OUTPUT deleted.k INTO log (k) WHERE k < 3", "a< log<a"),
+        ("mssql", "INSERT INTO a SELECT x FROM s (NOLOCK)", "a<s"),
+        ("postgres", "INSERT INTO a SELECT x FROM s ON CONFLICT (lower(x)) WHERE live DO NOTHING", "a<s"),
         ("mssql", "INSERT INTO a EXEC fetch_rows", "a<"),
         ("mysql", "UPDATE a x JOIN b y ON x.k = y.k JOIN c ON c.k = x.k SET x.n = c.n, y.n = c.n", "a<c b<c"),
         ("mysql", "UPDATE a, b SET b.n = a.n WHERE a.k = b.k", "b<a"),

@@ -11,7 +11,7 @@ from pipeledger.openlineage.sql.tokens import Token, tokenize, words
 _VERBS = {"REPLACE": "INSERT", "UPSERT": "INSERT", "SEL": "SELECT", "INS": "INSERT", "UPD": "UPDATE", "DEL": "DELETE"}
 _MODIFIERS = ("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "ONLY")
 _AFTER_SELECT_LIST = ("WHERE", "GROUP", "HAVING", "ORDER", "SORT", "DISTRIBUTE", "CLUSTER", "LIMIT", "LATERAL")
-_NOISE = ("OVERRIDING SYSTEM VALUE", "OVERRIDING USER VALUE", "WITH SCHEMA EVOLUTION", "WITH NO SCHEMA BINDING")
+_NOISE = ("OVERRIDING SYSTEM VALUE", "OVERRIDING USER VALUE", "WITH SCHEMA EVOLUTION", "WITH ( NOLOCK )", "( NOLOCK )")
 _NOISE_STARTS = {phrase.split()[0] for phrase in _NOISE}
 
 
@@ -85,6 +85,8 @@ def _without_noise(tokens: Tokens, dialect: Dialect) -> Tokens:
     while cursor.peek().kind != "end":
         if cursor.peek().key in _NOISE_STARTS and cursor.take(*_NOISE):
             continue
+        if verb == "INSERT" and cursor.take("ON CONFLICT"):  # which index it means does not matter
+            plain += words(f"ON CONFLICT {cursor.seek('DO')}")
         token = cursor.next()
         if token.key == "TOP" and plain[-1].key in ("SELECT", "DISTINCT") and (count := cursor.group()):
             plain += words("TOP 0" if count[0].text == "0" else "TOP 1")  # to most grammars, TOP (n) is a function
