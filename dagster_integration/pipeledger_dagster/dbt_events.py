@@ -53,8 +53,8 @@ def with_dbt_reports(recorded: Detail, reports: Sequence[Detail], catalog: RepoC
     """Add what an op read from dbt's artifacts. Where dagster-dbt has reported the same, only the rows are new."""
     if not is_streamed:
         return combine([recorded, *reports])
-    assets = {table: asset for one in dbt_projects(catalog)[0] for table, asset in one.assets.items()}
-    rows = {assets.get(one.dataset): one.rows for report in reports for one in report.outputs}
+    assets = {table.name: asset for one in dbt_projects(catalog)[0] for table, asset in one.assets.items()}
+    rows = {assets.get(one.dataset.name): one.rows for report in reports for one in report.outputs}
     outputs = (
         replace(one, rows=rows.get(one.dataset)) if one.kind == "write" and one.rows is None else one
         for one in recorded.outputs

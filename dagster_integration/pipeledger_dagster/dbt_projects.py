@@ -95,7 +95,7 @@ def _settings(nodes: list[Any], catalog: RepoCatalog) -> dict[str, str]:
     for definition in {id(node.assets_def): node.assets_def for node in nodes}.values():
         for name in definition.required_resource_keys:
             resource = definition.resource_defs.get(name) or resources.get(name)
-            config = storage.resource_config(resource) if resource else None
+            config = storage.resource_config(resource)[0] if resource else None
             if isinstance(config, Mapping) and "dbt_executable" in config:
                 settings |= {key: value for key in _SETTINGS if (value := _resolved(config.get(key)))}
     return {name: str(value) for name, value in settings.items() if value}
