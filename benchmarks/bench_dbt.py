@@ -46,12 +46,16 @@ def parse_project(folder):
         columns = [{"name": name, "description": f"What {name} of model {number} holds."} for name in names]
         columns[0]["tests"] = ["unique", "not_null"]
         config = {"materialized": "table", "meta": {"owner": f"team{number % 20}@example.com"}}
-        models.append({"name": f"model_{number}", "description": f"Model {number}.", "config": config, "columns": columns})
+        models.append(
+            {"name": f"model_{number}", "description": f"Model {number}.", "config": config, "columns": columns}
+        )
         tables.append(f"ref('model_{number}')")
     sources = [{"name": "raw", "tables": [{"name": f"feed_{number}"} for number in range(SOURCES)]}]
     (folder / "models" / "sources.yml").write_text(json.dumps({"version": 2, "sources": sources}))
     for start in range(0, MODELS, 50):
-        (folder / "models" / f"{start}.yml").write_text(json.dumps({"version": 2, "models": models[start : start + 50]}))
+        (folder / "models" / f"{start}.yml").write_text(
+            json.dumps({"version": 2, "models": models[start : start + 50]})
+        )
     quiet = os.environ | {"DO_NOT_TRACK": "1"}
     subprocess.run([DBT, "parse", "--quiet", "--target-path", "parsed"], cwd=folder, env=quiet, check=True)
 
@@ -73,7 +77,11 @@ def write_target(project, *, is_built):
         )
     if is_built:
         version = {"dbt_schema_version": "https://schemas.getdbt.com/dbt/run-results/v6.json"}
-        files["run_results"] = {"metadata": manifest["metadata"] | version, "results": results, "args": {"which": "build"}}
+        files["run_results"] = {
+            "metadata": manifest["metadata"] | version,
+            "results": results,
+            "args": {"which": "build"},
+        }
     (project / "target").mkdir(exist_ok=True)
     for path in (project / "target").iterdir():
         path.unlink()
@@ -126,7 +134,11 @@ def in_a_task(home, project):
             block = run.node("dbt")
             node = block.__enter__()
             files = write_target(project, is_built=True)
-            pairs.append(beside_parsing(files, lambda node=node, block=block: (node.dbt(project), block.__exit__(None, None, None))))
+            pairs.append(
+                beside_parsing(
+                    files, lambda node=node, block=block: (node.dbt(project), block.__exit__(None, None, None))
+                )
+            )
     report("In a task, a whole build", pairs)
 
 

@@ -61,12 +61,12 @@ class OpReports:
         starts = storage.run_events(context.instance, context.run.run_id, STARTS)
         started_at = max(time_of(one.timestamp) for one in starts if event_in(one).step_key == step_key)
         read_dbt(report, path, started_at, namespace)
-        if report.targets:
+        if report.declared:
             watch_resources(context.job_def.resource_defs.values())
             redactor = self._redactor()
             texts = {
                 REPORT_KEY: codec.encode((context.retry_number + 1, _redacted(report.detail(), redactor))),
-                _EVENTS_KEY: codec.encode(Preparer(Scope(), redactor).prepare([*report.events(), *report.queries()])),
+                _EVENTS_KEY: codec.encode(Preparer(Scope(), redactor).prepare([*report.events(), *report.queries])),
             }
             storage.log_engine_event(context, "Reported dbt's results to pipeledger.", texts)
         if report.problems:

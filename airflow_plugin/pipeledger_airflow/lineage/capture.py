@@ -78,7 +78,7 @@ def _read_sql_lineage(task_instance: Any, statements: Any, keep: Callable[[Detai
         from_operator = operator_detail(task_instance)
         keep(from_operator)
     with _never_raises():
-        for detail in statement_details(statements or own_statements(task_instance.task), from_operator):
+        for detail in statement_details(own_statements(task_instance.task, statements), from_operator):
             keep(detail)
 
 

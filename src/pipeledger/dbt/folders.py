@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeledger.dbt import artifacts
 from pipeledger.dbt.artifacts import Artifact, reading
+from pipeledger.dbt.declarations import declare_project
 from pipeledger.dbt.observations import catalog_events, freshness_events
 from pipeledger.dbt.profiles import Warehouse, find_warehouse
 from pipeledger.dbt.project import Project
@@ -25,6 +26,10 @@ class Target:
     observations: list[Event] = field(default_factory=list)
     #: Why each artifact that was left out could not be used.
     problems: list[ConfigError] = field(default_factory=list)
+
+    def declarations(self) -> list[Event]:
+        with reading(self.manifest.path):
+            return declare_project(self.project, self.manifest.generated_at)
 
     def queries(self) -> list[Event]:
         compiled = {key: sql for _, results in self.invocations for key, sql in results.compiled.items()}

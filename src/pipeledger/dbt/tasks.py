@@ -1,18 +1,21 @@
 """dbt inside a task. The orchestrator's nodes stay as they are: models are the task's writes, and tests its checks."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.dbt import artifacts
 from pipeledger.dbt.artifacts import FILE_NAMES, Artifact, read_artifact, reading
 from pipeledger.dbt.declarations import declare_project, location_of
 from pipeledger.dbt.folders import Target, read_target
 from pipeledger.dbt.profiles import server_named, target_folder
-from pipeledger.dbt.results import Built
+from pipeledger.dbt.results import Built, Results
 from pipeledger.model.checks import failed_checks
+from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import CheckResult, Detail, Event, FailedCheck
 from pipeledger.model.ids import stable_id
 
@@ -20,16 +23,23 @@ from pipeledger.model.ids import stable_id
 RESULT_FILES = tuple(name for kind, name in FILE_NAMES.items() if kind != artifacts.MANIFEST)
 # A file system's clock may be coarse, or another host's. The artifact's own time decides.
 _FILE_CLOCK_SLACK = timedelta(hours=1)
+_REWRITE_SECONDS = 0.5
 
 
 @dataclass
 class DbtReport:
-    """The target folders that one attempt has read."""
+    """What one attempt has read from target folders. It keeps no manifest, which may fill a gigabyte of memory."""
 
-    targets: list[Target] = field(default_factory=list)
-    #: Why others could not be read.
+    #: (end, id, results) of each invocation.
+    invocations: list[tuple[datetime, str, Results]] = field(default_factory=list)
+    #: The events that declare each project, by its location.
+    declared: dict[str, list[Event]] = field(default_factory=dict)
+    observations: list[Event] = field(default_factory=list)
+    queries: list[Event] = field(default_factory=list)
+    #: Why any artifact could not be used.
     problems: list[Exception] = field(default_factory=list)
 
+    @gc_paused()
     def read(self, path: Path, since: datetime, variables: Mapping[str, str], namespace: str | None = None) -> bool:
         """Add what dbt has left in a project or target folder since a time. Return whether there was any."""
         folder = path.parent if path.is_file() else path
@@ -40,33 +50,28 @@ class DbtReport:
             self.add(folder, fresh, variables, namespace and server_named(namespace))
         return bool(fresh)
 
+    @gc_paused()
     def add(
         self, folder: Path, results: Iterable[Artifact], variables: Mapping[str, str], namespace: str | None = None
     ) -> None:
         """Add results, with the manifest in their folder. Raise ConfigError if that cannot be read."""
-        manifest = read_artifact(folder / FILE_NAMES[artifacts.MANIFEST])
-        self.targets.append(target := read_target(manifest, results, variables, namespace))
+        target = read_target(_read_manifest(folder), results, variables, namespace)
+        self.invocations += [(one.generated_at, one.invocation_id, found) for one, found in target.invocations]
+        self.observations += target.observations
         self.problems += target.problems
+        self.declared[location_of(target.project)] = target.declarations()
+        self.queries += target.queries()
 
     def events(self, is_news: Callable[[str, str], bool] = lambda location, digest: True) -> list[Event]:
-        """Return what belongs to no attempt. `is_news` can spare a project that was declared a moment ago."""
-        events: list[Event] = []
-        for target in self.targets:
-            with reading(target.manifest.path):
-                declared = declare_project(target.project, target.manifest.generated_at)
-            events += declared if is_news(location_of(target.project), _digest(declared)) else ()
-            events += target.observations
-        return events
-
-    def queries(self) -> list[Event]:
-        return [query for target in self.targets for query in target.queries()]
+        """Return the declarations and observations. `is_news` can spare a project that was declared a moment ago."""
+        news = (events for location, events in self.declared.items() if is_news(location, _digest(events)))
+        return [*(event for events in news for event in events), *self.observations]
 
     def detail(self) -> Detail:
         """Return the models and tests. Of one that ran twice, as in `dbt build || dbt retry`, the later counts."""
         built: dict[object, Built] = {}
         checks: dict[object, CheckResult] = {}
-        invocations = [pair for target in self.targets for pair in target.invocations]
-        for _, results in sorted(invocations, key=lambda pair: pair[0].generated_at):
+        for _, _, results in sorted(self.invocations, key=lambda invocation: invocation[0]):
             built |= {one.output.dataset: one for one in results.built.values() if one.status != "SKIPPED"}
             checks |= {(check.dataset, check.name): check for check in results.checks.values()}
         written = tuple(one.output for one in built.values() if one.status == "SUCCESS")
@@ -79,9 +84,18 @@ class DbtReport:
                 *failed_checks(checks.values()),
             ),
             checks=tuple(checks.values()),
-            dbt_invocations=tuple(sorted({artifact.invocation_id for artifact, _ in invocations})),
+            dbt_invocations=tuple(sorted({invocation_id for _, invocation_id, _ in self.invocations})),
             failed_outputs=tuple(output for output, _ in failed),
         )
+
+
+def _read_manifest(folder: Path) -> Artifact:
+    path = folder / FILE_NAMES[artifacts.MANIFEST]
+    with suppress(ConfigError):
+        return read_artifact(path)
+    if path.exists():
+        time.sleep(_REWRITE_SECONDS)  # a task beside this one may be writing it
+    return read_artifact(path)
 
 
 def _is_recent(path: Path, since: datetime) -> bool:

@@ -13,10 +13,10 @@ from pipeledger.model.events import ALL_COLUMNS, ColumnEdge, QueryDeclared
 from pipeledger.model.ids import DatasetId, stable_id
 from pipeledger.model.redaction import MASK
 from pipeledger.store.database import Store
+from pipeledger.store.datasets.latest_schemas import latest_columns
 from pipeledger.store.datasets.queries import (
     Trace,
     WaitingQuery,
-    latest_columns,
     save_traces,
     selected_columns,
     waiting_queries,
@@ -46,9 +46,12 @@ def trace_columns(store: Store, warn: Callable[[str], None], seconds: float = fl
 def _next_queries(connection: Connection) -> tuple[list[WaitingQuery], _Columns]:
     """Return queries, and the columns of their inputs by name key: as a model's SQL selects them, or as last seen."""
     waiting = waiting_queries(connection, _AT_ONCE)
-    keys = {name.key(one.query.environment) for one in waiting for name in one.query.upstream}
-    selected = selected_columns(connection, keys)
-    return waiting, {**latest_columns(connection, keys - selected.keys()), **selected}
+    names = {name.key(where := one.query.environment): (name, where) for one in waiting for name in one.query.upstream}
+    columns = selected_columns(connection, names)
+    for key in names.keys() - columns.keys():
+        name, environment = names[key]
+        columns[key] = latest_columns(connection, [name], environment)[0] or []
+    return waiting, columns
 
 
 def _traces(

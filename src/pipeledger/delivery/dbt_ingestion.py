@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.dbt import artifacts
 from pipeledger.dbt.declarations import declare_project
 from pipeledger.dbt.files import read_folder
@@ -38,6 +39,7 @@ class DbtIngested:
     problems: list[str] = field(default_factory=list)
 
 
+@gc_paused()
 def ingest_folder(
     channel: Channel, folder: Path, files: Sequence[Path], namespace: str | None = None, pipeline: str | None = None
 ) -> DbtIngested:
@@ -64,8 +66,7 @@ def ingest_folder(
 
 def _events(channel: Channel, target: Target, pipeline: str | None) -> list[Event]:
     project, manifest = target.project, target.manifest
-    with artifacts.reading(manifest.path):
-        events = [*declare_project(project, manifest.generated_at), *target.observations]
+    events = [*target.declarations(), *target.observations]
     runs = [run_events(pipeline or project.name, artifact, results) for artifact, results in target.invocations]
     try:
         refuse_future([*events[:1], *target.observations, *(run[-1] for run in runs)], channel)

@@ -174,7 +174,7 @@ def with_dbt_events(node: Node, report: AttemptReported, recorder: Recorder | No
         for problem in node._dbt.problems:
             recorder.warn("dbt", problem)
         if recorder.settings.scope.records(report.run.pipeline.name):
-            declared, queries = node._dbt.events(partial(is_news, recorder)), node._dbt.queries()
+            declared, queries = node._dbt.events(partial(is_news, recorder)), node._dbt.queries
     return [*declared, with_dbt_error(report), *queries]
 
 

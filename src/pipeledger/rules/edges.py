@@ -12,7 +12,7 @@ def table_links(details: Collection[Detail]) -> set[tuple[DatasetId, DatasetId]]
     links: set[tuple[DatasetId, DatasetId]] = set()
     for output in _writes(details):
         inputs = every_input if output.inputs is None else output.inputs
-        traced = [edge.upstream for edge in output.column_edges if edge.upstream]
+        traced = [edge.upstream for edge in output.column_edges if edge.upstream and edge.upstream != output.dataset]
         links.update((upstream, output.dataset) for upstream in (*inputs, *traced))
     return links
 

@@ -12,7 +12,6 @@ from pipeledger.model.events import ColumnEdge, QueryDeclared
 from pipeledger.model.ids import stable_id
 from pipeledger.store import tables
 from pipeledger.store.datasets.edges import replace_column_edges
-from pipeledger.store.datasets.metrics import load_schemas
 from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.rows import fetch_in, save, update
@@ -91,13 +90,3 @@ def save_traces(connection: Connection, traces: Sequence[Trace]) -> None:
     ]
     update(connection, _TABLE, results)
     replace_column_edges(connection, [(trace.waiting.query, trace.edges) for trace in changed])
-
-
-def latest_columns(connection: Connection, name_keys: Iterable[str]) -> dict[str, list[str]]:
-    """Return the names of each dataset's columns, as last reported."""
-    write, name = tables.dataset_metrics.c, tables.dataset_names.c
-    newest = select(write.schema_id).where(write.dataset_key == name.dataset_key, write.column_count > 0)
-    newest = newest.where(write.schema_id.is_not(None)).order_by(write.observed_at.desc()).limit(1)
-    found = dict(read_tuples_in(connection, select(name.name_key, newest.scalar_subquery()), name.name_key, name_keys))
-    schemas = load_schemas(connection, set(filter(None, found.values())))
-    return {key: [column for column, _ in schemas[one]] for key, one in found.items() if one in schemas}
