@@ -8,8 +8,9 @@ import random
 import re
 import subprocess
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from statistics import median
 from uuid import uuid4
@@ -60,11 +61,16 @@ def parse_project(folder):
     subprocess.run([DBT, "parse", "--quiet", "--target-path", "parsed"], cwd=folder, env=quiet, check=True)
 
 
-def write_target(project, *, is_built):
+def write_target(project, *, is_built, is_bare=False):
     """Write a new invocation's artifacts: the manifest alone, or compiled and with results as `dbt build` has them."""
     manifest, now = json.loads((project / "parsed" / "manifest.json").read_bytes()), utc_now()
     times = {"generated_at": now.isoformat(), "invocation_started_at": now.isoformat()}
     manifest["metadata"] |= times | {"invocation_id": str(uuid4())}
+    if is_bare:
+        models = {key: node for key, node in manifest["nodes"].items() if key.startswith("model.")}
+        manifest["nodes"] = {key: node | {"columns": {}, "description": ""} for key, node in models.items()}
+        for name in ("parent_map", "child_map"):
+            manifest[name] = {key: [one for one in manifest[name][key] if one in models] for key in models}
     files, results = {"manifest": manifest}, []
     for key, node in manifest["nodes"].items() if is_built else ():
         sql = re.sub(r"\{\{ ref\('(\w+)'\) }}", r'"dw"."marts"."\1"', node["raw_code"])
@@ -103,18 +109,29 @@ def report(label, pairs):
 
 
 def ingesting(engine, new_store, project):
+    manifest, build = {"is_built": False}, {"is_built": True}
+    stories = [
+        {"a new manifest with no tests or docs": manifest | {"is_bare": True}},
+        {"a new manifest": manifest, "that manifest after another command": manifest},
+        {"a first build": build, "a later build": build},
+    ]
     times = {}
-    for _ in range(ROUNDS):
-        with closing(Channel(Recorder(load_settings(Options(new_store()))))) as channel:
-            channel.backend.deliver([])
-            for label, is_built in (("a new manifest", False), ("the manifest again", False), ("a whole build", True)):
-                files = write_target(project, is_built=is_built)
-                pair = beside_parsing(files, lambda files=files: ingest_folder(channel, project / "target", files))
-                times.setdefault(label, []).append(pair)
-            if _ == ROUNDS - 1:
-                tracing(engine, channel, project)
+    for steps in stories * ROUNDS:
+        with open_channel(new_store()) as channel:
+            for label, options in steps.items():
+                files = write_target(project, **options)
+                work = partial(ingest_folder, channel, project / "target", files)
+                times.setdefault(label, []).append(beside_parsing(files, work))
     for label, pairs in times.items():
         report(f"{engine}, {label}", pairs)
+    with open_channel(new_store()) as channel:
+        tracing(engine, channel, project)
+
+
+def open_channel(url):
+    channel = Channel(Recorder(load_settings(Options(url))))
+    channel.backend.deliver([])  # makes the tables
+    return closing(channel)
 
 
 def tracing(engine, channel, project):
@@ -131,14 +148,9 @@ def in_a_task(home, project):
     for number in range(ROUNDS):
         os.environ["PIPELEDGER_HOME"] = str(home / str(number))
         with Ledger("postgresql://127.0.0.1:1/down") as ledger, ledger.run("nightly") as run:
-            block = run.node("dbt")
-            node = block.__enter__()
-            files = write_target(project, is_built=True)
-            pairs.append(
-                beside_parsing(
-                    files, lambda node=node, block=block: (node.dbt(project), block.__exit__(None, None, None))
-                )
-            )
+            attempt = ExitStack()
+            attempt.callback(attempt.enter_context(run.node("dbt")).dbt, project)
+            pairs.append(beside_parsing(write_target(project, is_built=True), attempt.close))
     report("In a task, a whole build", pairs)
 
 

@@ -72,8 +72,11 @@ def test_broken_model_and_failing_source_test_are_each_told_once(deployment, sho
         (kind, "shop.billing.payments", "platform") for kind in ("check_failed", "run_failure")
     ]
     assert [body["event"] for body in webhook.bodies] == ["opened", "resolved", "opened"]
-    assert "1 row failed. Dashboards below: sales_overview." in webhook.bodies[2]["message"]
-    assert deployment.column("SELECT DISTINCT namespace FROM meta_datasets ORDER BY 1") == ["dbt://shop", shop.namespace]
+    assert "1 row failed. At risk: shop.marts.daily_sales. Dashboards below: sales_overview." in webhook.bodies[2]["message"]
+    assert deployment.column("SELECT DISTINCT namespace FROM meta_datasets ORDER BY 1") == [
+        "dbt://shop",
+        shop.namespace,
+    ]
     assert len(deployment.rows("SELECT 1 FROM meta_datasets")) == 7
     assert len(deployment.rows("SELECT 1 FROM meta_dataset_metrics WHERE dataset_name = 'shop.marts.sales'")) == 1
     assert deployment.rows("SELECT error_message FROM meta_observability_errors") == []

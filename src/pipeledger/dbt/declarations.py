@@ -33,22 +33,22 @@ def freshness_location_of(project: Project) -> str:
 def declare_project(project: Project, when: datetime, owning: str = UNSET) -> list[Event]:
     """Return the events that declare a manifest. `owning` is pipeledger's project."""
     location, problems = location_of(project), list[str]()
+    # A table that is both built and named as a source is declared as what is built, which comes first.
+    keys = {dataset: key for key, dataset in reversed(project.tables.items())}
+    # Upstream first, or the store would make each table twice: as an input, and then as declared.
+    tables = sorted(((key, dataset) for dataset, key in keys.items()), key=lambda pair: project.depths[pair[0]])
     declared: dict[DatasetId, Event] = {}
-    # A table that is both built and named as a source is declared as what is built.
-    for key, dataset in (*project.tables.items(), *_exposures(project)):
-        if dataset not in declared:
-            node = project.nodes[key]
-            declaration, errors = declaration_of(project, key)
-            problems += [f"In the meta of {key}: {error.removeprefix('tag ')}" for error in errors]
-            tags = tuple(sorted(map(str, node.get("tags") or ())))
-            upstream = project.inputs(key)
-            declared[dataset] = DatasetDeclared(dataset, DBT, when, declaration, upstream, (), tags, location, owning)
+    for key, dataset in (*tables, *_exposures(project)):
+        declaration, errors = declaration_of(project, key)
+        problems += [f"In the meta of {key}: {error.removeprefix('tag ')}" for error in errors]
+        tags, upstream = tuple(sorted(map(str, project.nodes[key].get("tags") or ()))), project.inputs(key)
+        declared[dataset] = DatasetDeclared(dataset, DBT, when, declaration, upstream, (), tags, location, owning)
     watched = tuple(
         project.tables[key] for key in mapping(project.manifest, "sources") if _has_thresholds(project, key)
     )
     return [
         *declared.values(),
-        DatasetsListed(DBT, when, tuple(declared), location, owning, checks=tuple(project.tests())),
+        DatasetsListed(DBT, when, tuple(sorted(declared)), location, owning, checks=tuple(sorted(project.tests()))),
         DatasetsListed(DBT, when, watched, freshness_location_of(project), owning),
         *(OwnError("dbt", problem, when, None, owning) for problem in problems[:_MAX_PROBLEMS]),
     ]

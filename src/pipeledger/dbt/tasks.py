@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pipeledger.common.collector import gc_paused
 from pipeledger.dbt import artifacts
-from pipeledger.dbt.artifacts import FILE_NAMES, Artifact, read_artifact, reading
-from pipeledger.dbt.declarations import declare_project, location_of
-from pipeledger.dbt.folders import Target, read_target
+from pipeledger.dbt.artifacts import FILE_NAMES, Artifact, read_artifact
+from pipeledger.dbt.declarations import location_of
+from pipeledger.dbt.folders import read_target
 from pipeledger.dbt.profiles import server_named, target_folder
 from pipeledger.dbt.results import Built, Results
 from pipeledger.model.checks import failed_checks

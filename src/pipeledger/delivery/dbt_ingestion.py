@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pipeledger.common.collector import gc_paused
 from pipeledger.dbt import artifacts
-from pipeledger.dbt.declarations import declare_project
 from pipeledger.dbt.files import read_folder
 from pipeledger.dbt.folders import Target, read_target
 from pipeledger.dbt.results import BUILDING, command_of

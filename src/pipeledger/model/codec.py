@@ -46,8 +46,11 @@ def _to_json(value: Any) -> dict[str, Any]:
         return {_TYPE: "time", "iso": value.isoformat()}
     name = type(value).__name__
     # Defaults are left out, so that a new field changes no stored text and no id made from one.
-    pairs = ((field, getattr(value, field), default) for field, default in _DEFAULTS[name].items())
-    return {_TYPE: name} | {field: item for field, item, default in pairs if item != default}
+    record = {_TYPE: name}
+    for field, default in _DEFAULTS[name].items():
+        if (item := getattr(value, field)) is not default and item != default:
+            record[field] = item
+    return record
 
 
 def _from_json(record: dict[str, Any]) -> Any:

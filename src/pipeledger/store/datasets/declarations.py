@@ -144,9 +144,9 @@ def _in_code(
     for display_id, rows in found.items():
         listed = [row for row in rows if not row["missing_since"]] or rows
         listed.sort(key=lambda row: row["declaration_id"])
-        own = [(decoded(row["code_json"]), row["missing_since"]) for row in listed]
+        declarations[display_id] = [(decoded(row["code_json"]), row["missing_since"]) for row in listed]
         # What an orchestrator's code says of a table outranks dbt's meta.
-        declarations[display_id] = sorted(own, key=lambda pair: pair[0].orchestrator == DBT)
+        declarations[display_id].sort(key=lambda pair: pair[0].orchestrator == DBT)
     return declarations
 
 
