@@ -1,5 +1,6 @@
 """A stream never completes, so its progress is what refreshes its outputs."""
 
+from contextlib import closing
 from datetime import timedelta
 from random import Random
 
@@ -8,6 +9,8 @@ import pytest
 from pipeledger import Ledger
 from pipeledger.openlineage.translation import translate
 from pipeledger.rules.openlineage.jobs import jobs_from, worth_keeping
+from pipeledger.store.database import Store
+from pipeledger.store.runs.stream_spans import progress_times
 from tests.support.clock import at
 from tests.support.openlineage import event, of_type, table
 from tests.support.orders import in_every_order, rows
@@ -135,3 +138,22 @@ def test_schema_change_of_a_stream_is_told_once(sqlite_url, clock, configure, we
             clock.tick(BEGAN, minutes=minute, seconds=1)
     assert column(sqlite_url, "SELECT kind FROM meta_alerts") == ["schema_change"]
     assert len(webhook.bodies) == 1
+
+
+def test_earlier_progress_is_kept_as_one_span_for_each_stretch_without_a_pause(ledger, store_url):
+    counts = {minute: min(minute, 12) + max(minute - 40, 0) for minute in range(1, 45)}
+    events = flink(*(beat(minute, count) for minute, count in counts.items()))
+    for batch in (events[:5], events[5:6], events[6:], events[20:30]):
+        ledger.ingest(batch)
+    assert column(store_url, "SELECT count(*) FROM meta_stream_spans") == [2]
+
+    def minutes(since, until):
+        keys = column(store_url, "SELECT dataset_key FROM meta_datasets")
+        times = [BEGAN + timedelta(minutes=one) for one in (since, until)]
+        with closing(Store(store_url)) as store:
+            found = store.read(lambda connection: list(progress_times(connection, keys, *times)))
+        return sorted((moved_at - BEGAN) // timedelta(minutes=1) for _, moved_at in found)
+
+    assert minutes(0, 60) == [1, 6, 11, 12, 41, 44]
+    assert minutes(30, 42) == [12, 41]
+    assert minutes(8, 8) == [6]
