@@ -54,9 +54,9 @@ def new_progress(
     kept: Sequence[LineageReported], new: Sequence[LineageReported]
 ) -> Iterator[tuple[DatasetId, datetime]]:
     """Yield all the progress that new events of one run show. A late count shows none: those around it are gone."""
-    reports = sorted({*kept, *new}, key=lambda report: report.at)
-    if not any(report.job_type == "stream" for report in reports):
+    if not any(report.job_type == "stream" for report in (*kept, *new)):
         return
+    reports = sorted(dict.fromkeys([*kept, *new]), key=lambda report: report.at)
     moves = [beat for beat in _beats(new) if beat.amount is None]
     for beats in _counted(reports):
         last_kept = max((number for number, beat in enumerate(beats) if beat.report in kept), default=0)
