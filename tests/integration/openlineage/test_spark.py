@@ -64,3 +64,12 @@ def test_application_that_is_a_node_fails_and_its_parent_keeps_its_own_verdict(t
     assert rows(url, "SELECT status FROM meta_pipeline_runs") == [("SUCCESS",)]
     nodes = rows(url, "SELECT node_name, status FROM meta_node_runs ORDER BY run_start_at")
     assert nodes == [("app", "FAILURE"), ("app.insert", "FAILURE"), ("app.drop", "SKIPPED")]
+
+
+def test_application_in_a_large_family_fails_when_it_ends(ledger, store_url):
+    others = [event("COMPLETE", 0, f"step{number}", f"0{number}", ("flow", "f")) for number in range(20)]
+    start, end = application(("flow", "f"))
+    ledger.ingest([event("START", 0, "flow", "f"), *others, start, *job(1, "FAIL")])
+    assert rows(store_url, "SELECT 1 FROM meta_openlineage_index")
+    ledger.ingest(end)
+    assert rows(store_url, "SELECT status FROM meta_node_runs WHERE node_name = 'app'") == [("FAILURE",)]
