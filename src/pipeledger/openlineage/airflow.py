@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pipeledger.common.fields import at, count, mapping, moment, text
 from pipeledger.model.events import AirflowContext, RunType
-from pipeledger.openlineage.fields import at, count, mapping, moment, text
 
 _RUN_TYPES: dict[str, RunType] = {
     "scheduled": "scheduled",

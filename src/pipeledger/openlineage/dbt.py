@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from pipeledger.common.fields import at, items, mapping, text
 from pipeledger.model.checks import failed_checks
 from pipeledger.model.events import ALL_COLUMNS, DBT_OL_METRIC, ColumnEdge, Detail, JobType, LineageReported, Output
 from pipeledger.model.ids import DatasetId
 from pipeledger.openlineage.assertions import checks_of
 from pipeledger.openlineage.facets import detail_from
-from pipeledger.openlineage.fields import at, items, mapping, text
 from pipeledger.openlineage.producers import is_from, job_type_field
 
 _VERSION = re.compile(r"/tree/(\d{1,4})\.(\d{1,4})\.")

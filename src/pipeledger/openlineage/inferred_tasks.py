@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from pipeledger.common.fields import count, text
 from pipeledger.model.events import AirflowContext, Ancestor, Event, LineageReported
 from pipeledger.model.ids import stable_id
-from pipeledger.openlineage.fields import count, text
 
 # `airflow tasks test` makes such a run, and leaves no trace of it.
 _TEMPORARY_RUN = "__airflow_temporary_run_"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
+from pipeledger.common.fields import choice, count, items, mapping, moment, text
 from pipeledger.model.events import (
     AttemptReported,
     Event,
@@ -18,7 +19,6 @@ from pipeledger.model.events import (
 )
 from pipeledger.model.failures import failure_from_text
 from pipeledger.model.ids import UNSET, Orchestrator, PipelineId, RunKey
-from pipeledger.openlineage.fields import choice, count, items, mapping, moment, text
 
 _LARGEST_NUMBER = 1_000_000
 

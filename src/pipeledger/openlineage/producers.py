@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from pipeledger.common.fields import count, mapping, text
 from pipeledger.model.events import LineageReported
-from pipeledger.openlineage.fields import count, mapping, text
 
 
 def is_from(integration: str, event: Mapping[str, Any]) -> bool:

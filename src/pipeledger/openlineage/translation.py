@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, get_args
 
+from pipeledger.common.fields import at, items, mapping, moment, text
 from pipeledger.model.declarations import join_owners
 from pipeledger.model.events import (
     Ancestor,
@@ -23,7 +24,6 @@ from pipeledger.openlineage.airflow import airflow_context, is_ignored
 from pipeledger.openlineage.dbt import dbt_detail, dbt_reports, has_dbt_facets
 from pipeledger.openlineage.emission import OWN_FACET
 from pipeledger.openlineage.facets import aliases_of, detail_from, output_from
-from pipeledger.openlineage.fields import at, items, mapping, moment, text
 from pipeledger.openlineage.own_facets import facts_from
 from pipeledger.openlineage.producers import with_processing
 
