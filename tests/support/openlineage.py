@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,6 +52,12 @@ def event(state, minute, job, run_id, parent=None, inputs=(), outputs=(), root=N
 def of_type(integration, job_type, events, processing="BATCH", **more):
     facet = {"integration": integration, "jobType": job_type, "processingType": processing} | more
     return [one | {"job": one["job"] | {"facets": {"jobType": facet}}} for one in events]
+
+
+def ingest_with_first_release(source, events):
+    script = "import json, sys, pipeledger; pipeledger.Ledger().ingest(json.load(sys.stdin))"
+    environment = os.environ | {"PYTHONPATH": str(source / "src")}
+    subprocess.run([sys.executable, "-c", script], input=json.dumps(events), text=True, env=environment, check=True)
 
 
 def validate(event):

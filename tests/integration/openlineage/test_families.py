@@ -1,9 +1,5 @@
 """A large family is derived a part at a time. The facts must be those of deriving it whole."""
 
-import json
-import os
-import subprocess
-import sys
 from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -31,6 +27,7 @@ from tests.support import first_release
 from tests.support.cli import cli
 from tests.support.comparing import settled
 from tests.support.families import BEGAN, SHAPES, arrivals, as_produced, random_family
+from tests.support.openlineage import ingest_with_first_release
 from tests.support.past_runs import ago, past_run, store
 from tests.support.sql import column, query
 from tests.support.work import sqlite_steps
@@ -225,22 +222,17 @@ def test_orchestrators_record_replaces_the_nodes_of_an_indexed_family(sqlite_url
 def test_family_that_the_first_release_began_or_adds_to_goes_on(sqlite_url, tmp_path):
     source, shape = first_release.extract(tmp_path / "first"), SHAPES["one name"]
 
-    def ingest_with_first_release(events):
-        script = "import json, sys, pipeledger; pipeledger.Ledger().ingest(json.load(sys.stdin))"
-        environment = os.environ | {"PYTHONPATH": str(source / "src")}
-        subprocess.run([sys.executable, "-c", script], input=json.dumps(events), text=True, env=environment, check=True)
-
-    ingest_with_first_release(shape.events(0, 20))
+    ingest_with_first_release(source, shape.events(0, 20))
     one_by_one(sqlite_url, shape.child(20))
     assert is_indexed(sqlite_url)
     start, end = shape.child(21)
-    ingest_with_first_release([start])
+    ingest_with_first_release(source, [start])
     one_by_one(sqlite_url, shape.child(22))
     assert not is_indexed(sqlite_url)
     # With an error of its own, since the releases word a missing one differently.
     facets = end["run"].get("facets", {}) | {"errorMessage": {"message": "no rows", "programmingLanguage": "SQL"}}
     failed = end | {"eventType": "FAIL", "run": end["run"] | {"facets": facets}}
-    ingest_with_first_release([failed])
+    ingest_with_first_release(source, [failed])
     one_by_one(sqlite_url, shape.events(23, 25))
     assert is_indexed(sqlite_url)
     events = [failed if one == end else one for one in shape.events(0, 25)]

@@ -4,8 +4,9 @@ import pytest
 
 from pipeledger import Ledger
 from pipeledger.store.runs import openlineage_names
+from tests.support import first_release
 from tests.support.cli import cli
-from tests.support.openlineage import event, of_type, table
+from tests.support.openlineage import event, ingest_with_first_release, of_type, table
 from tests.support.orders import in_every_order, rows
 from tests.support.sql import column
 
@@ -101,3 +102,16 @@ def test_password_in_a_namespace_is_not_stored(ledger, store_url):
     assert column(store_url, "SELECT count(*) FROM meta_pipelines") == [2]
     for name in ("pipelines", "openlineage_runs", "openlineage_names"):
         assert "made-up-pw7" not in str(rows(store_url, f"SELECT * FROM meta_{name}"))
+
+
+@pytest.mark.slow
+def test_first_releases_history_goes_on_and_a_replay_parts_what_it_merged(sqlite_url, tmp_path):
+    earlier = [load("eu", 1), load("us", 2)]
+    ingest_with_first_release(first_release.extract(tmp_path / "first"), earlier)
+    with Ledger() as ledger:
+        ledger.ingest([load("eu", 3), load("us", 4)])
+        assert column(sqlite_url, RUNS) == ["load", "load", "load", "load@us"]
+        ledger.ingest(earlier)
+    assert column(sqlite_url, RUNS) == ["load", "load@us", "load", "load@us"]
+    assert rows(sqlite_url, EDGES) == [("load", "load", "eu.clean"), ("load@us", "load", "us.clean")]
+    assert cli("verify").code == 0
