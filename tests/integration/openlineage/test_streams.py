@@ -157,3 +157,16 @@ def test_earlier_progress_is_kept_as_one_span_for_each_stretch_without_a_pause(l
     assert minutes(0, 60) == [1, 6, 11, 12, 41, 44]
     assert minutes(30, 42) == [12, 41]
     assert minutes(8, 8) == [6]
+
+
+@pytest.mark.parametrize(("sla", "late"), [("freshness_sla: 30m", [0, 30, 0]), ("due_by: '06:00'", [0, 0, 0])])
+def test_history_has_only_the_pauses_of_a_stream(sqlite_url, clock, write_config, sla, late):
+    write_config(f"datasets: [{{dataset: rich, {sla}}}]")
+    clock.tick(BEGAN)
+    with Ledger() as ledger:
+        for hour in range(0, 52, 4):
+            minutes = (minute for minute in range(hour * 60, hour * 60 + 240, 5) if not 1500 < minute < 1560)
+            clock.now = BEGAN + timedelta(hours=hour + 4)
+            ledger.ingest(flink(*map(beat, minutes)))
+            assert clock.tick().breached == 0
+    assert column(sqlite_url, "SELECT minutes_late FROM meta_sla_history ORDER BY date") == late

@@ -9,10 +9,11 @@ from typing import Any
 from sqlalchemy import bindparam, case, exists, func, or_, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.model.times import NEVER, start_of
+from pipeledger.model.times import NEVER, latest, start_of
 from pipeledger.rules.slas.periods import PeriodWrite, WrittenPeriods
 from pipeledger.store import tables
 from pipeledger.store.rows import Row, fetch_in
+from pipeledger.store.runs.stream_spans import progress_times
 from pipeledger.store.seeks import exists_by, may_have_rows, row_filter
 
 _DATASETS = tables.datasets
@@ -34,7 +35,11 @@ def last_write_column(column: str) -> Any:
 def last_refreshes(
     connection: Connection, keys: Iterable[str], until: datetime | None = None, *, needs_rows: bool = False
 ) -> dict[str, datetime | None]:
-    return _newest(connection, keys, until, _newest_query(0, needs_rows))
+    found = _newest(connection, keys, until, _newest_query(0, needs_rows))
+    # A stream's write shows only its latest progress.
+    for key, at in progress_times(connection, found, until, until) if until else ():
+        found[key] = latest(found[key], at)
+    return found
 
 
 def refreshes_before_last(
@@ -59,7 +64,10 @@ def refreshes_between(
                 continue
             row["is_rerun"] = row["is_rerun"] or refreshed[row["key"]].is_repeat(write)
         refreshes.append(row)
-    return refreshes
+    progress = set(progress_times(connection, keys, since, until or NEVER)) - {
+        (row["key"], row["at"]) for row in writes
+    }
+    return refreshes + [{"key": key, "at": at, "is_rerun": False} for key, at in progress if at > since]
 
 
 def _written_periods(connection: Connection, writes: Iterable[Row], *, needs_rows: bool) -> dict[str, WrittenPeriods]:
