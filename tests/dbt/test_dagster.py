@@ -72,7 +72,10 @@ def test_broken_model_and_failing_source_test_are_each_told_once(deployment, sho
         (kind, "shop.billing.payments", "platform") for kind in ("check_failed", "run_failure")
     ]
     assert [body["event"] for body in webhook.bodies] == ["opened", "resolved", "opened"]
-    assert "1 row failed. At risk: shop.marts.daily_sales. Dashboards below: sales_overview." in webhook.bodies[2]["message"]
+    assert (
+        "1 row failed. At risk: shop.marts.daily_sales. Dashboards below: sales_overview."
+        in webhook.bodies[2]["message"]
+    )
     assert deployment.column("SELECT DISTINCT namespace FROM meta_datasets ORDER BY 1") == [
         "dbt://shop",
         shop.namespace,

@@ -77,7 +77,8 @@ def read_artifact(path: Path, raw: bytes | None = None) -> Artifact:
     try:
         content = json.loads(read_bytes(path) if raw is None else raw)
     except json.JSONDecodeError as error:
-        raise ConfigError(f"{path}:{error.lineno}: not valid JSON, or cut short. {_AGAIN}") from None
+        problem = f"not valid JSON, or cut short, at column {error.colno}" if error.doc.strip() else "the file is empty"
+        raise ConfigError(f"{path}:{error.lineno}: {problem}. {_AGAIN}") from None
     except (ValueError, RecursionError):
         raise ConfigError(f"{path}: not JSON as dbt writes it, in UTF-8. {_AGAIN}") from None
     found = _SCHEMA.search(text(content, "metadata", "dbt_schema_version") or "")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from pipeledger.common.fields import at, items, mapping, text
 from pipeledger.model.events import CheckResult, CheckSeverity
 from pipeledger.model.ids import DatasetId
-from pipeledger.openlineage.fields import at, items, mapping, text
 
 #: The second is what the Great Expectations action sends.
 ASSERTION_FACETS = ("dataQualityAssertions", "greatExpectations_assertions")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
+from pipeledger.common.fields import at, choice, count, items, mapping, moment, text
 from pipeledger.model.checks import failed_checks
 from pipeledger.model.datasets import dataset_named
 from pipeledger.model.details import combine
@@ -10,7 +11,6 @@ from pipeledger.model.events import ALL_COLUMNS, Alias, ColumnEdge, ColumnEdgeKi
 from pipeledger.model.ids import DatasetId
 from pipeledger.openlineage.assertions import checks_of
 from pipeledger.openlineage.emission import OWN_FACET
-from pipeledger.openlineage.fields import at, choice, count, items, mapping, moment, text
 
 _MAX_FIELD_DEPTH = 20
 

@@ -176,7 +176,8 @@ def edit(path, change):
     ("file", "change", "said"),
     [
         ("manifest", None, "manifest.json: no such file. dbt's other files need it."),
-        ("manifest", "", "manifest.json:1: not valid JSON, or cut short."),
+        ("manifest", "", "manifest.json:1: the file is empty."),
+        ("manifest", '{"metadata": ', "manifest.json:1: not valid JSON, or cut short, at column 14."),
         ("manifest", "[]", "manifest.json: not one of dbt's artifacts"),
         ("manifest", "[" * 100_000, "manifest.json: not JSON as dbt writes it"),
         ("manifest", lambda m: m["nodes"].update(x={"name": "x"}), "it lacks 'resource_type'"),

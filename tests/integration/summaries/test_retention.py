@@ -28,7 +28,7 @@ BOUNDED = {
     "a row for each pipeline": "meta_pipelines meta_pipeline_health meta_sla_status meta_archived_totals "
     "dim_pipeline_context meta_openlineage_names",
     "a row for each dataset, or name or declaration of one": "meta_datasets meta_dataset_names meta_dataset_aliases "
-    "meta_dataset_declarations meta_dataset_freshness",
+    "meta_dataset_declarations meta_dataset_freshness meta_dataset_queries",
     "a row for each thing that is configured": "meta_projects meta_horizons meta_providers meta_probes "
     "meta_alert_reviews meta_sources meta_platform_reports meta_readers meta_dataset_listings",
     "a row for each thing that is registered": "ETLOrganisation ETLconfigProject ETLconfigSequence ETLconfigProcess "

@@ -11,7 +11,7 @@ from pipeledger.model.declarations import TABLE_MAX_TIMESTAMP
 from pipeledger.monitoring.causes.dependencies import DependencyGraph
 from pipeledger.monitoring.causes.diagnosis import Surroundings
 from pipeledger.monitoring.incidents.forecast_inputs import load_histories
-from pipeledger.rules.slas.forecast import Forecaster
+from pipeledger.rules.slas.forecast import HORIZON, Forecaster
 from pipeledger.rules.slas.freshness import AT_RISK, MET, warn_at
 from pipeledger.store.projects import load_projects
 from pipeledger.store.records import read_records
@@ -20,8 +20,6 @@ from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
 
 # The rest wait for the next tick, soonest due first.
 _MAX_FORECASTS_PER_TICK = 200
-# No work is forecast to take longer, so what is due later is not looked at.
-_HORIZON = timedelta(hours=12)
 # A warning is withdrawn only with this much to spare, so that one near the line does not flap.
 _SAFE_MARGIN = timedelta(minutes=30)
 # A forecast must miss by this share of the time that is left, since a distant one is less sure.
@@ -37,7 +35,7 @@ def due_for_forecast(connection: Connection, now: datetime) -> dict[str, StoredV
         status = kind.status.c
         is_time = or_(status.next_forecast_at.is_(None), status.next_forecast_at <= now)
         waiting = select_verdicts(kind).where(is_time).limit(_MAX_FORECASTS_PER_TICK)
-        is_near = or_(status.due_at <= now + _HORIZON, status.sla_json.like('%"warn_after_seconds"%'))
+        is_near = or_(status.due_at <= now + HORIZON, status.sla_json.like('%"warn_after_seconds"%'))
         # A probe reads its table only when the SLA is due, so until then there is nothing to forecast from.
         soon = status.state == MET, is_near, status.freshness_anchor != TABLE_MAX_TIMESTAMP
         found += read_records(connection, StoredVerdict, waiting.where(*soon).order_by(status.due_at))
@@ -62,7 +60,7 @@ def forecast(
     projects = load_projects(connection, {(one.project, one.environment) for one in verdicts.values()})
     wanted = [one for one in verdicts.values() if projects[one.project, one.environment].config.alerts.early_warning]
     warnings = _warning_times(around, wanted)
-    distant = {key for key in warnings if verdicts[key].due_at > now + _HORIZON and key not in blocked}
+    distant = {key for key in warnings if verdicts[key].due_at > now + HORIZON and key not in blocked}
     # A failure can block or free thousands at once. Those that have to wait keep no expected time.
     near = (one for one in wanted if one.key not in distant)
     chosen = sorted(near, key=lambda one: (one.due_at, one.key))[: 4 * _MAX_FORECASTS_PER_TICK]
@@ -94,7 +92,7 @@ def forecast(
         elif key in warnings and warnings[key] <= now:
             state, next_at, expected_at = AT_RISK, min(now, due_at - timedelta.resolution), None
         elif key in distant:
-            next_at = min(due_at - _HORIZON, warnings[key])
+            next_at = min(due_at - HORIZON, warnings[key])
         elif key in is_wanted and key not in producers:
             next_at = now
         elif key in warnings:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents.conditions import Condition, builds_asset, fault_of
 from pipeledger.rules.incidents.model import DATASET, LOCATION, PIPELINE, QUEUE
+from pipeledger.rules.slas.forecast import HORIZON
 
 _MOST_NAMED = 6
 _NO_TIME = timedelta()
@@ -72,8 +73,11 @@ class Causes:
         root = self._conditions[wait.root]
         if not root.failed_runs or wait.has_new_input or (wait.root == key and not self._is_unmade(own)):
             return False
-        if root.interval is None or own.due_at is None or len(root.failed_runs) > 1:
+        if own.due_at is None or len(root.failed_runs) > 1:
             return True
+        if root.interval is None:
+            # What was never refreshed is due only by its SLA's own age, and a first failure says little of that yet.
+            return own.refreshed_at is not None or root.refreshed_at is not None or own.due_at - self._now <= HORIZON
         return max(root.failed_runs[-1][0] + root.interval, self._now) + wait.work > own.due_at
 
     def _claim(self, root: str) -> None:

@@ -10,6 +10,8 @@ from statistics import median
 
 from pipeledger.model.times import EARLIEST
 
+#: No work is forecast to take longer, so what is due later is not looked at.
+HORIZON = timedelta(hours=12)
 #: With fewer successful runs than this, there is no forecast.
 FEWEST_RUNS = 5
 # What is overdue tends to stay so: each minute of delay so far predicts this much more.
