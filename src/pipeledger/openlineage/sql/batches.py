@@ -8,7 +8,7 @@ _CHANGES = {"INSERT", "UPDATE", "DELETE", "MERGE"}
 _CONTROL = {"IF", "ELSE", "WHILE", "BEGIN", "END", "SET", "DECLARE", "PRINT"}
 _STARTS = _CHANGES | _CONTROL | {"SELECT", "WITH", "CREATE", "DROP", "ALTER", "TRUNCATE", "EXEC", "EXECUTE", "USE"}
 _STARTS |= {"COMMIT", "ROLLBACK", "SAVE", "RETURN", "RAISERROR", "THROW", "BULK", "OPEN", "CLOSE", "DEALLOCATE"}
-_STARTS |= {"GRANT", "REVOKE", "DENY", "DBCC", "WAITFOR", "COPY"}
+_STARTS |= {"GRANT", "REVOKE", "DENY", "DBCC", "WAITFOR", "COPY", "FETCH", "GOTO", "BREAK", "CONTINUE"}
 _SOURCES = {"SELECT", "VALUES", "EXEC", "EXECUTE"}
 
 
@@ -43,5 +43,6 @@ def _continues(tokens: Tokens, index: int, verb: str, seen: set[str]) -> bool:
         "IF": after == "EXISTS" and later != "(",
         "ALTER": before == "OR" or after == "COLUMN",
         "DROP": after in ("COLUMN", "CONSTRAINT"),
+        "FETCH": before in ("ROW", "ROWS"),
         "COPY": after != "INTO",
     }.get(key, False)

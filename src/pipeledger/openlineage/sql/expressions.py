@@ -16,7 +16,8 @@ Clause = Literal["select", "where", "group"]
 
 _NOT_COLUMNS = {"default", "current_user", "current_role", "session_user", "localtime", "localtimestamp"}
 _NOT_COLUMNS |= {"sysdate", "systimestamp", "current_date", "current_time", "current_timestamp"}
-_ORACLE_NOT_COLUMNS = {"rownum", "level", "user"}
+_NOT_COLUMNS_IN = {"oracle": ("rownum", "level", "user"), "postgres": ("user",), "tsql": ("user", "system_user")}
+_XML_METHODS = ("value", "query", "exist")
 _NOTHING: Origins = frozenset()
 
 
@@ -47,6 +48,9 @@ class Expressions:
                 found.add(_NOTHING if is_count else origins_of(expanded(scope.fields, scope.schemas)))
             elif isinstance(node, exp.Columns | exp.PositionalColumn) or _is_position(node):
                 found.add(UNTRACED if scope.sources else _NOTHING)
+            elif self._dialect.family == "tsql" and isinstance(node, exp.Dot) and node.name.lower() in _XML_METHODS:
+                found.add(UNTRACED)  # sqlglot does not keep the columns before the dot as columns
+                waiting += node.iter_expressions()
             elif isinstance(node, exp.Kwarg | exp.PropertyEQ):
                 waiting.append(node.expression)
             else:
@@ -76,9 +80,7 @@ class Expressions:
                 return _NOTHING
             has_structs = self._dialect.is_in("bigquery", "spark", "duckdb", "trino", "redshift", "clickhouse")
             return self._unqualified(name, scope, clause) if has_structs else UNTRACED
-        is_builtin = name.lower() in _NOT_COLUMNS or (
-            self._dialect.family == "oracle" and name.lower() in _ORACLE_NOT_COLUMNS
-        )
+        is_builtin = name.lower() in _NOT_COLUMNS or name.lower() in _NOT_COLUMNS_IN.get(self._dialect.family, ())
         if is_builtin and not node.this.args.get("quoted"):
             return _NOTHING
         return UNTRACED if name == UNKNOWN else self._unqualified(name, scope, clause)
@@ -86,10 +88,14 @@ class Expressions:
     def _unqualified(self, name: str, scope: Scope, clause: Clause) -> Origins:
         if (alias := scope.aliases.get(name.lower())) is not None:
             return self._alias_or_column(name, alias, scope, clause)
-        source = scope.source_named([name]) if self._dialect.is_in("postgres", "bigquery", "duckdb") else None
-        if source and source.name[-1:] != (source.alias,):
+        if name.lower() in self._session.variables:
             own = scope.own_column(name)
-            if not (own and own.is_certain):  # the whole row
+            return own.origins if own and own.is_certain else UNTRACED
+        source = scope.source_named([name]) if self._dialect.is_in("postgres", "bigquery", "duckdb") else None
+        if source:
+            own = scope.own_column(name)
+            # A column is often named as its table is, and seldom as its alias.
+            if own is None or not (own.is_certain or source.name[-1:] == (source.alias,)):  # the whole row
                 return origins_of(expanded(source.relation.fields, scope.schemas))
         return scope.column(name)
 

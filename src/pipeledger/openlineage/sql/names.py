@@ -32,11 +32,13 @@ class Place:
     #: The search path.
     schemas: tuple[str, ...]
 
+    def parts(self, name: Name) -> Name:
+        """In BigQuery, one pair of backticks may hold several parts."""
+        return tuple(".".join(name).split(".")) if self.dialect.family == "bigquery" else name
+
     def candidates(self, name: Name) -> list[DatasetId]:
         """Return the datasets that a name may mean, in the order in which the database tries them."""
-        if self.dialect.family == "bigquery":
-            name = tuple(".".join(name).split("."))
-        *outer, database, schema, table = ("", "", *name)
+        *outer, database, schema, table = ("", "", *self.parts(name))
         found = []
         for one in [schema] if schema else self.schemas or [""]:
             parts = [*outer, database or self.database, one, table]
@@ -57,7 +59,7 @@ class Place:
 
     def is_temporary(self, name: Name) -> bool:
         """Return whether the name itself says that the table is temporary."""
-        *_, schema, table = ("", *name)
+        *_, schema, table = ("", *self.parts(name))
         return (
             schema.lower() in _TEMPORARY_SCHEMAS.get(self.dialect.family, ())
             or (table.startswith("#") and self.dialect.is_in("tsql", "redshift", ""))
@@ -66,5 +68,6 @@ class Place:
 
     def temporary_key(self, name: Name) -> str:
         """Return what a temporary table of this name is known by. In some databases it is in no schema."""
+        name = self.parts(name)
         is_in_schema = len(name) > 1 or self.dialect.is_in("snowflake", "mysql", "oracle", "teradata")
         return (self.candidates(name)[0].name if is_in_schema and not self.is_temporary(name) else name[-1]).lower()

@@ -1,9 +1,10 @@
 """Follows a query from its tables to its columns."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sqlglot import exp
+from sqlglot import ErrorLevel, exp
 
 from pipeledger.openlineage.sql.cursor import UnreadableError
 from pipeledger.openlineage.sql.dialects import GENERIC
@@ -32,6 +33,7 @@ _READ_APART |= {"qualify"}
 _MAX_FIELDS = 20_000
 _MAX_ROUNDS = 10
 _MAX_NAME = 128
+_OTHER_STRINGS = (exp.HexString, exp.BitString, exp.ByteString, exp.RawString, exp.National)
 
 
 class Queries:
@@ -164,12 +166,15 @@ class Queries:
         whole, is_postgres = item, self._dialect.family == "postgres"
         while isinstance(item, exp.Paren) or (is_postgres and isinstance(item, exp.Cast | exp.Window | exp.Filter)):
             item = item.this
+        if is_postgres and isinstance(item, exp.Subquery) and isinstance(item.this, exp.Select):
+            inner = item.this.expressions[0]
+            return self.expressions.name(inner.args["alias"]) if inner.alias else self._name(inner, position)
         if isinstance(item, exp.Column | exp.Dot):
             return self.expressions.name(item.this if isinstance(item, exp.Column) else item.expression)
         # Most use its text, but a string in that may be a secret.
-        has_string = any(one.is_string for one in item.find_all(exp.Literal))
+        has_string = any(one.is_string or isinstance(one, _OTHER_STRINGS) for one in item.walk())
         if is_postgres and isinstance(item, exp.Func):
-            return item.name.lower() if isinstance(item, exp.Anonymous) else item.sql_name().lower()
+            return _function_name(item)
         is_text = not has_string and self._dialect.is_in("mysql", "sqlite", "snowflake", "duckdb", "spark", GENERIC)
         if is_text and sum(1 for _ in whole.walk()) < _MAX_NAME and len(text := whole.sql()) <= _MAX_NAME:
             return self._dialect.column_name(text, is_quoted=False)
@@ -202,6 +207,18 @@ class Queries:
             theirs: list[Field] = [Column(f"{stem}{number}", one) for number, one in enumerate(origins, first)]
             fields = _united(fields, theirs) if fields else theirs
         return scope.result(fields)
+
+
+def _function_name(call: exp.Func) -> str:
+    """Return PostgreSQL's name for a function, which sqlglot may know by another."""
+    if isinstance(call, exp.Anonymous):
+        return call.name.lower()
+    if isinstance(call, exp.Trim):
+        return {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(call.text("position").upper(), "btrim")
+    if isinstance(call, exp.Case) and isinstance(default := call.args.get("default"), exp.Column):
+        return default.name.lower()
+    written = re.match(r"(\w+)\(", call.sql("postgres", unsupported_level=ErrorLevel.IGNORE))
+    return (written[1] if written else call.sql_name()).lower()
 
 
 def _branches(node: Node) -> list[tuple[Node | None, Node]]:

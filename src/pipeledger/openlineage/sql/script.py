@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from pipeledger.openlineage.sql.cursor import Cursor, Tokens, UnreadableError
+from pipeledger.openlineage.sql.cursor import Cursor, Tokens, UnreadableError, comma_separated
 from pipeledger.openlineage.sql.session import Session
 from pipeledger.openlineage.sql.splitting import Statement, split
-from pipeledger.openlineage.sql.statements import alteration, bulk, creation, dml, settings
+from pipeledger.openlineage.sql.statements import alteration, bulk, creation, dml, schemas, settings
 from pipeledger.openlineage.sql.statements.rewrites import with_plain_names
+from pipeledger.openlineage.sql.statements.sp_rename import sp_rename
 from pipeledger.openlineage.sql.statements.step import Step
-from pipeledger.openlineage.sql.tokens import tokenize
 
 _DML = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "UPSERT", "FROM", "VALUES", "TABLE", "(")
 _HANDLERS: dict[str, Callable[[Step], None]] = {
@@ -38,13 +38,14 @@ _HANDLERS: dict[str, Callable[[Step], None]] = {
 }
 _NO_LINEAGE = frozenset(
     """ADD ANALYSE ANALYZE ATTACH BREAK CHECK CHECKPOINT CLEAR CLOSE CLUSTER COLLECT COMMENT COMPUTE CONTINUE DBCC
-    DEALLOCATE DELIMITER DENY DESC DESCRIBE DETACH DISCARD EXIT EXPLAIN FETCH FLUSH GET GOTO GRANT INSTALL INVALIDATE
-    ITERATE KILL LEAVE LIST LISTEN LOCK LS MSCK NOTIFY NULL OPEN OPTIMIZE PERFORM PRAGMA PREPARE PRINT PUT RAISE
-    RAISERROR REINDEX RELEASE REMOVE REPAIR REVOKE RM SHOW SIGNAL SYSTEM THROW UNCACHE UNLOCK UNSET UNTIL VACUUM
-    WAITFOR""".split()  # noqa: SIM905
+    DEALLOCATE DELIMITER DENY DESC DESCRIBE DETACH DISABLE DISCARD ENABLE EXIT EXPLAIN FETCH FLUSH GET GOTO GRANT
+    INSTALL INVALIDATE ITERATE KILL LEAVE LIST LISTEN LOCK LS MSCK NOTIFY NULL OPEN OPTIMIZE
+    PRAGMA PREPARE PRINT PUT RAISE RAISERROR REINDEX RELEASE REMOVE REPAIR REVOKE RM SHOW SIGNAL SYSTEM THROW
+    UNCACHE UNLOCK UNSET UNTIL VACUUM WAITFOR""".split()  # noqa: SIM905
 )
-_CALLS = ("CALL", "EXEC", "EXECUTE", "DO", "SP_RENAME", "SP_EXECUTESQL")
+_CALLS = ("CALL", "PERFORM", "EXEC", "EXECUTE", "DO", "SP_RENAME", "SP_EXECUTESQL")
 _DDL = ("CREATE", "DROP", "ALTER", "RENAME", "TRUNCATE")
+_OFF = ("false", "off", "0")
 _MAX_NESTING = 5
 #: The last four come from a tree of an unexpected shape, which any version of sqlglot may bring.
 READING_ERRORS = (UnreadableError, RecursionError, AttributeError, LookupError, TypeError, ValueError)
@@ -87,6 +88,10 @@ class Script:
             self._call(step, statement, depth)
         elif verb == "ALTER" and cursor.peek().key == "SESSION":
             settings.set_option(step)
+        elif verb == "SELECT" and settings.set_config(step):
+            return
+        elif verb in ("CREATE", "ALTER", "DROP") and schemas.is_about_schema(cursor):
+            schemas.change(step)
         elif verb == "REPLACE" and cursor.peek().key in ("VIEW", "TABLE"):
             creation.create(step)
         elif verb == "UPDATE" and cursor.peek().key == "STATISTICS":
@@ -97,6 +102,8 @@ class Script:
             creation.read_subqueries(step)
         elif statement.is_in_block and (cursor.peek().key in ("(", ".") or cursor.peek().kind == "end"):
             session.doubt(None)  # PL/SQL calls a procedure by its name alone
+        elif verb == "EXPLAIN" and session.dialect.grammar == "postgres":
+            self._explain(cursor, statement, depth)
         elif verb not in _NO_LINEAGE:
             raise UnreadableError
         is_temporary = (
@@ -105,31 +112,37 @@ class Script:
         if verb in _DDL and session.dialect.commits_on_ddl and not is_temporary:
             session.commit()
 
+    def _explain(self, cursor: Cursor, statement: Statement, depth: int) -> None:
+        """With ANALYZE, PostgreSQL runs the statement."""
+        options = [Cursor(one, cursor.dialect) for one in comma_separated(cursor.group() or ())] or [cursor]
+        if any(one.take("ANALYZE", "ANALYSE") and one.peek().text.lower() not in _OFF for one in options):
+            cursor.take("VERBOSE")
+            if cursor.peek().key in (*_DML, "CREATE"):
+                self._carry_out(replace(statement, tokens=cursor.rest()), None, depth)
+
     def _call(self, step: Step, statement: Statement, depth: int) -> None:
         """Follow SQL that is given as a literal. A procedure, or SQL that is built as it runs, may do anything."""
         session, cursor = self.session, step.cursor
         is_do = cursor.tokens[0].key == "DO"
         keys = {token.key for token in cursor.tokens[:6]}
-        texts = [token.text for token in cursor.tokens if token.kind == "string"]
-        if "SP_RENAME" in keys and len(texts) > 1:
-            if [text.upper() for text in texts[2:]] in ([], ["OBJECT"]):
-                old, new = (Cursor(list(tokenize(text, session.dialect)), session.dialect).name() for text in texts[:2])
-                alteration.move(session, old, new[-1:])
+        if "SP_RENAME" in keys:
+            sp_rename(step)
             return
         if "SP_EXECUTESQL" in keys:
             cursor.at = next(at for at, token in enumerate(cursor.tokens) if token.key == "SP_EXECUTESQL") + 1
         cursor.take("IMMEDIATE", "(", "LANGUAGE PLPGSQL")
         is_whole = cursor.peek(1).kind == "end" or cursor.peek(1).key in (")", ",", "USING", "INTO", "LANGUAGE")
-        if cursor.peek().kind != "string" or not is_whole:
+        if cursor.peek().kind != "string" or not is_whole or cursor.tokens[0].key == "PERFORM":
             session.doubt(None)
             return
         if depth >= _MAX_NESTING:
             raise UnreadableError
+        variables = session.variables
         for inner in split(cursor.peek().text, session.dialect, is_body=is_do):
             self._follow(
                 replace(inner, is_conditional=inner.is_conditional or statement.is_conditional), None, depth + 1
             )
-        session.met_unknown_name = False
+        session.met_unknown_name, session.variables = False, variables
 
     def _allow_for(self, tokens: Tokens) -> None:
         if tokens[-1].kind == "broken" or self.session.is_late():

@@ -9,7 +9,7 @@ from pipeledger.model.ids import DatasetId
 from pipeledger.openlineage.sql.cursor import UnreadableError
 from pipeledger.openlineage.sql.locations import location_named
 from pipeledger.openlineage.sql.names import UNKNOWN, Name, Place
-from pipeledger.openlineage.sql.relations import UNKNOWN_FIELDS, Relation, Table, Write, expanded
+from pipeledger.openlineage.sql.relations import UNKNOWN_FIELDS, Column, Relation, Star, Table, Write, expanded
 
 ColumnsOf = Callable[[DatasetId], Sequence[str] | None]
 #: A permanent table's dataset, or a temporary one's name.
@@ -41,6 +41,10 @@ class Session:
         self.stages: dict[DatasetId, str] = {}
         #: The last part, in lower case, of every table's and CTE's name.
         self.mentioned: set[str] = set()
+        #: The declared variables, in lower case, where they are written as columns are.
+        self.variables: frozenset[str] = frozenset()
+        #: The search path to go back to at the end of the transaction, after a SET LOCAL.
+        self.lasting_path: tuple[str, ...] | None = None
         #: The statement names a table with a bind parameter or a variable.
         self.met_unknown_name = False
         #: Which table a name means was decided by the schemas that are known.
@@ -158,7 +162,16 @@ class Session:
         """Make a new table of another's rows, as a clone, a rename or a swap does."""
         counts = [write.rows for write in table.writes[table.emptied_after :] if write.rows is not None]
         is_empty = not table.has_old_rows and len(table.writes) == table.emptied_after
-        self.create_from(key, table.relation(), sum(counts) if counts else None, is_empty=is_empty)
+        content = table.relation()
+        content = content.having(expanded(content.fields, self.schema_of))
+        self.create_from(key, content, is_empty=True)
+        written = [one for write in table.writes[table.emptied_after :] for one in write.content.fields]
+        if content.stars and not table.has_old_rows and all(isinstance(one, Column) for one in written):
+            # Its other columns are not known, but nothing was put in them.
+            names = dict.fromkeys(one.name for one in written if isinstance(one, Column))
+            content = content.having(Star(table).column(name) for name in names)
+        if not is_empty:
+            self.write(key, content, sum(counts) if counts else None)
 
     def doubt(self, words: set[str] | None) -> None:
         """Allow for a statement that was not read. It may have filled or made any table that it names."""

@@ -179,6 +179,9 @@ class Sources:
         elif is_flat and label and self._dialect.is_in("postgres", "duckdb"):
             columns = columns or [label]
         fields: list[Field] = [Column(name, origins) for name in columns] or [Star(None, origins)]
+        if isinstance(call, exp.Unnest) and len(columns) == len(call.expressions) > 1:  # a column for each array
+            arrays = zip(columns, call.expressions, strict=True)
+            fields = [Column(name, self._expressions.origins([array], scope)) for name, array in arrays]
         fields += [Column(self._expressions.name(one), origins) for one in listed(node.args.get("offset"))]
         return Relation(tuple(fields))
 

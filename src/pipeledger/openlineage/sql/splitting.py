@@ -74,6 +74,10 @@ class _Blocks:
     is_defining: bool = False
     #: T-SQL's IF has no THEN and no END IF: it governs the next statement or block.
     is_after_if: bool = False
+    #: A routine's definition has come to its variables, and not yet to its BEGIN.
+    is_in_heading: bool = False
+    #: Whatever follows a GOTO may have been jumped over.
+    has_jumped: bool = False
 
     def statements_in(self, tokens: Tokens) -> Iterator[Statement]:
         cursor = Cursor(tokens, self.dialect)
@@ -90,8 +94,14 @@ class _Blocks:
                 return
 
     def _running(self, tokens: Tokens) -> Iterator[Statement]:
-        if tokens and not self.is_declaring and _SKIPPED not in self.stack:
-            yield Statement(tokens, self.is_after_if or _BRANCH in self.stack, bool(self.stack))
+        if not tokens or self.is_in_heading or _SKIPPED in self.stack:
+            return
+        if self.is_declaring:
+            yield Statement([*words("DECLARE"), tokens[0]])
+            return
+        is_conditional = self.is_after_if or _BRANCH in self.stack
+        self.has_jumped |= tokens[0].key == "GOTO"
+        yield Statement(tokens, is_conditional or self.has_jumped, bool(self.stack))
 
     def _pass_control(self, cursor: Cursor) -> Tokens | None:
         """Pass one element of control flow, and return any statement that is part of it. None if there is none."""
@@ -105,7 +115,11 @@ class _Blocks:
             return self._begin(cursor)
         if key == "END":
             return self._end(cursor)
-        if key == "DECLARE" and (self.is_body or self.dialect.is_in("oracle", "snowflake")):
+        if key == "DECLARE" and cursor.peek(1).key == "HANDLER" and cursor.seek("BEGIN"):
+            self.stack.append(_SKIPPED)
+        elif key == "FORALL" and cursor.seek("INSERT", "UPDATE", "DELETE", "MERGE"):
+            cursor.at -= 1
+        elif key == "DECLARE" and (self.is_body or self.dialect.is_in("oracle", "snowflake")):
             self.is_declaring = True
         elif key == "EXCEPTION" and self.stack:
             self.stack[-1] = _SKIPPED
@@ -125,15 +139,17 @@ class _Blocks:
         self.stack.append(_BRANCH)
         header = cursor.tokens[start : cursor.at - 1]
         query = header[find(header, "IN") + 1 :] if key == "FOR" else ()
-        return query if any(token.key == "SELECT" for token in query[:2]) else ()
+        if any(token.key == "SELECT" for token in query[:2]):
+            return query
+        return [*words("DECLARE"), *header[:1]] if query else ()
 
     def _begin(self, cursor: Cursor) -> Tokens | None:
         is_alone = cursor.peek().kind == "end" and self.dialect.family != "tsql"
         if is_alone or cursor.take(*_TRANSACTION, "DISTRIBUTED"):
             return None
         is_handler = cursor.take("TRY", "CATCH", "ATOMIC", "NOT ATOMIC") == "CATCH"
-        self.stack.append(_SKIPPED if is_handler else _BRANCH if self.is_after_if else _PLAIN)
-        self.is_declaring = self.is_after_if = False
+        self.stack.append(_SKIPPED if is_handler or self.is_in_heading else _BRANCH if self.is_after_if else _PLAIN)
+        self.is_declaring = self.is_after_if = self.is_in_heading = False
         return ()
 
     def _end(self, cursor: Cursor) -> Tokens:
@@ -156,5 +172,6 @@ class _Blocks:
             cursor.take("ATOMIC")
             self.stack.append(_SKIPPED)
         else:
+            self.is_in_heading = bool(cursor.seek("DECLARE"))
             cursor.at = len(cursor.tokens)
         return ()

@@ -21,7 +21,9 @@ class Token(NamedTuple):
 
 _LITERAL = r"(?:[-+.\d\s]|'[^'\\]*+'|(?i:null|true|false)\b)"
 _CLICKHOUSE_TYPE = r"(?:U?Int|Float|Decimal|String|FixedString|Date|Bool|UUID|Array|Map|Tuple|Nullable|Identifier)"
-_PARAMETER = rf"%\(\w+\)s|%[sd]\b|\?\d*|:\w+|\$\{{[\w:.]+\}}|\{{\w+: ?{_CLICKHOUSE_TYPE}[\w(), ']{{0,80}}\}}"
+_PARAMETER = rf"%\(\w+\)s|%[sd]\b|\?\d*|:\w+|\{{\w+: ?{_CLICKHOUSE_TYPE}[\w(), ']{{0,80}}\}}"
+# A name with a variable in it, as Hive, sqlcmd and drivers that paste text allow: orders_${day}.
+_PASTED = r"\w*+(?:(?:\$\{[\w:.]++\}|\$\(\w++\)|(?<=_)%(?:\(\w++\))?s)\w*+)++"
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _ESCAPE = re.compile(r"\\(['\"\\nt])")
 # After any other word, ? : and % are operators.
@@ -74,7 +76,7 @@ def _token(kind: str, text: str, gap: str, dialect: Dialect) -> Token:
         elif _has_backslashes(dialect):
             inner = _ESCAPE.sub(lambda escape: " " if escape[1].isalpha() else escape[1], inner)
         return Token(kind, inner, "", gap)
-    return Token("string" if kind == "url" else kind, text, "", gap)
+    return Token({"url": "string", "pasted": "parameter"}.get(kind, kind), text, "", gap)
 
 
 def _is_parameter(text: str, last: Token, gap: str, dialect: Dialect) -> bool:
@@ -148,6 +150,7 @@ def _pattern(dialect: Dialect) -> re.Pattern[str]:
             *only(r"\$(?:[^\W\d]\w*+)?\$.*", "postgres", "snowflake", "duckdb", "spark", GENERIC),
         ],
         "stage": only(r"""@(?:[\w$.%~]|"[^"\n]*+")++(?:/[^\s;,()]*+)?""", "snowflake"),
+        "pasted": [_PASTED],
         "parameter": [_PARAMETER, *([] if dialect.family == "snowflake" else [r"\$\w+"])],
         "word": [
             *only(r"[^\W\d][\w$#]*+(?:@\w++)?", "oracle"),

@@ -121,3 +121,35 @@ def test_schema_is_looked_up_once_and_only_when_needed(sql, wanted):
 def test_query_has_all_its_columns_in_order(sql, names, is_parsed):
     traced = trace_query(sql, namespace="db", dialect="fabric", columns_of=lambda dataset: SCHEMAS.get(dataset.name))
     assert (traced.columns, traced.is_parsed) == (names, is_parsed)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "expected"),
+    [
+        ("mssql", "INSERT pair WITH (TABLOCK) (b, a) SELECT v, w FROM src", "b<src.v a<src.w"),
+        ("oracle", "INSERT INTO pair PARTITION (p1) (b, a) SELECT v, w FROM src", "b<src.v a<src.w"),
+        ("mssql", "INSERT t (c) SELECT doc.value('.', 'int') FROM src", "c<?"),
+        ("postgres", "INSERT INTO t (c) SELECT row_to_json(pair) FROM pair", "c<pair.a c<pair.b"),
+        ("postgres", "INSERT INTO t (c, d) SELECT user, src FROM src", "d<src.src"),
+        ("postgres", "INSERT INTO t (c, d) SELECT p, q FROM src, unnest(src.v, src.w) u (p, q)", "c<src.v d<src.w"),
+        ("postgres", "CREATE TABLE t AS SELECT v, w FROM src; ALTER TABLE t DROP COLUMN v", "w<src.w"),
+        ("spark", "CREATE TEMP VIEW w USING jdbc OPTIONS (dbtable 'x'); INSERT INTO t (c) SELECT v FROM w", "c<?"),
+        ("bigquery", "CREATE TEMP TABLE w AS SELECT v FROM src; INSERT t (c) SELECT v FROM `_SESSION.w`", "c<src.v"),
+    ],
+)
+def test_column_gets_no_source_that_it_does_not_have(dialect, sql, expected):
+    assert columns(sql, dialect) == expected
+
+
+@pytest.mark.parametrize(
+    ("dialect", "expression", "name"),
+    [
+        ("postgres", "date_trunc('day', v)", "date_trunc"),
+        ("postgres", "string_agg(v, ',')", "string_agg"),
+        ("postgres", "trim(v)", "btrim"),
+        ("postgres", "(SELECT max(v) FROM src)", "max"),
+        ("mysql", "aes_decrypt(v, 0xC0FFEE)", "_col_0"),
+    ],
+)
+def test_column_with_no_alias_has_the_databases_name_unless_that_holds_a_key(dialect, expression, name):
+    assert columns(f"CREATE TABLE t AS SELECT {expression} FROM src", dialect) == f"{name}<src.v"

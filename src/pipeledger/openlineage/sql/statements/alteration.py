@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pipeledger.openlineage.sql.cursor import Cursor, UnreadableError, comma_separated
+from pipeledger.openlineage.sql.cursor import Cursor, UnreadableError, comma_separated, find
 from pipeledger.openlineage.sql.names import Name
 from pipeledger.openlineage.sql.relations import Column, Relation, Write, without
 from pipeledger.openlineage.sql.scopes import column_in
@@ -21,7 +21,11 @@ _NOT_COLUMNS = ("CONSTRAINT", "PRIMARY", "FOREIGN", "UNIQUE", "CHECK", "INDEX", 
 def drop(step: Step) -> None:
     session, cursor = step.session, step.cursor
     is_temporary = cursor.take("TEMPORARY", "TEMP")
-    if not cursor.take(*_KINDS) or cursor.take("FUNCTION"):
+    if (
+        not cursor.take(*_KINDS)
+        or cursor.take("FUNCTION", "LOG ON")
+        or find(cursor.tokens, "PRESERVE") < len(cursor.tokens)
+    ):
         return
     if_exists = bool(cursor.take("IF EXISTS")) or step.is_conditional
     for name in cursor.names():
@@ -103,7 +107,7 @@ def alter(step: Step) -> None:
 
 
 def move(session: Session, old: Name, new: Name) -> None:
-    old_key = session.key(old)
+    old_key, old, new = session.key(old), session.place.parts(old), session.place.parts(new)
     if len(new) == 1 and not session.dialect.is_in("mysql", "snowflake", "clickhouse"):
         new = (*old[:-1], *new)  # it stays in its schema
     table = session.at(old_key)
@@ -159,8 +163,12 @@ def _alter_column(session: Session, cursor: Cursor, key: Key) -> None:
         shape = tuple(one if one in others else new for one in table.shape)
         writes = tuple(_renamed(session, write, name, new) for write in table.writes)
         table = replace(table, shape=shape, writes=writes)
-    elif action == "DROP" or len(others) == len(table.shape):
-        table = replace(table, shape=others if action == "DROP" else (*others, name))
+    elif action == "DROP":
+        contents = (write.content.having(without(write.content.fields, [name])) for write in table.writes)
+        writes = tuple(Write(content, write.rows) for content, write in zip(contents, table.writes, strict=True))
+        table = replace(table, shape=others, writes=writes)
+    elif len(others) == len(table.shape):
+        table = replace(table, shape=(*others, name))
     # A recorded schema may be from before the change, or from after it.
     session.catalog.tables[key] = replace(table, is_as_recorded=False, declared=(None,))
 

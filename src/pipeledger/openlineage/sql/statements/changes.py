@@ -20,6 +20,7 @@ from pipeledger.openlineage.sql.relations import (
 )
 from pipeledger.openlineage.sql.scopes import Scope, Source, column_in
 from pipeledger.openlineage.sql.session import Key, Session
+from pipeledger.openlineage.sql.statements.emptiness import has_no_rows, takes_every_row
 from pipeledger.openlineage.sql.statements.targets import Targets, label_of, tables_in
 
 
@@ -85,7 +86,10 @@ class Changes:
             updates = [one for one in conflict.expressions if not self._repeats_insert(one)]
             fields = [*fields, *(column for _, column in self._assignments(updates, scope))]
         replaces = bool(node.args.get("overwrite")) and not parts
-        self._session.write(key, scope.result(fields), rows, replaces=replaces)
+        if not (body and has_no_rows(body)):
+            self._session.write(key, scope.result(fields), rows, replaces=replaces)
+        elif replaces:
+            self._session.empty(key)
         return key, label
 
     def _repeats_insert(self, assignment: Node) -> bool:
@@ -137,13 +141,11 @@ class Changes:
         for key, (_, fields) in zip(keys, writes, strict=True):
             # A DELETE's row count is not a count of rows written.
             count = rows if isinstance(node, exp.Update) and len(keys) == 1 else None
-            self._session.write(key, scope.result(fields), count)
-            if (
-                isinstance(node, exp.Delete)
-                and len(scope.sources) == 1
-                and not (node.args.get("where") or node.args.get("limit"))
-            ):
+            is_whole = len(scope.sources) == 1 and not node.args.get("limit") and takes_every_row(node)
+            if isinstance(node, exp.Delete) and is_whole:  # as a TRUNCATE, it refreshes nothing
                 self._session.empty(key)
+            else:
+                self._session.write(key, scope.result(fields), count)
         return keys[0], label_of(writes[0][0])
 
     def _merge(self, node: Node, scope: Scope, rows: int | None) -> tuple[Key, str]:

@@ -1,6 +1,7 @@
 """CREATE, and the other statements that make a table."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from pipeledger.model.ids import DatasetId
 from pipeledger.openlineage.sql.cursor import Cursor, Tokens, UnreadableError, comma_separated, find, outermost
@@ -44,6 +45,8 @@ def create(step: Step) -> None:
     kind = cursor.seek("TABLE", "VIEW", "STAGE", *_OTHER_OBJECTS)
     if not kind or kind in _OTHER_OBJECTS or (cursor.peek(1).kind in ("word", "quoted") and cursor.take("FUNCTION")):
         return
+    if cursor.take("LOG ON"):  # Oracle's MATERIALIZED VIEW LOG
+        return
     modifiers = {token.key for token in cursor.tokens[: cursor.at]}
     if_absent = bool(cursor.take("IF NOT EXISTS"))
     name = cursor.name()
@@ -67,6 +70,13 @@ def declare(step: Step) -> None:
         cursor.seek("TABLE")
         _define(step, key, is_external=False, is_new=True)
     else:
+        if session.dialect.is_in("postgres", "oracle", "bigquery", "spark", "mysql"):
+            cursor.take("OR REPLACE")
+            cursor.take("VARIABLE", "VAR")
+            names = [cursor.next()]
+            while cursor.take(","):
+                names.append(cursor.next())
+            session.variables |= {one.text.lower() for one in names}
         read_subqueries(step)
 
 
@@ -93,7 +103,8 @@ def _define(step: Step, key: Key, *, is_external: bool, is_new: bool) -> None:
     session, cursor = step.session, step.cursor
     if cursor.take("ON CLUSTER"):
         cursor.next()
-    if cursor.take("CLONE", "SHALLOW CLONE", "DEEP CLONE", "COPY", "AS CLONE OF") and not cursor.take("GRANTS"):
+    cursor.take("COPY GRANTS")
+    if cursor.take("CLONE", "SHALLOW CLONE", "DEEP CLONE", "COPY", "AS CLONE OF"):
         session.copy(session.table(cursor.name()), key)
         return
     start = _query_start(cursor)
@@ -113,6 +124,8 @@ def _define(step: Step, key: Key, *, is_external: bool, is_new: bool) -> None:
     session.create(key, columns.shape or [None], columns.generated)
     if not is_new and isinstance(key, DatasetId):
         _allow_for_older(session, key)
+    if isinstance(key, str) and not (files or columns.shape):  # a view of another database, as with USING jdbc
+        session.write(key, Relation(UNKNOWN_FIELDS))
     if files:
         session.reads.add(files)
         if is_new:
@@ -140,7 +153,8 @@ def _create_as(step: Step, key: Key, names: list[str], tokens: Tokens) -> None:
         raise
     if session.dialect.family != "mysql" or find(step.cursor.tokens, "VIEW") < step.cursor.at:  # it goes by name
         content = renamed(content, names, session.schema_of)
-    session.create_from(key, content, step.rows, is_empty=is_empty or ending == "WITH NO DATA")
+    is_deferred = ("BUILD", "DEFERRED") in pairwise(token.key for token in step.cursor.tokens[: -len(tokens)])
+    session.create_from(key, content, step.rows, is_empty=is_empty or is_deferred or ending == "WITH NO DATA")
 
 
 def _query_start(cursor: Cursor) -> int:

@@ -6,10 +6,11 @@ from sqlglot import exp
 
 from pipeledger.openlineage.sql.cursor import Cursor, Tokens, UnreadableError, comma_separated, find
 from pipeledger.openlineage.sql.dialects import GENERIC
-from pipeledger.openlineage.sql.parsing import Node, parse
+from pipeledger.openlineage.sql.parsing import parse
 from pipeledger.openlineage.sql.relations import UNKNOWN_FIELDS, Relation, expanded
 from pipeledger.openlineage.sql.session import Key, Session
 from pipeledger.openlineage.sql.statements.changes import Changes
+from pipeledger.openlineage.sql.statements.emptiness import has_no_rows
 from pipeledger.openlineage.sql.statements.rewrites import plain_statements
 from pipeledger.openlineage.sql.statements.step import Step
 from pipeledger.openlineage.sql.tokens import words
@@ -38,7 +39,7 @@ def run(session: Session, tokens: Tokens, rows: int | None = None) -> tuple[Rela
     tree = parse(tokens, session.dialect)
     relation = Changes(session, tree, rows).queries.query(tree)
     session.reads |= relation.reads
-    return relation, _is_empty(tree)
+    return relation, has_no_rows(tree)
 
 
 def export(session: Session, key: Key, content: Relation, rows: int | None) -> None:
@@ -48,7 +49,13 @@ def export(session: Session, key: Key, content: Relation, rows: int | None) -> N
 def _select(step: Step, tokens: Tokens) -> None:
     session, start = step.session, find(tokens, "INTO", "BULK")
     if start == len(tokens):
-        run(session, tokens)
+        content, _ = run(session, tokens)
+        if (
+            session.dialect.family == "postgres"
+            and not content.reads
+            and parse(tokens, session.dialect).find(exp.Anonymous)
+        ):
+            session.doubt(None)  # SELECT rebuild() is how a function is called
         return
     end = find(tokens, *_AFTER_INTO, start=start)
     content, is_empty = run(session, [*tokens[:start], *tokens[end:]])
@@ -86,6 +93,7 @@ def _tsql_change(session: Session, tokens: Tokens, rows: int | None) -> None:
         cursor = Cursor(tokens[1:], session.dialect)
         cursor.take("INTO")
         session.write(session.key(cursor.name()), Relation(UNKNOWN_FIELDS), rows)
+        session.doubt(None)
         return
     start = find(tokens, "OUTPUT")
     end = find(tokens, "FROM", "WHERE", "SELECT", "VALUES", "DEFAULT", "OPTION", start=start)
@@ -93,7 +101,8 @@ def _tsql_change(session: Session, tokens: Tokens, rows: int | None) -> None:
     run(session, [*tokens[:start], *tokens[end:]], rows)
     cursor = Cursor(tokens[start:end], session.dialect)
     if cursor.seek("INTO"):
-        changed = [one for key, one in session.catalog.tables.items() if one.writes and before.get(key) is not one]
+        touched = (one for key, one in session.catalog.tables.items() if before.get(key) is not one)
+        changed = [one for one in touched if one.writes or not one.has_old_rows]
         session.write(session.key(cursor.name()), Relation(UNKNOWN_FIELDS, frozenset(changed)))
 
 
@@ -117,17 +126,3 @@ def option(tokens: Tokens, *names: str) -> str | None:
             if value and value.kind in ("string", "stage"):
                 return value.text
     return None
-
-
-def _is_empty(tree: Node) -> bool:
-    """Return whether this is one of the usual ways to copy only a table's columns."""
-    tree = tree.unnest()
-    limit, where = tree.args.get("limit"), tree.args.get("where")
-    if limit and limit.text("expression") == "0":
-        return True
-    if not (isinstance(tree, exp.Select) and where) or any(one.find(exp.AggFunc) for one in tree.expressions):
-        return False
-    test = where.this.unnest()
-    if isinstance(test, exp.EQ) and test.this.is_int and test.expression.is_int:
-        return bool(test.this.name != test.expression.name)
-    return isinstance(test, exp.Boolean) and not test.this

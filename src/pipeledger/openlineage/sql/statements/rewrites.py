@@ -12,6 +12,8 @@ _VERBS = {"REPLACE": "INSERT", "UPSERT": "INSERT", "SEL": "SELECT", "INS": "INSE
 _MODIFIERS = ("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "ONLY")
 _AFTER_SELECT_LIST = ("WHERE", "GROUP", "HAVING", "ORDER", "SORT", "DISTRIBUTE", "CLUSTER", "LIMIT", "LATERAL")
 _NOISE = ("OVERRIDING SYSTEM VALUE", "OVERRIDING USER VALUE", "WITH SCHEMA EVOLUTION", "WITH ( NOLOCK )", "( NOLOCK )")
+# Table hints and partitions' names, which sqlglot confuses with an INSERT's column list.
+_AFTER_TARGET = {"tsql": "WITH", "oracle": "PARTITION", "mysql": "PARTITION"}
 _NOISE_STARTS = {phrase.split()[0] for phrase in _NOISE}
 
 
@@ -73,7 +75,7 @@ def plain_statements(tokens: Tokens, dialect: Dialect) -> Iterator[Tokens]:
 def _without_noise(tokens: Tokens, dialect: Dialect) -> Tokens:
     cursor = Cursor(tokens, dialect)
     plain = [cursor.next()]
-    verb = plain[0].key
+    verb, source = plain[0].key, find(tokens, "SELECT", "VALUES")
     if verb != "SELECT":
         while cursor.take(*_MODIFIERS):
             pass
@@ -85,8 +87,18 @@ def _without_noise(tokens: Tokens, dialect: Dialect) -> Tokens:
     while cursor.peek().kind != "end":
         if cursor.peek().key in _NOISE_STARTS and cursor.take(*_NOISE):
             continue
+        if dialect.family == "oracle" and cursor.take("LOG ERRORS"):
+            break
+        if dialect.family == "oracle" and verb == "MERGE" and cursor.take("DELETE WHERE"):
+            cursor.at = find(tokens, "WHEN", start=cursor.at)
+            continue
         if verb == "INSERT" and cursor.take("ON CONFLICT"):  # which index it means does not matter
             plain += words(f"ON CONFLICT {cursor.seek('DO')}")
+        is_clause = cursor.peek().key == _AFTER_TARGET.get(dialect.family) and cursor.peek(1).key == "("
+        if is_clause and verb == "INSERT" and cursor.at < source:
+            cursor.next()
+            cursor.group()
+            continue
         token = cursor.next()
         if token.key == "TOP" and plain[-1].key in ("SELECT", "DISTINCT") and (count := cursor.group()):
             plain += words("TOP 0" if count[0].text == "0" else "TOP 1")  # to most grammars, TOP (n) is a function
