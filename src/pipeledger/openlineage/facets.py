@@ -22,22 +22,47 @@ def detail_from(inputs: Sequence[Any], outputs: Sequence[Any]) -> Detail:
     aliases = [alias for one in (*inputs, *outputs) for alias in aliases_of(one)]
     checks = checks_of(zip([*read, *(one.dataset for one in written)], [*inputs, *outputs], strict=True))
     judged = Detail(checks=checks, failed_checks=failed_checks(checks))
-    return combine([Detail(tuple(read), tuple(written), aliases=tuple(aliases)), judged])
+    changes = [_change(*pair, has_inputs=bool(read)) for pair in zip(outputs, written, strict=True)]
+    read += [former for change in changes for former in change.inputs]
+    # In a swap, one output's former name is another's new one.
+    named = {one.dataset for one in written}
+    changed = tuple(
+        one for change in changes for one in change.outputs if one.dataset not in named.intersection(change.inputs)
+    )
+    return combine([Detail(tuple(read), changed, aliases=tuple(aliases)), judged])
+
+
+def _change(dataset: Any, output: Output, *, has_inputs: bool) -> Detail:
+    """Return what an output's lifecycle makes of it. As in SQL, a TRUNCATE or an ALTER alone refreshes nothing."""
+    change = _lifecycle(dataset)
+    if change in ("TRUNCATE", "ALTER") and not (has_inputs or output.rows or output.byte_count):
+        return Detail()
+    former = _name(mapping(_facets(dataset), "lifecycleStateChange", "previousIdentifier"))
+    if change != "RENAME" or former is None or former == output.dataset:
+        return Detail(outputs=(output,))
+    return Detail((former,), (output, Output(former, kind="drop", inputs=())))
+
+
+def _facets(dataset: Any) -> Mapping[str, Any]:
+    return {**mapping(dataset, "facets"), **mapping(dataset, "outputFacets")}
+
+
+def _lifecycle(dataset: Any) -> str:
+    return (text(_facets(dataset), "lifecycleStateChange", "lifecycleStateChange") or "").upper()
 
 
 def output_from(dataset: Any, field: str) -> Output:
-    facets = {**mapping(dataset, "facets"), **mapping(dataset, "outputFacets")}
+    facets = _facets(dataset)
     statistics = mapping(facets, "outputStatistics") or mapping(facets, "stats")
     columns = tuple(_columns(items(mapping(facets, "schema"), "fields")))
     own = mapping(facets, OWN_FACET)
-    is_drop = (text(facets, "lifecycleStateChange", "lifecycleStateChange") or "").upper() == "DROP"
     return Output(
         _required_name(dataset, field),
         count(statistics, "rowCount"),
         count(statistics, "size"),
         columns or None,
         text(own, "partition"),
-        choice(own, "kind", get_args(OutputKind)) or ("drop" if is_drop else "write"),
+        choice(own, "kind", get_args(OutputKind)) or ("drop" if _lifecycle(dataset) == "DROP" else "write"),
         moment(own, "at"),
         moment(own, "periodEnd"),
         own.get("isCommitted") is True,

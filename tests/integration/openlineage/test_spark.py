@@ -52,6 +52,13 @@ def test_only_a_later_success_of_the_same_write_makes_a_failure_good(sqlite_url,
     assert rows(sqlite_url, "SELECT status FROM meta_pipeline_runs") == [(status,)]
 
 
+def test_dropping_the_table_does_not_make_its_failed_write_good(tmp_path):
+    dropped = table("clean", lifecycleStateChange={"lifecycleStateChange": "DROP"})
+    tidy = of_type("SPARK", "SQL_JOB", [event("COMPLETE", 5, "app.drop", "d", ("app", "a"), [], [dropped])])
+    url = in_every_order(tmp_path, application(), job(1, "FAIL"), tidy)
+    assert rows(url, "SELECT status FROM meta_pipeline_runs") == [("FAILURE",)]
+
+
 @pytest.mark.parametrize(("name", "status"), [("count", "SUCCESS"), ("show", "FAILURE")])
 def test_job_with_no_output_is_retried_by_one_of_its_name(ledger, store_url, name, status):
     ledger.ingest([*application(), *job(1, "FAIL", output=None, name="count"), *job(5, "COMPLETE", name=name)])

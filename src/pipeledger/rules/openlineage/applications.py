@@ -9,6 +9,9 @@ from pipeledger.model.ids import DatasetId
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.openlineage.jobs import Job
 
+#: A dataset and what is done to it, since a drop makes no failed write good. Or a job's name.
+_Work = tuple[DatasetId, str] | str
+
 
 def with_verdicts(jobs: Sequence[Job]) -> list[Job]:
     """Fail each completed application that has a failed job which no later one made good."""
@@ -38,7 +41,7 @@ def troubled_applications(jobs: Iterable[Job]) -> set[str]:
 
 
 def _first_lasting_failure(jobs: Sequence[Job]) -> Job | None:
-    redone_at: dict[DatasetId | str, datetime] = {}
+    redone_at: dict[_Work, datetime] = {}
     for job in jobs:
         if job.ending == "COMPLETE":
             redone_at |= dict.fromkeys([job.name, *_work(job)], job.first_at)
@@ -50,6 +53,6 @@ def _first_lasting_failure(jobs: Sequence[Job]) -> Job | None:
     return min(failed, key=lambda job: (job.ended_at, job.id), default=None)
 
 
-def _work(job: Job) -> Sequence[DatasetId | str]:
+def _work(job: Job) -> Sequence[_Work]:
     """Return what a retry must do again. Spark gives one name to writes of different tables, so outputs come first."""
-    return [output.dataset for output in job.detail.outputs] or [job.name]
+    return [(output.dataset, output.kind) for output in job.detail.outputs] or [job.name]
