@@ -13,7 +13,7 @@ from pipeledger.model.details import combine
 from pipeledger.model.events import AttemptReported, Detail, Event
 from pipeledger.model.failures import only_gives_exit_status, with_output
 from pipeledger.recorder.never_raises import never_raises
-from pipeledger.recorder.node import Location, Node, detail_of, swap_task_node, with_dbt_events
+from pipeledger.recorder.node import Location, Node, detail_of, events_of, swap_task_node
 from pipeledger_airflow import scheduler, task_output
 from pipeledger_airflow.dbt import watch_dbt
 from pipeledger_airflow.lineage.capture import capture, load_sql_readers
@@ -122,7 +122,7 @@ def _task_ended(task_instance: Any, state: str | None, error: object = None) -> 
     if state or detail:
         report = report_task(task_instance, state, error, detail)
         if running and is_own:
-            _record(with_dbt_events(running.node, _with_last_output(report, task_instance), recorder()))
+            _record(events_of(running.node, _with_last_output(report, task_instance), recorder()))
         else:
             _record([report])
 

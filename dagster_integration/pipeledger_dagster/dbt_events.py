@@ -51,6 +51,8 @@ def with_dbt_events(detail: Detail, records: Iterable[dg.EventLogRecord], catalo
 
 def with_dbt_reports(recorded: Detail, reports: Sequence[Detail], catalog: RepoCatalog, *, is_streamed: bool) -> Detail:
     """Add what an op read from dbt's artifacts. Where dagster-dbt has reported the same, only the rows are new."""
+    if not (reports := [report for report in reports if report.dbt_invocations]):
+        return recorded
     if not is_streamed:
         return combine([recorded, *reports])
     assets = {table.name: asset for one in dbt_projects(catalog)[0] for table, asset in one.assets.items()}

@@ -17,7 +17,8 @@ from pipeledger.model.ids import DatasetId, PipelineId, RunKey
 from pipeledger.model.preparation import Preparer, Scope
 from pipeledger.model.redaction import Redactor
 from pipeledger.model.times import EARLIEST
-from pipeledger.recorder.node import Node, detail_of, read_dbt
+from pipeledger.recorder.dbt import read_dbt
+from pipeledger.recorder.node import Node, detail_of
 from pipeledger_dagster import storage
 from pipeledger_dagster.env_vars import watch_config, watch_resources
 from pipeledger_dagster.steps import REPORT_KEY, STARTS, event_in, time_of

@@ -200,8 +200,7 @@ def _reports(
             detail = with_dbt_events(detail, records, catalog)
             if attempt.status and (own := reports.get(attempt.number)):
                 detail = with_reports(detail, [one for one in own if not one.dbt_invocations])
-                if of_dbt := [one for one in own if one.dbt_invocations]:
-                    detail = with_dbt_reports(detail, of_dbt, catalog, is_streamed=is_dbt)
+                detail = with_dbt_reports(detail, own, catalog, is_streamed=is_dbt)
             if crashed := crashed_checks(attempt, log.plan.checks.get(name, ()), catalog, partition_of(log.run)):
                 detail = replace(detail, checks=detail.checks + crashed)
             if attempt.status is None and not detail:

@@ -5,15 +5,11 @@ import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from datetime import datetime
 from decimal import Decimal
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from pipeledger.model.checks import failed_checks
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.dbt import with_dbt_error
 from pipeledger.model.details import combine
 from pipeledger.model.events import (
     AttemptReported,
@@ -29,8 +25,7 @@ from pipeledger.model.events import (
 from pipeledger.model.ids import DatasetId, RunKey
 from pipeledger.model.times import utc_now
 from pipeledger.model.traces import traceparent
-from pipeledger.recorder.declared_lately import is_news
-from pipeledger.recorder.never_raises import never_raises
+from pipeledger.recorder.dbt import read_dbt, with_dbt_events
 from pipeledger.recorder.recorder import Recorder, logger
 
 if TYPE_CHECKING:
@@ -155,27 +150,9 @@ def dbt_of(node: Node) -> "DbtReport":
     return node._dbt
 
 
-def read_dbt(report: "DbtReport", path: str | os.PathLike[str], since: datetime, namespace: str | None) -> None:
-    """Add a folder's artifacts to a report. What goes wrong is a warning."""
-    try:
-        if not report.read(Path(path), since, os.environ, namespace):
-            logger.warning("pipeledger: %s has no results of dbt from this attempt, so none were recorded.", path)
-    except Exception as error:
-        report.problems.append(error)
-
-
-def with_dbt_events(node: Node, report: AttemptReported, recorder: Recorder | None) -> list[Event]:
-    """Return an attempt's report among the events of its dbt project. The owners come first, for its alerts."""
-    if node._dbt is None or recorder is None:
-        return [report]
-    declared: list[Event] = []
-    queries: list[Event] = []
-    with never_raises("dbt", lambda: recorder):
-        for problem in node._dbt.problems:
-            recorder.warn("dbt", problem)
-        if recorder.settings.scope.records(report.run.pipeline.name):
-            declared, queries = node._dbt.events(partial(is_news, recorder)), node._dbt.queries
-    return [*declared, with_dbt_error(report), *queries]
+def events_of(node: Node, report: AttemptReported, recorder: Recorder | None) -> list[Event]:
+    """Return the events to record for a node's attempt: its report and, if it ran dbt, those of the project."""
+    return with_dbt_events(node._dbt, report, recorder) if node._dbt and recorder else [report]
 
 
 #: The node of the enclosing `with run.node(...)`.

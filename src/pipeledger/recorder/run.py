@@ -17,7 +17,7 @@ from pipeledger.model.events import (
 )
 from pipeledger.model.failures import failure_from_exception
 from pipeledger.model.times import utc_now
-from pipeledger.recorder.node import Node, block_node, detail_of, with_dbt_events
+from pipeledger.recorder.node import Node, block_node, detail_of, events_of
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.rules.rollup import terminal_by_data
 
@@ -68,7 +68,7 @@ class Run:
                 failure=failure,
                 detail=detail_of(node),
             )
-            events = with_dbt_events(node, report, self._recorder)
+            events = events_of(node, report, self._recorder)
             self._attempts += [event for event in events if isinstance(event, AttemptReported)]
             self._record(events)
 

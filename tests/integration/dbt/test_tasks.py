@@ -157,3 +157,15 @@ def test_invocation_that_is_also_ingested_counts_once_under_its_task(
         assert column(store_url, f"SELECT node_name FROM {table}") == ["dbt"] * count, table
     assert set(column(store_url, "SELECT pipeline_name FROM meta_lineage_edges")) == {None, "nightly"}
     assert cli("verify").code == 0
+
+
+def test_host_declares_a_project_again_only_once_it_has_changed(nightly, shop, store_url):
+    def declared_at():
+        return column(store_url, "SELECT max(declared_at) FROM meta_dataset_declarations")[0].hour
+
+    times = []
+    for owner in ("a", "a", "b", "a"):
+        shop.model("refunds", "payments", meta={"owner": owner})
+        nightly({})
+        times.append(declared_at())
+    assert times == [1, 1, 3, 4]

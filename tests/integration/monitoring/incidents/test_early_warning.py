@@ -7,7 +7,7 @@ import pytest
 from pipeledger.model.events import Detail, Output
 from pipeledger.model.ids import DatasetId
 from tests.support.clock import at
-from tests.support.past_runs import in_flight, past_run
+from tests.support.past_runs import flow, in_flight, past_run
 from tests.support.sql import column, query
 
 DAY = timedelta(days=1)
@@ -85,3 +85,12 @@ def test_route_for_warnings_alone_is_told_how_the_warning_ended(store_url, clock
     clock.tick()
     assert webhook.events() == [("opened", "report"), ("resolved", "report")]
     assert webhook.bodies[1]["message"].startswith(words)
+
+
+def test_first_failure_of_a_new_job_is_a_risk_only_near_the_due_time(store_url, clock, configure):
+    configure("datasets: [{dataset: clean, freshness_sla: 26h}]")
+    clock.tick()
+    clock.store(past_run("load", at("2026-08-03 01:00"), error="no input", detail=flow(["raw"], ["clean"])))
+    for hour, kinds in {2: ["run_failure"], 15: ["run_failure", "sla_at_risk"]}.items():
+        clock.tick(at("2026-08-03"), hours=hour)
+        assert column(store_url, "SELECT kind FROM meta_alerts ORDER BY kind") == kinds
