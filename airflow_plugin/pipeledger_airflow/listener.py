@@ -12,6 +12,7 @@ from pipeledger.delivery.task_exit import record_at_task_exit
 from pipeledger.model.details import combine
 from pipeledger.model.events import AttemptReported, Detail, Event
 from pipeledger.model.failures import only_gives_exit_status, with_output
+from pipeledger.model.redaction.redactor import masker_of
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.node import Location, Node, detail_of, events_of, swap_task_node
 from pipeledger_airflow import scheduler, task_output
@@ -130,7 +131,11 @@ def _task_ended(task_instance: Any, state: str | None, error: object = None) -> 
 def _with_last_output(report: AttemptReported, task_instance: Any) -> AttemptReported:
     if report.failure and only_gives_exit_status(report.failure):
         with never_raises("airflow_listener", recorder):
-            return replace(report, failure=with_output(report.failure, task_output.last_output(task_instance)))
+            output = task_output.last_output(task_instance)
+            # A Bash task's own variables are not this process's, so redaction would not know their secrets.
+            if isinstance(variables := getattr(task_instance.task, "env", None), dict):
+                output = masker_of({str(name): str(value) for name, value in variables.items()})(output)
+            return replace(report, failure=with_output(report.failure, output))
     return report
 
 

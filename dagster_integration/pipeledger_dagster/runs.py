@@ -8,7 +8,7 @@ import dagster as dg
 from dagster import DagsterEventType as Kind
 from dagster import DagsterRunStatus as Status
 
-from pipeledger.model.dbt import TEST_FAILED
+from pipeledger.model.dbt import OTHER_FAILED, TEST_FAILED, with_dbt_error
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import (
     CANCELLED,
@@ -17,6 +17,7 @@ from pipeledger.model.events import (
     Event,
     Failure,
     Outcome,
+    Output,
     PipelineDeclared,
     RunFinished,
     RunStarted,
@@ -30,7 +31,7 @@ from pipeledger_dagster.asset_events import DATASET_EVENTS, detail_from
 from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
 from pipeledger_dagster.checks import crashed_checks
 from pipeledger_dagster.cursor import RunningStep
-from pipeledger_dagster.dbt_events import dbt_explained, with_dbt_events, with_dbt_reports
+from pipeledger_dagster.dbt_events import with_dbt_events, with_dbt_reports, with_failed_models, with_quoted_errors
 from pipeledger_dagster.dbt_projects import is_built_by_dbt
 from pipeledger_dagster.declarations import job_declaration, selection_declaration, step_limit
 from pipeledger_dagster.failed_outputs import failed_outputs
@@ -115,8 +116,8 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
     if endings:
         steps.complete(attempts, log.plan, ended_at, is_cancelled=run.status == Status.CANCELED)
     declaration, has_failed = _declaration(log, catalog), run.status == Status.FAILURE
-    reports = list(_reports(log, key, attempts, catalog, url, offset, 0, ended_at))
     unwritten = failed_outputs(run, log.plan, log.events or (), attempts, catalog, ended_at) if has_failed else ()
+    reports = list(_reports(log, key, attempts, catalog, url, offset, 0, ended_at, unwritten))
     # What else such a step did not write, dbt only skipped.
     told = {one.node_name for one in reports if _has_named_its_tables(one)}
     finished = RunFinished(
@@ -183,6 +184,7 @@ def _reports(
     offset: timedelta,
     after_id: int,
     ended_at: datetime | None = None,
+    unwritten: Sequence[tuple[str | None, Output]] = (),
 ) -> Iterator[AttemptReported]:
     for (name, map_key), group in attempts.items():
         reports = reports_in(record for attempt in group for record in attempt.records)
@@ -203,6 +205,10 @@ def _reports(
                 detail = with_dbt_reports(detail, own, catalog, is_streamed=is_dbt)
             if crashed := crashed_checks(attempt, log.plan.checks.get(name, ()), catalog, partition_of(log.run)):
                 detail = replace(detail, checks=detail.checks + crashed)
+            if is_dbt:
+                detail = with_quoted_errors(detail, attempt.failure, catalog)
+                own_outputs = (output for node, output in unwritten if node == name and attempt is group[-1])
+                detail = with_failed_models(detail, own_outputs)
             if attempt.status is None and not detail:
                 continue
             failure, detail = _split_check_failures(attempt, detail)
@@ -215,11 +221,12 @@ def _reports(
             assert at is not None
             at += offset + _TIE_BREAK * (explained != failure)
             report = AttemptReported(key, name, attempt.number, "orchestrator", at, outcome, map_key, explained, detail)
-            yield dbt_explained(report, is_streamed=is_dbt)
+            yield with_dbt_error(report) if is_dbt or detail.dbt_invocations else report
 
 
 def _has_named_its_tables(report: AttemptReported) -> bool:
-    return bool(report.detail.failed_outputs or (report.failure and report.failure.error_type == TEST_FAILED))
+    is_of_no_model = report.failure and report.failure.error_type in (TEST_FAILED, OTHER_FAILED)
+    return bool(report.detail.failed_outputs or is_of_no_model)
 
 
 def _running_steps(log: RunLog, attempts: steps.Attempts, catalog: RepoCatalog) -> list[RunningStep]:

@@ -23,7 +23,16 @@ with DAG("several_commands", **SETTINGS):
 with DAG("neighbours", **SETTINGS):
     # The second watches the same folder all the while, and its own dbt writes nothing.
     BashOperator(task_id="seeds", bash_command="sleep 3; dbt seed; touch seeded", cwd=PROJECT)
-    BashOperator(task_id="bystander", bash_command="until [ -f seeded ]; do sleep 1; done; dbt --bad", cwd=PROJECT)
+    BashOperator(
+        task_id="bystander",
+        bash_command="until [ -f seeded ]; do sleep 1; done; dbt --bad$PARTNER_TOKEN",
+        cwd=PROJECT,
+        env={"PARTNER_TOKEN": "Zk29xq1Lm8Rt5Vw3"},
+        append_env=True,
+    )
+
+with DAG("two_targets", **SETTINGS):
+    BashOperator(task_id="both", bash_command="dbt seed --target staging && dbt seed", cwd=PROJECT)
 
 with DAG("one_line", **SETTINGS):
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.airflow import Airflow
 from tests.support.shop import Shop
@@ -14,7 +15,12 @@ pytestmark = pytest.mark.xdist_group("dbt in airflow")
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory, postgres):
-    return Shop(tmp_path_factory.mktemp("project"), postgres)
+    shop = Shop(tmp_path_factory.mktemp("project"), postgres)
+    profiles = yaml.safe_load((shop.project / "profiles.yml").read_text())
+    outputs = profiles["shop"]["outputs"]
+    outputs["staging"] = outputs["prod"] | {"schema": "staging"}
+    (shop.project / "profiles.yml").write_text(yaml.safe_dump(profiles))
+    return shop
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +73,8 @@ def test_every_command_of_a_task_counts_though_each_overwrites_the_last(run, sto
 def test_task_counts_neither_earlier_artifacts_nor_its_neighbours(run, store):
     assert run("neighbours") == "failed"
     assert written(store, "neighbours") == ["seeds: countries"]
-    assert column(store, "SELECT error_type FROM meta_failures WHERE node_name = 'bystander'") == ["AirflowException"]
+    [error] = column(store, "SELECT error_message FROM meta_failures WHERE node_name = 'bystander'")
+    assert "--bad***" in error
 
 
 def test_one_line_names_the_model_and_the_databases_error(run, store, shop, inbox):
@@ -91,3 +98,9 @@ def test_dbt_ol_and_ingest_in_a_task_count_once_under_it(run, store, shop, inbox
     openings = [body for body in inbox.bodies if body["event"] == "opened"]
     others = [body["subject"] for body in openings if body["subject"] not in ("neighbours", "shop.marts.stg_payments")]
     assert others == ["shop.marts.sales"]
+
+
+def test_each_target_of_a_task_has_its_own_tables(run, store):
+    assert run("two_targets") == "success"
+    names = column(store, "SELECT dataset_name FROM meta_dataset_metrics WHERE node_name = 'both' ORDER BY 1")
+    assert names == ["shop.marts.countries", "shop.staging.countries"]

@@ -1,6 +1,7 @@
 """dagster-dbt with no line of ours, and an op that runs dbt itself. Dagster and dbt are real, and run in process."""
 
 import subprocess
+from functools import partial
 
 import dagster as dg
 import pytest
@@ -29,12 +30,17 @@ def deployment(tmp_path, sqlite_url, configure):
         yield opened
 
 
-def define_assets(deployment, shop):
+def define_assets(deployment, shop, *, reads_artifacts=False):
     from dagster_dbt import DbtCliResource, dbt_assets
 
     @dbt_assets(manifest=shop.project / "parsed" / "manifest.json")
-    def models(context: dg.AssetExecutionContext, dbt: DbtCliResource):
-        yield from dbt.cli(["build"], context=context).stream()
+    def models(context: dg.AssetExecutionContext, dbt: DbtCliResource, pipeledger: PipeledgerResource):
+        invocation = dbt.cli(["build"], context=context)
+        try:
+            yield from invocation.stream()
+        finally:
+            if reads_artifacts:
+                pipeledger.dbt(invocation.target_path)
 
     job = dg.define_asset_job("nightly", tags={"pipeledger/owner": "platform"})
     deployment.define(assets=[models], jobs=[job], resources={"dbt": DbtCliResource(project_dir=shop.project)})
@@ -55,7 +61,7 @@ def define_op(deployment, shop):
     deployment.define(jobs=[nightly])
 
 
-@pytest.mark.parametrize("define", [define_assets, define_op])
+@pytest.mark.parametrize("define", [define_assets, partial(define_assets, reads_artifacts=True), define_op])
 def test_broken_model_and_failing_source_test_are_each_told_once(deployment, shop, webhook, define):
     def run(statement):
         shop.execute(statement)
@@ -65,9 +71,13 @@ def test_broken_model_and_failing_source_test_are_each_told_once(deployment, sho
 
     define(deployment, shop)
     model = ("run_failure", "shop.marts.stg_payments", "analytics@example.com")
-    assert run("ALTER TABLE billing.payments RENAME cents TO pence") == [model]
-    assert 'column "cents" does not exist' in webhook.bodies[0]["message"]
-    assert run("ALTER TABLE billing.payments RENAME pence TO cents") == []
+    snapshot = ("run_failure", "shop.history.payment_history", "platform")
+    assert run("ALTER TABLE billing.payments RENAME status TO state") == [snapshot, model]
+    causes = deployment.column("SELECT cause FROM meta_alerts ORDER BY subject")
+    for cause, place in zip(causes, ("snapshot payment_history", "model stg_payments"), strict=True):
+        assert cause.startswith(f"DbtModelFailed: Database Error in {place}")
+        assert cause.count('column "status" does not exist') == 1
+    assert run("ALTER TABLE billing.payments RENAME state TO status") == []
     assert run("UPDATE billing.payments SET id = 1 WHERE id = 2") == [
         (kind, "shop.billing.payments", "platform") for kind in ("check_failed", "run_failure")
     ]

@@ -24,6 +24,7 @@ PARSED = {
     "freshness_sla": "1h", "due_by": "0 9 * * *", "timezone": "UTC", "freshness_anchor": "run_completion",
     "business_criticality": "High", "anomaly_sensitivity": "low", "calendar": None, "probe": None, "watermark": None,
     "max_duration": "2h", "node_due_by": (), "node_max_duration": (), "nodes": None, "min_rows": 1, "max_rows": 9,
+    "refresh_needs_rows": True,
 }  # fmt: skip
 OURS = {"project": "", "environment": "", "source": "", "orchestrator": "python", "status": "FAILURE"}
 
@@ -74,7 +75,8 @@ def test_no_planted_secret_reaches_a_file_a_table_a_message_or_a_provider(config
     }
     assert [place for place, text in {**places, "files": files()}.items() if "madeUp" in text] == []
     # Every event was stored, and the masked text did get everywhere.
-    assert [row["component"] for row in rows["meta_observability_errors"]] == ["spool"]
+    # The planted query is no SQL.
+    assert sorted(row["component"] for row in rows["meta_observability_errors"]) == ["dbt", "spool"]
     assert [place for place, text in places.items() if "Failure.message/postgres://etl:***@" not in text] == []
     assert "dataset.notes/postgres://etl:***@" in places["tables"]
 

@@ -56,15 +56,15 @@ class DbtProject:
         self._write("manifest", at, self.sections, project_name="shop", adapter_type=self.adapter)
         return self.target
 
-    def build(self, at, command="build", only=None, **outcomes):
+    def build(self, at, command="build", only=None, arguments=None, **outcomes):
         """Give each node a second. An outcome is a row count, a status, or a status with a count or a message."""
         self.parse(at)
         results = []
         for key, node in (self.sections["nodes"] | self.sections["unit_tests"]).items():
             if node["config"].get("materialized") != "ephemeral" and (only is None or node["name"] in only):
-                results.append({"unique_id": key} | _result(node, outcomes.get(node["name"]), at))
+                results.append({"unique_id": key} | _result(node, outcomes.get(key, outcomes.get(node["name"])), at))
                 at += timedelta(seconds=1)
-        arguments = {"which": command, "project_dir": str(self.folder)}
+        arguments = {"which": command, "project_dir": str(self.folder)} | (arguments or {})
         self._write("run-results", at, {"results": results, "elapsed_time": len(results), "args": arguments})
         return self.target
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pipeledger.dbt import artifacts
 from pipeledger.dbt.artifacts import Artifact, reading
 from pipeledger.dbt.declarations import declare_project
-from pipeledger.dbt.observations import catalog_events, freshness_events
+from pipeledger.dbt.observations import catalog_events, freshness_events, stale_sources
 from pipeledger.dbt.profiles import Warehouse, find_warehouse
 from pipeledger.dbt.project import Project
 from pipeledger.dbt.queries import declare_queries
@@ -24,6 +24,8 @@ class Target:
     invocations: list[tuple[Artifact, Results]] = field(default_factory=list)
     #: What was observed of the tables. It belongs to no run, so it counts once, whoever reads it.
     observations: list[Event] = field(default_factory=list)
+    #: Each check of the sources' freshness, with the errors that made dbt fail.
+    freshness: list[tuple[Artifact, Results]] = field(default_factory=list)
     #: Why each artifact that was left out could not be used.
     problems: list[ConfigError] = field(default_factory=list)
 
@@ -48,18 +50,18 @@ def read_target(
     for artifact in ordered:
         try:
             with reading(artifact.path):
-                _add(target, artifact)
+                _add(target, artifact, variables)
         except ConfigError as error:
             target.problems.append(error)
     return target
 
 
-def _add(target: Target, artifact: Artifact) -> None:
+def _add(target: Target, artifact: Artifact, variables: Mapping[str, str]) -> None:
     project = target.project
     if artifact.kind == artifacts.RUN_RESULTS:
         if command_of(artifact) in BUILDING:
             check_match(project, target.manifest, artifact)
-            target.invocations.append((artifact, read_results(project, artifact)))
+            target.invocations.append((artifact, read_results(project, artifact, variables)))
         return
     is_catalog = artifact.kind == artifacts.CATALOG
     events = list((catalog_events if is_catalog else freshness_events)(project, artifact))
@@ -74,6 +76,8 @@ def _add(target: Target, artifact: Artifact) -> None:
         other = f"{str(keys[0])[:200]} is not in {target.manifest.path.name}"
         raise ConfigError(f"{artifact.path}: of another project, since {other}. Remove it, or run dbt again.")
     target.observations += events
+    if not is_catalog:
+        target.freshness.append((artifact, stale_sources(project, artifact)))
 
 
 def _warehouse(manifest: Artifact, others: Sequence[Artifact], variables: Mapping[str, str]) -> Warehouse:

@@ -8,11 +8,13 @@ from pipeledger.common.fields import at, count, mapping, moment, text
 from pipeledger.dbt.artifacts import Artifact
 from pipeledger.dbt.declarations import declaration_of, freshness_location_of
 from pipeledger.dbt.project import Project
-from pipeledger.model.dbt import DBT
+from pipeledger.dbt.results import Results
+from pipeledger.model.dbt import DBT, OTHER_FAILED
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.durations import parse_duration
-from pipeledger.model.events import DatasetDeclared, DatasetReported, Event, Output
+from pipeledger.model.events import DatasetDeclared, DatasetReported, Event, Failure, Output
 from pipeledger.model.future import MAX_AHEAD
+from pipeledger.model.times import format_time
 
 
 def freshness_events(project: Project, sources: Artifact) -> Iterator[Event]:
@@ -33,6 +35,21 @@ def freshness_events(project: Project, sources: Artifact) -> Iterator[Event]:
             loaded_at = moment(result, "max_loaded_at")
             updated_at = loaded_at if loaded_at and loaded_at - seen_at <= MAX_AHEAD else None
             yield DatasetReported(Output(dataset, kind="observation", updated_at=updated_at), seen_at)
+
+
+def stale_sources(project: Project, sources: Artifact) -> Results:
+    """Return why the check failed, for the task that ran it. Its exit status says no more."""
+    failures = {}
+    for result in sources.content["results"]:
+        if (key := result["unique_id"]) in project.tables and result.get("status") in ("error", "runtime error"):
+            loaded_at, name = moment(result, "max_loaded_at"), project.tables[key].name
+            state = (
+                f"is stale: its newest row is from {format_time(loaded_at)}"
+                if loaded_at
+                else "is empty, or could not be checked"
+            )
+            failures[key] = Failure(OTHER_FAILED, f"The source {name} {state}.")
+    return Results({}, {}, failures, {})
 
 
 def catalog_events(project: Project, catalog: Artifact) -> Iterator[Event]:

@@ -56,7 +56,8 @@ def find_warehouse(
         outputs = {
             name: partial(_value, mapping(profile, "outputs", name), variables) for name in mapping(profile, "outputs")
         }
-        target = text(arguments, "target") or variables.get("DBT_TARGET")
+        # An invocation's own arguments have its target, however that was set, unless it is the default.
+        target = text(arguments, "target") or (None if "which" in arguments else variables.get("DBT_TARGET"))
         if not (target or arguments):
             # Only run_results.json has the arguments. Without it, the models' database may show the target.
             target = _target_of(manifest, outputs)

@@ -1,5 +1,6 @@
 """A manifest as tables: what each is called, what it is made from, and which of them each test is about."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -62,9 +63,17 @@ class Project:
 
     def tests(self) -> Iterator[tuple[DatasetId, str]]:
         """Yield each test's table and name."""
-        for key, node in self.nodes.items():
-            if node["resource_type"] in _TESTS and (table := self.tested(key)):
-                yield table, str(node["name"])
+        return ((table, self.test_name(key)) for key in self.nodes if self.is_test(key) and (table := self.tested(key)))
+
+    def test_name(self, key: str) -> str:
+        """Return a test's name. dbt drops the signs from arguments, so one that shares it gets the end of its id."""
+        name = str(self.nodes[key]["name"])
+        is_shared = self._test_names[name] > 1 and self.nodes[key]["resource_type"] == "test"
+        return f"{name}.{key.rpartition('.')[2]}" if is_shared and not key.endswith(f".{name}") else name
+
+    @cached_property
+    def _test_names(self) -> Counter[str]:
+        return Counter(node["name"] for node in self.nodes.values() if node["resource_type"] in _TESTS)
 
     @cached_property
     def depths(self) -> dict[str, int]:

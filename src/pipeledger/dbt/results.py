@@ -1,23 +1,23 @@
 """Reads run_results.json: what each model wrote, and how each test came out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from pipeledger.common.fields import count, moment, text
+from pipeledger.common.fields import count, items, mapping, moment, text
 from pipeledger.dbt.artifacts import Artifact
 from pipeledger.dbt.project import Project
-from pipeledger.model.dbt import MODEL_FAILED, check_of_test
+from pipeledger.model.dbt import MODEL_FAILED, OTHER_FAILED, check_of_test, without_noise
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import CheckResult, Failure, NodeStatus, Output
 from pipeledger.model.failures import failure_from_text
+from pipeledger.model.formatting import listed
+from pipeledger.model.redaction.redactor import masker_of
 from pipeledger.model.times import elapsed_ms
 
 #: Other commands, such as `docs generate`, report success for models that they only compiled.
 BUILDING = ("build", "run", "seed", "snapshot", "test", "retry", "clone")
-_STATUSES: dict[str, NodeStatus] = {"success": "SUCCESS", "warn": "SUCCESS", "error": "FAILURE"}
-_STATUSES["partial success"] = "FAILURE"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +38,21 @@ class Results:
     built: dict[str, Built]
     checks: dict[str, CheckResult]
     #: Of hooks, of ephemeral models and of tests that read no table.
-    other_failures: list[Failure]
+    other_failures: dict[str, Failure]
     #: The compiled SQL, by unique id.
     compiled: dict[str, str]
+
+    @property
+    def has_failed(self) -> bool:
+        has_failed_test = any(not check.passed and check.severity == "error" for check in self.checks.values())
+        return has_failed_test or bool(self.other_failures) or any(one.failure for one in self.built.values())
 
 
 def command_of(results: Artifact) -> str:
     command = text(results.arguments, "which") or "build"
-    return "docs generate" if command == "generate" else command
+    # With these, tables are built of no rows or of a few, and tests pass that would not on the data.
+    trials = [f"--{flag}" for flag in ("empty", "sample") if results.arguments.get(flag)]
+    return " ".join(["docs generate" if command == "generate" else command, *trials])
 
 
 def check_match(project: Project, manifest: Artifact, results: Artifact) -> None:
@@ -67,11 +74,14 @@ def check_match(project: Project, manifest: Artifact, results: Artifact) -> None
             raise ConfigError(f"{results.path}: {key} built {relation}, but {manifest.path.name} has {named}. {fix}")
 
 
-def read_results(project: Project, artifact: Artifact) -> Results:
-    results = Results({}, {}, [], {})
+def read_results(project: Project, artifact: Artifact, variables: Mapping[str, str]) -> Results:
+    """Read an invocation's results. `variables` are its environment, whose secrets an error may quote."""
+    results, given = Results({}, {}, {}, {}), mapping(artifact.arguments, "vars")
+    mask = masker_of({**variables, **{str(name).upper(): str(value) for name, value in given.items()}})
     for result in artifact.content["results"]:
         key, status = result["unique_id"], str(result["status"]).lower()
-        message = text(result, "message") or "dbt gave no message."
+        has_error = status in ("error", "partial success")
+        message = mask(_error(result)) if has_error else ""
         started_at, ended_at = _times(result, artifact.generated_at)
         if project.is_built(key):
             output = Output(
@@ -82,19 +92,21 @@ def read_results(project: Project, artifact: Artifact) -> Results:
                 inputs=project.inputs(key),
                 duration_ms=elapsed_ms(started_at, ended_at),
             )
-            outcome = _STATUSES.get(status, "SKIPPED")
-            failure = failure_from_text(MODEL_FAILED, _without_noise(message)) if outcome == "FAILURE" else None
+            failure = failure_from_text(MODEL_FAILED, message) if has_error else None
+            outcome: NodeStatus = "FAILURE" if has_error else "SUCCESS" if status in ("success", "warn") else "SKIPPED"
             results.built[key] = Built(key, outcome, status, started_at, output, failure)
             if sql := result.get("compiled_code"):
                 results.compiled[key] = sql
         elif project.is_test(key) and (table := project.tested(key)):
             node = project.nodes[key]
-            # A unit test's message shows rows, and its count is of tests.
+            # A unit test's count is of tests, and its message shows rows.
             rows = count(result, "failures") if node["resource_type"] == "test" else None
-            if check := check_of_test(table, node, status, rows, _without_noise(message), ended_at):
+            is_lenient = (text(node, "config", "severity") or "").lower() == "warn"
+            name = project.test_name(key)
+            if check := check_of_test(table, name, status, rows, message, ended_at, is_lenient=is_lenient):
                 results.checks[key] = check
-        elif status in ("error", "fail"):
-            results.other_failures.append(failure_from_text("DbtError", f"{key}: {_without_noise(message)}"))
+        elif has_error or status == "fail":
+            results.other_failures[key] = failure_from_text(OTHER_FAILED, f"{key} failed. {message}".strip())
     return results
 
 
@@ -115,11 +127,8 @@ def _rows(project: Project, node: Mapping[str, Any], result: Mapping[str, Any]) 
     return None if is_status_row or "view" in kind else rows
 
 
-def _without_noise(message: str) -> str:
-    return "\n".join(_useful_lines(message))
-
-
-def _useful_lines(message: str) -> Iterator[str]:
-    for line in message.splitlines():
-        if line.strip(" ^") and not line.lstrip().lower().startswith(("compiled code at ", "compiled sql at ")):
-            yield line
+def _error(result: Mapping[str, Any]) -> str:
+    failed = items(result, "batch_results", "failed")
+    batches = listed([f"{start} to {end}" for start, end in failed], 3)
+    message = without_noise(text(result, "message") or "dbt gave no message.")
+    return f"{message} These batches failed: {batches}." if failed else message

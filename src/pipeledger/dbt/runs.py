@@ -20,7 +20,8 @@ def run_events(pipeline: str, artifact: Artifact, results: Results) -> list[Even
     run = RunKey(PipelineId(pipeline), DBT, artifact.invocation_id)
     ended = sorted(results.built.values(), key=lambda built: built.output.at or artifact.generated_at)
     attempts = [*(_model_attempt(run, artifact, built) for built in ended), *_test_attempts(run, artifact, results)]
-    has_failed = results.other_failures or any(one.failure for one in attempts)
+    attempts += [_failed_attempt(run, artifact, *pair) for pair in results.other_failures.items()]
+    has_failed = results.has_failed
     if attempts:
         claim = replace(attempts[0].detail, dbt_invocations=(artifact.invocation_id,))
         attempts[0] = replace(attempts[0], detail=claim)
@@ -32,7 +33,6 @@ def run_events(pipeline: str, artifact: Artifact, results: Results) -> list[Even
         artifact.generated_at,
         artifact.generated_at,
         terminal_nodes=terminal_by_data((one.node_name, one.detail) for one in attempts if one.detail.outputs),
-        failure=next(iter(results.other_failures), None),
         reporter=_REPORTER,
     )
     return [*attempts, finished]
@@ -47,6 +47,11 @@ def _model_attempt(run: RunKey, artifact: Artifact, built: Built) -> AttemptRepo
         detail = Detail(failed_outputs=(output,) if has_run else ())
     at = artifact.generated_at
     return AttemptReported(run, built.key, int(has_run), _REPORTER, at, outcome, None, built.failure, detail)
+
+
+def _failed_attempt(run: RunKey, artifact: Artifact, key: str, failure: Failure) -> AttemptReported:
+    at = artifact.generated_at
+    return AttemptReported(run, key, 1, _REPORTER, at, Outcome("FAILURE", "error", None, at), None, failure)
 
 
 def _test_attempts(run: RunKey, artifact: Artifact, results: Results) -> Iterator[AttemptReported]:

@@ -16,7 +16,7 @@ from pipeledger.dbt.profiles import server_named, target_folder
 from pipeledger.dbt.results import Built, Results
 from pipeledger.model.checks import failed_checks
 from pipeledger.model.errors import ConfigError
-from pipeledger.model.events import CheckResult, Detail, Event, FailedCheck
+from pipeledger.model.events import CheckResult, Detail, Event, FailedCheck, Failure
 from pipeledger.model.ids import stable_id
 
 #: The artifacts that say what an invocation did.
@@ -47,16 +47,21 @@ class DbtReport:
             folder = target_folder(folder, variables)
         found = [read_artifact(file) for name in RESULT_FILES if _is_recent(file := folder / name, since)]
         if fresh := [artifact for artifact in found if artifact.started_at >= since]:
-            self.add(folder, fresh, variables, namespace and server_named(namespace))
+            self.add(read_manifest(folder), fresh, variables, namespace and server_named(namespace))
         return bool(fresh)
 
     @gc_paused()
     def add(
-        self, folder: Path, results: Iterable[Artifact], variables: Mapping[str, str], namespace: str | None = None
+        self,
+        manifest: Artifact,
+        results: Iterable[Artifact],
+        variables: Mapping[str, str],
+        namespace: str | None = None,
     ) -> None:
-        """Add results, with the manifest in their folder. Raise ConfigError if that cannot be read."""
-        target = read_target(_read_manifest(folder), results, variables, namespace)
-        self.invocations += [(one.generated_at, one.invocation_id, found) for one, found in target.invocations]
+        target = read_target(manifest, results, variables, namespace)
+        self.invocations += [
+            (one.generated_at, one.invocation_id, found) for one, found in (*target.invocations, *target.freshness)
+        ]
         self.observations += target.observations
         self.problems += target.problems
         self.declared[location_of(target.project)] = target.declarations()
@@ -67,13 +72,20 @@ class DbtReport:
         news = (events for location, events in self.declared.items() if is_news(location, _digest(events)))
         return [*(event for events in news for event in events), *self.observations]
 
+    @property
+    def has_ended_badly(self) -> bool:
+        """Whether the last invocation failed. An earlier one that did was tolerated, so it failed no attempt."""
+        return bool(self.invocations) and max(self.invocations, key=lambda invocation: invocation[0])[2].has_failed
+
     def detail(self) -> Detail:
         """Return the models and tests. Of one that ran twice, as in `dbt build || dbt retry`, the later counts."""
         built: dict[object, Built] = {}
         checks: dict[object, CheckResult] = {}
+        others: dict[str, Failure] = {}
         for _, _, results in sorted(self.invocations, key=lambda invocation: invocation[0]):
             built |= {one.output.dataset: one for one in results.built.values() if one.status != "SKIPPED"}
             checks |= {(check.dataset, check.name): check for check in results.checks.values()}
+            others |= results.other_failures
         written = tuple(one.output for one in built.values() if one.status == "SUCCESS")
         failed = [(one.output, one.failure) for one in built.values() if one.failure]
         return Detail(
@@ -82,6 +94,7 @@ class DbtReport:
             failed_checks=(
                 *(FailedCheck(one.dataset.name, why) for one, why in failed),
                 *failed_checks(checks.values()),
+                *(FailedCheck(*pair) for pair in others.items()),
             ),
             checks=tuple(checks.values()),
             dbt_invocations=tuple(sorted({invocation_id for _, invocation_id, _ in self.invocations})),
@@ -89,10 +102,11 @@ class DbtReport:
         )
 
 
-def _read_manifest(folder: Path) -> Artifact:
+def read_manifest(folder: Path, raw: bytes | None = None) -> Artifact:
+    """Decode a folder's manifest: as it was read earlier, if that is given and whole."""
     path = folder / FILE_NAMES[artifacts.MANIFEST]
     with suppress(ConfigError):
-        return read_artifact(path)
+        return read_artifact(path, raw)
     if path.exists():
         time.sleep(_REWRITE_SECONDS)  # a task beside this one may be writing it
     return read_artifact(path)

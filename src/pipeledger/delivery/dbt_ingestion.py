@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from pipeledger.common.collector import gc_paused
@@ -25,6 +26,8 @@ class DbtIngested:
     folder: str
     project: str | None = None
     namespace: str | None = None
+    #: When its last run ended. An old time shows that dbt has since stopped before writing results.
+    ran_at: datetime | None = None
     tables: int = 0
     built: int = 0
     failed: int = 0
@@ -78,7 +81,8 @@ def _count(result: DbtIngested, target: Target) -> None:
     project = target.project
     result.project, result.namespace, result.tables = project.name, project.warehouse.namespace, len(project.tables)
     result.observed = len({one.output.dataset for one in target.observations if isinstance(one, DatasetReported)})
-    for _, results in target.invocations:
+    for artifact, results in target.invocations:
+        result.ran_at = artifact.generated_at
         result.built += sum(built.status == "SUCCESS" for built in results.built.values())
         result.failed += sum(built.status == "FAILURE" for built in results.built.values())
         result.tests += len(results.checks)
@@ -87,7 +91,7 @@ def _count(result: DbtIngested, target: Target) -> None:
 
 def _notes(target: Target, others: Sequence[artifacts.Artifact], *, is_named: bool) -> list[str]:
     notes = [
-        f"{one.path} is of `dbt {command}`, which builds nothing. To record a run, ingest right after it."
+        f"{one.path} is of `dbt {command}`, which loads no data, so no run was recorded."
         for one in others
         if one.kind == artifacts.RUN_RESULTS and (command := command_of(one)) not in BUILDING
     ]

@@ -42,7 +42,7 @@ def combine(details: Iterable[Detail]) -> Detail:
         tuple(sorted(logs, key=lambda line: (line.at, line.number, repr(line)))),
         latest_results(result for detail in present for result in detail.checks),
         tuple(sorted({invocation for detail in present for invocation in detail.dbt_invocations})),
-        tuple({output.dataset: output for detail in present for output in detail.failed_outputs}.values()),
+        tuple({(one.dataset, one.partition): one for detail in present for one in detail.failed_outputs}.values()),
     )
 
 

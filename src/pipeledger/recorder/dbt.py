@@ -37,7 +37,8 @@ def with_dbt_events(dbt: "DbtReport", report: AttemptReported, recorder: Recorde
         for problem in dbt.problems:
             recorder.warn("dbt", problem)
         if recorder.settings.scope.records(report.run.pipeline.name):
-            return [*dbt.events(partial(_is_news, recorder)), with_dbt_error(report), *dbt.queries]
+            explained = with_dbt_error(report) if dbt.has_ended_badly else report
+            return [*dbt.events(partial(_is_news, recorder)), explained, *dbt.queries]
     return [report]
 
 

@@ -17,7 +17,7 @@ from pipeledger.rules.incidents.model import Alert
 from pipeledger.rules.incidents.routing import Route
 from pipeledger.rules.incidents.threads import Destination
 from pipeledger.rules.slas.deadlines import in_words
-from pipeledger.store.incidents.labels import last_writer, load_dagster_jobs
+from pipeledger.store.incidents.labels import is_declared_by_dbt, last_writer, load_dagster_jobs
 from pipeledger.store.slas.subjects import load_subjects
 
 _MAX_NAMED = 10
@@ -59,7 +59,9 @@ def explain_routing(connection: Connection, settings: Settings, key: str, now: d
         routes_of(settings),
     )
     is_asset = writer_key in load_dagster_jobs(connection)
-    alerts = possible_alerts(subject, writer, subject.sla, is_asset=is_asset)
+    alerts = possible_alerts(
+        subject, writer, subject.sla, is_asset=is_asset, is_of_dbt=is_declared_by_dbt(connection, key)
+    )
     verdicts = [
         _verdict(number, route, targets, alerts, matcher, routes, now)
         for number, (route, targets) in enumerate(routes.entries, 1)

@@ -28,7 +28,8 @@ def test_models_are_nodes_and_writes_with_rows_and_times(shop, ingest, store_url
         START, staged=-1, sales=40, daily=("error", "Database Error\n  no such column\n     ^"), refunds="skipped"
     )
     assert ingest(shop.target).words == (
-        f"Ingested the dbt project shop on {SERVER}: 5 tables; 2 built; 1 failed; 1 test, 0 failed."
+        f"Ingested the dbt project shop on {SERVER}: 5 tables; 2 built; 1 failed; 1 test, 0 failed. "
+        "Its run ended at 2026-08-02 06:00:05 UTC."
     )
     ingest(shop.folder)
     assert rows(store_url, "SELECT pipeline_name, orchestrator, status, duration_ms FROM meta_pipeline_runs") == [
@@ -129,7 +130,7 @@ def test_catalog_gives_schemas_and_documented_columns_do_not(shop, ingest, sqlit
     configure()
     shop.model("sales", "staged", columns={"id": {"name": "id"}})
     ingest(shop.build(START))
-    assert "which builds nothing" in ingest(shop.catalog(START + HOUR, sales={"id": "int", "amount": "numeric"})).words
+    assert "which loads no data" in ingest(shop.catalog(START + HOUR, sales={"id": "int", "amount": "numeric"})).words
     shop.model("sales", "staged", columns={})
     ingest(shop.build(START + 2 * HOUR))
     cli("tick")

@@ -169,3 +169,52 @@ def test_host_declares_a_project_again_only_once_it_has_changed(nightly, shop, s
         nightly({})
         times.append(declared_at())
     assert times == [1, 1, 3, 4]
+
+
+def test_pass_of_a_test_hides_no_failure_of_its_namesake(nightly, shop, webhook):
+    for digest in ("a1", "b2"):
+        shop.test(f"margin.{digest}", "sales").sections["nodes"][f"test.shop.margin.{digest}"]["name"] = "margin"
+    nightly({"test.shop.margin.a1": ("fail", 1)}, error=EXIT)
+    assert 'failed its check "margin.a1"' in webhook.bodies[0]["message"]
+
+
+def test_hook_that_fails_beside_a_test_is_told_to_the_pipelines_owner(nightly, shop, store_url):
+    shop.add("operation", "grants")
+    nightly(FAILING_TEST | {"grants": ("error", "permission denied")}, error=EXIT)
+    alerts = query(store_url, "SELECT owner, cause FROM meta_alerts ORDER BY owner")
+    assert [alert["owner"] for alert in alerts] == ["finance", "platform"]
+    assert alerts[1]["cause"] == "dbt: DbtError: operation.shop.grants failed. permission denied"
+
+
+@pytest.mark.parametrize(
+    ("builds", "output", "error_type"),
+    [
+        ([FAILING_TEST], "12:00:01  Done. PASS=1 ERROR=1\nuploaded logs\nmake: *** [all] Error 1", "DbtTestFailed"),
+        ([FAILING_TEST], "12:00:01  Done. PASS=1 ERROR=1\ncp: cannot stat 'x.csv'", "CalledProcessError"),
+        ([FAILING_TEST], "12:00:01  Done. PASS=1 ERROR=1\n12:00:03  Encountered an error:", "CalledProcessError"),
+        ([FAILING_TEST, {"only": ["refunds"]}], "", "CalledProcessError"),
+    ],
+)
+def test_task_that_tolerated_dbts_failure_keeps_its_own_error(nightly, store_url, builds, output, error_type):
+    nightly(*builds, error=subprocess.CalledProcessError(1, "make", output))
+    assert column(store_url, "SELECT error_type FROM meta_failures WHERE failure_id = node_id") == [error_type]
+    has_own_alert = "platform" in column(store_url, "SELECT owner FROM meta_alerts")
+    assert has_own_alert == (error_type != "DbtTestFailed")
+
+
+def test_build_of_no_rows_mends_nothing(nightly, webhook, store_url):
+    nightly(FAILING_TEST, error=EXIT)
+    nightly({"arguments": {"empty": True}})
+    assert [body["event"] for body in webhook.bodies] == ["opened"]
+    assert len(query(store_url, "SELECT 1 FROM meta_dataset_metrics WHERE dataset_name = 'dw.marts.sales'")) == 1
+
+
+def test_secrets_that_an_error_quotes_are_not_sent(nightly, webhook):
+    error = 'invalid key "k9Xq77LmZp0Rt5Vw"\n  LINE 3: ...select nope, \'Zk29xq1Lm8Rt5...\n     ^\n  LINE 4: from t'
+    nightly({"refunds": ("error", error), "arguments": {"vars": {"api_key": "k9Xq77LmZp0Rt5Vw"}}}, error=EXIT)
+    assert webhook.bodies[0]["cause"] == 'DbtModelFailed: invalid key "***"\n  LINE 4: from t'
+
+
+def test_explanation_of_a_models_routes_has_its_failure(nightly):
+    nightly({})
+    assert "run_failure" in cli("alerts", "explain", "daily").words

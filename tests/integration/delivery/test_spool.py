@@ -23,6 +23,7 @@ def test_runs_succeed_while_the_store_is_down_and_arrive_later(postgres, monkeyp
     url = postgres.create_database()
     with Relay(url) as relay:
         monkeypatch.setenv("PIPELEDGER_URL", relay.url)
+        cli("db", "upgrade")  # on a busy machine, making the tables takes longer than a run waits
         record()
         getattr(relay, fault)()
         record()

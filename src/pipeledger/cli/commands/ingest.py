@@ -17,6 +17,7 @@ from pipeledger.delivery.ingestion import ingest
 from pipeledger.model.formatting import counted
 from pipeledger.model.ids import DEFAULT
 from pipeledger.model.results import IngestResult, Rejection
+from pipeledger.model.times import format_time
 from pipeledger.openlineage.documents import Unreadable, files_in, read_events
 
 PANEL = commands.IMPORTS
@@ -88,6 +89,8 @@ def _print_folder(folder: DbtIngested) -> None:
     ]
     server = "" if folder.namespace == DEFAULT else f" on {folder.namespace}"
     output.say(f"Ingested the dbt project {folder.project}{server}: {'; '.join(str(one) for one in counts if one)}.")
+    if folder.ran_at:
+        output.say(f"Its run ended at {format_time(folder.ran_at)}.")
 
 
 def _read_all(files: Sequence[Path], has_stdin: bool, advance: Callable[[int, int], None]) -> Iterator[tuple[str, Any]]:

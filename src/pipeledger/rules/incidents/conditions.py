@@ -159,7 +159,7 @@ def _failure(latest: LatestRun, who: str) -> str:
 
 def _idleness(root: Condition, who: str) -> str:
     if root.empty_load_at:
-        return f"{who} has loads that succeed but are empty: look at their source, filter or watermark."
+        return f"{who} loads no rows: look at its source, filter or watermark."
     if root.type != "pipeline":
         since = f"since {format_time(root.refreshed_at)}" if root.refreshed_at else "yet"
         return f"{who} has not been written {since}."

@@ -109,7 +109,7 @@ def anomaly_finding(write: UnusualWrite, subjects: Mapping[str, AlertSubject]) -
 
 
 def possible_alerts(
-    subject: AlertSubject, writer: AlertSubject | None, sla: Sla | None, *, is_asset: bool
+    subject: AlertSubject, writer: AlertSubject | None, sla: Sla | None, *, is_asset: bool, is_of_dbt: bool = False
 ) -> list[Alert]:
     """Return a blank alert of each kind that a pipeline or a dataset can have, labelled as a real one would be."""
     kinds = [*(model.LATENESS if sla else ()), *([model.SLA_UNKNOWN] if sla and sla.probe else ())]
@@ -121,7 +121,7 @@ def possible_alerts(
         return [new_alert(subject, model.RUN_FAILURE, ""), *alerts]
     written = _inheriting(subject, writer, (writer or subject).project)
     check = new_alert(written, model.CHECK_FAILED, "")._replace(pipeline_name=writer.name if writer else None)
-    failures = [_failure_alert(subject, writer, "")] if writer and is_asset else []
+    failures = [_failure_alert(subject, writer, "", is_of_dbt=is_of_dbt)] if writer and (is_asset or is_of_dbt) else []
     return [*failures, check, *alerts, *(new_alert(written, kind, "") for kind in _ANOMALY_KINDS.values())]
 
 

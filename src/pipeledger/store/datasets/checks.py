@@ -95,7 +95,7 @@ def save_failed_outputs(
         for output in attempt.detail.failed_outputs:
             at, name, node_id = output.at or attempt.ended_at, output.dataset.name, attempt.node_id
             row = _failure_row(attempt.run, attempt.node_name, output, at, known, now)
-            key = stable_id("failed output", node_id, row["name_key"])
+            key = stable_id("failed output", node_id, row["name_key"], repr(output.partition))
             failure_id = check_failure_id(node_id, name) if name in named else node_id
             kept = {column: stored.get(key, row)[column] for column in ("created_at", "is_open")}
             if key in stored or at >= projects[attempt.run.pipeline.scope].kept_from("runs"):

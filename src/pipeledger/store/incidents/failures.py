@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model import codec
 from pipeledger.model.cutting import cut_error
-from pipeledger.model.dbt import MODEL_FAILED, TABLE_ERRORS
+from pipeledger.model.dbt import MODEL_FAILED, OTHER_FAILED, TABLE_ERRORS
 from pipeledger.model.events import CANCELLED
 from pipeledger.model.preparation import SUMMARY_LIMIT
 from pipeledger.rules.incidents.detection import NEWS_AGE, PARTITION_LIFE, WAIT_FOR_ERROR
@@ -152,11 +152,14 @@ def _is_unfixed() -> list[Any]:
     # The failure of an asset or of its check is that asset's, whatever job it was run under.
     of_asset = exists().where(_ASSET.run_id == _RUN.run_id).correlate(_RUNS)
     of_check = exists().where(node.run_id == _RUN.run_id, check.node_id == node.node_id, fails_run()).correlate(_RUNS)
+    failure = tables.failures.c
+    is_hooks = failure.run_id == _RUN.run_id, failure.failure_id == failure.node_id, failure.error_type == OTHER_FAILED
+    of_hook = exists().where(*is_hooks).correlate(_RUNS)
     return [
         _HAS_FAILED,
         ~is_fixed,
         or_(_RUN.partition.is_not(None), ~is_of_older_period),
-        or_(_RUN.orchestrator != "dagster", and_(~of_asset, ~of_check)),
+        or_(_RUN.orchestrator != "dagster", and_(~of_asset, ~of_check), of_hook),
         ~_failed_only_by_tables(),
     ]
 

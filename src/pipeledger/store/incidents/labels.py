@@ -5,6 +5,7 @@ from collections import defaultdict
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.dbt import DBT
 from pipeledger.store import tables
 from pipeledger.store.datasets.code_declarations import decoded
 from pipeledger.store.pipelines.declarations import tags_in
@@ -21,6 +22,12 @@ def load_tags(connection: Connection) -> dict[str, set[str]]:
     for key, text in connection.execute(of_datasets.where(declared.missing_since.is_(None))):
         tags[key].update(decoded(text).tags)
     return tags
+
+
+def is_declared_by_dbt(connection: Connection, dataset_key: str) -> bool:
+    declared, name = tables.dataset_declarations.c, tables.dataset_names.c
+    query = select(declared.code_json).where(name.dataset_key == dataset_key, declared.name_key == name.name_key)
+    return any(decoded(text).orchestrator == DBT for text in connection.execute(query).scalars())
 
 
 def load_dagster_jobs(connection: Connection) -> set[str]:

@@ -37,7 +37,7 @@ def test_empty_loads_are_late_and_everything_says_why(store_url, clock, configur
     assert (status()["state"], status()["sla"], status()["note"]) == ("BREACHED", "2h (needs rows)", note)
     (told,) = webhook.bodies
     assert note in told["message"]
-    assert "succeed but are empty" in cli("why", status()["subject"], "--json").json["cause"]
+    assert "loads no rows" in cli("why", status()["subject"], "--json").json["cause"]
     assert str(*column(store_url, f"SELECT empty_load_at FROM {view}")).startswith("2026-08-03 03:00")
 
     clock.store(load("2026-08-03 04:00", None))

@@ -35,7 +35,7 @@ def test_correlated_subquery_is_steered_to_its_index_on_mysql_alone(is_mariadb):
     query = select(pipeline.owner, newest.order_by(run.run_end_at.desc()).limit(1).scalar_subquery())
     text = str(query.order_by(pipeline.owner).compile(dialect=LedgerMysql(is_mariadb=is_mariadb)))
     steering = (
-        "SELECT /*+ INDEX(run ix_meta_runs_pipeline_status_end) */",
+        "SELECT /*+ INDEX(run ix_meta_runs_pipeline_status_end, ix_meta_runs_with_rows) */",
         "ORDER BY run.pipeline_key DESC, run.run_e",
     )
     assert [part in text for part in steering] == [not is_mariadb] * 2
