@@ -17,6 +17,7 @@ from uuid import uuid4
 
 from benchmarks.timing import engines, scratch_home, seconds
 from pipeledger import Ledger
+from pipeledger.common.collector import gc_paused
 from pipeledger.config.loading import load_settings
 from pipeledger.config.settings import Options
 from pipeledger.delivery.channel import Channel
@@ -97,15 +98,23 @@ def write_target(project, *, is_built, is_bare=False):
 
 
 def beside_parsing(files, work):
-    gc.collect()
-    parsing = seconds(lambda: [json.loads(path.read_bytes()) for path in files])
-    gc.collect()
-    return parsing, seconds(work)
+    """Time `json.loads` as it is, then with Python's collector paused as ours is, and then the work."""
+
+    def parse():
+        return [json.loads(path.read_bytes()) for path in files]
+
+    times = []
+    for timed in (parse, gc_paused()(parse), work):
+        gc.collect()
+        times.append(seconds(timed))
+    return times
 
 
 def report(label, pairs):
-    parsing, taken = (median(column) for column in zip(*pairs, strict=True))
-    print(f"{label}: {taken:.2f} s, beside {parsing:.2f} s of parsing, ratio {taken / parsing:.1f}", flush=True)
+    parsing, paused, taken = (median(column) for column in zip(*pairs, strict=True))
+    print(
+        f"{label}: {taken:.2f} s, {taken / parsing:.1f} times parsing, {taken / paused:.1f} times if paused", flush=True
+    )
 
 
 def ingesting(engine, new_store, project):
@@ -147,7 +156,7 @@ def in_a_task(home, project):
     pairs = []
     for number in range(ROUNDS):
         os.environ["PIPELEDGER_HOME"] = str(home / str(number))
-        with Ledger("postgresql://127.0.0.1:1/down") as ledger, ledger.run("nightly") as run:
+        with Ledger() as ledger, ledger.run("nightly") as run:
             attempt = ExitStack()
             attempt.callback(attempt.enter_context(run.node("dbt")).dbt, project)
             pairs.append(beside_parsing(write_target(project, is_built=True), attempt.close))

@@ -7,7 +7,6 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
-from pipeledger.model.dbt import TABLE_ERRORS
 from pipeledger.reports.ledger_health import Notice, config_notes, spool_notes, store_notes
 from pipeledger.reports.pipelines import (
     TROUBLE,
@@ -60,9 +59,10 @@ class Status:
 
     def is_told_by_its_assets(self, pipeline: PipelineStatus) -> bool:
         """Tell whether a pipeline's only trouble is already among the failed datasets: its assets, or dbt's tables."""
-        is_of_dbt = any(f": {name}: " in (pipeline.error_summary or "") for name in TABLE_ERRORS)
-        is_failed_job = pipeline.state == "FAILED" and (pipeline.orchestrator == "dagster" or is_of_dbt)
-        return is_failed_job and any(fault.pipeline_key == pipeline.key for fault in self.failed_datasets)
+        names = tuple(f"{fault.dataset_name} " for fault in self.failed_datasets if fault.pipeline_key == pipeline.key)
+        # The summary is a dataset's message if the run has no failure of its own.
+        is_of_dataset = pipeline.orchestrator == "dagster" or (pipeline.error_summary or "").startswith(names)
+        return pipeline.state == "FAILED" and bool(names) and is_of_dataset
 
 
 def read_status(

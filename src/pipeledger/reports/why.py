@@ -82,6 +82,7 @@ def explain_all(connection: Connection, keys: Collection[str], now: datetime) ->
     findings = marked(own, load_dismissals(connection), now)
     examined = {key for one in findings for key in (one.alert.subject_key, one.pipeline_key) if key in scope}
     examined |= {one.alert.subject_key for one in findings if one.alert.held_json and not one.hold}
+    examined |= {one.alert.subject_key for one in findings if one.pipeline_key in keys}
     diagnosis = around.diagnose(examined.union(keys), findings, load_open_alerts(connection, FAULT_KINDS))
     # An old anomaly pages nobody, but the data is no better until the next write.
     writes = load_latest_anomalies(connection, scope)

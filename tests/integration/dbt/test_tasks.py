@@ -53,7 +53,8 @@ def test_failing_test_is_one_message_to_the_models_owner(nightly, webhook, store
     assert column(store_url, "SELECT DISTINCT owner FROM meta_alerts") == ["finance"]
     assert column(store_url, "SELECT error_type FROM meta_failures") == ["DbtTestFailed"] * 2
     assert column(store_url, "SELECT DISTINCT node_name FROM meta_node_runs") == ["dbt"]
-    assert "nightly dw.marts.sales failed" not in cli("status").words
+    assert cli("status").words.count("failed its check") == 1
+    assert all(step["refreshed_at"] for step in cli("why", "nightly", "--json").json["path"])
     nightly({})
     assert [(body["event"], body["outcome"]) for body in webhook.bodies[1:]] == [("resolved", "recovered")]
 

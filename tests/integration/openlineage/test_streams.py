@@ -170,3 +170,12 @@ def test_history_has_only_the_pauses_of_a_stream(sqlite_url, clock, write_config
             ledger.ingest(flink(*map(beat, minutes)))
             assert clock.tick().breached == 0
     assert column(sqlite_url, "SELECT minutes_late FROM meta_sla_history ORDER BY date") == late
+
+
+def test_stream_that_stalls_is_the_cause_and_not_the_topic_that_nobody_reports(sqlite_url, clock, configure, webhook):
+    configure("datasets: [{dataset: rich, freshness_sla: 30m}]")
+    clock.tick(BEGAN)
+    with Ledger() as ledger:
+        ledger.ingest(flink(*counting(5, 9, 9, 9)))
+    clock.tick(hours=1)
+    assert [(body["kind"], body["cause_subject"]) for body in webhook.bodies] == [("sla_breach", "enrich")]

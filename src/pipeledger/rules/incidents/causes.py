@@ -182,7 +182,8 @@ class Causes:
         if paced.refreshed_at and paced.interval:
             return paced.refreshed_at + paced.interval <= self._now
         if lower.refreshed_at is None:
-            return upper.refreshed_at is None
+            # A stream runs for ever and never succeeds, and nobody may report the topic that it reads.
+            return upper.refreshed_at is None and not (lower.running_since and upper.type == DATASET)
         return upper.type == PIPELINE
 
     @staticmethod
