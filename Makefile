@@ -19,7 +19,8 @@ SOURCES := src airflow_plugin dagster_integration
 EXTRAS := delta,mysql,openlineage,otel,postgres,web,xlsx
 PYTEST := -m pytest --numprocesses 2 --dist loadgroup
 # It has no Airflow, and its sqlglot cannot parse FOR JSON, which the check of our T-SQL needs.
-NOT_ON_OLDEST := --ignore tests/acceptance/airflow -k 'not test_every_migration_and_statement_is_tsql'
+NOT_ON_OLDEST := $(addprefix --ignore=tests/acceptance/,airflow drill test_demo.py) \
+	-k 'not test_every_migration_and_statement_is_tsql'
 
 .PHONY: demo test test-slow test-dbt test-all test-release lint bench bytecode mysql
 

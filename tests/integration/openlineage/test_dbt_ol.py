@@ -1,6 +1,7 @@
 """dbt-ol on its own, and beside a task that reports the same invocation."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import pytest
 
@@ -116,6 +117,7 @@ def emit(monkeypatch):
     return send
 
 
+@pytest.mark.skipif(not find_spec("airflow"), reason="The transport counts under a task only beside Airflow.")
 @pytest.mark.parametrize("parent", [None, TASK])
 def test_in_a_task_that_finds_no_artifacts_the_transports_events_count_under_it(tmp_path, emit, parent):
     start, end = root(parent)
