@@ -82,10 +82,11 @@ class Session:
         temporary = self.place.temporary_key(name)
         if UNKNOWN not in name and (temporary in self.catalog.tables or self.place.is_temporary(name)):
             return temporary
-        if any(UNKNOWN in one.name.split(".") for one in self.place.candidates(name)):
+        candidates = self.place.candidates(name)
+        if any(UNKNOWN in one.name.split(".") for one in candidates):
             self.met_unknown_name = True
             return UNKNOWN
-        candidates = [self._spelled(one) for one in self.place.candidates(name)]
+        candidates = [self._spelled(one) for one in candidates]
         self.chose_by_schema |= len(candidates) > 1
         known = (one for one in candidates if one in self.catalog.tables or self.recorded_columns(one))
         return next(known, candidates[0]) if len(candidates) > 1 else candidates[0]

@@ -101,12 +101,9 @@ class Sources:
             scope.filters |= origins
         scope.fields = [*shared.values(), *without([*left, *right], names)]
         if self._dialect.is_in("sqlite", "duckdb"):  # they leave a shared column where the left side has it
-            known = [one for one in expanded(left, scope.schemas) if isinstance(one, Column)]
-            if shared.keys() <= {one.name.lower() for one in known}:
-                kept = (
-                    shared.get(one.name.lower(), one) if isinstance(one, Column) else one
-                    for one in expanded(left, scope.schemas)
-                )
+            known = expanded(left, scope.schemas)
+            if shared.keys() <= {one.name.lower() for one in known if isinstance(one, Column)}:
+                kept = (shared.get(one.name.lower(), one) if isinstance(one, Column) else one for one in known)
                 scope.fields = [*kept, *without(right, names)]
 
     def _source(self, node: Node, scope: Scope) -> Source:
