@@ -8,6 +8,7 @@ from typing import Any
 from pipeledger.common.fields import count, items, mapping, moment, text
 from pipeledger.dbt.artifacts import Artifact
 from pipeledger.dbt.project import Project
+from pipeledger.model.checks import has_failed_error_check
 from pipeledger.model.dbt import MODEL_FAILED, OTHER_FAILED, check_of_test, without_noise
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import CheckResult, Failure, NodeStatus, Output
@@ -44,7 +45,7 @@ class Results:
 
     @property
     def has_failed(self) -> bool:
-        has_failed_test = any(not check.passed and check.severity == "error" for check in self.checks.values())
+        has_failed_test = has_failed_error_check(self.checks.values())
         return has_failed_test or bool(self.other_failures) or any(one.failure for one in self.built.values())
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pipeledger.dbt.artifacts import Artifact
 from pipeledger.dbt.results import Built, Results
-from pipeledger.model.checks import failed_checks
+from pipeledger.model.checks import failed_checks, has_failed_error_check
 from pipeledger.model.dbt import DBT, TEST_FAILED, with_dbt_error
 from pipeledger.model.events import AttemptReported, Detail, Event, Failure, NodeStatus, Outcome, Reporter, RunFinished
 from pipeledger.model.ids import PipelineId, RunKey
@@ -58,8 +58,7 @@ def _test_attempts(run: RunKey, artifact: Artifact, results: Results) -> Iterato
     if not (checks := tuple(results.checks.values())):
         return
     detail = Detail(failed_checks=failed_checks(checks), checks=checks, dbt_invocations=(artifact.invocation_id,))
-    has_failed = any(not check.passed and check.severity == "error" for check in checks)
-    failure = Failure(TEST_FAILED, "") if has_failed else None
+    failure = Failure(TEST_FAILED, "") if has_failed_error_check(checks) else None
     status: NodeStatus = "FAILURE" if failure else "SUCCESS"
     # The tests run between the models, so together they have no duration.
     outcome = Outcome(status, "fail" if failure else "pass", None, max(filter(None, (one.at for one in checks))))

@@ -16,6 +16,11 @@ def failed_checks(results: Iterable[CheckResult]) -> tuple[FailedCheck, ...]:
     return tuple({check.name: check for check in failures}.values())
 
 
+def has_failed_error_check(results: Iterable[CheckResult]) -> bool:
+    """Tell whether a check of error severity did not pass. A warning fails nothing."""
+    return any(not result.passed and result.severity == "error" for result in results)
+
+
 def _failed_check(result: CheckResult) -> FailedCheck:
     error_type = "AssetCheckWarning" if result.severity == "warning" else "AssetCheckFailed"
     detail = f" {result.detail}" if result.detail else ""

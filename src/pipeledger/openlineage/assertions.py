@@ -10,7 +10,7 @@ from pipeledger.model.ids import DatasetId
 
 #: The second is what the Great Expectations action sends.
 ASSERTION_FACETS = ("dataQualityAssertions", "greatExpectations_assertions")
-_HOLDERS = ("facets", "inputFacets", "outputFacets")
+FACET_HOLDERS = ("facets", "inputFacets", "outputFacets")
 _WARNINGS = ("warn", "warning", "info")
 _VERDICTS = {"true": True, "false": False}
 
@@ -40,7 +40,7 @@ def checks_of(datasets: Iterable[tuple[DatasetId, Any]]) -> tuple[CheckResult, .
 
 
 def _assertions(dataset: Any) -> Iterator[_Assertion]:
-    facets = (mapping(dataset, holder, name) for holder in _HOLDERS for name in ASSERTION_FACETS)
+    facets = (mapping(dataset, holder, name) for holder in FACET_HOLDERS for name in ASSERTION_FACETS)
     for one in (one for facet in facets for one in items(facet, "assertions")):
         own, kind = text(one, "name"), text(one, "assertion") or text(one, "expectationType")
         # With no verdict it has neither passed nor failed.

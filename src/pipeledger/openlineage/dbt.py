@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipeledger.common.fields import at, items, mapping, text
-from pipeledger.model.checks import failed_checks
+from pipeledger.model.checks import failed_checks, has_failed_error_check
 from pipeledger.model.events import ALL_COLUMNS, DBT_OL_METRIC, ColumnEdge, Detail, JobType, LineageReported, Output
 from pipeledger.model.ids import DatasetId
 from pipeledger.openlineage.assertions import checks_of
@@ -68,8 +68,7 @@ def _with_results(report: LineageReported, event: Mapping[str, Any]) -> LineageR
     datasets = [_with_tests_that_ran(one, event) for one in items(event, "inputs")] if has_ended else []
     checks = checks_of((name, one) for one in datasets for name in detail_from([one], []).inputs)
     if report.state == "FAIL" and report.failure is None and report.detail.checks:
-        has_failed = any(not check.passed and check.severity == "error" for check in checks)
-        report = replace(report, state="FAIL" if has_failed else "COMPLETE" if checks else "ABORT")
+        report = replace(report, state="FAIL" if has_failed_error_check(checks) else "COMPLETE" if checks else "ABORT")
     if checks and report.failure and _ROWS_FOUND.match(report.failure.message):
         # The check says as much, and names the test and the model too.
         report = replace(report, failure=None)

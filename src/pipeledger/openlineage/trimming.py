@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pipeledger.model.oversize import EVENT_LIMIT
-from pipeledger.openlineage.assertions import ASSERTION_FACETS
+from pipeledger.openlineage.assertions import ASSERTION_FACETS, FACET_HOLDERS
 from pipeledger.openlineage.emission import OWN_FACET
 from pipeledger.openlineage.scanner import Scanner
 
@@ -22,14 +22,13 @@ _RUN = frozenset(("parent", "parentRun", "nominalTime", "errorMessage", OWN_FACE
 _JOB = frozenset(("ownership", "jobType", "airflow", "dbt_node"))
 _INPUT = frozenset(("symlinks", "dbt_model", *ASSERTION_FACETS))
 _OUTPUT = _INPUT | {"schema", "columnLineage", "lifecycleStateChange", "outputStatistics", "stats", OWN_FACET}
-_HOLDERS = ("facets", "inputFacets", "outputFacets")
 #: The shape of an event, down to each set of facets that are read. Whatever it does not name is kept.
 READ: dict[str, Any] = {
     "run": {"facets": _RUN},
     "job": {"facets": _JOB},
-    "inputs": [dict.fromkeys(_HOLDERS, _INPUT)],
-    "outputs": [dict.fromkeys(_HOLDERS, _OUTPUT)],
-    "dataset": dict.fromkeys(_HOLDERS, _OUTPUT),
+    "inputs": [dict.fromkeys(FACET_HOLDERS, _INPUT)],
+    "outputs": [dict.fromkeys(FACET_HOLDERS, _OUTPUT)],
+    "dataset": dict.fromkeys(FACET_HOLDERS, _OUTPUT),
 }
 
 
