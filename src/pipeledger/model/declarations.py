@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pipeledger.model.durations import format_duration, parse_duration
 from pipeledger.model.errors import did_you_mean
 from pipeledger.model.ids import DatasetId
+from pipeledger.model.partitions import Launch, PartitionMapping, Partitions, restored
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 CRITICALITIES = ("High", "Medium", "Low")
@@ -26,6 +27,8 @@ ByNode = tuple[tuple[str, str], ...]
 
 #: The largest `min_rows` or `max_rows`.
 MOST_ROWS = 10**18
+#: For how long back partitions are expected, and bad data is followed.
+LOOK_BACK_SECONDS = 35 * 86_400
 
 _NONE_VALUES = (NONE, "off")
 _ON, _OFF = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
@@ -127,6 +130,23 @@ class Declaration:
     max_rows: int | None = None
     #: A load of 0 rows is no refresh. False cancels the value of a declaration with lower precedence.
     refresh_needs_rows: bool | None = None
+    partitions: Partitions | None = None
+    #: How long after its period ends a partition is due, and for how long back partitions are expected.
+    partitions_within: str | None = None
+    partitions_look_back: str | None = None
+    # From an orchestrator's code only.
+    partition_mappings: tuple[PartitionMapping, ...] = ()
+    launch: Launch | None = None
+
+    def __post_init__(self) -> None:
+        # Decoding gives plain tuples.
+        if self.partitions:
+            object.__setattr__(self, "partitions", restored(Partitions, self.partitions))
+        if self.launch:
+            object.__setattr__(self, "launch", restored(Launch, self.launch))
+        if self.partition_mappings:
+            mappings = tuple(restored(PartitionMapping, one) for one in self.partition_mappings)
+            object.__setattr__(self, "partition_mappings", mappings)
 
     def over(self, weaker: "Declaration") -> "Declaration":
         """Fill this declaration's unset fields from one with lower precedence. Upstreams are combined."""
@@ -187,6 +207,20 @@ class Sla:
         terms += f" {self.timezone}" if self.timezone != "UTC" and (deadline or self.node_deadlines) else ""
         qualifiers = ([self.calendar.name] if self.calendar else []) + (["needs rows"] if self.needs_rows else [])
         return f"{terms} ({', '.join(qualifiers)})" if qualifiers else terms
+
+
+@dataclass(frozen=True)
+class ExpectedPartitions:
+    """A declaration of partitions, with its zone and its calendar looked up."""
+
+    partitions: Partitions
+    #: None means that a gap is reported, and never alerted.
+    within_seconds: int | None = None
+    look_back_seconds: int = LOOK_BACK_SECONDS
+    calendar: Calendar | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "partitions", restored(Partitions, self.partitions))
 
 
 @dataclass(frozen=True)
@@ -339,6 +373,7 @@ _TAGS: dict[str, tuple[str, Callable[[str], str]]] = {
     "min_rows": ("min_rows", _parse_rows),
     "max_rows": ("max_rows", _parse_rows),
     "refresh_needs_rows": ("refresh_needs_rows", _parse_switch),
+    "partitions_within": ("partitions_within", parse_max_age),
 }
 
 

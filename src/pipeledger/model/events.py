@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.ids import UNSET, DatasetId, Orchestrator, PipelineId, RunKey, stable_id
+from pipeledger.model.partitions import restored
 from pipeledger.model.platform import PlatformReported
 
 RunStatus = Literal["SUCCESS", "FAILURE"]
@@ -140,9 +141,7 @@ class Detail:
 
     def __post_init__(self) -> None:
         if self.checks:
-            # Decoding gives plain tuples, to which a newer version may have added items.
-            known = len(CheckResult._fields)
-            object.__setattr__(self, "checks", tuple(CheckResult._make(result[:known]) for result in self.checks))
+            object.__setattr__(self, "checks", tuple(restored(CheckResult, result) for result in self.checks))
 
     def __bool__(self) -> bool:
         has_checks = self.checks or self.failed_checks or self.failed_outputs
@@ -243,6 +242,8 @@ class RunFinished:
     teardown_nodes: tuple[str, ...] = ()
     #: As in AttemptReported.
     run_began_at: datetime | None = None
+    #: Airflow's, by which its commands select a run.
+    logical_date: datetime | None = None
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,9 @@ _FIELDS = {
         task_states tasks teardown_nodes terminal_nodes triggers waits_for dbt_invocation job_namespace""",
     Role.KEYWORD: """ColumnEdge.kind Output.kind StoppedTrigger.kind anomaly_sensitivity business_criticality closed
         code component due_by freshness_anchor freshness_sla holidays level max_duration native_status orchestrator
-        presence providers reporter role routes_id run_type severity state status timezone job_type""",
+        presence providers reporter role routes_id run_type severity state status timezone job_type
+        ends_at every excluded follows_inputs key_format partitions_look_back partitions_within periods starts_at style
+        tool version""",
     Role.OWNERS: "owner",
     Role.ADDRESS: "DatasetRule.pattern aliases runbook url",
     Role.REFERENCE: "DatasetRule.name upstream",

@@ -175,3 +175,56 @@ class IncidentDetail(IncidentSummary):
     alerts: list[IncidentAlert]
     #: Oldest first.
     timeline: list[TimelineEntry]
+
+
+@dataclass(frozen=True)
+class PartitionStatus:
+    """One partition of a dataset or a pipeline."""
+
+    #: None for a table that is rebuilt whole.
+    partition: str | None
+    period_end: datetime | None
+    #: `present`, `missing`, `failed`, `suspect`, `outdated` or `not_due`.
+    state: str
+    #: Why it is suspect or outdated, as a sentence.
+    reason: str | None = None
+    written_at: datetime | None = None
+    #: When it is overdue, if it has no write.
+    due_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class RepairStep:
+    """The reruns of one pipeline."""
+
+    number: int
+    pipeline: str
+    orchestrator: str
+    datasets: list[str]
+    #: Empty where all is rebuilt whole.
+    partitions: list[str]
+    #: For a shell. None if none is known, or the step needs none.
+    command: str | None
+    #: The numbers of the steps that must have finished first.
+    after: list[int]
+    expected_seconds: int | None
+    owner: str | None
+    project: str = ""
+    runs: int = 1
+    #: The orchestrator starts it once the steps before it have finished.
+    starts_by_itself: bool = False
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class RepairPlan:
+    """What `Ledger.repair()` returns. It has no steps when nothing needs a rerun."""
+
+    steps: list[RepairStep] = field(default_factory=list)
+    #: The latest start that meets every deadline which can still be met, and the one that decides it.
+    start_by: datetime | None = None
+    deadline_of: str | None = None
+    deadline_at: datetime | None = None
+    #: What went wrong first, as sentences.
+    causes: list[str] = field(default_factory=list)
+    incident: int | None = None

@@ -71,6 +71,7 @@ def expired_private_rows(project: ProjectId, horizons: Mapping[str, date]) -> Co
         tables.stream_spans: ("metrics", lambda at: tables.stream_spans.c.ended_at < at),
         tables.volume_checks: ("metrics", lambda at: tables.volume_checks.c.observed_at < at),
         tables.expected_loads: ("metrics", lambda at: tables.expected_loads.c.observed_at < at),
+        tables.bad_marks: ("metrics", lambda at: tables.bad_marks.c.marked_at < at),
         tables.notes: ("nodes", lambda at: and_(note.reported_at < at, ~exists().where(_NODE.node_id == note.node_id))),
         tables.shared_details: ("nodes", partial(_unused_detail, project)),
         tables.sla_terms: ("sla_history", lambda at: and_(term.valid_to < at, term.tally_from.is_(None))),

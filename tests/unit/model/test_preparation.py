@@ -20,7 +20,8 @@ SECRET = "xK9madeUp7qZr4"
 KEYWORDS = {
     "anomaly_sensitivity", "business_criticality", "closed", "code", "component", "due_by", "environment",
     "freshness_anchor", "freshness_sla", "holidays", "max_duration", "native_status", "orchestrator", "project",
-    "providers", "routes_id", "source", "timezone",
+    "providers", "routes_id", "source", "timezone", "ends_at", "every", "excluded", "key_format", "starts_at", "tool",
+    "partitions_look_back", "partitions_within", "version",
 }  # fmt: skip
 #: What keys a run or a node, and the fields that refer to those.
 IDENTIFIERS = {

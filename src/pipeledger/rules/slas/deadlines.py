@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import islice, pairwise, takewhile
+from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
 from pipeledger.model.declarations import Sla
+from pipeledger.rules.cron import SEARCH_DAYS, times_on_day
 from pipeledger.rules.slas.calendars import is_working_day
 
 _DAY = timedelta(days=1)
 _SAMPLE_START = datetime(2024, 1, 1, tzinfo=UTC)
-# A deadline on 29 February can be eight years from the next.
-_SEARCH_DAYS = 3_000
 _DAILY = re.compile(r"\b(by|before) (\d\d?) (\d\d?) \* \* (\*|1-5|mon-fri)(?=( [A-Z])|( \(|$)|,)")
 
 
@@ -61,16 +60,8 @@ def usual_interval(sla: Sla) -> timedelta | None:
 def _days(sla: Sla, moment: datetime, step: timedelta) -> Iterator[tuple[datetime, ...]]:
     assert sla.due_by is not None
     day, empty = moment.astimezone(ZoneInfo(sla.timezone)).date(), 0
-    while empty < _SEARCH_DAYS:
-        deadlines = _on_day(sla.due_by, sla.timezone, day) if is_working_day(sla.calendar, day) else ()
+    while empty < SEARCH_DAYS:
+        deadlines = times_on_day(sla.due_by, sla.timezone, day) if is_working_day(sla.calendar, day) else ()
         empty = 0 if deadlines else empty + 1
         yield deadlines
         day += step
-
-
-@lru_cache(maxsize=50_000)
-def _on_day(due_by: str, zone: str, day: date) -> tuple[datetime, ...]:
-    # Always walking forwards from the day before gives one answer, whichever way the caller is going.
-    eve = datetime.combine(day - _DAY, time(22), ZoneInfo(zone))
-    local = takewhile(lambda moment: moment.date() <= day, CronSim(due_by, eve))
-    return tuple(sorted({moment.astimezone(UTC) for moment in local if moment.date() == day}))

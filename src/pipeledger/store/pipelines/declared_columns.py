@@ -7,6 +7,9 @@ from functools import lru_cache
 from pipeledger.model import codec
 from pipeledger.model.declarations import Calendar, Declaration, ProjectConfig, Sla
 from pipeledger.model.durations import parse_duration
+from pipeledger.model.partitions import Launch, PartitionMapping, restored
+from pipeledger.rules.partitions.grid import Grid, grid_of
+from pipeledger.rules.partitions.resolution import expected_partitions
 from pipeledger.rules.slas.deadlines import usual_interval
 from pipeledger.rules.slas.resolution import sla_of
 from pipeledger.store.pipelines import business_context
@@ -18,7 +21,11 @@ _COPIED = ("owner", "layer", "description", "runbook", *business_context.FIELDS)
 def declared_columns(declaration: Declaration, config: ProjectConfig, before: Row | None, now: datetime) -> Row:
     """Return a declaration's columns. `config` has the calendars; the stored row, `before`, has `sla_seen_at`."""
     terms = _sla_columns(declaration, config.calendars)
+    expected = expected_partitions(declaration, config.calendars)
+    rerun = declaration.launch, declaration.partition_mappings
     return terms | {
+        "partitions_json": expected and codec.encode(expected),
+        "rerun_json": codec.encode(rerun) if any(rerun) else None,
         **{name: getattr(declaration, name) for name in _COPIED},
         "upstream_json": json.dumps(declaration.upstream) if declaration.upstream else None,
         "sla_seen_at": ((before or {}).get("sla_seen_at") or now) if terms["sla_json"] else None,
@@ -29,6 +36,17 @@ def declared_columns(declaration: Declaration, config: ProjectConfig, before: Ro
 def decode_sla(sla_json: str) -> Sla:
     sla: Sla = codec.decode(sla_json)
     return sla
+
+
+@lru_cache(maxsize=4_096)
+def decode_grid(partitions_json: str) -> Grid:
+    return grid_of(codec.decode(partitions_json))
+
+
+@lru_cache(maxsize=20_000)
+def decode_rerun(rerun_json: str | None) -> tuple[Launch | None, tuple[PartitionMapping, ...]]:
+    launch, mappings = codec.decode(rerun_json) if rerun_json else (None, ())
+    return launch and restored(Launch, launch), tuple(restored(PartitionMapping, one) for one in mappings)
 
 
 @lru_cache(maxsize=4_096)

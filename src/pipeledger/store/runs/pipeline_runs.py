@@ -221,6 +221,7 @@ def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
         "failure_json": codec.encode(record.failure) if record.failure else None,
         "partition": record.partition,
         "will_retry": record.will_retry,
+        "logical_date": record.logical_date,
         "failed_node_id": rollup.first_failure.node_id if rollup.first_failure else None,
         "teardowns_failed": rollup.teardowns_failed or None,
     }
@@ -271,6 +272,7 @@ def record_in(row: Row, run: RunKey) -> RunFinished:
         row["partition"],
         bool(row["will_retry"]),
         teardown_nodes=later[0] if later else (),
+        logical_date=row["logical_date"],
     )
 
 

@@ -18,6 +18,7 @@ from pipeledger.store.tables.facts import *
 from pipeledger.store.tables.inbox import *
 from pipeledger.store.tables.incidents import *
 from pipeledger.store.tables.lineage import *
+from pipeledger.store.tables.marks import *
 from pipeledger.store.tables.monitoring import *
 from pipeledger.store.tables.openlineage import *
 from pipeledger.store.tables.platform import *

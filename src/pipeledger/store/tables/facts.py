@@ -39,6 +39,7 @@ runs = Table(
     *optional(Id, "failed_node_id"),
     # NULL for none.
     *optional(Integer, "teardowns_failed"),
+    *optional(Timestamp, "logical_date"),
     Index("ix_meta_runs_pipeline_end", "pipeline_key", "run_end_at"),
     Index("ix_meta_runs_pipeline_status_end", "pipeline_key", "status", "run_end_at"),
     Index("ix_meta_runs_pipeline_period", "pipeline_key", "period_end"),

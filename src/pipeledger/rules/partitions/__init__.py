@@ -1,0 +1,1 @@
+"""Which partitions are expected, and what they are called."""

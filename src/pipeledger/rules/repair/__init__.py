@@ -1,0 +1,1 @@
+"""What was built from bad data, and the reruns that repair it."""

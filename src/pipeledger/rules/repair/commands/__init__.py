@@ -1,0 +1,14 @@
+"""The shell command that carries out one step of a plan."""
+
+from pipeledger.rules.repair.commands.airflow import airflow_commands
+from pipeledger.rules.repair.commands.dagster import dagster_commands
+from pipeledger.rules.repair.commands.dbt import dbt_commands
+from pipeledger.rules.repair.reruns import Work
+
+_BY_ORCHESTRATOR = {"airflow": airflow_commands, "dagster": dagster_commands, "dbt": dbt_commands}
+
+
+def commands_for(work: Work) -> list[list[str]]:
+    """Return the words of each command, in order. There are none unless they do all of the work."""
+    write = _BY_ORCHESTRATOR.get(work.orchestrator)
+    return write(work) if write else []
