@@ -50,8 +50,8 @@ class Value:
         for step in path:
             if isinstance(step, int) and step < len(value.items):
                 value = value.items[step]
-            elif isinstance(step, str) and step in value.mapping:
-                value = value.mapping[step]
+            elif isinstance(step, str) and step.lower() in value.mapping:
+                value = value.mapping[step.lower()]
         return value.place
 
     def merged_with(self, overlay: "Value") -> "Value":

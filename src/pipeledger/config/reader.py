@@ -154,6 +154,9 @@ class _Parser:
         for key, child in value.content.items():
             if section is schema.Pipeline and key == "nodes" and (nodes := _own_nodes(child)):
                 content[key] = self.plain(nodes, schema.Node)
+            elif section is schema.Partitions and key == "by" and child.mapping:
+                # These names are matched with partitions' keys, so they keep their case.
+                content[key] = {one.key: self.plain(one, None) for one in child.mapping.values()}
             elif key in known and key not in section.ignored:
                 inner = next(_sections(known[key]), None)
                 if get_origin(known[key]) is dict and isinstance(child.content, dict):
@@ -204,6 +207,9 @@ class _Parser:
                 deadlines = {one.due_by or NONE for one in (entry, *getattr(entry, "nodes", ()))} - {NONE}
                 slas = (Sla(due_by=due_by, calendar=calendars.get(entry.calendar)) for due_by in sorted(deadlines))
                 self.problems += [f"{place}: {problem}" for problem in map(deadline_problem, slas) if problem]
+            if (partitions := entry.partitions) and partitions.by and partitions.within and not partitions.every:
+                where = document.place_of((key, index, "partitions", "within"))
+                self.warnings.append(f'{where}: with no "every", no partition falls due, so "within" is ignored.')
             if entry.probe and entry.probe.connection not in (None, *root.connections):
                 where = document.place_of((key, index, "probe", "connection"))
                 self._unknown(where, "connection", entry.probe.connection, root.connections)

@@ -7,8 +7,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from pipeledger.config import values
 from pipeledger.config.filters import parse_filter
+from pipeledger.config.periods import parse_every
+from pipeledger.model import partitions
 from pipeledger.model.declarations import (
     ANCHORS,
+    LOOK_BACK_SECONDS,
     MOST_ROWS,
     NONE,
     TABLE_MAX_TIMESTAMP,
@@ -20,8 +23,10 @@ from pipeledger.model.declarations import (
     parse_sensitivity,
     parse_timezone,
 )
+from pipeledger.model.durations import parse_duration
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.routing import ALERT_KINDS, MAX_OPENINGS, SEVERITIES
+from pipeledger.rules.partitions.resolution import MOST_PARTITIONS, count_expected
 
 _Item = TypeVar("_Item")
 _ODIBI = "is Odibi's"
@@ -126,6 +131,47 @@ class Watermark(Section):
     name: Name | None = None
 
 
+class Partitions(Section):
+    every: Annotated[str, AfterValidator(parse_every)] | None = None
+    within: Annotated[str, AfterValidator(parse_max_age)] | None = None
+    by: Annotated[dict[str, Many[Name]], BeforeValidator(values.dimensions)] = {}
+    look_back: Duration | None = None
+    timezone: Timezone | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_none_or_has_keys(cls, content: Any) -> Any:
+        if isinstance(content, str) and content.lower() in (NONE, "off", "false"):
+            return {}
+        if not (isinstance(content, dict) and content):
+            raise ValueError('must be "none", or have keys, like {every: 1d, within: 6h, by: {region: [eu, us]}}.')
+        return content
+
+    @model_validator(mode="after")
+    def _can_be_expected(self) -> Self:
+        if self.timezone and not self.every:
+            raise ValueError('has a "timezone" and no "every". An orchestrator\'s partitions have their own zone.')
+        look_back = int(parse_duration(self.look_back).total_seconds()) if self.look_back else LOOK_BACK_SECONDS
+        if self.within not in (None, NONE) and parse_duration(self.within or "").total_seconds() >= look_back:
+            raise ValueError(
+                'would stop expecting a partition before it is due. Make "look_back" longer than "within".'
+            )
+        if self.declared and (count := count_expected(self.declared, look_back)) > MOST_PARTITIONS:
+            raise ValueError(
+                f"expects {count:,} partitions, over the limit of {MOST_PARTITIONS:,}. "
+                'Shorten "look_back", lengthen "every", or list fewer values under "by".'
+            )
+        return self
+
+    @property
+    def declared(self) -> partitions.Partitions | None:
+        """None if it only qualifies partitions that are declared elsewhere. Empty partitions cancel those."""
+        if (self.within or self.look_back) and not (self.every or self.by):
+            return None
+        by = tuple((name, tuple(dict.fromkeys(listed))) for name, listed in self.by.items())
+        return partitions.Partitions(self.every, self.timezone, by)
+
+
 class Match(Section):
     name: Name | None = None
     tag: Name | None = None
@@ -147,6 +193,7 @@ class Entry(Section):
     calendar: Annotated[Name, AfterValidator(str.lower)] | None = None
     probe: Probe | None = None
     watermark: Watermark | None = None
+    partitions: Partitions | None = None
     upstream: Many[Name] = []
     business_criticality: Criticality | None = None
     business_owner: str | None = None

@@ -131,6 +131,19 @@ def iso_date(text: str) -> str:
     raise ValueError(f'"{text[:100]}" is not a date with the year first. Write it like 2026-12-24.')
 
 
+def dimensions(content: Any) -> Any:
+    if not (isinstance(content, dict) and content):
+        raise ValueError("must name each dimension and list its values, like {region: [eu, us]}.")
+    for name, listed in content.items():
+        if not name or set(name) & set("=/,|&;"):
+            raise ValueError(f'has the dimension "{name[:100]}". Its name must hold none of = / , | & ;')
+        if not listed:
+            raise ValueError(f'has no values for "{name[:100]}". List them, like [eu, us].')
+        if isinstance(listed, str) and "," in listed:
+            raise ValueError(f'has one value with commas for "{name[:100]}". Put a list in brackets, like [eu, us].')
+    return content
+
+
 def table_name(text: str) -> str:
     if not re.fullmatch(r'(?:"[^"]+"|[^".]+)(?:\.(?:"[^"]+"|[^".]+))*', text):
         raise ValueError(f'"{text[:100]}" is not a table name. Write it like schema.table.')

@@ -1,9 +1,19 @@
 """Turns a declaration into the partitions that it expects."""
 
 from collections.abc import Iterable
+from datetime import date, timedelta
+from functools import lru_cache
+from math import prod
 
 from pipeledger.model.declarations import LOOK_BACK_SECONDS, NONE, Calendar, Declaration, ExpectedPartitions
 from pipeledger.model.durations import parse_duration
+from pipeledger.model.partitions import Partitions
+from pipeledger.rules.cron import times_on_day
+
+#: How many partitions one entry of the config may expect at a time.
+MOST_PARTITIONS = 100_000
+
+_SAMPLE_START, _SAMPLE_DAYS = date(2024, 1, 1), 28
 
 
 def expected_partitions(declaration: Declaration, calendars: Iterable[Calendar]) -> ExpectedPartitions | None:
@@ -13,7 +23,27 @@ def expected_partitions(declaration: Declaration, calendars: Iterable[Calendar])
     zone = partitions.timezone or (calendar and calendar.timezone) or declaration.timezone or "UTC"
     within = _seconds(declaration.partitions_within) if partitions.every else None
     look_back = _seconds(declaration.partitions_look_back) or LOOK_BACK_SECONDS
+    if look_back > LOOK_BACK_SECONDS and (count := count_expected(partitions, look_back)) > MOST_PARTITIONS:
+        # The periods and the look-back came from two places, so no one entry was over the limit.
+        look_back = max(LOOK_BACK_SECONDS, look_back * MOST_PARTITIONS // count)
     return ExpectedPartitions(partitions._replace(timezone=zone), within, look_back, calendar)
+
+
+def count_expected(partitions: Partitions, look_back_seconds: int) -> int:
+    """Return about how many partitions are expected at a time."""
+    parts = prod(len(values) for _, values in partitions.by)
+    if partitions.every is None:
+        return parts
+    is_cron = " " in partitions.every
+    length = _mean_length(partitions.every) if is_cron else int(partitions.every.removesuffix("s"))
+    return parts * max(1, round(look_back_seconds / length))
+
+
+@lru_cache(maxsize=256)
+def _mean_length(cron: str) -> float:
+    """Return the mean length of a period in seconds, over whole weeks."""
+    days = (_SAMPLE_START + timedelta(days=offset) for offset in range(_SAMPLE_DAYS))
+    return _SAMPLE_DAYS * 86_400 / max(1, sum(len(times_on_day(cron, "UTC", day)) for day in days))
 
 
 def _seconds(duration: str | None) -> int | None:
