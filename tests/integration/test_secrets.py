@@ -24,7 +24,7 @@ PARSED = {
     "freshness_sla": "1h", "due_by": "0 9 * * *", "timezone": "UTC", "freshness_anchor": "run_completion",
     "business_criticality": "High", "anomaly_sensitivity": "low", "calendar": None, "probe": None, "watermark": None,
     "max_duration": "2h", "node_due_by": (), "node_max_duration": (), "nodes": None, "min_rows": 1, "max_rows": 9,
-    "refresh_needs_rows": True,
+    "refresh_needs_rows": True, "partitions": None, "partitions_within": "6h", "partitions_look_back": "7d",
 }  # fmt: skip
 OURS = {"project": "", "environment": "", "source": "", "orchestrator": "python", "status": "FAILURE"}
 
@@ -35,7 +35,8 @@ def secret_in(field):
 
 def entry(model, *skipped):
     free = model.model_fields.keys() - {*PARSED, "match", "kind", *skipped}
-    return {name: secret_in(f"{model.noun}.{name}") for name in free} | {"freshness_sla": "1h"}
+    parsed = {"freshness_sla": "1h", "partitions": {"every": "1d", "by": {"region": [secret_in("by")]}}}
+    return {name: secret_in(f"{model.noun}.{name}") for name in free} | parsed
 
 
 @pytest.fixture
