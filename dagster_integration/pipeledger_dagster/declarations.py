@@ -21,7 +21,7 @@ from pipeledger_dagster.metadata import dataset_of, table_name_in, uri_in
 from pipeledger_dagster.plans import Plan
 
 _PREFIX = "pipeledger/"
-_OP_TAGS = ("max_duration", "due_by")
+_OP_TAGS = ("max_duration", "due_by", "on_day_off", "working_day")
 
 
 def declare_location(catalog: RepoCatalog, project: str, at: datetime) -> list[Event]:

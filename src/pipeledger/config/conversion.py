@@ -11,6 +11,7 @@ from pipeledger.model.declarations import (
     NONE,
     WEEKDAYS,
     AlertPolicy,
+    ByNode,
     Calendar,
     DatasetRule,
     Declaration,
@@ -72,6 +73,10 @@ def config_file(
     )
 
 
+def rule_of(entry: schema.Pipeline | schema.Dataset, root: schema.Root) -> PipelineRule:
+    return _pipeline_rule(entry, root) if isinstance(entry, schema.Pipeline) else _dataset_rule(entry, root)
+
+
 def calendars_in(root: schema.Root) -> tuple[Calendar, ...]:
     return tuple(
         Calendar(
@@ -115,10 +120,16 @@ def _pipeline_rule(entry: schema.Pipeline, root: schema.Root) -> PipelineRule:
         _declaration(entry, root),
         sla_node=entry.sla_node,
         max_duration=entry.max_duration,
-        node_max_duration=tuple(sorted((one.node, one.max_duration) for one in entry.nodes if one.max_duration)),
-        node_due_by=tuple(sorted((one.node, one.due_by) for one in entry.nodes if one.due_by)),
+        node_max_duration=_by_node(entry, "max_duration"),
+        node_due_by=_by_node(entry, "due_by"),
+        node_on_day_off=_by_node(entry, "on_day_off"),
+        node_working_day=_by_node(entry, "working_day"),
     )
     return PipelineRule(declaration, entry.pipeline, match.name, match.tag)
+
+
+def _by_node(entry: schema.Pipeline, key: str) -> ByNode:
+    return tuple(sorted((one.node, value) for one in entry.nodes if (value := getattr(one, key))))
 
 
 def _dataset_rule(entry: schema.Dataset, root: schema.Root) -> DatasetRule:
@@ -136,6 +147,8 @@ def _declaration(entry: schema.Entry, root: schema.Root) -> Declaration:
         freshness_anchor=entry.freshness_anchor,
         refresh_needs_rows=entry.refresh_needs_rows,
         due_by=entry.due_by,
+        on_day_off=entry.on_day_off,
+        working_day=entry.working_day,
         timezone=entry.timezone,
         calendar=entry.calendar,
         probe=_probe(entry.probe, root) if entry.probe else None,

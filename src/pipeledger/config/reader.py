@@ -8,17 +8,18 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 
 from pipeledger.config import schema
-from pipeledger.config.conversion import calendars_in, config_file
+from pipeledger.config.conversion import calendars_in, config_file, rule_of
+from pipeledger.config.deadlines import deadline_findings
 from pipeledger.config.document import Value, read_document
 from pipeledger.config.files import included_files
 from pipeledger.config.providers import providers_in
 from pipeledger.config.settings import ConfigFile, Token
 from pipeledger.config.urls import normalize_store_url
 from pipeledger.config.variables import expand, variables_in
-from pipeledger.model.declarations import NONE, WEEKDAYS, Calendar, Sla
+from pipeledger.model.declarations import NONE, WEEKDAYS, Calendar
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.redaction import Redactor
-from pipeledger.rules.slas.resolution import deadline_problem
+from pipeledger.model.times import utc_now
 
 _MAX_PROBLEMS = 20
 _EXPECTED = {
@@ -190,10 +191,13 @@ class _Parser:
             except ConfigError as error:
                 self.problems.append(f"{document.place_of(('system', 'url'))}: {error}")
 
-    def _check_entries(self, key: str, entries: Sequence[schema.Entry], root: schema.Root, document: Value) -> None:
+    def _check_entries(
+        self, key: str, entries: Sequence[schema.Pipeline | schema.Dataset], root: schema.Root, document: Value
+    ) -> None:
         places: dict[str, str] = {}
-        calendars: dict[str | None, Calendar] = {one.name: one for one in calendars_in(root) if one.name != NONE}
-        for index, entry in enumerate(entries):
+        calendars, now, rules = calendars_in(root), utc_now(), [rule_of(entry, root) for entry in entries]
+        patterns = [rule for rule in rules if rule.name is None]
+        for index, (entry, rule) in enumerate(zip(entries, rules, strict=True)):
             place = document.place_of((key, index))
             names = [entry.name, *getattr(entry, "aliases", ())]
             for name in dict.fromkeys(filter(None, names)):
@@ -204,9 +208,9 @@ class _Parser:
                 where = document.place_of((key, index, "calendar"))
                 self._unknown(where, "calendar", entry.calendar, root.calendars)
             else:
-                deadlines = {one.due_by or NONE for one in (entry, *getattr(entry, "nodes", ()))} - {NONE}
-                slas = (Sla(due_by=due_by, calendar=calendars.get(entry.calendar)) for due_by in sorted(deadlines))
-                self.problems += [f"{place}: {problem}" for problem in map(deadline_problem, slas) if problem]
+                errors, warnings = deadline_findings(rule, patterns, calendars, now)
+                self.problems += [f"{place}: {error}" for error in errors]
+                self.warnings += [f"{place}: {warning}" for warning in warnings]
             if (partitions := entry.partitions) and partitions.by and partitions.within and not partitions.every:
                 where = document.place_of((key, index, "partitions", "within"))
                 self.warnings.append(f'{where}: with no "every", no partition falls due, so "within" is ignored.')
@@ -237,7 +241,7 @@ class _Parser:
 
 def _own_nodes(nodes: Value) -> Value | None:
     """Return a pipeline's `nodes` as a list, given that or a mapping by name. Odibi's have none of our keys."""
-    ours = schema.Node.model_fields.keys()
+    ours = {field.alias or name for name, field in schema.Node.model_fields.items()}
     if nodes.mapping and not nodes.mapping.keys() & ours:
         named = (
             replace(one, content={"node": Value(one.key, one.place), **one.mapping}) if one.mapping else one

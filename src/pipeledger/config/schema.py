@@ -20,8 +20,10 @@ from pipeledger.model.declarations import (
     parse_criticality,
     parse_max_age,
     parse_max_duration,
+    parse_on_day_off,
     parse_sensitivity,
     parse_timezone,
+    parse_working_day,
 )
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.urls import scheme_of
@@ -177,7 +179,50 @@ class Match(Section):
     tag: Name | None = None
 
 
-class Entry(Section):
+class DeadlineDays(Section):
+    on_day_off: Annotated[str, AfterValidator(parse_on_day_off)] | None = None
+    working_day: Annotated[str, AfterValidator(parse_working_day)] | None = None
+
+
+class DueBy(DeadlineDays):
+    """`due_by` as a mapping."""
+
+    at: Deadline | None = None
+    cron: Deadline | None = None
+
+    @model_validator(mode="after")
+    def _has_one_time(self) -> Self:
+        if (self.at is None) == (self.cron is None):
+            raise ValueError('needs either "at:" with a time of day or "cron:", and not both.')
+        return self
+
+
+def _as_mapping(due_by: Any) -> Any:
+    if isinstance(due_by, list):
+        raise ValueError("must be one deadline, not a list.")
+    return {"cron": values.deadline(due_by)} if isinstance(due_by, str) else due_by
+
+
+class WithDeadline(DeadlineDays):
+    """A section with a `due_by`, whose days may be given inside it or beside it."""
+
+    due: Annotated[DueBy, BeforeValidator(_as_mapping)] | None = Field(None, alias="due_by")
+
+    @property
+    def due_by(self) -> str | None:
+        return (self.due.at or self.due.cron) if self.due else None
+
+    @model_validator(mode="after")
+    def _takes_days_from_due_by(self) -> Self:
+        for key in DeadlineDays.model_fields:
+            if inner := getattr(self.due, key, None):
+                if getattr(self, key) not in (None, inner):
+                    raise ValueError(f'entry has "{key}" both inside "due_by" and beside it. Keep one.')
+                setattr(self, key, inner)
+        return self
+
+
+class Entry(WithDeadline):
     """What pipelines and datasets can both declare."""
 
     noun: ClassVar[str]
@@ -188,7 +233,6 @@ class Entry(Section):
     freshness_sla: Annotated[str, AfterValidator(parse_max_age)] | None = None
     freshness_anchor: Annotated[str, AfterValidator(values.one_of(*ANCHORS))] | None = None
     refresh_needs_rows: bool | None = None
-    due_by: Deadline | None = None
     timezone: Timezone | None = None
     calendar: Annotated[Name, AfterValidator(str.lower)] | None = None
     probe: Probe | None = None
@@ -216,9 +260,8 @@ class Entry(Section):
         return self
 
 
-class Node(Section):
+class Node(WithDeadline):
     node: Name
-    due_by: Deadline | None = None
     max_duration: MaxDuration | None = None
 
 

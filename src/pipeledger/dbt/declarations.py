@@ -83,6 +83,9 @@ def _exposures(project: Project) -> Iterator[tuple[str, DatasetId]]:
 
 def _pairs(meta: Mapping[str, Any]) -> _Pairs:
     by_tag = {_TAGS.get(key := str(name).lower(), key): value for name, value in meta.items()}
+    if isinstance(due := by_tag.get("due_by"), dict):
+        by_tag |= {"due_by": due.get("at") or due.get("cron") or ""}
+        by_tag |= {key: due[key] for key in ("on_day_off", "working_day") if key in due}
     return tuple(
         (tag, str(item))
         for tag, value in by_tag.items()

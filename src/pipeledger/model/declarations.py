@@ -18,6 +18,8 @@ CRITICALITIES = ("High", "Medium", "Low")
 SENSITIVITIES = ("low", "medium", "high", "off")
 ANCHORS = ("run_completion", "table_max_timestamp", "watermark_state")
 RUN_COMPLETION, TABLE_MAX_TIMESTAMP, WATERMARK_STATE = ANCHORS
+DAY_OFF_RULES = ("skip", "next", "previous")
+SKIP, NEXT, PREVIOUS = DAY_OFF_RULES
 #: As `freshness_sla`, `due_by` or `calendar`, it cancels the value of a declaration with lower precedence.
 NONE = "none"
 #: As `max_duration`, the limit is learned from history.
@@ -33,7 +35,7 @@ LOOK_BACK_SECONDS = 35 * 86_400
 _NONE_VALUES = (NONE, "off")
 _ON, _OFF = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 #: The tags that can name a node, as `due_by:publish=09:00` does, each with its field.
-_BY_NODE = {"max_duration": "node_max_duration", "due_by": "node_due_by"}
+_BY_NODE = {tag: f"node_{tag}" for tag in ("max_duration", "due_by", "on_day_off", "working_day")}
 _CRON_NAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -45,6 +47,7 @@ _CRON_NAMES = {
     "@annually": "0 0 1 1 *",
 }
 _CLOCK_TIME = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::00)?")
+_WORKING_DAY = re.compile(r"[+-]?0?(?:[1-9]|[12][0-9]|3[01])")
 _ROWS = re.compile(r"[0-9]{1,19}|[0-9]{1,3}(?:[_,][0-9]{3}){1,6}")
 _CRON = re.compile(r"(?:[\d*/,-]+ ){2}(?:[\w*/,#-]+ ){2}[\w*/,#-]+")
 
@@ -137,6 +140,11 @@ class Declaration:
     # From an orchestrator's code only.
     partition_mappings: tuple[PartitionMapping, ...] = ()
     launch: Launch | None = None
+    #: Where a deadline on a day off goes, and on which working day of the month it falls. Nodes inherit both.
+    on_day_off: str | None = None
+    working_day: str | None = None
+    node_on_day_off: ByNode = ()
+    node_working_day: ByNode = ()
 
     def __post_init__(self) -> None:
         # Decoding gives plain tuples.
@@ -159,6 +167,10 @@ class Declaration:
         # These qualify a term, and go with it when it is replaced.
         values["due_window_seconds"] = (self if self.due_by else weaker).due_window_seconds
         values["warn_after_seconds"] = (self if self.freshness_sla else weaker).warn_after_seconds
+        if self.due_by and weaker.due_by:
+            values["working_day"] = self.working_day
+        replaced = dict(self.node_due_by).keys() & dict(weaker.node_due_by).keys() - dict(self.node_working_day).keys()
+        values["node_working_day"] = tuple(pair for pair in values["node_working_day"] if pair[0] not in replaced)
         values["refresh_needs_rows"] = (weaker if self.refresh_needs_rows is None else self).refresh_needs_rows
         # 0 is a bound too. One that contradicts the stronger declaration's other bound gives way.
         low = weaker.min_rows if self.min_rows is None else self.min_rows
@@ -193,20 +205,46 @@ class Sla:
     warn_after_seconds: int | None = None
     #: A load of 0 rows is no refresh. One whose count is not known is.
     needs_rows: bool = False
+    on_day_off: str = SKIP
+    #: Counted from the month's end if negative. It takes the place of the days in `due_by`.
+    working_day: int | None = None
+    #: (node, on_day_off, working_day) for each of `node_deadlines` that has either.
+    node_days: tuple[tuple[str, str, int | None], ...] = ()
+
+    def days_of(self, node: str) -> tuple[str, int | None]:
+        """Return the `on_day_off` and `working_day` of one of `node_deadlines`."""
+        return next(((rule, day) for name, rule, day in self.node_days if name == node), (SKIP, None))
 
     @property
     def label(self) -> str:
         window = (
             self.due_window_seconds and f"in the {format_duration(timedelta(seconds=self.due_window_seconds))} before"
         )
-        deadline = self.due_by and f"{window or 'by'} {self.due_by}"
+        deadline = self.due_by and f"{_day_in_words(self.working_day)}{window or 'by'} {self.due_by}"
         terms = " and ".join(filter(None, (self.freshness_sla, deadline)))
         if self.node_deadlines:
             own = f"{self.node} {terms}" if self.node else terms
-            terms = ", ".join([*(f"{node} by {due_by}" for node, due_by in self.node_deadlines), own])
+            terms = ", ".join([*(self._node_label(node, due_by) for node, due_by in self.node_deadlines), own])
         terms += f" {self.timezone}" if self.timezone != "UTC" and (deadline or self.node_deadlines) else ""
+        terms += _move_in_words(self.on_day_off)
         qualifiers = ([self.calendar.name] if self.calendar else []) + (["needs rows"] if self.needs_rows else [])
         return f"{terms} ({', '.join(qualifiers)})" if qualifiers else terms
+
+    def _node_label(self, node: str, due_by: str) -> str:
+        on_day_off, working_day = self.days_of(node)
+        return f"{node} {_day_in_words(working_day)}by {due_by}{_move_in_words(on_day_off)}"
+
+
+def _day_in_words(working_day: int | None) -> str:
+    if working_day is None:
+        return ""
+    if working_day == -1:
+        return "last working day "
+    return f"working day {abs(working_day)} {'from the end ' if working_day < 0 else ''}"
+
+
+def _move_in_words(on_day_off: str) -> str:
+    return "" if on_day_off == SKIP else f" or the {on_day_off} working day"
 
 
 @dataclass(frozen=True)
@@ -340,6 +378,20 @@ def parse_due_by(text: str) -> str:
     return normalised
 
 
+def parse_on_day_off(text: str) -> str:
+    if (normalised := text.strip().lower()) not in DAY_OFF_RULES:
+        raise ValueError(f'"{text[:100]}" is not a rule for days off. Write skip, next or previous.')
+    return normalised
+
+
+def parse_working_day(text: str) -> str:
+    if (normalised := text.strip().lower().replace("\u2212", "-")) in _NONE_VALUES:
+        return NONE
+    if not _WORKING_DAY.fullmatch(normalised):
+        raise ValueError(f'"{text[:100]}" is not a working day. Write 1 to 31, or -1 for the last of the month.')
+    return str(int(normalised))
+
+
 def parse_timezone(text: str) -> str:
     name = text.strip()
     try:
@@ -364,6 +416,8 @@ _TAGS: dict[str, tuple[str, Callable[[str], str]]] = {
     "sla_node": ("sla_node", str),
     "criticality": ("business_criticality", parse_criticality),
     "due_by": ("due_by", parse_due_by),
+    "on_day_off": ("on_day_off", parse_on_day_off),
+    "working_day": ("working_day", parse_working_day),
     "max_duration": ("max_duration", parse_max_duration),
     "timezone": ("timezone", parse_timezone),
     "calendar": ("calendar", str.lower),

@@ -21,14 +21,14 @@ KEYWORDS = {
     "anomaly_sensitivity", "business_criticality", "closed", "code", "component", "due_by", "environment",
     "freshness_anchor", "freshness_sla", "holidays", "max_duration", "native_status", "orchestrator", "project",
     "providers", "routes_id", "source", "timezone", "ends_at", "every", "excluded", "key_format", "starts_at", "tool",
-    "partitions_look_back", "partitions_within", "version",
+    "partitions_look_back", "partitions_within", "version", "on_day_off", "working_day",
 }  # fmt: skip
 #: What keys a run or a node, and the fields that refer to those.
 IDENTIFIERS = {
     "PipelineId.name", "PipelineRule.name", "PipelineRule.pattern", "dag_id", "dag_run_id", "job_name", "map_key",
     "names", "native_run_id", "node_deadlines", "node_due_by", "node_max_duration", "node_name", "run_id", "sla_node",
     "task_id", "task_states", "tasks", "teardown_nodes", "terminal_nodes", "triggers", "waits_for", "dbt_invocations",
-    "dbt_invocation", "job_namespace",
+    "dbt_invocation", "job_namespace", "node_on_day_off", "node_working_day",
 }  # fmt: skip
 
 

@@ -9,6 +9,7 @@ from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.model import Alert, AlertKey, Finding
 from pipeledger.rules.slas.deadlines import deadlines_from
+from pipeledger.rules.slas.resolution import deadline_slas
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,7 @@ class Dismissal:
 def dismissal_of(alert: Alert, sla: Sla | None, now: datetime) -> Dismissal:
     until = alert.due_at if alert.kind == model.SLA_AT_RISK else None
     if alert.kind == model.SLA_BREACH and sla:
-        crons = filter(None, (sla.due_by, *(due_by for _, due_by in sla.node_deadlines)))
-        deadlines = (next(deadlines_from(replace(sla, due_by=due_by), now), None) for due_by in crons)
+        deadlines = (next(deadlines_from(one, now), None) for one in deadline_slas(sla))
         until = min(filter(None, deadlines), default=None)
     return Dismissal(alert.key, alert.alert_id, _occurrence_of(alert), until)
 

@@ -1,6 +1,7 @@
 """Arithmetic on working days. A day is as long as its zone makes it: 23 or 25 hours at a clock change."""
 
-from collections.abc import Container
+from calendar import monthrange
+from collections.abc import Container, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -19,6 +20,18 @@ def is_working_day(calendar: Calendar | None, day: date) -> bool:
         and day.isoformat() not in calendar.closed
         and not any(day in holidays_of(code, day.year) for code in calendar.holidays)
     )
+
+
+@lru_cache(maxsize=4_096)
+def working_days_in(calendar: Calendar, year: int, month: int) -> tuple[date, ...]:
+    days = (date(year, month, number + 1) for number in range(monthrange(year, month)[1]))
+    return tuple(day for day in days if is_working_day(calendar, day))
+
+
+def days_off_beside(calendar: Calendar, day: date, step: timedelta) -> Iterator[date]:
+    """Yield the days off that come in a row after this day, or before it if `step` is negative."""
+    while not is_working_day(calendar, day := day + step):
+        yield day
 
 
 def add_working_time(calendar: Calendar | None, zone: str, start: datetime, age: timedelta) -> datetime:

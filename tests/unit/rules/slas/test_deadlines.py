@@ -64,3 +64,35 @@ def test_cron_is_checked():
     assert check_cron("0 9 * * 1-5") == "0 9 * * 1-5"
     with pytest.raises(ValueError, match=r'"0 25 \* \* \*" is not valid cron \(bad hour\)'):
         check_cron("0 25 * * *")
+
+
+US = Calendar("us", holidays=("US",))
+NO_AUGUST = Calendar("shut", closed=tuple(f"2026-08-{day:02}" for day in range(1, 32)))
+
+
+@pytest.mark.parametrize(
+    ("sla", "expected"),
+    [
+        (Sla(due_by="0 9 5 * *", calendar=US, on_day_off="next"), ["07-06", "08-05", "09-08", "10-05"]),
+        (Sla(due_by="0 9 5 * *", calendar=US, on_day_off="previous"), ["07-02", "08-05", "09-04", "10-05"]),
+        (Sla(due_by="0 9 5 * *", on_day_off="next"), ["07-06", "08-05", "09-07", "10-05"]),
+        (Sla(due_by="0 9 1 * *", calendar=US, on_day_off="previous"), ["07-01", "07-31", "09-01", "10-01"]),
+        (Sla(due_by="0 9 * * *", calendar=US, on_day_off="next"), ["07-01", "07-02", "07-06", "07-07"]),
+        (Sla(due_by="0 9 * * *", calendar=US, working_day=3), ["07-06", "08-05", "09-03", "10-05"]),
+        (Sla(due_by="0 9 * * *", calendar=US, working_day=-2), ["07-30", "08-28", "09-29", "10-29"]),
+        (Sla(due_by="0 9 1 */3 *", calendar=US, working_day=2), ["07-02", "10-02", "01-05", "04-02"]),
+        (Sla(due_by="0 9 * * *", calendar=US, working_day=25), ["07-31", "08-31", "09-30", "10-30"]),
+        (Sla(due_by="0 9 * * *", calendar=US, working_day=-25), ["07-01", "08-03", "09-01", "10-01"]),
+        (Sla(due_by="0 9 * * *", calendar=NO_AUGUST, working_day=3), ["07-03", "09-01", "09-03", "10-05"]),
+        (Sla(due_by="0 9 * * *", calendar=NO_AUGUST, working_day=-2), ["07-30", "07-31", "09-29", "10-29"]),
+    ],
+)
+def test_deadlines_fall_on_working_days_and_none_is_lost_or_doubled(sla, expected):
+    ahead = list(islice(deadlines_from(sla, at("2026-07-01")), 4))
+    assert [f"{one:%m-%d %H}" for one in ahead] == [f"{day} 09" for day in expected]
+    assert list(islice(deadlines_before(sla, ahead[3] + MINUTE), 4)) == ahead[::-1]
+
+
+def test_moved_deadline_keeps_its_time_of_day_across_a_clock_change():
+    sla = Sla(due_by="30 2 8 3 *", timezone="America/New_York", on_day_off="next")
+    assert next(deadlines_from(sla, at("2026-03-01"))) == at("2026-03-09 06:30")

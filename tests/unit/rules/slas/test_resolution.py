@@ -1,6 +1,7 @@
 import pytest
 
-from pipeledger.model.declarations import Calendar, Declaration, Probe, Sla, Watermark
+from pipeledger.model import codec
+from pipeledger.model.declarations import Calendar, Declaration, Probe, Sla, Watermark, declaration_from_tags
 from pipeledger.rules.slas.resolution import sla_of
 
 OFFICE, PARIS = Calendar("office"), Calendar("paris", "Europe/Paris")
@@ -67,3 +68,22 @@ def test_deadline_only_on_days_off_leaves_no_sla():
     sla, problem = resolve(due_by="0 9 * * 6", calendar="office")
     assert sla is None
     assert "falls only on the days off" in problem
+
+
+def test_tags_give_the_days_of_a_deadline_and_of_a_nodes():
+    tags = [("due_by", "0 9 5 * *"), ("on_day_off", "Previous"), ("due_by", "load=04:00"), ("working_day", "load=-1")]
+    declaration, problems = declaration_from_tags([*tags, ("timezone", "Europe/Paris")])
+    label = "load last working day by 0 4 * * *, by 0 9 5 * * Europe/Paris or the previous working day"
+    assert (sla_of(declaration, ())[0].label, problems) == (label, [])
+
+
+def test_working_day_goes_with_the_deadline_that_is_replaced():
+    monthly = Declaration(due_by="0 9 * * *", working_day="3")
+    assert sla_of(Declaration(due_by="0 8 * * *").over(monthly), ())[0].working_day is None
+    assert sla_of(Declaration(working_day="none").over(monthly), ())[0].working_day is None
+    assert sla_of(Declaration(working_day="4").over(monthly), ())[0].working_day == 4
+
+
+def test_skip_is_stored_as_a_deadline_always_was():
+    sla, _ = sla_of(Declaration(due_by="0 9 5 * *", on_day_off="skip", node_due_by=(("load", "0 4 * * *"),)), ())
+    assert codec.encode(sla) == '{"@":"Sla","due_by":"0 9 5 * *","node_deadlines":[["load","0 4 * * *"]]}'
