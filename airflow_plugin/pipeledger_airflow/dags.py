@@ -1,7 +1,7 @@
 """A DAG's owners, tags and task graph, as its code defines them."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,8 +9,12 @@ from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.declarations import Declaration, declaration_from_tags, join_owners
 from pipeledger.model.events import PipelineDeclared, Presence
 from pipeledger.model.ids import PipelineId
+from pipeledger.model.partitions import Launch, Partitions
+from pipeledger_airflow.versions import VERSION
 
 IGNORE_TAG = "pipeledger:ignore"
+#: Of a DAG whose serialized form is not known.
+LAUNCH = Launch("airflow", VERSION)
 _DEFAULT_OWNER = "airflow"
 
 
@@ -25,6 +29,15 @@ class Dag:
     #: The URIs of the assets in its schedule, and the other DAGs that have them as outlets.
     assets: tuple[str, ...] = ()
     producers: tuple[str, ...] = ()
+    launch: Launch = LAUNCH
+    partitions: Partitions | None = None
+
+    def defined_by(self, definition: "Definition | None") -> "Dag":
+        if definition is None or self.presence == "missing":
+            return self
+        # Only a task of Airflow's own sends the event that starts it.
+        launch = definition.launch if self.producers else definition.launch._replace(follows_inputs="no")
+        return replace(self, launch=launch, partitions=definition.partitions)
 
     @property
     def is_ignored(self) -> bool:
@@ -38,7 +51,14 @@ class Dag:
         # Every task without an owner of its own adds Airflow's default to the DAG's.
         owner = join_owners(owners - {_DEFAULT_OWNER}) or join_owners(owners)
         assets = tuple(sorted(set(map(parse_dataset, self.assets))))
-        implied = Declaration(owner=owner, description=self.description, upstream=self.producers, triggered_by=assets)
+        implied = Declaration(
+            owner=owner,
+            description=self.description,
+            upstream=self.producers,
+            triggered_by=assets,
+            partitions=self.partitions,
+            launch=self.launch,
+        )
         declaration = tagged.over(implied)
         return declaration, [f"DAG {self.dag_id}: {problem}" for problem in problems]
 
@@ -67,6 +87,15 @@ class TaskGraph:
         return () if task_ids <= self.teardowns else tuple(sorted(task_ids & self.teardowns))
 
 
+@dataclass(frozen=True)
+class Definition:
+    """What only a DAG's serialized form has."""
+
+    graph: TaskGraph
+    launch: Launch
+    partitions: Partitions | None = None
+
+
 def dag_from_object(dag: Any) -> Dag:
     return Dag(dag.dag_id, dag.owner or "", tuple(sorted(dag.tags or ())), dag.description)
 
@@ -81,7 +110,7 @@ def graph_from_object(dag: Any) -> TaskGraph:
 
 def graph_from_json(serialized: Mapping[str, Any]) -> TaskGraph:
     dag = serialized["dag"]
-    tasks = [task.get("__var", task) for task in dag.get("tasks", ())]
+    tasks = list(tasks_in(dag))
     seconds = dag.get("dagrun_timeout")
     return TaskGraph(
         {task["task_id"]: task.get("downstream_task_ids") or () for task in tasks},
@@ -90,8 +119,13 @@ def graph_from_json(serialized: Mapping[str, Any]) -> TaskGraph:
     )
 
 
+def tasks_in(dag: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    for encoded in dag.get("tasks", ()):
+        task = encoded.get("__var", encoded)
+        # A mapped task has its arguments one level down.
+        yield {**task, **task.get("partial_kwargs", {}), "task_id": task["task_id"]}
+
+
 def _is_ignored_teardown(task: Mapping[str, Any]) -> bool:
-    # A mapped task has its arguments one level down.
-    fields = {**task, **task.get("partial_kwargs", {})}
-    fails_run = fields.get("on_failure_fail_dagrun") or fields.get("_on_failure_fail_dagrun")
-    return bool(fields.get("is_teardown") and not fails_run)
+    fails_run = task.get("on_failure_fail_dagrun") or task.get("_on_failure_fail_dagrun")
+    return bool(task.get("is_teardown") and not fails_run)

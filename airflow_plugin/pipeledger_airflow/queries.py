@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,7 +14,8 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.events import Presence
 from pipeledger.model.times import EARLIEST
 from pipeledger_airflow.asset_schedules import read_asset_schedules
-from pipeledger_airflow.dags import Dag, TaskGraph, graph_from_json
+from pipeledger_airflow.dags import Dag, Definition
+from pipeledger_airflow.definitions import definition_from_json
 from pipeledger_airflow.records import FINISHED_RUN_STATES, RUNNING_TASK_STATES, DagRun, TaskRow
 from pipeledger_airflow.tables import (
     DAG_COLUMNS,
@@ -121,21 +122,29 @@ def dags_of_broken_files(connection: Connection) -> dict[int, set[str]]:
     return held
 
 
-def newest_versions(connection: Connection, dag_ids: Collection[str]) -> dict[str, str]:
-    """Return the hash of each DAG's newest serialized form."""
+def newest_versions(connection: Connection, dag_ids: Collection[str] | None) -> dict[str, str]:
+    """Return the hash of each DAG's newest serialized form. None stands for all DAGs."""
     stored = SERIALIZED.c
-    query = select(stored.dag_id, stored.dag_hash).where(stored.dag_id.in_(dag_ids)).order_by(stored.last_updated)
+    among = [] if dag_ids is None else [stored.dag_id.in_(dag_ids)]
+    newest = select(stored.dag_id, func.max(stored.last_updated).label("at")).where(*among).group_by(stored.dag_id)
+    times = newest.subquery("newest")
+    is_newest = and_(stored.dag_id == times.c.dag_id, stored.last_updated == times.c.at)
+    query = select(stored.dag_id, stored.dag_hash).join_from(SERIALIZED, times, is_newest).where(*among)
     return {dag_id: dag_hash for dag_id, dag_hash in connection.execute(query).all()}  # noqa: C416
 
 
-def read_graph(connection: Connection, dag_id: str, dag_hash: str) -> TaskGraph | None:
-    stored = SERIALIZED.c
-    query = select(stored.data, stored.data_compressed).where(stored.dag_id == dag_id, stored.dag_hash == dag_hash)
-    plain, compressed = connection.execute(query.limit(1)).first() or (None, None)
-    data = zlib.decompress(compressed) if compressed else plain
-    # Whether JSON arrives parsed depends on the driver.
-    serialized = json.loads(data) if isinstance(data, str | bytes) else data
-    return graph_from_json(serialized) if serialized else None
+def read_definitions(connection: Connection, versions: Mapping[str, str]) -> dict[str, Definition]:
+    """Read the serialized DAGs that have these hashes."""
+    stored, definitions = SERIALIZED.c, {}
+    query = select(stored.dag_id, stored.data, stored.data_compressed).where(
+        stored.dag_id.in_(list(versions)), stored.dag_hash.in_(list(versions.values()))
+    )
+    for dag_id, plain, compressed in connection.execute(query).all():
+        data = zlib.decompress(compressed) if compressed else plain
+        # Whether JSON arrives parsed depends on the driver.
+        if serialized := json.loads(data) if isinstance(data, str | bytes) else data:
+            definitions[dag_id] = definition_from_json(serialized)
+    return definitions
 
 
 def _presence(is_paused: bool, is_present: bool) -> Presence:

@@ -1,5 +1,6 @@
 """Turns runs in Airflow's database into events, on a connection of its own."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -8,15 +9,19 @@ from airflow import settings
 from sqlalchemy import exc
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.batching import chunks
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import Event, PipelinesListed
 from pipeledger.model.times import utc_now
 from pipeledger_airflow import queries
-from pipeledger_airflow.dags import Dag, TaskGraph
+from pipeledger_airflow.dags import Dag, Definition
 from pipeledger_airflow.records import DagRun, reconcile
 
 #: Runs for each query.
 BATCH_RUNS = 100
+_BATCH_DAGS = 20
+#: A new schedule alters nothing else that the sweep reads, so all hashes are compared this often.
+_DEFINITION_SECONDS = 30
 
 
 @contextmanager
@@ -38,12 +43,22 @@ class Reader:
     def __init__(self) -> None:
         self.dags: Mapping[str, Dag] = {}
         self._dags_read_at = utc_now()
-        self._graphs: dict[str, tuple[str, TaskGraph | None]] = {}
+        self._versions: dict[str, str] = {}
+        self._definitions: dict[str, Definition] = {}
+        self._rows: Mapping[str, Dag] = {}
+        self._check_all_at = 0.0
 
     def read_dags(self) -> None:
         self._dags_read_at = utc_now()
         with airflow_database() as connection:
-            self.dags = queries.read_dags(connection)
+            rows = queries.read_dags(connection)
+        if time.monotonic() >= self._check_all_at:
+            self._read_definitions(None)
+            self._check_all_at = time.monotonic() + _DEFINITION_SECONDS
+        elif changed := [dag_id for dag_id, dag in rows.items() if dag != self._rows.get(dag_id)]:
+            self._read_definitions(changed if len(changed) <= _BATCH_DAGS else None)
+        self._rows = rows
+        self.dags = {dag_id: dag.defined_by(self._definitions.get(dag_id)) for dag_id, dag in rows.items()}
 
     def declarations(self, already_sent: Mapping[str, Dag]) -> list[Event]:
         """Declare the DAGs that changed, whether or not they ever ran."""
@@ -61,21 +76,26 @@ class Reader:
             # A run that was cleared between the two queries would get the wrong tasks. A later sweep picks it up.
             after = set(map(_execution, queries.read_runs(connection, ids)))
             runs = [run for run in runs if _execution(run) in after]
-            self._read_graphs(connection, {run.dag_id for run in runs if run.is_finished})
+        if finished := {run.dag_id for run in runs if run.is_finished}:
+            self._read_definitions(finished)
         if any(run.dag_id not in self.dags for run in runs):
             self.read_dags()
         events = []
         for run in runs:
             dag = self.dags.get(run.dag_id) or Dag(run.dag_id)
             if not dag.is_ignored:
-                _, graph = self._graphs.get(run.dag_id, ("", None))
-                events += reconcile(run, tasks[run.id], dag, graph, changed_since)
+                definition = self._definitions.get(run.dag_id)
+                events += reconcile(run, tasks[run.id], dag, definition.graph if definition else None, changed_since)
         return events
 
-    def _read_graphs(self, connection: Connection, dag_ids: Collection[str]) -> None:
-        for dag_id, dag_hash in queries.newest_versions(connection, dag_ids).items():
-            if dag_id not in self._graphs or self._graphs[dag_id][0] != dag_hash:
-                self._graphs[dag_id] = dag_hash, queries.read_graph(connection, dag_id, dag_hash)
+    def _read_definitions(self, dag_ids: Collection[str] | None) -> None:
+        """Read those of these DAGs, or of all, whose serialized form has changed."""
+        with airflow_database() as connection:
+            versions = queries.newest_versions(connection, dag_ids)
+        for batch in chunks(sorted(versions.items() - self._versions.items()), _BATCH_DAGS):
+            with airflow_database() as connection:
+                self._definitions |= queries.read_definitions(connection, dict(batch))
+            self._versions.update(batch)
 
 
 def _execution(run: DagRun) -> tuple[int, int, str]:

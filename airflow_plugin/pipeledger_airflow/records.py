@@ -41,6 +41,7 @@ class DagRun:
     end_date: datetime | None
     data_interval_end: datetime | None
     updated_at: datetime | None
+    logical_date: datetime | None
     # From Airflow 3.2.
     partition_key: str | None = None
     partition_date: datetime | None = None
@@ -207,6 +208,7 @@ def _finished(
         failure=_timeout_failure(run, graph),
         partition=run.partition_key,
         teardown_nodes=graph.teardowns_among(tasks) if graph else (),
+        logical_date=run.logical_date,
     )
 
 

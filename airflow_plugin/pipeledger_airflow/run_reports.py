@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy.engine import Connection
@@ -11,10 +11,11 @@ from sqlalchemy.orm import object_session
 from pipeledger.model.events import Event
 from pipeledger.model.times import utc_now
 from pipeledger_airflow.dags import Dag, dag_from_object, graph_from_object
-from pipeledger_airflow.queries import read_dags, read_tasks
+from pipeledger_airflow.queries import newest_versions, read_dags, read_definitions, read_tasks
 from pipeledger_airflow.reader import airflow_database
 from pipeledger_airflow.records import DagRun, reconcile, run_started
 from pipeledger_airflow.scheduler import is_scheduler
+from pipeledger_airflow.tables import RUN_COLUMNS
 
 
 def report_run(dag_run: Any) -> list[Event]:
@@ -22,7 +23,7 @@ def report_run(dag_run: Any) -> list[Event]:
     # The API server's hooks come with no DAG. The sweep reads what they changed.
     if getattr(dag_run, "dag", None) is None or (dag := dag_from_object(dag_run.dag)).is_ignored:
         return []
-    values: list[Any] = [getattr(dag_run, field.name, None) for field in fields(DagRun)]
+    values: list[Any] = [getattr(dag_run, name, None) for name in RUN_COLUMNS]
     run = DagRun(*(getattr(value, "value", value) for value in values))
     if not run.is_finished:
         return run_started(run)
@@ -38,7 +39,9 @@ def _as_swept(dag: Dag, connection: Connection) -> Dag:
     stored = read_dags(connection).get(dag.dag_id)
     if stored is None or stored.presence == "missing":
         return dag
-    return replace(dag, presence=stored.presence, assets=stored.assets, producers=stored.producers)
+    definitions = read_definitions(connection, newest_versions(connection, [dag.dag_id]))
+    known = replace(dag, presence=stored.presence, assets=stored.assets, producers=stored.producers)
+    return known.defined_by(definitions.get(dag.dag_id))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from airflow.utils.sqlalchemy import UtcDateTime
 from sqlalchemy import and_, column, table
 
 from pipeledger_airflow.records import DagRun, TaskRow
-from pipeledger_airflow.versions import IS_AIRFLOW_2, RELEASE
+from pipeledger_airflow.versions import IS_AIRFLOW_2, LOGICAL_DATE, RELEASE
 
 
 def _table(name: str, *columns: str) -> Any:
@@ -23,7 +23,9 @@ TASK_COLUMNS = TaskRow._fields[:-1]
 DAG_COLUMNS = "dag_id", "owners", "description", "is_paused", "is_active" if IS_AIRFLOW_2 else "is_stale"
 
 # The fields with a default are read from Airflow 3.2.
-RUNS = _table("dag_run", *(one.name for one in fields(DagRun) if RELEASE >= (3, 2) or one.default is MISSING))
+_RUN_FIELDS = (one.name for one in fields(DagRun) if RELEASE >= (3, 2) or one.default is MISSING)
+RUN_COLUMNS = tuple(LOGICAL_DATE if name == "logical_date" else name for name in _RUN_FIELDS)
+RUNS = _table("dag_run", *RUN_COLUMNS)
 # Only Airflow 3 gives each try an id.
 TASKS = _table("task_instance", "id", "dag_id", "run_id", "queue", "queued_dttm", "hostname", *TASK_COLUMNS)
 _TRY_KEY = "dag_id", "run_id", "task_id", "map_index", "try_number"

@@ -15,10 +15,13 @@ from airflow.configuration import conf
 from pipeledger.common.supported import release_of, why_unsupported
 from pipeledger_airflow.addresses import ServerSettings, ui_address
 
-RELEASE = release_of(airflow.__version__)
+VERSION = airflow.__version__
+RELEASE = release_of(VERSION)
 IS_AIRFLOW_2 = RELEASE[:1] == (2,)
 #: Why pipeledger stays out of this Airflow, if it does.
-UNSUPPORTED = why_unsupported("Airflow", airflow.__version__)
+UNSUPPORTED = why_unsupported("Airflow", VERSION)
+#: The column of a run's logical date.
+LOGICAL_DATE = "execution_date" if IS_AIRFLOW_2 else "logical_date"
 
 # Airflow 3 has one masker in its core and another in the task SDK, and has moved both.
 _MASKER_MODULES = (
@@ -62,6 +65,24 @@ def outlet_events(task_instance: Any) -> Any:
     while frame and not (frame.f_code.co_name == _HOOK_CALLER and "context" in frame.f_locals):
         frame = frame.f_back
     return frame.f_locals["context"]["outlet_events"] if frame else None
+
+
+def catches_up_by_default() -> bool:
+    """A serialized DAG may leave `catchup` out where it has this value."""
+    return conf.getboolean("scheduler", "catchup_by_default")
+
+
+def timetable_of_schedule(schedule: Any, zone: Any) -> dict[str, Any]:
+    """Return the serialized timetable of a `schedule_interval`, which Airflow 2 stores in its place."""
+    if isinstance(schedule, dict):
+        kind, arguments = "interval.DeltaDataIntervalTimetable", {"delta": schedule["__var"]}
+    elif isinstance(schedule, str):
+        has_intervals = conf.getboolean("scheduler", "create_cron_data_intervals")
+        kind = "interval.CronDataIntervalTimetable" if has_intervals else "trigger.CronTriggerTimetable"
+        arguments = {"expression": schedule, "timezone": zone}
+    else:
+        return {}
+    return {"__type": f"airflow.timetables.{kind}", "__var": arguments}
 
 
 def dags_url() -> str:

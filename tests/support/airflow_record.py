@@ -20,7 +20,8 @@ def airflows_record(airflow):
     runs = airflow.query(f"SELECT * FROM dag_run WHERE state IN ('success', 'failed') AND dag_id <> '{_MONITOR}'")
     for run in runs:
         name = run["dag_id"], run["run_id"]
-        facts["run", *name, _STATUSES[run["state"]], run["start_date"], run["end_date"]] += 1
+        logical_date = run.get("logical_date") or run.get("execution_date")
+        facts["run", *name, _STATUSES[run["state"]], run["start_date"], run["end_date"], logical_date] += 1
     ended = {(run["dag_id"], run["run_id"]) for run in runs}
     tries = {}
     # A try that is in the history ended as the history says, whatever its task was marked later.
@@ -38,7 +39,8 @@ def ledgers_record(url):
     facts, last_runs, last_states = Counter(), {}, {}
     generations = {}
     for run in query(url, "SELECT * FROM meta_pipeline_runs WHERE orchestrator = 'airflow' ORDER BY run_end_at"):
-        last_runs[run["pipeline_name"], run["native_run_id"]] = (run["status"], run["run_start_at"], run["run_end_at"])
+        outcome = run["status"], run["run_start_at"], run["run_end_at"], run["logical_date"]
+        last_runs[run["pipeline_name"], run["native_run_id"]] = outcome
         generations[run["pipeline_name"], run["native_run_id"]] = run["execution"] // EXECUTIONS_PER_GENERATION
     nodes = """
         SELECT n.*, r.native_run_id FROM meta_node_runs n JOIN meta_pipeline_runs r ON r.run_id = n.run_id

@@ -64,6 +64,13 @@ class Launch(NamedTuple):
     takes_ranges: bool = False
     #: It can be built without the other outputs of its node.
     is_separable: bool = True
+    #: The periods of a DAG's timetable, whether or not they are its partitions. Decoding leaves it a plain tuple.
+    schedule: Partitions | None = None
+    catches_up: bool = False
+    #: Where periods are named by their end: how long before it a run's logical date is. None if that varies.
+    interval_seconds: int | None = 0
+    #: Each task of a DAG, with those directly downstream of it.
+    tasks: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 def restored(kind: type[_Record], items: tuple[Any, ...]) -> _Record:

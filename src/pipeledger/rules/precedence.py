@@ -55,11 +55,13 @@ def merge_attempts(first: Attempt, second: Attempt) -> Attempt:
 
 
 def merge_runs(first: RunFinished, second: RunFinished) -> RunFinished:
-    """Pick the record that wins. It takes the other's partition, which the first release did not report."""
+    """Pick the record that wins. It takes from the other what the first release did not report."""
     if first == second:
         return first
     partitions = [record.partition for record in (first, second) if record.partition is not None]
-    return replace(max(first, second, key=_record_rank), partition=max(partitions, default=None))
+    dates = [record.logical_date for record in (first, second) if record.logical_date]
+    winner = max(first, second, key=_record_rank)
+    return replace(winner, partition=max(partitions, default=None), logical_date=max(dates, default=None))
 
 
 def best_failure(notes: Iterable[AttemptNote]) -> Failure | None:
@@ -125,7 +127,7 @@ def _outcome_rank(report: AttemptReported) -> tuple[Any, ...]:
 
 def _record_rank(record: RunFinished) -> tuple[Any, ...]:
     # The failure comes last: cleanup erases it, and that must not change which record wins.
-    rest = repr(replace(record, failure=None, partition=None, failed_outputs=()))
+    rest = repr(replace(record, failure=None, partition=None, failed_outputs=(), logical_date=None))
     known = record.terminal_nodes is not None, bool(record.teardown_nodes)
     when = (_AUTHORITY[record.reporter], record.reported_at)
     # Dagster marks a run for a retry just after its end, so the record with the mark is the later one.

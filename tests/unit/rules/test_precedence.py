@@ -52,6 +52,11 @@ def test_orchestrator_outranks_the_task_which_outranks_openlineage():
     assert merged(lineage, task, report("orchestrator")) == report("orchestrator")
 
 
+def test_record_keeps_its_logical_date_beside_one_that_an_older_release_made():
+    dated = record(logical_date=monday("00:00"))
+    assert winner(dated, record("FAILURE", "07:00")) == record("FAILURE", "07:00", logical_date=monday("00:00"))
+
+
 def test_later_report_wins_and_a_tie_goes_to_the_failure():
     assert merged(report("task", "FAILURE"), report("task", when="06:01")).outcome.status == "SUCCESS"
     assert merged(report("task", "FAILURE"), report("task"), report("task", None)).outcome.status == "FAILURE"
