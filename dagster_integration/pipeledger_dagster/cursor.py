@@ -61,6 +61,8 @@ class RecordingCursor(BaseModel):
     #: A digest of the settings that decide what is recorded. If they change, everything is read again.
     scope: str = ""
     declared: str = ""
+    #: A digest of each part of the instance's state, as it was declared.
+    instance_state: dict[str, str] = {}
     jobs: list[str] = []
     #: The code locations whose runs are left to a sensor of their own.
     peers: list[str] = []

@@ -1,9 +1,7 @@
 """Translates owners, tags, dependencies and freshness policies into declarations."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -11,55 +9,14 @@ import dagster as dg
 
 from pipeledger.model.declarations import AUTO, NONE, Declaration, declaration_from_tags, join_owners
 from pipeledger.model.durations import format_duration, parse_duration
-from pipeledger.model.events import DatasetDeclared, DatasetsListed, Event, OwnError, PipelineDeclared
-from pipeledger.model.ids import DatasetId, PipelineId, stable_id
-from pipeledger.model.times import EARLIEST
+from pipeledger.model.ids import DatasetId
 from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import RepoCatalog
-from pipeledger_dagster.dbt_projects import declare_dbt
-from pipeledger_dagster.metadata import dataset_of, table_name_in, uri_in
+from pipeledger_dagster.metadata import dataset_of
 from pipeledger_dagster.plans import Plan
 
 _PREFIX = "pipeledger/"
 _OP_TAGS = ("max_duration", "due_by", "on_day_off", "working_day")
-
-
-def declare_location(catalog: RepoCatalog, project: str, at: datetime) -> list[Event]:
-    events: list[Event] = []
-    problems: list[str] = []
-    for name, job in sorted(catalog.jobs.items()):
-        declaration, errors = job_declaration(job)
-        problems += [f"Job {name}: {problem}" for problem in errors]
-        events.append(PipelineDeclared(PipelineId(name, project), "dagster", at, declaration, _tags(job.tags)))
-    names = {key: _other_names(node) for key, node in catalog.assets.items()}
-    # Assets that share a URI, such as their database's, are still not one dataset.
-    uses = Counter(name for others in names.values() for name in others)
-    for key, node in sorted(catalog.assets.items(), key=lambda pair: tuple(pair[0].path)):
-        declaration, errors = asset_declaration(node)
-        problems += [f"Asset {key.to_user_string()}: {problem}" for problem in errors]
-        upstream = tuple(sorted(map(dataset_of, node.parent_keys)))
-        others = tuple(sorted(name for name in names[key] if uses[name] == 1))
-        tags = _tags({**node.tags, "group": node.group_name})
-        dataset, repository = dataset_of(key), catalog.repository
-        events.append(DatasetDeclared(dataset, "dagster", at, declaration, upstream, others, tags, repository, project))
-    datasets = tuple(sorted(map(dataset_of, catalog.assets)))
-    checks = tuple(sorted((dataset_of(key.asset_key), key.name) for key in catalog.checks))
-    events.append(DatasetsListed("dagster", at, datasets, catalog.repository, project, checks=checks))
-    events += declare_dbt(catalog, project, at)
-    return events + [OwnError("dagster_definitions", problem, at, None, project) for problem in problems]
-
-
-@lru_cache(maxsize=8)
-def digest_of(catalog: RepoCatalog, project: str) -> str:
-    """Return a digest that changes whenever the result of `declare_location` does."""
-    return stable_id(*declare_location(catalog, project, EARLIEST))
-
-
-def declare_missing(job_names: Iterable[str], project: str, at: datetime) -> list[Event]:
-    return [
-        PipelineDeclared(PipelineId(name, project), "dagster", at, Declaration(), presence="missing")
-        for name in job_names
-    ]
 
 
 @lru_cache(maxsize=4_096)
@@ -140,13 +97,3 @@ def _policy_tags(policy: Any) -> list[tuple[str, str]]:
         short, exact = format_duration(window), f"{round(window.total_seconds())}s"
         return [("sla", short if short == exact or parse_duration(short) == window else exact)]
     return []
-
-
-def _other_names(node: Any) -> set[DatasetId]:
-    names = {table_name_in(node.metadata), uri_in(node.metadata)}
-    return {name for name in names if name and name != dataset_of(node.key)}
-
-
-def _tags(tags: Mapping[str, str]) -> tuple[str, ...]:
-    """Format tags as the config's `match` expects them."""
-    return tuple(sorted(f"{key}:{value}" if value else key for key, value in tags.items()))

@@ -15,9 +15,9 @@ from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import RepoCatalog, is_ad_hoc
 from pipeledger_dagster.cursor import RecordingCursor, WatchedRun
 from pipeledger_dagster.data_versions import new_versions
-from pipeledger_dagster.declarations import declare_missing
 from pipeledger_dagster.discovery import GRACE_SECONDS, OVERLAP_SECONDS
 from pipeledger_dagster.env_vars import watch_config
+from pipeledger_dagster.location import declare_missing
 from pipeledger_dagster.naming import Naming, derived_name, own_name
 from pipeledger_dagster.partitions import partition_of
 from pipeledger_dagster.plans import Plan, plan_from

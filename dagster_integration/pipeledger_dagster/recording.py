@@ -15,8 +15,10 @@ from pipeledger.model.times import utc_now
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger_dagster import discovery
 from pipeledger_dagster.catalog import RepoCatalog
+from pipeledger_dagster.code_source import CodeSource
 from pipeledger_dagster.cursor import Gap, Peer, RecordingCursor
-from pipeledger_dagster.declarations import declare_location, declare_missing, digest_of
+from pipeledger_dagster.instance_state import InstanceState, read_state, subjects_of
+from pipeledger_dagster.location import Location, declare_location, declare_missing, declare_subjects, digest_of
 from pipeledger_dagster.naming import Naming
 from pipeledger_dagster.platform_report import report_platform
 from pipeledger_dagster.reader import RunReader
@@ -44,11 +46,13 @@ class Recording:
         naming: Naming,
         channel: Channel,
         budget_seconds: float,
+        source: CodeSource,
         *,
         start_over: bool,
     ) -> None:
         self._stop_at = time.monotonic() + budget_seconds
         self._instance, self._catalog, self._naming, self._channel = instance, catalog, naming, channel
+        self._location = Location(catalog, naming.project_in(catalog.location), source)
         self._store_calls = StoreCalls(channel, budget_seconds + _FINISH_SECONDS)
         self._cursor_store = ReaderCursor(channel, "dagster", catalog.repository)
         self._finished_runs = 0
@@ -117,16 +121,23 @@ class Recording:
         return [self._others[name].cursor for name in live]
 
     def _declare(self) -> None:
-        cursor, project = self._cursor, self._naming.project_in(self._catalog.location)
-        digest = digest_of(self._catalog, project)
-        if digest == cursor.declared:
+        cursor, location, prepare = self._cursor, self._location, self._channel.recorder.preparer.prepare
+        digest, now, state = digest_of(location), utc_now(), None
+        with never_raises("dagster_definitions", lambda: self._channel.recorder):
+            state = read_state(self._instance, self._catalog)
+        if state is None and digest == cursor.declared:
             return
-        now = utc_now()
-        events = self._channel.recorder.preparer.prepare(declare_location(self._catalog, project, now))
+        state = state or InstanceState()
+        before, cursor.instance_state = cursor.instance_state, state.digests()
+        if digest == cursor.declared:
+            if changed := subjects_of(self._catalog, before, cursor.instance_state):
+                self._send(prepare(declare_subjects(location, changed, state, now)))
+            return
+        events = prepare(declare_location(location, state, now))
         jobs = [event.pipeline.name for event in events if isinstance(event, PipelineDeclared)]
         gone = set(cursor.jobs) - set(jobs) - self._jobs_elsewhere
         cursor.declared, cursor.jobs = digest, jobs
-        self._send([*events, *declare_missing(sorted(gone), project, now)])
+        self._send([*events, *declare_missing(sorted(gone), location.project, now)])
 
     def _has_time(self) -> bool:
         return time.monotonic() < self._stop_at

@@ -6,6 +6,7 @@ import dagster as dg
 
 from pipeledger.model.errors import ConfigError
 from pipeledger_dagster.resource import RESOURCE_KEY, PipeledgerResource
+from pipeledger_dagster.storage import code_being_loaded
 
 RECORDING_SECONDS, SLA_SECONDS, BUDGET_SECONDS = 30, 60, 30
 
@@ -31,6 +32,9 @@ def pipeledger_definitions(
         if not isinstance(seconds, int | float) or not seconds > 0:
             raise ConfigError(f"{name} must be a number of seconds above 0, not {seconds!r}.")
 
+    # A code server says what it loads only while it does.
+    origin = code_being_loaded()
+
     # Every step's process imports the definitions, so the store's code is loaded only by a tick.
     @dg.sensor(
         minimum_interval_seconds=ceil(recording_interval_seconds),
@@ -40,7 +44,7 @@ def pipeledger_definitions(
     def pipeledger_recorder(context: dg.SensorEvaluationContext, pipeledger: PipeledgerResource) -> dg.SkipReason:
         from pipeledger_dagster.ticks import record
 
-        return dg.SkipReason(record(context, pipeledger, tick_budget_seconds))
+        return dg.SkipReason(record(context, pipeledger, tick_budget_seconds, origin))
 
     @dg.sensor(
         minimum_interval_seconds=ceil(sla_interval_seconds),

@@ -12,6 +12,7 @@ from dagster._core.scheduler.instigation import InstigatorState as InstigatorSta
 from dagster._core.scheduler.instigation import InstigatorTick as InstigatorTick
 from dagster._core.scheduler.instigation import TickStatus as TickStatus
 from dagster._core.snap import ExecutionPlanSnapshot as ExecutionPlanSnapshot
+from dagster._core.types.loadable_target_origin import LoadableTargetOrigin as LoadableTargetOrigin
 from dagster._utils.tags import TagConcurrencyLimitsCounter
 from dagster_shared.check import CheckError
 from dagster_shared.error import SerializableErrorInfo as SerializableErrorInfo
@@ -135,6 +136,36 @@ def asset_nodes(graph: "AssetGraph") -> dict[dg.AssetKey, Any]:
 
 def check_specs(graph: "AssetGraph") -> dict[dg.AssetCheckKey, dg.AssetCheckSpec]:
     return {key: graph.get_check_spec(key) for key in graph.asset_check_keys}
+
+
+def dimension_links(
+    mapping: Any, upstream: dg.PartitionsDefinition, downstream: dg.PartitionsDefinition
+) -> list[tuple[dg.PartitionMapping, str, str]]:
+    """Return the mapping between each upstream and downstream dimension that Dagster pairs up."""
+    links = mapping.get_dimension_dependencies(upstream, downstream)
+    return [
+        (one.partition_mapping, one.upstream_dimension_name or "", one.downstream_dimension_name or "") for one in links
+    ]
+
+
+def has_own_config(job: dg.JobDefinition) -> bool:
+    return job._original_config_argument is not None
+
+
+def code_being_loaded() -> LoadableTargetOrigin | None:
+    """Return the file or module that this code server is loading now, if this is one."""
+    try:
+        return LoadableTargetOrigin.get()
+    except dg.DagsterInvariantViolationError:
+        return None
+
+
+def code_of_sensor(context: dg.SensorEvaluationContext) -> LoadableTargetOrigin | None:
+    """Return None for a location that the daemon knows only as a server's address."""
+    try:
+        return context.code_location_origin.loadable_target_origin if context.code_location_origin else None
+    except dg.DagsterInvariantViolationError:
+        return None
 
 
 def planned_partitions(event: dg.DagsterEvent) -> tuple[dg.AssetKey, list[str]]:

@@ -14,11 +14,13 @@ from pipeledger.model.formatting import counted
 from pipeledger.recorder.never_raises import never_raises
 from pipeledger.recorder.recorder import logger
 from pipeledger_dagster.catalog import catalog_of
+from pipeledger_dagster.code_source import code_source
 from pipeledger_dagster.links import Links
 from pipeledger_dagster.naming import Naming
 from pipeledger_dagster.recording import Recording
 from pipeledger_dagster.resource import PipeledgerResource, options_of, setting_of
 from pipeledger_dagster.sla_notes import show_slas
+from pipeledger_dagster.storage import LoadableTargetOrigin, code_of_sensor
 from pipeledger_dagster.store_calls import StoreCalls
 from pipeledger_dagster.webserver import Webserver
 
@@ -27,13 +29,19 @@ _CURSOR = "Clear this cursor to read Dagster's whole history again."
 _SLA_TICK_SECONDS = 50.0
 
 
-def record(context: dg.SensorEvaluationContext, resource: PipeledgerResource, budget_seconds: float) -> str:
+def record(
+    context: dg.SensorEvaluationContext,
+    resource: PipeledgerResource,
+    budget_seconds: float,
+    origin: LoadableTargetOrigin | None,
+) -> str:
     def work(channel: Channel) -> str:
         links = Links(setting_of(resource, "dagster_url"))
         naming = Naming(resource.project_per_location, links)
         webserver = Webserver.at(setting_of(resource, "webserver_url") or links.dagster_url)
         catalog, start_over = catalog_of(context), not context.cursor
-        recording = Recording(context.instance, catalog, naming, channel, budget_seconds, start_over=start_over)
+        source = code_source(origin or code_of_sensor(context), catalog, context.instance.root_directory)
+        recording = Recording(context.instance, catalog, naming, channel, budget_seconds, source, start_over=start_over)
         context.update_cursor(_CURSOR)
         progress = recording.tick(webserver)
         more = "" if progress.is_caught_up else " More are waiting for the next tick."

@@ -54,14 +54,38 @@ def stopped_triggers(instance: dg.DagsterInstance, catalog: RepoCatalog, naming:
     return stopped
 
 
+def running_automation(instance: dg.DagsterInstance, catalog: RepoCatalog) -> list[str]:
+    """Return the names of the automation sensors that are on."""
+    if catalog.definition is None or not automated_assets(catalog) or not instance.auto_materialize_use_sensors:
+        return []
+    states = storage.trigger_states(instance, catalog.location, catalog.definition.name)
+    return [one.name for one in _triggers(catalog) if one.is_automation and _is_on(one, states.get(one.name))]
+
+
+@lru_cache(maxsize=8)
+def automated_assets(catalog: RepoCatalog) -> dict[str, dict[dg.AssetKey, Any]]:
+    """Return, for each automation sensor, the condition that it evaluates for each asset."""
+    if catalog.definition is None:
+        return {}
+    found = {}
+    for trigger in (one for one in _triggers(catalog) if one.is_automation):
+        default = getattr(catalog.definition.get_sensor_def(trigger.name), "default_condition", None)
+        keys = trigger.assets & catalog.assets.keys()
+        found[trigger.name] = {key: catalog.assets[key].automation_condition or default for key in keys}
+    return found
+
+
+def _is_on(trigger: _Trigger, state: InstigatorState | None) -> bool:
+    # The state that a default of RUNNING left behind does not outlast that default.
+    return trigger.is_on_by_default if state is None or state.status.name == "DECLARED_IN_CODE" else state.is_running
+
+
 def _fault(
     instance: dg.DagsterInstance, trigger: _Trigger, states: dict[str, InstigatorState]
 ) -> tuple[str | None, datetime | None] | None:
     """Return the error of its failing ticks and when they began, two Nones if it is off, or None if it works."""
     state = states.get(trigger.name)
-    # The state that a default of RUNNING left behind does not outlast that default.
-    is_default = state is None or state.status.name == "DECLARED_IN_CODE"
-    if not (trigger.is_on_by_default if is_default else state and state.is_running):
+    if not _is_on(trigger, state):
         return None, None
     last = storage.ticks_of(instance, state, _ENDED, 1) if state else ()
     if state is None or not last or last[0].status != TickStatus.FAILURE:

@@ -1,7 +1,10 @@
 """Real Dagster runs on real storage, in this process. The caller ticks the sensors, where a daemon would."""
 
+import runpy
+
 import dagster as dg
 from dagster._core.storage.runs.schema import RunsTable
+from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 from dagster._serdes import serialize_value
 
 from pipeledger_dagster import pipeledger_definitions
@@ -19,6 +22,7 @@ class Deployment:
         self.instance = open_instance(folder, storage_url, **settings)
         self.cursors = {}
         self._repositories = {}
+        self._origins = {}
         self.define()
 
     def __enter__(self):
@@ -34,6 +38,13 @@ class Deployment:
 
     def load(self, location, definitions):
         self._repositories[location] = definitions.get_repository_def()
+
+    def load_file(self, path, location=None):
+        """Deploy a Python file, which the command line can then load too."""
+        code = LoadableTargetOrigin(python_file=str(path), working_directory=str(path.parent))
+        origin = origins.ManagedGrpcPythonEnvCodeLocationOrigin(code, location)
+        self._origins[origin.location_name] = origin
+        self.load(origin.location_name, runpy.run_path(str(path))["defs"])
 
     def run(self, job="__ASSET_JOB", *, assets=None, location="main", config=None, **arguments):
         """Run a job of a location, or some of its assets. Return the run's id."""
@@ -56,7 +67,7 @@ class Deployment:
             repository_def=repository,
             sensor_name=sensor,
             resources={"pipeledger": repository.get_top_level_resources()["pipeledger"]},
-            code_location_origin=origins.RegisteredCodeLocationOrigin(location),
+            code_location_origin=self._origins.get(location) or origins.RegisteredCodeLocationOrigin(location),
         ) as context:
             result = repository.get_sensor_def(sensor).evaluate_tick(context)
         self.cursors[sensor, location] = result.cursor

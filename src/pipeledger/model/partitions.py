@@ -71,6 +71,12 @@ class Launch(NamedTuple):
     interval_seconds: int | None = 0
     #: Each task of a DAG, with those directly downstream of it.
     tasks: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    #: One run can build only datasets that have the same id and partitions. It is empty where there are none.
+    partitions_id: str = ""
+    #: A partition may read more of an input than the same partition, so the input must be complete first.
+    reads_other_partitions: bool = False
+    #: Its partitions are run by a backfill, and `arguments` lead to its place in Dagster's workspace.
+    is_backfilled: bool = False
 
 
 def restored(kind: type[_Record], items: tuple[Any, ...]) -> _Record:

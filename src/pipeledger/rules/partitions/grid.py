@@ -6,10 +6,13 @@ from itertools import product
 
 from pipeledger.model.declarations import ExpectedPartitions
 from pipeledger.model.times import EPOCH, NEVER, as_utc
-from pipeledger.rules.cron import times_on_day
-from pipeledger.rules.partitions.keys import Part, read_part, spell_key
-from pipeledger.rules.partitions.periods import Period, periods_of
+from pipeledger.rules.cron import SEARCH_DAYS
+from pipeledger.rules.partitions.keys import Part, read_part, read_time, spell_key
+from pipeledger.rules.partitions.periods import Period, Periods, periods_of
 from pipeledger.rules.slas.calendars import is_working_day
+
+# A definition may exclude every period.
+_MOST_EXCLUDED = 10_000
 
 
 class Grid:
@@ -22,6 +25,8 @@ class Grid:
         self._names = tuple(name for name, _ in self.partitions.by)
         self._starts_at = _time(self.partitions.starts_at) or EPOCH
         self._ends_at = _time(self.partitions.ends_at) or NEVER
+        self._excluded_crons = [one for one in self.partitions.excluded if " " in one]
+        self._excluded = {_time(one) for one in self.partitions.excluded if " " not in one}
         self.expected_between = lru_cache(maxsize=64)(self._expected_between)
 
     @cached_property
@@ -37,6 +42,35 @@ class Grid:
         values = dict(read_part(key, self._names, at if is_dagster else None, has_period))
         return tuple((name, values[name]) for name in self._names if name in values)
 
+    def period_of(self, key: str | None, period_end: datetime | None) -> Period | None:
+        """Return the period of a write or a run. Dagster's key outranks an end that another location had to guess."""
+        if self.periods is None:
+            return None
+        if (
+            key
+            and self.partitions.style == "dagster"
+            and (period := _named_period(self.periods, self.partitions.key_format, self._time_in(key)))
+        ):
+            return period
+        return self.periods.of_write(period_end) if period_end else None
+
+    def _time_in(self, key: str) -> str:
+        values = key.split("|") if self._names else [key]
+        return values[self.partitions.time_position] if len(values) == len(self._names) + 1 else ""
+
+    def moved(self, boundary: datetime, count: int) -> datetime:
+        """Move a boundary by a number of periods, not counting those that the definition excludes."""
+        if self.periods is None or not self.partitions.excluded:
+            return self.periods.moved(boundary, count) if self.periods else boundary
+        left, step = abs(count), 1 if count > 0 else -1
+        for _ in range(left + _MOST_EXCLUDED):
+            if not left:
+                break
+            beyond = self.periods.moved(boundary, step)
+            left -= not self._is_excluded(min(boundary, beyond))
+            boundary = beyond
+        return boundary
+
     def parts_in(self, part: Part) -> list[Part]:
         """Return the whole parts that a write of this one fills."""
         return [part] if len(part) == len(self._names) else [one for one in self.parts if set(part) <= set(one)]
@@ -51,7 +85,7 @@ class Grid:
 
     def exists_from(self, period: Period) -> datetime:
         """Return the time from which a period can be missing: its end, unless the definition lags behind."""
-        return self.periods.moved(period.end, max(0, -self.partitions.end_offset)) if self.periods else period.end
+        return self.moved(period.end, max(0, -self.partitions.end_offset))
 
     def is_expected(self, period: Period) -> bool:
         named_at = period.end if self.partitions.is_named_by_end else period.start
@@ -62,9 +96,13 @@ class Grid:
         is_short = period.end - period.start <= timedelta(hours=25) or self.partitions.is_named_by_end
         if is_short and not is_working_day(self.expected.calendar, day):
             return False
-        return not any(
-            named_at in times_on_day(one, str(self.zone), day) if " " in one else named_at == _time(one)
-            for one in self.partitions.excluded
+        return not (self.partitions.excluded and self._is_excluded(named_at))
+
+    def _is_excluded(self, named_at: datetime) -> bool:
+        assert self.periods is not None
+        zone, day, times_on_day = str(self.zone), named_at.astimezone(self.zone).date(), self.periods.times_on_day
+        return named_at in self._excluded or any(
+            named_at in times_on_day(one, zone, day) for one in self._excluded_crons
         )
 
     def _expected_between(self, after: datetime, until: datetime) -> list[Period]:
@@ -73,6 +111,19 @@ class Grid:
 
 
 grid_of = lru_cache(maxsize=4_096)(Grid)
+
+
+@lru_cache(maxsize=65_536)
+def _named_period(periods: Periods, key_format: str | None, text: str) -> Period | None:
+    """As for Dagster, a key stands for the first period that starts at its time or later."""
+    moment = read_time(text, key_format, periods.zone) if key_format else None
+    if moment is None or not EPOCH < moment < NEVER - timedelta(days=SEARCH_DAYS):
+        return None
+    start = periods.after(moment - timedelta.resolution)
+    # Where the clocks go back, only the second pass through that time may start a period.
+    if start != moment and periods.floor(again := as_utc(moment.astimezone(periods.zone).replace(fold=1))) == again:
+        start = again
+    return Period(start, periods.after(start))
 
 
 def _time(text: str | None) -> datetime | None:

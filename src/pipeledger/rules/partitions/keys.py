@@ -1,7 +1,8 @@
 """The keys of partitions, as people and orchestrators spell them."""
 
 import re
-from datetime import time, timedelta, tzinfo
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 
 from pipeledger.model.partitions import Partitions
@@ -49,8 +50,18 @@ def spell_period(partitions: Partitions, zone: tzinfo, period: Period) -> str:
     is_days = period.end - period.start >= _SHORTEST_DAY and (local.time() == time.min or partitions.style != "named")
     spelling = partitions.key_format or ("%Y-%m-%d" if is_days else "%Y-%m-%dT%H:%M")
     # When the clocks go back, the second pass through an hour needs a key of its own.
-    is_repeat = local.fold and "%H" in spelling and "%z" not in spelling
+    has_hours = (partitions.every or "").split()[1:2] == ["*"] if partitions.style == "dagster" else "%H" in spelling
+    is_repeat = local.fold and has_hours and "%z" not in spelling
     return local.strftime(f"{spelling}%z" if is_repeat else spelling)
+
+
+def read_time(text: str, key_format: str, zone: tzinfo) -> datetime | None:
+    """Return the time in a period's key, in UTC, or None if it does not have that format."""
+    for spelling in (key_format, f"{key_format}%z"):
+        with suppress(ValueError, OverflowError, re.error):
+            moment = datetime.strptime(text, spelling)  # noqa: DTZ007
+            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+    return None
 
 
 def _is_time(name: str, value: str) -> bool:

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pipeledger.model.partitions import Partitions
 from pipeledger.model.times import EPOCH, NEVER, as_utc
 from pipeledger.rules.cron import SEARCH_DAYS, times_on_day
+from pipeledger.rules.partitions.dagster_cron import dagster_times_on_day
 
 _DAY = timedelta(days=1)
 # People write the end of a day as 23:59:59, too.
@@ -24,8 +25,9 @@ class Period(NamedTuple):
 class Periods:
     """Every period of a time dimension, expected or not."""
 
-    def __init__(self, every: str, zone: str, anchor: datetime) -> None:
+    def __init__(self, every: str, zone: str, anchor: datetime, is_dagster: bool = False) -> None:
         self._cron, self._anchor, self.zone = every, anchor, ZoneInfo(zone)
+        self.times_on_day = dagster_times_on_day if is_dagster else times_on_day
         self._length = None if " " in every else timedelta(seconds=int(every.removesuffix("s")))
         self.of_write = lru_cache(maxsize=8_192)(self._of_write)
 
@@ -57,7 +59,7 @@ class Periods:
             return moment - (moment - self._anchor) % self._length
         day = moment.astimezone(self.zone).date()
         for _ in range(SEARCH_DAYS):
-            times = times_on_day(self._cron, self.zone.key, day)
+            times = self.times_on_day(self._cron, self.zone.key, day)
             if index := bisect_right(times, moment):
                 return times[index - 1]
             day -= _DAY
@@ -69,7 +71,7 @@ class Periods:
             return self.floor(moment) + self._length
         day = moment.astimezone(self.zone).date()
         for _ in range(SEARCH_DAYS):
-            times = times_on_day(self._cron, self.zone.key, day)
+            times = self.times_on_day(self._cron, self.zone.key, day)
             if (index := bisect_left(times, moment + timedelta.resolution)) < len(times):
                 return times[index]
             day += _DAY
@@ -81,7 +83,7 @@ def periods_of(partitions: Partitions) -> Periods | None:
         return None
     is_fixed = " " not in partitions.every and partitions.starts_at
     anchor = as_utc(datetime.fromisoformat(partitions.starts_at or "")) if is_fixed else EPOCH
-    return periods_every(partitions.every, partitions.timezone or "UTC", anchor)
+    return periods_every(partitions.every, partitions.timezone or "UTC", anchor, partitions.style == "dagster")
 
 
 #: Thousands of datasets share a few of these, and so their caches.
