@@ -209,6 +209,8 @@ class RunStarted:
     url: str | None = None
     #: As in AttemptReported.
     run_began_at: datetime | None = None
+    #: As in RunFinished.
+    partition: str | None = None
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,15 @@ def minute(moment: datetime | None) -> str | None:
     return f"{moment:%Y-%m-%d %H:%M}" if moment else None
 
 
+def partition_or_period(
+    partition: str | None, period_end: datetime | None, several: Sequence[str] | None = None
+) -> str | None:
+    """Name what a run or a write is for: its partition's key, or else its period, by when that ends."""
+    if several:
+        return f"{several[0]} and {len(several) - 1:,} more"
+    return partition or (f"to {minute(period_end)}" if period_end else None)
+
+
 def ago(moment: datetime | None, now: datetime, past: str = "ago") -> str | None:
     if moment is None:
         return None

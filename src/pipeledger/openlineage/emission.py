@@ -46,7 +46,7 @@ def events_of(fact: RunStarted | AttemptReported | RunFinished, namespace: str) 
     job: Json = {"namespace": namespace, "name": run.pipeline.name}
     if isinstance(fact, AttemptReported):
         return _attempt_events(fact, job)
-    own = _run_fields(run) | {"runType": fact.run_type, "url": fact.url}
+    own = _run_fields(run) | {"runType": fact.run_type, "url": fact.url, "partition": fact.partition}
     facets = {}
     if period_end := _time(fact.period_end):
         facets["nominalTime"] = _facet("NominalTimeRun", nominalStartTime=period_end, nominalEndTime=period_end)

@@ -49,11 +49,12 @@ def facts_from(report: LineageReported, facet: Mapping[str, Any]) -> list[Event]
         attempt, map_key = _number(facet, "attempt"), text(facet, "mapKey")
         return [AttemptReported(run, node, attempt, "openlineage", reported_at, outcome, map_key, failure, detail)]
     run_type: RunType = choice(facet, "runType", get_args(RunType)) or "manual"
+    partition = text(facet, "partition")
     if status not in ("SUCCESS", "FAILURE"):
-        return [RunStarted(run, report.at, run_type, report.period_end, url)]
+        return [RunStarted(run, report.at, run_type, report.period_end, url, partition=partition)]
     declared = _names(facet, "terminalNodes") or None, report.owner, text(facet, "layer")
     ending = status, native_status, started_at, report.at, reported_at
-    return [RunFinished(run, *ending, run_type, report.period_end, url, *declared, failure, "openlineage")]
+    return [RunFinished(run, *ending, run_type, report.period_end, url, *declared, failure, "openlineage", partition)]
 
 
 def _number(facet: Mapping[str, Any], name: str) -> int:

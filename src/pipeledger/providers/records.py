@@ -69,6 +69,10 @@ class Record:
     is_correction: bool
     #: It replaces an earlier record of the same start, attempt, metric or end.
     supersedes: bool
+    #: The key of the partition that the run is for. An attempt of any other run has the one that it wrote, if only one.
+    partition: str | None = None
+    #: The end of the period that the run is for.
+    period_end: datetime | None = None
     _fact: Fact = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -88,7 +92,6 @@ class RunStartedRecord(Record):
 
     #: None if the start is only inferred, from an attempt that was reported first.
     run_type: RunType | None
-    period_end: datetime | None
     url: str | None
 
 
@@ -125,7 +128,6 @@ class RunFinishedRecord(Record):
     started_at: datetime | None
     ended_at: datetime
     duration_ms: int | None
-    period_end: datetime | None
     url: str | None
     owner: str | None
     layer: str | None
@@ -178,11 +180,14 @@ def record_from(kind: str, fact_json: str, *, with_lineage: bool, **shared: Any)
     extras = dict(pairs)
     shared |= {"run": _run_info(fact.run), "attempt": None, "_fact": fact}
     if isinstance(fact, AttemptReported):
+        shared["partition"] = extras.get("partition") or _only_partition(fact.detail)
+        shared["period_end"] = extras.get("period_end") and datetime.fromisoformat(extras["period_end"])
         if not with_lineage:
             kept = fact.detail
             detail = Detail(metrics=kept.metrics, failed_checks=kept.failed_checks, logs=kept.logs, checks=kept.checks)
             shared["_fact"] = fact = replace(fact, detail=detail)
         return _attempt_record(kind, fact, extras, shared | {"attempt": _attempt_info(fact)})
+    shared["partition"] = fact.partition
     if isinstance(fact, RunStarted):
         at, run_type = fact.started_at, None if extras.get("is_inferred") else fact.run_type
         return RunStartedRecord(at=at, run_type=run_type, period_end=fact.period_end, url=fact.url, **shared)
@@ -216,6 +221,11 @@ def _attempt_record(kind: str, fact: AttemptReported, extras: dict[str, Any], sh
         **_copied(detail, "failed_checks", "metrics", "inputs", "outputs", "aliases", "waits_for", "triggers"),
         **shared,
     )
+
+
+def _only_partition(detail: Detail) -> str | None:
+    keys = {output.partition for output in (*detail.outputs, *detail.failed_outputs)} - {None}
+    return keys.pop() if len(keys) == 1 else None
 
 
 def _copied(source: object, *names: str) -> dict[str, Any]:

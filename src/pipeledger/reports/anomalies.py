@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
 from pipeledger.store.records import Slice, read_records, select_for
 
-_TABLE = tables.anomalies
+_TABLE, _WRITE = tables.anomalies, tables.dataset_metrics.c
+_PERIOD = select(func.max(_WRITE.period_end)).where(
+    _WRITE.dataset_key == _TABLE.c.dataset_key,
+    _WRITE.observed_at == _TABLE.c.observed_at,
+    func.coalesce(_WRITE.partition, "") == func.coalesce(_TABLE.c.partition, ""),
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class AnomalyRecord:
     expected_low: int | None
     expected_high: int | None
     detail: str
+    period_end: datetime | None = None
 
 
 def list_anomalies(
@@ -41,7 +48,7 @@ def list_anomalies(
     since: datetime | None = None,
 ) -> list[AnomalyRecord]:
     """Return anomalies, newest first."""
-    query = select_for(AnomalyRecord, _TABLE).where(*within.conditions(_TABLE))
+    query = select_for(AnomalyRecord, _TABLE, period_end=_PERIOD.scalar_subquery()).where(*within.conditions(_TABLE))
     if dataset_key:
         query = query.where(_TABLE.c.dataset_key == dataset_key)
     if kind:

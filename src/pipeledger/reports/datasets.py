@@ -74,6 +74,7 @@ class WriteRecord:
     row_count: int | None
     byte_count: int | None
     column_count: int | None
+    period_end: datetime | None
 
 
 @dataclass(frozen=True)

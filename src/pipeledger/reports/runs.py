@@ -1,14 +1,17 @@
 """Runs, their attempts and their failures, newest first."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import case, func
+from sqlalchemy import Table, case, func, null, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
-from pipeledger.store.records import Slice, read_records, select_for
+from pipeledger.store.records import Slice, read_records, read_tuples_in, select_for
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class RunRecord:
     period_end: datetime | None
     estimated_cost_usd: float | None
     url: str | None
+    partition: str | None = None
+    #: In place of `partition`, for a run of several.
+    partitions: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,13 +76,20 @@ class FailureRecord:
     error_code: str | None
     stack_trace: str | None
     timestamp: datetime
+    #: These three are of its run.
+    partition: str | None = None
+    partitions: list[str] | None = None
+    period_end: datetime | None = None
+
+
+_RUNS = select_for(RunRecord, tables.runs, partitions=null())
 
 
 def list_runs(
     connection: Connection, within: Selection, part: Slice, *, status: str | None = None, since: datetime | None = None
 ) -> list[RunRecord]:
     runs = tables.runs
-    query = select_for(RunRecord, runs).where(*within.conditions(runs))
+    query = _RUNS.where(*within.conditions(runs))
     if status:
         query = query.where(runs.c.status == status)
     if since:
@@ -84,8 +97,28 @@ def list_runs(
     return read_records(connection, RunRecord, query.order_by(runs.c.run_end_at.desc(), runs.c.run_id), part)
 
 
+def with_written_partitions(connection: Connection, runs: list[RunRecord]) -> list[RunRecord]:
+    """Give the runs that have no key of their own, as for a range of partitions, those of their writes."""
+    unnamed = [run.run_id for run in runs if run.partition is None]
+    keys = _partitions_in(connection, unnamed, tables.dataset_metrics, tables.asset_failures)
+    return [replace(run, **keys[run.run_id]) if run.run_id in keys else run for run in runs]
+
+
+def _partitions_in(connection: Connection, run_ids: Collection[str], *sources: Table) -> dict[str, dict[str, Any]]:
+    """Return, by run, its `partition` or its `partitions`."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for row in (source.c for source in sources):
+        query = select(row.run_id, row.partition).where(row.partition.is_not(None))
+        for run_id, partition in read_tuples_in(connection, query, row.run_id, run_ids):
+            found[run_id].add(partition)
+    return {
+        run_id: {"partition": min(keys)} if len(keys) == 1 else {"partitions": sorted(keys)}
+        for run_id, keys in found.items()
+    }
+
+
 def find_run(connection: Connection, within: Selection, run_id: str) -> RunRecord | None:
-    query = select_for(RunRecord, tables.runs).where(tables.runs.c.run_id == run_id, *within.conditions(tables.runs))
+    query = _RUNS.where(tables.runs.c.run_id == run_id, *within.conditions(tables.runs))
     return next(iter(read_records(connection, RunRecord, query)), None)
 
 
@@ -108,10 +141,21 @@ def list_failures(
     connection: Connection, within: Selection, part: Slice, *, since: datetime | None = None, run_id: str | None = None
 ) -> list[FailureRecord]:
     failures = tables.failures
-    query = select_for(FailureRecord, failures).where(*within.conditions(failures))
+    of_run = {name: _of_run(name) for name in ("partition", "period_end")}
+    query = select_for(FailureRecord, failures, partitions=null(), **of_run).where(*within.conditions(failures))
     if since:
         query = query.where(failures.c.timestamp >= since)
     if run_id:
         query = query.where(failures.c.run_id == run_id)
     ordered = query.order_by(failures.c.timestamp.desc(), failures.c.failure_id)
-    return read_records(connection, FailureRecord, ordered, part)
+    found = read_records(connection, FailureRecord, ordered, part)
+    keys = _partitions_in(connection, {one.run_id for one in found if one.partition is None}, tables.asset_failures)
+    return [replace(one, **keys[one.run_id]) if one.run_id in keys else one for one in found]
+
+
+def _of_run(name: str) -> Any:
+    """Return the SQL for a column of a failure's run, which may still be going."""
+    runs = (table.c for table in (tables.runs, tables.active_runs))
+    return func.coalesce(
+        *(select(run[name]).where(run.run_id == tables.failures.c.run_id).scalar_subquery() for run in runs)
+    )

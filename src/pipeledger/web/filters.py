@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import date
 from typing import Any
 
-from pipeledger.model.formatting import ago, counted, elapsed, minute, number, percent, shortened
+from pipeledger.model.formatting import ago, counted, elapsed, minute, number, partition_or_period, percent, shortened
 from pipeledger.model.urls import scheme_of
 
 _TONES = {
@@ -52,5 +52,5 @@ def web_address(url: str | None) -> str | None:
 
 
 _OWN_FILTERS = (tone, humanize, money, compact, day, web_address)
-_SHARED_FILTERS = (ago, counted, elapsed, minute, number, percent, shortened)
+_SHARED_FILTERS = (ago, counted, elapsed, minute, number, partition_or_period, percent, shortened)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

@@ -259,3 +259,13 @@ def test_unreadable_values_are_ignored_with_a_warning(variables, caplog):
     settings = export_settings("logs", "http://c.invalid")
     assert (settings.timeout_seconds, settings.is_compressed, settings.headers) == (10, False, {"d": "2"})
     assert len(caplog.messages) == 4
+
+
+def test_spans_and_logs_name_their_runs_partition_and_period(provider, receiver):
+    period_end = ago(days=1).replace(microsecond=0)
+    store_and_send(past_run("orders", ago(minutes=1), partition="eu", period_end=period_end))
+    named = [
+        (item.attributes["pipeledger.partition"], item.attributes["pipeledger.period_end"])
+        for item in (*receiver.spans, *receiver.logs)
+    ]
+    assert named == [("eu", period_end.isoformat())] * 5

@@ -8,7 +8,7 @@ from pipeledger.cli.options import AsJson, Limit, Project, Since, read_time, row
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.lineage.lookup import find_dataset
-from pipeledger.model.formatting import counted, minute
+from pipeledger.model.formatting import counted, minute, partition_or_period
 from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
 from pipeledger.store.queues.anomaly_queue import count_waiting_datasets
 from pipeledger.store.records import Slice
@@ -40,7 +40,8 @@ def command(
         output.say("No anomaly matches.")
     else:
         for anomaly in anomalies:
-            name = anomaly.dataset_name + (f" [{anomaly.partition}]" if anomaly.partition else "")
+            partition = partition_or_period(anomaly.partition, anomaly.period_end)
+            name = anomaly.dataset_name + (f" [{partition}]" if partition else "")
             output.item(f"{minute(anomaly.observed_at)} UTC  {anomaly.kind}  {name}", anomaly.detail)
     output.mention_limit(len(anomalies), part.limit, was_asked_for=limit is not None)
     if waiting:

@@ -7,7 +7,7 @@ from pipeledger.cli.naming import pipeline_labels
 from pipeledger.cli.options import AsJson, Limit, PipelineName, Project, Since, read_time, rows_to_show
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
-from pipeledger.model.formatting import minute
+from pipeledger.model.formatting import minute, partition_or_period
 from pipeledger.reports.names import select_pipeline
 from pipeledger.reports.runs import list_failures
 from pipeledger.store.records import Slice
@@ -37,6 +37,8 @@ def command(
         labels = pipeline_labels(failures)
         for failure in failures:
             place = " / ".join(filter(None, (labels[failure.pipeline_key], failure.node_name)))
+            if partition := partition_or_period(failure.partition, failure.period_end, failure.partitions):
+                place += f" ({partition})"
             code = f" [{failure.error_code}]" if failure.error_code else ""
             error = f"{failure.error_type}: {failure.error_message}"
             detail = f"{error}\n{failure.stack_trace}" if trace and failure.stack_trace else error

@@ -1,6 +1,7 @@
 from typing import Annotated
 
 import typer
+from sqlalchemy.engine import Connection
 
 from pipeledger.cli import commands, output
 from pipeledger.cli.naming import pipeline_labels
@@ -9,9 +10,9 @@ from pipeledger.cli.output import Column
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.events import CANCELLED
-from pipeledger.model.formatting import elapsed, minute, number
+from pipeledger.model.formatting import elapsed, minute, number, partition_or_period
 from pipeledger.reports.names import select_pipeline
-from pipeledger.reports.runs import list_runs
+from pipeledger.reports.runs import RunRecord, list_runs, with_written_partitions
 from pipeledger.store.records import Slice
 
 PANEL = commands.REPORTS
@@ -29,20 +30,26 @@ def command(
     """List finished runs, newest first."""
     start, within = read_time(since, "--since") if since else None, selection(options, project)
     part, status = Slice(limit or rows_to_show(as_json)), "FAILURE" if failed else None
+
+    def read(connection: Connection) -> list[RunRecord]:
+        chosen = select_pipeline(connection, within, pipeline)
+        return with_written_partitions(connection, list_runs(connection, chosen, part, status=status, since=start))
+
     with reading(options) as store:
-        runs = store.read(
-            lambda db: list_runs(db, select_pipeline(db, within, pipeline), part, status=status, since=start)
-        )
+        runs = store.read(read)
     if as_json:
         output.print_json(runs)
     elif not runs:
         output.say("No run matches.")
     else:
         labels = pipeline_labels(runs)
+        partitions = {run.run_id: partition_or_period(run.partition, run.period_end, run.partitions) for run in runs}
+        has_partitions = any(partitions.values())
         output.table(
             [
                 "Status",
                 Column("Pipeline", folds=True),
+                *([Column("Partition", folds=True)] if has_partitions else []),
                 "Ended (UTC)",
                 Column("Took", is_number=True),
                 Column("Nodes", is_number=True),
@@ -54,6 +61,7 @@ def command(
                 (
                     output.state("CANCELLED" if run.native_status == CANCELLED else run.status),
                     labels[run.pipeline_key],
+                    *([partitions[run.run_id]] if has_partitions else []),
                     minute(run.run_end_at),
                     elapsed(run.duration_ms),
                     f"{run.nodes_succeeded}/{run.nodes_total}",

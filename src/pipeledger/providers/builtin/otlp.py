@@ -160,6 +160,8 @@ def _identity(record: Record) -> dict[str, Scalar]:
         "pipeledger.orchestrator": run.orchestrator,
         "pipeledger.run.id": run.run_id,
         "pipeledger.run.native_id": run.native_run_id,
+        "pipeledger.partition": record.partition,
+        "pipeledger.period_end": record.period_end.isoformat() if record.period_end else None,
     }
     if attempt:
         names["pipeledger.node"], names["pipeledger.attempt"] = attempt.node, attempt.number

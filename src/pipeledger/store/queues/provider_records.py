@@ -22,7 +22,7 @@ from pipeledger.store.projects import ProjectId
 from pipeledger.store.queues.provider_outbox import Kind, OutboxEntry, Subscriber, append
 from pipeledger.store.rows import Row, fetch_by, fetch_in
 from pipeledger.store.runs.attempt_reports import load_notes
-from pipeledger.store.runs.pipeline_runs import load_executions, record_in
+from pipeledger.store.runs.pipeline_runs import load_executions, record_in, start_in
 
 _Fact = RunStarted | AttemptReported | RunFinished
 #: The values that a record carries besides its event.
@@ -91,12 +91,14 @@ class ProviderRecords:
             yield "run_started", start, (), has_begun
         elif end and not has_begun:
             record = end[0]
-            started_at = record.started_at or record.ended_at
-            yield "run_started", RunStarted(run, started_at, record.run_type, record.period_end, record.url), (), False
+            about = record.started_at or record.ended_at, record.run_type, record.period_end, record.url
+            yield "run_started", RunStarted(run, *about, partition=record.partition), (), False
         elif attempts and not has_begun:
             first = min(_order(fact)[0] for _, fact, _, _ in attempts if isinstance(fact, AttemptReported))
             yield "run_started", RunStarted(run, first), (("is_inferred", True),), False
-        yield from attempts
+        # Added after the comparison, so that learning a run's period corrects none of its attempts.
+        period = _period_of(end[0] if end else start)
+        yield from ((kind, fact, extras + period, supersedes) for kind, fact, extras, supersedes in attempts)
         if end and (old_end is None or _comparable(end) != _comparable(old_end)):
             yield "run_finished", *end, old_end is not None
 
@@ -111,7 +113,7 @@ class ProviderRecords:
         facts = _Facts()
         for row in fetch_by(self._connection, tables.active_runs.c.native_key, self._runs).values():
             run = _execution(self._runs[row["native_key"]], row)
-            facts.starts[run.id] = RunStarted(run, row["run_start_at"], row["run_type"], row["period_end"], row["url"])
+            facts.starts[run.id] = start_in(row, run)
         for run_id, row in load_executions(self._connection, self._runs.values()).items():
             record = record_in(row, _execution(self._runs[row["native_key"]], row))
             facts.ends[run_id] = record, tuple((name, row[name]) for name in _TOTALS)
@@ -156,6 +158,12 @@ def _attempt_changes(
     current = _without_logs(report), extras
     if not (snapshot and earlier) or _comparable(current) != _comparable((_without_logs(earlier), snapshot[1])):
         yield "attempt_finished", *current, earlier is not None
+
+
+def _period_of(run: RunStarted | RunFinished | None) -> _Extras:
+    if run is None or not (run.partition or run.period_end):
+        return ()
+    return ("partition", run.partition), ("period_end", run.period_end.isoformat() if run.period_end else None)
 
 
 def _without_logs(report: AttemptReported) -> AttemptReported:

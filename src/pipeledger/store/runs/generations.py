@@ -17,7 +17,7 @@ from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, select_all
 from pipeledger.store.runs.attempt_reports import load_notes
 from pipeledger.store.runs.attempts import report_in
 from pipeledger.store.runs.openlineage_retractions import Retractions
-from pipeledger.store.runs.pipeline_runs import reporter_of
+from pipeledger.store.runs.pipeline_runs import reporter_of, start_in
 
 _DELETED = Failure("RunDeleted", "It had not ended when another run took its id.")
 _NODE = tables.nodes.c
@@ -173,7 +173,7 @@ class _RunsOfOneId:
 
     def _start_in(self, row: Row) -> RunStarted:
         run = replace(self._run, execution=row["execution"])
-        return RunStarted(run, row["run_start_at"], row["run_type"], row["period_end"], row["url"])
+        return start_in(row, run)
 
 
 def _execution(start: RunStarted) -> Execution:

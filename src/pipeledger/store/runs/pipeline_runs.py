@@ -175,7 +175,14 @@ def _newer_start(first: Row, second: Row) -> Row:
 
 
 def _active_rank(row: Row) -> tuple[int, datetime, str]:
-    return row["execution"], row["run_start_at"], repr((row["run_type"], row["period_end"], row["url"]))
+    rest = row["run_type"], row["period_end"], row["url"], row["partition"] or ""
+    return row["execution"], row["run_start_at"], repr(rest)
+
+
+def start_in(row: Row, run: RunKey) -> RunStarted:
+    """Return the event that a row of meta_active_runs was made from."""
+    about = row["run_start_at"], row["run_type"], row["period_end"], row["url"]
+    return RunStarted(run, *about, partition=row["partition"])
 
 
 def _key_in(row: Row) -> RunKey:
@@ -200,6 +207,7 @@ def _active_row(event: RunStarted) -> Row:
         "run_type": event.run_type,
         "period_end": event.period_end,
         "url": event.url,
+        "partition": event.partition,
     }
 
 

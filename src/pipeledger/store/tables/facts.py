@@ -154,7 +154,7 @@ active_runs = Table(
     *required(Integer, "execution"),
     *required(Word, "run_type"),
     *optional(Timestamp, "period_end"),
-    *optional(Text, "url"),
+    *optional(Text, "url", "partition"),
     Index("ix_meta_active_pipeline", "pipeline_key"),
     Index("ix_meta_active_run", "run_id"),
 )

@@ -79,16 +79,18 @@ def list_runs(
     status: Literal["SUCCESS", "FAILURE"] | None = None,
 ) -> list[runs.RunRecord]:
     """Newest first."""
-    return _read_or_404(
+    found = _read_or_404(
         context,
         lambda db: runs.list_runs(db, select_pipeline(db, context.within, pipeline), part, status=status, since=since),
     )
+    return context.read(partial(runs.with_written_partitions, runs=found))
 
 
 @router.get("/runs/{run_id}")
 def run(context: Context, part: Part, run_id: str) -> RunDetail:
     if (found := context.read(partial(runs.find_run, within=context.within, run_id=run_id))) is None:
         raise HTTPException(404, "There is no such run.")
+    (found,) = context.read(partial(runs.with_written_partitions, runs=[found]))
     return RunDetail(found, context.read(partial(runs.list_attempts, run=found, part=part)))
 
 

@@ -30,7 +30,15 @@ _EXPORTED = (
 )
 _EXPORTED_RUNS = (
     *("pipeline_name", "native_run_id", "run_type", "status", "run_start_at", "run_end_at", "duration_ms"),
-    *("nodes_total", "nodes_failed", "rows_processed", "estimated_cost_usd", "error_summary"),
+    *(
+        "nodes_total",
+        "nodes_failed",
+        "rows_processed",
+        "estimated_cost_usd",
+        "error_summary",
+        "partition",
+        "period_end",
+    ),
 )
 _HISTORY_ROWS, _CHARTED_RUNS, _MAX_ATTEMPTS, _MAX_ERRORS = 15, 60, 100, 5
 NO_SUCH_PIPELINE = "There is no such pipeline, or it is not one that you may see."
@@ -87,9 +95,11 @@ def pipeline_page(
 ) -> Response:
     allowed, key, run, status = context.allowed, profile.key, chosen.run, chosen.status
     within = allowed.only(key)
-    history = listing.fetch(
-        lambda part: context.read(partial(runs.list_runs, within=within, part=part, status=status)), _HISTORY_ROWS
-    )
+
+    def read_history(part: Slice, connection: Connection) -> list[runs.RunRecord]:
+        return runs.with_written_partitions(connection, runs.list_runs(connection, within, part, status=status))
+
+    history = listing.fetch(lambda part: context.read(partial(read_history, part)), _HISTORY_ROWS)
     if listing.is_export:
         return export("runs", _EXPORTED_RUNS, history.rows)
 
