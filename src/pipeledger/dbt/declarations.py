@@ -8,10 +8,12 @@ from typing import Any
 
 from pipeledger.common.fields import at, mapping, text
 from pipeledger.dbt.project import Project
+from pipeledger.dbt.selectors import selectors_of
 from pipeledger.model.dbt import DBT
 from pipeledger.model.declarations import Declaration, declaration_from_tags
 from pipeledger.model.events import DatasetDeclared, DatasetsListed, Event, OwnError
 from pipeledger.model.ids import UNSET, DatasetId
+from pipeledger.model.partitions import Launch
 
 #: The config file's spellings, and others that teams use.
 _TAGS = {"owners": "owner", "freshness_sla": "sla", "business_criticality": "criticality"}
@@ -38,8 +40,11 @@ def declare_project(project: Project, when: datetime, owning: str = UNSET) -> li
     # Upstream first, or the store would make each table twice: as an input, and then as declared.
     tables = sorted(((key, dataset) for dataset, key in keys.items()), key=lambda pair: project.depths[pair[0]])
     declared: dict[DatasetId, Event] = {}
+    selectors, target = selectors_of(project), project.warehouse.target
+    launch = Launch(DBT, arguments=("--target", target) if target else ())
     for key, dataset in (*tables, *_exposures(project)):
-        declaration, errors = declaration_of(project, key)
+        own = launch._replace(selector=selectors[key]) if key in selectors else launch
+        declaration, errors = declaration_of(project, key, own if project.is_built(key) else None)
         problems += [f"In the meta of {key}: {error.removeprefix('tag ')}" for error in errors]
         tags, upstream = tuple(sorted(map(str, project.nodes[key].get("tags") or ()))), project.inputs(key)
         declared[dataset] = DatasetDeclared(dataset, DBT, when, declaration, upstream, (), tags, location, owning)
@@ -54,14 +59,14 @@ def declare_project(project: Project, when: datetime, owning: str = UNSET) -> li
     ]
 
 
-def declaration_of(project: Project, key: str) -> tuple[Declaration, list[str]]:
+def declaration_of(project: Project, key: str, launch: Launch | None = None) -> tuple[Declaration, list[str]]:
     """Return what a node declares, and what is wrong with that."""
     node = project.nodes[key]
     config = node.get("config") or {}
     meta = {**(node.get("source_meta") or {}), **(node.get("meta") or {}), **(config.get("meta") or {})}
     if isinstance(own := meta.get("pipeledger"), dict):
         meta |= own
-    declaration, problems = _from_meta(_pairs(meta))
+    declaration, problems = _from_meta(_pairs(meta), launch)
     description = node.get("description") or None
     if node["resource_type"] == "exposure":
         # Nothing refreshes a dashboard, so an SLA could only breach.
@@ -95,8 +100,9 @@ def _pairs(meta: Mapping[str, Any]) -> _Pairs:
 
 
 @lru_cache(maxsize=1_024)
-def _from_meta(pairs: _Pairs) -> tuple[Declaration, list[str]]:
-    return declaration_from_tags(pairs)
+def _from_meta(pairs: _Pairs, launch: Launch | None) -> tuple[Declaration, list[str]]:
+    declaration, problems = declaration_from_tags(pairs)
+    return replace(declaration, launch=launch), problems
 
 
 def _owner(holder: Any) -> str | None:

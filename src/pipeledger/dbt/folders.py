@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeledger.common.fields import text
 from pipeledger.dbt import artifacts
 from pipeledger.dbt.artifacts import Artifact, reading
 from pipeledger.dbt.declarations import declare_project
@@ -44,7 +45,7 @@ def read_target(
 ) -> Target:
     """Read a folder's artifacts. `variables` are the environment that dbt ran in, for its profile."""
     ordered = sorted(others, key=lambda artifact: artifact.generated_at)
-    warehouse = Warehouse(namespace) if namespace else _warehouse(manifest, ordered, variables)
+    warehouse = _warehouse(manifest, ordered, variables, namespace)
     with reading(manifest.path):
         target = Target(manifest, Project(manifest.content, warehouse))
     for artifact in ordered:
@@ -80,8 +81,12 @@ def _add(target: Target, artifact: Artifact, variables: Mapping[str, str]) -> No
         target.freshness.append((artifact, stale_sources(project, artifact)))
 
 
-def _warehouse(manifest: Artifact, others: Sequence[Artifact], variables: Mapping[str, str]) -> Warehouse:
+def _warehouse(
+    manifest: Artifact, others: Sequence[Artifact], variables: Mapping[str, str], namespace: str | None
+) -> Warehouse:
     arguments = next((one.arguments for one in reversed(others) if one.arguments), {})
+    if namespace:
+        return Warehouse(namespace, target=text(arguments, "target"))
     folders = [*manifest.path.absolute().parents][:3]
     if named := variables.get("DBT_PROJECT_DIR"):
         folders.append(Path(named))

@@ -33,6 +33,8 @@ class Warehouse:
     namespace: str = DEFAULT
     #: The target's database and schema, which tell two deployments of a project on one server apart.
     place: str = ""
+    #: The target's name, if a command could mean another.
+    target: str | None = None
 
 
 class _UnknownError(Exception):
@@ -61,10 +63,13 @@ def find_warehouse(
         if not (target or arguments):
             # Only run_results.json has the arguments. Without it, the models' database may show the target.
             target = _target_of(manifest, outputs)
-        value = outputs.get(target or _rendered(text(profile, "target") or "default", variables))
+        target = target or _rendered(text(profile, "target") or "default", variables)
+        value = outputs.get(target)
         if adapter and value and value("type") == adapter and (namespace := _namespace(adapter, value)):
-            return Warehouse(dataset_named(namespace, "").namespace, _place(value))
-    return Warehouse("bigquery" if adapter == "bigquery" else DEFAULT)
+            return Warehouse(
+                dataset_named(namespace, "").namespace, _place(value), target if outputs.keys() - {target} else None
+            )
+    return Warehouse("bigquery" if adapter == "bigquery" else DEFAULT, target=text(arguments, "target"))
 
 
 def _value(output: Mapping[str, Any], variables: Mapping[str, str], *keys: str) -> str:

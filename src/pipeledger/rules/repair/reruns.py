@@ -21,6 +21,8 @@ class PastRun(NamedTuple):
     partition: str | None = None
     #: Airflow's. None if the run has none, or an earlier version recorded it.
     logical_date: datetime | None = None
+    #: False for a run that timed out, say.
+    has_failed_node: bool = True
 
 
 class Target(NamedTuple):
@@ -60,3 +62,5 @@ class Work:
     is_paused: bool
     #: Each target's are together, oldest period first, and come after those of the targets that it reads.
     reruns: Sequence[Rerun]
+    #: All of the pipeline's recent runs, so that a range of dates can leave out those that need no rerun.
+    runs: Sequence[PastRun] = ()
