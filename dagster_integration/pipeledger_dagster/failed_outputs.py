@@ -48,6 +48,21 @@ def failed_outputs(
     return tuple(sorted(found, key=lambda pair: (pair[0] or "", pair[1].dataset, pair[1].partition or "")))
 
 
+def skipped_outputs(
+    run: dg.DagsterRun, plan: Plan, records: Sequence[dg.EventLogRecord], catalog: RepoCatalog, failed: Iterable[Output]
+) -> tuple[Output, ...]:
+    """Return the other partitions that a failed run was to write and did not."""
+    planned, written = _planned(run, plan, records), _written(records)
+    told = {(output.dataset, output.partition) for output in failed}
+    skipped = [
+        Output(dataset_of(key), partition=partition, period_end=catalog.period_end(key, partition))
+        for key in plan.partitioned_assets & {key for keys in plan.writes.values() for key in keys}
+        for partition in set(planned[key]).difference(written.get(key, ()))
+        if partition and (dataset_of(key), partition) not in told
+    ]
+    return tuple(sorted(skipped, key=lambda output: (output.dataset, output.partition or "")))
+
+
 def _failed_nodes(
     plan: Plan, attempts: Attempts, ended_at: datetime
 ) -> Iterator[tuple[str | None, datetime, Collection[dg.AssetKey]]]:

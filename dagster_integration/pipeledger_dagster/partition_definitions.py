@@ -51,6 +51,11 @@ def dynamic_names(definition: Definition | None) -> set[str]:
 def keys_of(dimension: Definition, dynamic: DynamicKeys) -> tuple[str, ...]:
     if isinstance(dimension, dg.DynamicPartitionsDefinition) and dimension.name:
         return dynamic.get(dimension.name, ())
+    return _keys_in_code(dimension)
+
+
+@lru_cache(maxsize=1_024)
+def _keys_in_code(dimension: Definition) -> tuple[str, ...]:
     return tuple(map(str, dimension.get_partition_keys()[-MOST_KEYS:]))
 
 

@@ -34,7 +34,7 @@ from pipeledger_dagster.cursor import RunningStep
 from pipeledger_dagster.dbt_events import with_dbt_events, with_dbt_reports, with_failed_models, with_quoted_errors
 from pipeledger_dagster.dbt_projects import is_built_by_dbt
 from pipeledger_dagster.declarations import job_declaration, selection_declaration, step_limit
-from pipeledger_dagster.failed_outputs import failed_outputs
+from pipeledger_dagster.failed_outputs import failed_outputs, skipped_outputs
 from pipeledger_dagster.failures import failure_from_error
 from pipeledger_dagster.links import step_url
 from pipeledger_dagster.op_reports import declarations_in, is_throttled, reports_in, with_reports
@@ -120,6 +120,12 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
     reports = list(_reports(log, key, attempts, catalog, url, offset, 0, ended_at, unwritten))
     # What else such a step did not write, dbt only skipped.
     told = {one.node_name for one in reports if _has_named_its_tables(one)}
+    failed = tuple(pair for pair in unwritten if pair[0] not in told)
+    skipped = (
+        skipped_outputs(run, log.plan, log.events, catalog, (one for _, one in failed))
+        if has_failed and log.events
+        else ()
+    )
     finished = RunFinished(
         key,
         "SUCCESS" if run.status == Status.SUCCESS else "FAILURE",
@@ -136,7 +142,8 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
         _run_failure(run, endings),
         partition=partition_of(run),
         will_retry=has_failed and run.tags.get("dagster/will_retry", "").lower() == "true",
-        failed_outputs=tuple(pair for pair in unwritten if pair[0] not in told),
+        failed_outputs=failed,
+        skipped_outputs=skipped,
     )
     events: list[Event] = [*started, *declared, *reports, finished]
     if is_ad_hoc(run.job_name) and declaration != Declaration() and pipeline.name not in catalog.jobs:

@@ -3,6 +3,7 @@
 import runpy
 
 import dagster as dg
+from dagster._core.scheduler.instigation import InstigatorState, InstigatorStatus, InstigatorType
 from dagster._core.storage.runs.schema import RunsTable
 from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 from dagster._serdes import serialize_value
@@ -72,6 +73,13 @@ class Deployment:
             result = repository.get_sensor_def(sensor).evaluate_tick(context)
         self.cursors[sensor, location] = result.cursor
         return result.skip_message
+
+    def switch_sensor(self, sensor, *, is_on, location="main"):
+        """Turn on or off, as the UI does, a sensor that has never ticked."""
+        repository = origins.RemoteRepositoryOrigin(origins.RegisteredCodeLocationOrigin(location), "__repository__")
+        status = InstigatorStatus.RUNNING if is_on else InstigatorStatus.STOPPED
+        origin = origins.RemoteInstigatorOrigin(repository, sensor)
+        self.instance.add_instigator_state(InstigatorState(origin, InstigatorType.SENSOR, status))
 
     def catch_up(self, location="main"):
         return self._until_done(RECORDER, location)

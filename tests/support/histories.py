@@ -65,9 +65,17 @@ def _run(chance, key, ended_at):
     def finish(fails, at, reported_at):
         start = started_at if chance.random() < 0.9 else None
         unwritten = (("load", Output(DatasetId("default", "gold.load"))),) if fails else ()
+        skipped = (Output(DatasetId("default", "gold.report"), partition="eu"),) if fails else ()
         times = start, at, reported_at
         return RunFinished(
-            key, *_statuses(fails), *times, run_type, period_end, terminal_nodes=("load",), failed_outputs=unwritten
+            key,
+            *_statuses(fails),
+            *times,
+            run_type,
+            period_end,
+            terminal_nodes=("load",),
+            failed_outputs=unwritten,
+            skipped_outputs=skipped,
         )
 
     is_retried = chance.random() < 0.3

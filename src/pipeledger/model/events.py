@@ -246,6 +246,12 @@ class RunFinished:
     run_began_at: datetime | None = None
     #: Airflow's, by which its commands select a run.
     logical_date: datetime | None = None
+    #: The other partitions that it was to write, and did not get to. They are kept as `failed_outputs` are.
+    skipped_outputs: tuple[Output, ...] = ()
+
+    @property
+    def has_unwritten(self) -> bool:
+        return bool(self.failed_outputs or self.skipped_outputs)
 
 
 @dataclass(frozen=True)

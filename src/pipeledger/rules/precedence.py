@@ -127,7 +127,7 @@ def _outcome_rank(report: AttemptReported) -> tuple[Any, ...]:
 
 def _record_rank(record: RunFinished) -> tuple[Any, ...]:
     # The failure comes last: cleanup erases it, and that must not change which record wins.
-    rest = repr(replace(record, failure=None, partition=None, failed_outputs=(), logical_date=None))
+    rest = repr(replace(record, failure=None, partition=None, failed_outputs=(), skipped_outputs=(), logical_date=None))
     known = record.terminal_nodes is not None, bool(record.teardown_nodes)
     when = (_AUTHORITY[record.reporter], record.reported_at)
     # Dagster marks a run for a retry just after its end, so the record with the mark is the later one.

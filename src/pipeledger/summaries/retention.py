@@ -68,6 +68,7 @@ def expired_private_rows(project: ProjectId, horizons: Mapping[str, date]) -> Co
         # From then on the facts of their runs are refused anyway.
         tables.openlineage_expired: ("nodes", lambda at: tables.openlineage_expired.c.last_at < at),
         tables.dbt_invocations: ("runs", lambda at: tables.dbt_invocations.c.reported_at < at),
+        tables.asset_skips: ("runs", lambda at: tables.asset_skips.c.skipped_at < at),
         tables.stream_spans: ("metrics", lambda at: tables.stream_spans.c.ended_at < at),
         tables.volume_checks: ("metrics", lambda at: tables.volume_checks.c.observed_at < at),
         tables.expected_loads: ("metrics", lambda at: tables.expected_loads.c.observed_at < at),

@@ -28,7 +28,8 @@ def read_part(key: str, names: tuple[str, ...], time_position: int | None, has_p
         if len(values) == len(names):
             return tuple(zip(names, values, strict=True))
     pieces = re.split(r"\s*[/,|&;]\s*(?=[^/,|&;=]+=)", key) if "=" in key else key.split("|")
-    pairs = [(name.strip(), value.strip()) for name, _, value in (piece.rpartition("=") for piece in pieces)]
+    named = (piece.split("=", 1) if "=" in piece else ("", piece) for piece in pieces)
+    pairs = [(name.strip(), value.strip()) for name, value in named]
     if has_period:
         pairs = [(name, value) for name, value in pairs if name in names or not _is_time(name, value)]
     if len(names) == len(pairs) == 1 and not pairs[0][0]:

@@ -1,8 +1,9 @@
-"""Writes meta_checks and meta_asset_failures. Only the tick clears `is_open`, and a repeat never sets it again."""
+"""Writes checks, and failed and skipped assets. Only the tick clears `is_open`, and a repeat never sets it again."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+from sqlalchemy import Column
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import CheckResult, Output, RunFinished
@@ -15,7 +16,7 @@ from pipeledger.store.rows import Row, delete_in, fetch_by, fetch_in, save, sele
 from pipeledger.store.runs.attempts import ChangedAttempt
 from pipeledger.store.runs.failures import check_failure_id
 
-_CHECKS, _FAILURES = tables.checks, tables.asset_failures
+_CHECKS, _FAILURES, _SKIPS = tables.checks, tables.asset_failures, tables.asset_skips
 
 
 def names_judged(attempts: Iterable[ChangedAttempt], finished: Iterable[RunFinished]) -> set[Name]:
@@ -26,7 +27,11 @@ def names_judged(attempts: Iterable[ChangedAttempt], finished: Iterable[RunFinis
         for group in (one.detail.checks, one.detail.failed_outputs)
         for judged in group
     }
-    failed = {(one.run.pipeline.environment, output.dataset) for one in finished for _, output in one.failed_outputs}
+    failed = {
+        (one.run.pipeline.environment, output.dataset)
+        for one in finished
+        for output in (*(output for _, output in one.failed_outputs), *one.skipped_outputs)
+    }
     return checked | failed
 
 
@@ -69,14 +74,23 @@ def save_asset_failures(
         for node_name, output in record.failed_outputs
         if (output.at or record.ended_at) >= projects[record.run.pipeline.scope].kept_from("runs")
     ]
-    stored = fetch_by(connection, _FAILURES.c.asset_failure_id, {row["asset_failure_id"] for row in reported})
-    rows = dict(stored)
-    for row in reported:
-        first = rows.get(row["asset_failure_id"], row)
-        rows[row["asset_failure_id"]] = first | {
-            name: latest(first[name], row[name]) for name in ("failed_at", "period_end")
-        }
-    save(connection, _FAILURES, rows.values(), stored)
+    _add(connection, _FAILURES.c.asset_failure_id, "failed_at", reported)
+
+
+def save_asset_skips(
+    connection: Connection,
+    finished: Iterable[RunFinished],
+    known: Mapping[str, ResolvedDataset],
+    projects: Mapping[ProjectId, Project],
+    now: datetime,
+) -> None:
+    reported = [
+        _skip_row(record, output, known, now)
+        for record in finished
+        if record.ended_at >= projects[record.run.pipeline.scope].kept_from("runs")
+        for output in record.skipped_outputs
+    ]
+    _add(connection, _SKIPS.c.asset_skip_id, "skipped_at", reported)
 
 
 def save_failed_outputs(
@@ -102,6 +116,16 @@ def save_failed_outputs(
                 rows[key] = row | kept | {"asset_failure_id": key, "node_id": node_id, "failure_id": failure_id}
     save(connection, _FAILURES, rows.values(), stored)
     delete_in(connection, _FAILURES.c.asset_failure_id, stored.keys() - rows.keys())
+
+
+def _add(connection: Connection, key: "Column[str]", time: str, reported: Sequence[Row]) -> None:
+    """Add rows. Of two reports of one, the later times are kept."""
+    stored = fetch_by(connection, key, {row[key.name] for row in reported})
+    rows = dict(stored)
+    for row in reported:
+        first = rows.get(row[key.name], row)
+        rows[row[key.name]] = first | {name: latest(first[name], row[name]) for name in (time, "period_end")}
+    save(connection, key.table, rows.values(), stored)
 
 
 def _shared_columns(run: RunKey, name: DatasetId, known: Mapping[str, ResolvedDataset], now: datetime) -> Row:
@@ -153,4 +177,14 @@ def _failure_row(
         "node_name": node_name,
         "failed_at": at,
         "is_open": True,
+    }
+
+
+def _skip_row(record: RunFinished, output: Output, known: Mapping[str, ResolvedDataset], now: datetime) -> Row:
+    row = _shared_columns(record.run, output.dataset, known, now)
+    return row | {
+        "asset_skip_id": stable_id("asset skip", record.run.id, row["name_key"], repr(output.partition)),
+        "partition": output.partition,
+        "period_end": output.period_end,
+        "skipped_at": record.ended_at,
     }

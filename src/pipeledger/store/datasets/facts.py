@@ -21,7 +21,13 @@ from pipeledger.model.events import (
 from pipeledger.model.former_names import former_dataset, is_masked
 from pipeledger.model.ids import DatasetId
 from pipeledger.rules.edges import names_in
-from pipeledger.store.datasets.checks import names_judged, save_asset_failures, save_checks, save_failed_outputs
+from pipeledger.store.datasets.checks import (
+    names_judged,
+    save_asset_failures,
+    save_asset_skips,
+    save_checks,
+    save_failed_outputs,
+)
 from pipeledger.store.datasets.code_declarations import names_declared, save_declarations, save_dependencies
 from pipeledger.store.datasets.current_edges import EDGE_TABLES
 from pipeledger.store.datasets.edges import NodeLineage, lineage_in, save_edges
@@ -64,7 +70,7 @@ def write_dataset_facts(
     listed = [event for event in events if isinstance(event, DatasetsListed)]
     unchecked = {report.node_id for report in retracted.attempts if _judges(report.detail)}
     checked = [attempt for attempt in attempts if _judges(attempt.detail) or attempt.node_id in unchecked]
-    failed = [event for event in events if isinstance(event, RunFinished) and event.failed_outputs]
+    failed = [event for event in events if isinstance(event, RunFinished) and event.has_unwritten]
     queries = [event for event in events if isinstance(event, QueryDeclared)]
     has_news = details or declared or listed or queries or stale_nodes or checked or failed or retracted.attempts
     if not (has_news or has_writes(connection, run_ids)):
@@ -93,6 +99,7 @@ def write_dataset_facts(
     save_checks(connection, checked, known, projects, now)
     save_failed_outputs(connection, checked, known, projects, now)
     save_asset_failures(connection, failed, known, projects, now)
+    save_asset_skips(connection, failed, known, projects, now)
     runless = [event for event in events if isinstance(event, DatasetReported)]
     writes = save_writes(connection, attempts, runless, run_ids, known, projects, now)
     queue_writes(connection, [(row["dataset_key"], row["observed_at"]) for row in writes])

@@ -36,6 +36,7 @@ from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, sav
 _NAMES = tables.dataset_names
 _NO_ENTRIES = DatasetRules({})
 _JUDGED_BY = ("anomaly_sensitivity", "min_rows", "max_rows")
+_FACTS = tables.dataset_metrics, tables.checks, tables.asset_failures, tables.asset_skips, tables.expected_loads
 
 
 @dataclass
@@ -101,7 +102,7 @@ def _move_facts(
     for old, name_keys in moved.items():
         for dataset in {known[key].key: known[key] for key in name_keys}.values():
             for chunk in chunks(key for key in name_keys if known[key].key == dataset.key):
-                for table in (tables.dataset_metrics, tables.checks, tables.asset_failures, tables.expected_loads):
+                for table in _FACTS:
                     moving = table.update().where(table.c.dataset_key == old, table.c.name_key.in_(chunk))
                     values = {name: value for name, value in dataset_columns(dataset).items() if name in table.c}
                     connection.execute(moving.values(values))

@@ -81,7 +81,7 @@ def save_runs(
             finished = [other for other in finished if other is not record]
     unchanged = dict(records)
     for reported in finished:
-        record = replace(reported, failed_outputs=()) if reported.failed_outputs else reported
+        record = replace(reported, failed_outputs=(), skipped_outputs=()) if reported.has_unwritten else reported
         records[record.run.id] = merge_runs(records.get(record.run.id, record), record)
     attempts = {run_id: with_edits(own, edited.get(run_id, ())) for run_id, own in unedited.items()}
     attempts |= load_summaries(connection, records.keys() - attempts.keys())

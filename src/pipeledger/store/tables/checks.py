@@ -63,3 +63,16 @@ asset_failures = Table(
     Index("ix_meta_asset_failures_open", "is_open"),
     Index("ix_meta_asset_failures_run", "run_id"),
 )
+
+#: The partitions that a failed run was to write and never got to. Dagster counts them as failed. They open no alert.
+asset_skips = Table(
+    "meta_asset_skips",
+    metadata,
+    key("asset_skip_id"),
+    *_dataset(),
+    *required(Id, "run_id", "pipeline_key"),
+    *optional(Text, "partition"),
+    *optional(Timestamp, "period_end"),
+    *required(Timestamp, "skipped_at", "created_at"),
+    Index("ix_meta_asset_skips_dataset_time", "dataset_key", "skipped_at"),
+)
