@@ -21,6 +21,7 @@ from pipeledger.delivery.reloading import ReloadingChannel
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import Event, RunStarted, RunType
 from pipeledger.model.ids import PipelineId, RunKey
+from pipeledger.model.repairs import RepairRequest
 from pipeledger.model.responses import Action, IncidentFilter, IncidentResponse
 from pipeledger.model.results import (
     IncidentDetail,
@@ -28,6 +29,7 @@ from pipeledger.model.results import (
     IngestResult,
     LineageColumn,
     LineageDataset,
+    RepairPlan,
     SlaStatus,
     TickResult,
 )
@@ -180,6 +182,20 @@ class Ledger:
     ) -> IncidentDetail:
         """Dismiss an incident's present failures and missed deadlines. `expected` accepts its unusual volume."""
         return self._respond(number, "close", by, text=text, expected=expected)
+
+    def repair(
+        self, name: str | None = None, *, incident: int | None = None, since: datetime | None = None
+    ) -> RepairPlan:
+        """Return the fewest reruns that repair a dataset, a pipeline or an incident, in order. None is started."""
+        if not isinstance(since, datetime | None):
+            raise ConfigError(f"since must be a datetime, not {type(since).__name__}.")
+        if self._channels is None:
+            return RepairPlan()
+        channel = self._channels.refresh()
+        channel.drain()
+        channel.backend.push_config()
+        environment = channel.recorder.settings.scope.environment
+        return channel.backend.repair(RepairRequest(name, incident, since and as_utc(since), environment=environment))
 
     def ingest(self, events: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> IngestResult:
         """Store OpenLineage events. The valid ones are kept, and the result lists the rejected ones."""

@@ -214,6 +214,8 @@ class RepairStep:
     #: The orchestrator starts it once the steps before it have finished.
     starts_by_itself: bool = False
     note: str | None = None
+    #: Its partitions in few words, such as "2026-12-23 to 2026-12-25".
+    ranges: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ RETURNED = {
         "LineageDataset",
         "Node",
         "Rejection",
+        "RepairPlan",
+        "RepairStep",
         "Run",
         "SlaStatus",
         "TickResult",

@@ -16,6 +16,7 @@ from pipeledger.common.http import HttpClient, Response, UnreachableError, value
 from pipeledger.config.settings import Settings
 from pipeledger.delivery.backends.http_messages import (
     INCIDENTS_PATH,
+    REPAIR_PATH,
     REQUEST_EVENTS,
     WORKER_PATH,
     CheckIn,
@@ -34,8 +35,9 @@ from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.ids import DatasetId
 from pipeledger.model.oversize import encode_within_limit
+from pipeledger.model.repairs import RepairRequest
 from pipeledger.model.responses import IncidentFilter, IncidentResponse
-from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
+from pipeledger.model.results import IncidentDetail, IncidentSummary, RepairPlan, SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.urls import store_label
 from pipeledger.recorder.recorder import logger
@@ -97,20 +99,22 @@ class HttpBackend:
         return self._call("gate", request, GateResult)
 
     def incidents(self, wanted: IncidentFilter) -> list[IncidentSummary]:
-        values = {
-            "env" if name == "environment" else name: one for name, one in vars(wanted).items() if one is not None
-        }
-        return self._incident_call(f"?{urlencode(values)}", None, list[IncidentSummary])
+        return self._api_call(f"{INCIDENTS_PATH}?{_query_of(wanted)}", None, list[IncidentSummary])
 
     def incident(self, number: int) -> IncidentDetail:
-        return self._incident_call(f"/{number}", None, IncidentDetail)
+        return self._api_call(f"{INCIDENTS_PATH}/{number}", None, IncidentDetail)
 
     def respond(self, response: IncidentResponse) -> IncidentDetail:
         values = {"by": response.by, "to": response.to, "for": response.duration, "text": response.text}
         body = {
             name: one for name, one in (values | {"expected": response.expected or None}).items() if one is not None
         }
-        return self._incident_call(f"/{response.number}/{response.action}", json.dumps(body).encode(), IncidentDetail)
+        return self._api_call(
+            f"{INCIDENTS_PATH}/{response.number}/{response.action}", json.dumps(body).encode(), IncidentDetail
+        )
+
+    def repair(self, request: RepairRequest) -> RepairPlan:
+        return self._api_call(f"{REPAIR_PATH}?{_query_of(request)}", None, RepairPlan)
 
     def cursors(self, request: CursorRequest) -> CursorResponse:
         return self._call("bookmarks", request, CursorResponse)
@@ -145,8 +149,8 @@ class HttpBackend:
             raise self._unavailable(f"it and this process do not understand each other. {error}") from None
         return checked
 
-    def _incident_call(self, path: str, body: bytes | None, kind: type[_Reply]) -> _Reply:
-        response = self._request(f"{INCIDENTS_PATH}{path}", body, "application/json")
+    def _api_call(self, path: str, body: bytes | None, kind: type[_Reply]) -> _Reply:
+        response = self._request(path, body, "application/json")
         if response.status in _REFUSALS and (detail := _detail_of(response)):
             raise UnknownNameError(detail) if response.status == HTTPStatus.NOT_FOUND else ConfigError(detail)
         try:
@@ -219,3 +223,8 @@ def _adapter(kind: Any) -> Any:
     from pydantic import TypeAdapter  # delivering events needs none
 
     return TypeAdapter(kind)
+
+
+def _query_of(request: IncidentFilter | RepairRequest) -> str:
+    values = {"env" if name == "environment" else name: one for name, one in vars(request).items() if one is not None}
+    return urlencode(values)

@@ -6,6 +6,7 @@ from datetime import datetime
 from pipeledger.model.ids import DatasetId
 
 INCIDENTS_PATH = "/api/v1/incidents"
+REPAIR_PATH = "/api/v1/repair"
 WORKER_PATH = "/api/v1/worker"
 #: The most events in one request, on any route.
 REQUEST_EVENTS = 100_000

@@ -9,8 +9,9 @@ from pipeledger.model.cursors import CursorRequest, CursorResponse
 from pipeledger.model.events import Event
 from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.ids import DatasetId
+from pipeledger.model.repairs import RepairRequest
 from pipeledger.model.responses import IncidentFilter, IncidentResponse
-from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
+from pipeledger.model.results import IncidentDetail, IncidentSummary, RepairPlan, SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ class Backend(Protocol):
 
     def respond(self, response: IncidentResponse) -> IncidentDetail:
         """Store what somebody does about an incident, and return the incident as it then is."""
+
+    def repair(self, request: RepairRequest) -> RepairPlan: ...
 
     def cursors(self, request: CursorRequest) -> CursorResponse: ...
 

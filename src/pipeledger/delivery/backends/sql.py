@@ -18,8 +18,9 @@ from pipeledger.model.errors import SlowTransactionError
 from pipeledger.model.events import Event, OwnError
 from pipeledger.model.gates import GateRequest, GateResult
 from pipeledger.model.ids import DatasetId
+from pipeledger.model.repairs import RepairRequest
 from pipeledger.model.responses import IncidentFilter, IncidentResponse
-from pipeledger.model.results import IncidentDetail, IncidentSummary, SlaStatus, TickResult
+from pipeledger.model.results import IncidentDetail, IncidentSummary, RepairPlan, SlaStatus, TickResult
 from pipeledger.model.ticks import Backlog, SendCounts
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.anomalies.gate import judge_gate
@@ -30,7 +31,7 @@ from pipeledger.recorder.recorder import logger
 from pipeledger.store import heartbeats, projects, tables
 from pipeledger.store.clock import server_time
 from pipeledger.store.cursors import handle_cursor_request
-from pipeledger.store.database import Access, Store
+from pipeledger.store.database import LONG_READ_SECONDS, Access, Store
 from pipeledger.store.datasets.latest_schemas import latest_columns
 from pipeledger.store.facts import lock_keys
 from pipeledger.store.queues.inbox import remove_batches, split_batch, waiting_batches
@@ -158,6 +159,11 @@ class SqlBackend:
         keys = [tables.anomalies.name] if response.expected else []
         self.store.write(partial(save_response, prepared(response, self._settings), utc_now()), keys)
         return self.incident(response.number)
+
+    def repair(self, request: RepairRequest) -> RepairPlan:
+        from pipeledger.reports.repairs import repair_plan
+
+        return self.store.read(partial(repair_plan, request=request, now=utc_now()), deadline=LONG_READ_SECONDS)
 
     def cursors(self, request: CursorRequest) -> CursorResponse:
         return handle_cursor_request(self.store, request)

@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
 from pipeledger.store.incidents.failures import inputs_of_failed_runs
+from pipeledger.store.pipelines.declarations import declared_upstreams
 from pipeledger.store.records import read_records, read_tuples_in, select_for
 from pipeledger.store.slas.dataset_refreshes import last_write_column
 
@@ -89,7 +90,8 @@ class _PipelineGraph:
         self._successors = {row.pipeline_key: row.replaced_by_key for row in rows if row.replaced_by_key}
         between = tables.pipeline_edges.c
         reported = connection.execute(select(between.upstream_key, between.downstream_key).where(between.is_current))
-        self._between = [*_declared(rows), *map(tuple, reported), *inputs_of_failed_runs(connection)]
+        named = [(row.pipeline_key, row.project, row.environment, row.pipeline_name, row.upstream_json) for row in rows]
+        self._between = [*declared_upstreams(named), *map(tuple, reported), *inputs_of_failed_runs(connection)]
         self._triggers = _triggers(connection, rows)
 
     def extended(self, edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]) -> DependencyGraph:
@@ -101,21 +103,6 @@ class _PipelineGraph:
                 upstream.setdefault(below, set()).add(above)
                 downstream.setdefault(above, set()).add(below)
         return DependencyGraph(upstream, downstream, self.pipelines)
-
-
-def _declared(pipelines: list[_Pipeline]) -> Iterator[tuple[str, str]]:
-    """Yield the declared edges. A name means the pipeline in the same project, or else the environment's only one."""
-    by_name: dict[tuple[str, str], dict[str, str]] = {}
-    for row in pipelines:
-        by_name.setdefault((row.environment, row.pipeline_name), {})[row.project] = row.pipeline_key
-    for row in pipelines:
-        for name in json.loads(row.upstream_json) if row.upstream_json else ():
-            project, _, bare = name.partition("/")
-            named = by_name.get((row.environment, name), {})
-            only = next(iter(named.values())) if len(named) == 1 else None
-            key = named.get(row.project) or only or by_name.get((row.environment, bare), {}).get(project)
-            if key:
-                yield key, row.pipeline_key
 
 
 def _triggers(connection: Connection, pipelines: list[_Pipeline]) -> set[tuple[str, str]]:

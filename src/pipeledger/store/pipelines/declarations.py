@@ -1,7 +1,7 @@
 """meta_pipelines: each pipeline's declaration, merged from the config and the code."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
@@ -65,6 +65,23 @@ def load_pipelines(connection: Connection, keys: Iterable[str]) -> dict[str, Sto
 
 def tags_in(code_json: str | None) -> tuple[str, ...]:
     return _from_code(code_json)[1]
+
+
+def declared_upstreams(pipelines: Sequence[tuple[str, str, str, str, str | None]]) -> Iterator[tuple[str, str]]:
+    """Yield the declared edges, given each pipeline's key, project, environment, name and `upstream_json`.
+
+    A name means the pipeline in the same project, or else the environment's only one.
+    """
+    by_name: dict[tuple[str, str], dict[str, str]] = {}
+    for key, project, environment, name, _ in pipelines:
+        by_name.setdefault((environment, name), {})[project] = key
+    for key, own_project, environment, _, upstream_json in pipelines:
+        for name in json.loads(upstream_json) if upstream_json else ():
+            project, _, bare = name.partition("/")
+            named = by_name.get((environment, name), {})
+            only = next(iter(named.values())) if len(named) == 1 else None
+            if above := named.get(own_project) or only or by_name.get((environment, bare), {}).get(project):
+                yield above, key
 
 
 def declared_in_code(connection: Connection, project: ProjectId) -> list[PipelineDeclared]:

@@ -3,11 +3,12 @@
 import json
 from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 from pipeledger.model import codec
 from pipeledger.model.declarations import Calendar, Declaration, ProjectConfig, Sla
 from pipeledger.model.durations import parse_duration
-from pipeledger.model.partitions import Launch, PartitionMapping, restored
+from pipeledger.model.partitions import Launch, PartitionMapping, Partitions, restored
 from pipeledger.rules.partitions.grid import Grid, grid_of
 from pipeledger.rules.partitions.resolution import expected_partitions
 from pipeledger.rules.slas.deadlines import usual_interval
@@ -18,11 +19,21 @@ from pipeledger.store.rows import Row
 _COPIED = ("owner", "layer", "description", "runbook", *business_context.FIELDS)
 
 
+class Rerunning(NamedTuple):
+    """What `rerun_json` holds."""
+
+    launch: Launch | None = None
+    mappings: tuple[PartitionMapping, ...] = ()
+    #: It declares that it has no partitions.
+    is_whole: bool = False
+
+
 def declared_columns(declaration: Declaration, config: ProjectConfig, before: Row | None, now: datetime) -> Row:
     """Return a declaration's columns. `config` has the calendars; the stored row, `before`, has `sla_seen_at`."""
     terms = _sla_columns(declaration, config.calendars)
     expected = expected_partitions(declaration, config.calendars)
-    rerun = declaration.launch, declaration.partition_mappings
+    is_whole = declaration.partitions == Partitions()
+    rerun = Rerunning(declaration.launch, declaration.partition_mappings, is_whole)
     return terms | {
         "partitions_json": expected and codec.encode(expected),
         "rerun_json": codec.encode(rerun) if any(rerun) else None,
@@ -44,9 +55,11 @@ def decode_grid(partitions_json: str) -> Grid:
 
 
 @lru_cache(maxsize=20_000)
-def decode_rerun(rerun_json: str | None) -> tuple[Launch | None, tuple[PartitionMapping, ...]]:
-    launch, mappings = codec.decode(rerun_json) if rerun_json else (None, ())
-    return launch and restored(Launch, launch), tuple(restored(PartitionMapping, one) for one in mappings)
+def decode_rerun(rerun_json: str | None) -> Rerunning:
+    launch, mappings, is_whole = restored(Rerunning, codec.decode(rerun_json) if rerun_json else ())
+    return Rerunning(
+        launch and restored(Launch, launch), tuple(restored(PartitionMapping, one) for one in mappings), is_whole
+    )
 
 
 @lru_cache(maxsize=4_096)

@@ -40,6 +40,7 @@ checks = Table(
     # A name has no length limit, so `check_name` cannot be part of an index.
     Index("ix_meta_checks_dataset_time", "dataset_key", "checked_at"),
     Index("ix_meta_checks_open", "is_open"),
+    Index("ix_meta_checks_passed", "passed", "checked_at"),
     Index("ix_meta_checks_node", "node_id"),
 )
 
@@ -60,6 +61,7 @@ asset_failures = Table(
     *optional(Id, "node_id", "failure_id"),
     Index("ix_meta_asset_failures_node", "node_id"),
     Index("ix_meta_asset_failures_dataset_time", "dataset_key", "failed_at"),
+    Index("ix_meta_asset_failures_time", "failed_at"),
     Index("ix_meta_asset_failures_open", "is_open"),
     Index("ix_meta_asset_failures_run", "run_id"),
 )

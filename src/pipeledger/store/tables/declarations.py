@@ -19,7 +19,7 @@ def declaration_columns() -> "list[Column[Any]]":
         # `sla_seconds` is the maximum age. The window is that, or else the usual time between deadlines.
         *optional(BigInteger, "sla_seconds", "sla_window_seconds"),
         *optional(Timestamp, "sla_seen_at"),
-        # The partitions that are expected, and a pair of how it is rerun and its partition mappings.
+        # The partitions that are expected, and how it is rerun.
         *optional(Text, "partitions_json", "rerun_json"),
     ]
 

@@ -13,8 +13,9 @@ from sqlalchemy.engine import Connection
 from pipeledger.lineage.graph import Direction, Walk, walk
 from pipeledger.lineage.lookup import find_dataset
 from pipeledger.lineage.queries import find_column_lineage
-from pipeledger.model.errors import UnknownNameError
-from pipeledger.model.results import LineageColumn, SlaStatus
+from pipeledger.model.errors import ConfigError, UnknownNameError
+from pipeledger.model.repairs import RepairRequest
+from pipeledger.model.results import LineageColumn, PartitionStatus, RepairPlan, SlaStatus
 from pipeledger.model.times import as_utc
 from pipeledger.reports import runs
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
@@ -22,8 +23,10 @@ from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
 from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
 from pipeledger.reports.names import find_subject, select_pipeline
 from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
+from pipeledger.reports.repairs import list_partitions
 from pipeledger.reports.status import Status, read_status
 from pipeledger.reports.why import Explanation, explain
+from pipeledger.rules.repair.facts import MISSING
 from pipeledger.store.records import Slice
 from pipeledger.web.request_context import Context, RequestContext
 
@@ -128,6 +131,23 @@ def why(context: Context, name: str) -> Explanation:
     return _read_or_404(
         context, lambda db: explain(db, find_subject(db, name, context.within, prefers_dataset=True).key, context.now)
     )
+
+
+@router.get("/partitions")
+def partitions(context: Context, name: str, since: Since, missing: bool = False) -> list[PartitionStatus]:
+    """The state of each partition of a dataset or a pipeline, oldest first."""
+    query = partial(list_partitions, name=name, within=context.within, now=context.now, since=since)
+    return [one for one in _read_or_404(context, query) if one.state == MISSING or not missing]
+
+
+@router.get("/repair")
+def repair(context: Context, since: Since, name: str | None = None, incident: int | None = None) -> RepairPlan:
+    """The reruns that repair a dataset, a pipeline or an incident, in order."""
+    try:
+        with unknown_as_404():
+            return context.backend.repair(RepairRequest(name, incident, since, context.project, context.env))
+    except ConfigError as error:
+        raise HTTPException(422, str(error)) from None
 
 
 @router.get("/lineage")

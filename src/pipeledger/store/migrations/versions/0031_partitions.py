@@ -26,3 +26,5 @@ def upgrade(schema: str | None) -> None:
         schema=schema,
     )
     op.create_index("ix_meta_bad_marks_name", "meta_bad_marks", ["name_key"], schema=schema)
+    op.create_index("ix_meta_checks_passed", "meta_checks", ["passed", "checked_at"], schema=schema)
+    op.create_index("ix_meta_asset_failures_time", "meta_asset_failures", ["failed_at"], schema=schema)

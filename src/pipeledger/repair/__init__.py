@@ -1,0 +1,1 @@
+"""Reads the history of a part of the lineage, for the states of its partitions and the plan that repairs them."""

@@ -1,0 +1,129 @@
+"""Answers what is missing, failed, suspect or outdated, and what to rerun. It reads facts, and stores nothing."""
+
+from collections.abc import Collection
+from datetime import datetime
+from functools import cached_property, partial
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.common.collector import gc_paused
+from pipeledger.model.results import PartitionStatus, RepairPlan
+from pipeledger.repair.catalog import Catalog
+from pipeledger.repair.deadlines import load_deadlines
+from pipeledger.repair.histories import LOOK_BACK, Histories
+from pipeledger.repair.runs import load_records
+from pipeledger.rules.repair import facts
+from pipeledger.rules.repair.facts import Write
+from pipeledger.rules.repair.grouping import grouped
+from pipeledger.rules.repair.lineage import Lineage
+from pipeledger.rules.repair.order import reach
+from pipeledger.rules.repair.plans import concerning, first_deadline, firsts_among, producer_of
+from pipeledger.rules.repair.rehearsal import Rehearsal, needs_rerun
+from pipeledger.rules.repair.states import inherit, judge, state_of
+from pipeledger.rules.repair.steps import run_of, step_of
+from pipeledger.rules.repair.tables import Build, Slot
+from pipeledger.rules.repair.troubles import Trouble, causes_in, statuses_of, trouble_of
+
+
+class Survey:
+    """Covers the last 35 days, or each subject's `look_back`. With `since`, it reaches back to then at least."""
+
+    def __init__(self, connection: Connection, now: datetime, since: datetime | None = None) -> None:
+        self._connection, self._now, self._since = connection, now, since
+        self._start = min(now - LOOK_BACK, since or now)
+        self._judged: Lineage | None = None
+        self._rehearsal: Rehearsal | None = None
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self._connection, self._start)
+
+    @cached_property
+    def _histories(self) -> Histories:
+        return Histories(self._connection, self.catalog, self._now, self._since)
+
+    def partitions(self, key: str) -> list[PartitionStatus]:
+        """Return a dataset's or a pipeline's partitions, oldest first. One that is rebuilt whole has a single one."""
+        table = self.judged([key]).tables.get(key)
+        return statuses_of(table, self._now) if table else []
+
+    def troubles(self, keys: Collection[str]) -> dict[str, list[Trouble]]:
+        """Return what these subjects need a rerun for, oldest first. Those with no trouble are left out."""
+        tables, found = self.judged(keys).tables, dict[str, list[Trouble]]()
+        for table in (tables[key] for key in keys if key in tables):
+            states = ((slot, *state_of(slot, self._now)) for slot in table.all_slots())
+            bad = [one for one in states if needs_rerun(one[0], one[1], self._now)]
+            if bad := sorted(bad, key=lambda one: (one[0].end, one[0].part)):
+                found[table.history.key] = [trouble_of(slot, str(state), origin) for slot, state, origin in bad]
+        return found
+
+    def inherited(self, key: str, partition: str | None, period_end: datetime | None, at: datetime) -> list[Trouble]:
+        """Return the troubles that a write which read its inputs at this time has from them."""
+        lineage = self.judged([key])
+        if (table := lineage.tables.get(key)) is None:
+            return []
+        write, found = Write(at, at, period_end, partition), []
+        for part in table.shape.parts_of(partition):
+            slot = Slot(table, table.shape.period_of(period_end), part)
+            slot.builds.append(build := Build(slot, write))
+            for reading in lineage.readings(key):
+                inherit(build, write, reading)
+            origins = (facts.SUSPECT, build.suspect), (facts.OUTDATED, build.outdated or build.behind)
+            found += [trouble_of(slot, state, origin) for state, origin in origins if origin]
+        return found
+
+    @gc_paused()
+    def judged(self, keys: Collection[str]) -> Lineage:
+        """Return these subjects and all above them, judged."""
+        known = self._judged.tables.keys() if self._judged else set[str]()
+        if self._judged is None or not known >= self._existing(keys):
+            self._judged = self._lineage({*known, *self._existing(keys)})
+            for key, table in self._judged.tables.items():
+                judge(table, self._judged.readings(key), self._now)
+        return self._judged
+
+    @gc_paused()
+    def plan(self, keys: Collection[str]) -> RepairPlan:
+        """Return the fewest reruns that repair these subjects, all below them, and whatever those wait for."""
+        catalog, keys = self.catalog, self._existing(keys)
+        wanted = below = reach({*keys, *(one for key in keys for one in catalog.outputs(key))}, catalog.readers)
+        while True:
+            rehearsal = self._rehearsed(wanted)
+            slots = concerning(rehearsal, below, self._since)
+            # A cause further up has other readers, and a rerun has other outputs.
+            rerun = {slot.table.history for slot in slots}
+            writers = {one.writer.key for one in rerun if one.writer and not one.is_asset}
+            written = {*(one.key for one in rerun), *(key for writer in writers for key in catalog.outputs(writer))}
+            wanted = reach(written | (writers & catalog.awaited), catalog.readers)
+            if rehearsal.lineage.tables.keys() >= wanted:
+                return self._plan_of(rehearsal, slots) if slots else RepairPlan()
+
+    def _existing(self, keys: Collection[str]) -> set[str]:
+        return {key for key in keys if key in self.catalog.datasets or key in self.catalog.pipelines}
+
+    def _lineage(self, keys: Collection[str]) -> Lineage:
+        return Lineage(self._histories.of(reach(keys, self.catalog.sources)), self.catalog.inputs, self._now)
+
+    def _rehearsed(self, keys: Collection[str]) -> Rehearsal:
+        known = self._rehearsal.lineage.tables.keys() if self._rehearsal else set[str]()
+        if self._rehearsal is None or not known >= set(keys):
+            self._rehearsal = Rehearsal(self._lineage({*known, *keys}))
+        return self._rehearsal
+
+    def _plan_of(self, rehearsal: Rehearsal, slots: list[Slot]) -> RepairPlan:
+        producer = partial(producer_of, rehearsal=rehearsal, pipelines=self.catalog.pipelines)
+        groups = grouped(slots, rehearsal.reads, producer)
+        of_airflow = (slot for one in groups if one.pipeline.orchestrator == "airflow" for slot in one.slots)
+        pipelines = {one.pipeline.key: one.pipeline for one in groups}.values()
+        records = load_records(
+            self._connection, pipelines, filter(None, map(run_of, of_airflow)), self._start, self._now
+        )
+        numbers = {group: number for number, group in enumerate(groups, 1)}
+        steps = {group: step_of(group, numbers, rehearsal, records) for group in groups}
+        causes = causes_in(firsts_among(rehearsal, slots))
+        start_by, subject, due_at = first_deadline(rehearsal, steps, self._deadlines) or (None, None, None)
+        return RepairPlan(list(steps.values()), start_by, subject, due_at, causes)
+
+    @cached_property
+    def _deadlines(self) -> dict[str, tuple[str, datetime]]:
+        return load_deadlines(self._connection, self._now)

@@ -1,0 +1,61 @@
+"""Which of a table's partitions should exist, and from when one that does not is late."""
+
+from datetime import datetime, timedelta
+from itertools import pairwise
+from statistics import median_low
+
+from pipeledger.rules.partitions.periods import Period
+from pipeledger.rules.repair.tables import Slot, Table
+
+_RECENT_PERIODS, _FEWEST_PERIODS = 7, 3
+
+
+def add_expected(table: Table, runs: Table | None, now: datetime) -> None:
+    """Give a table a slot for each partition that it should have. `runs` are those of the pipeline that writes it."""
+    shape, grid = table.shape, table.shape.grid
+    if grid is None:
+        return
+    first = min((end for end in table.slots if end), default=None)
+    if shape.is_inherited:
+        # A run that succeeded without writing it had no need to.
+        parts = {slot.part for slot in table.all_slots()}
+        for lacking in (slot for slot in (runs.all_slots() if runs and first else ()) if not slot.builds):
+            own = [lacking.part] if lacking.part in parts else [part for part in parts if not (part and lacking.part)]
+            for part in own if first and lacking.is_expected and lacking.end >= first else ():
+                table.slot(lacking.period, part).is_expected = True
+        return
+    if not grid.periods:
+        periods: list[Period | None] = [None]
+    else:
+        periods = [period for period in declared_periods(table, now) if first and period.end >= first]
+    for period in periods:
+        for part in grid.parts:
+            table.slot(period, part).is_expected = True
+
+
+def declared_periods(table: Table, now: datetime) -> list[Period]:
+    """Return the periods of the look-back that exist by now."""
+    grid = table.shape.grid
+    if grid is None or grid.periods is None:
+        return []
+    until = grid.periods.moved(grid.periods.floor(now), grid.partitions.end_offset)
+    return grid.expected_between(table.history.since, until)
+
+
+def due_at(slot: Slot) -> datetime | None:
+    grid = slot.table.shape.grid
+    return grid.due_at(slot.period) if grid and slot.period else None
+
+
+def usual_delay(table: Table) -> timedelta | None:
+    """Return how long after its period a partition may come without being late, if its loads keep to a routine."""
+    written = (slot for slot in table.all_slots() if slot.period and slot.builds)
+    firsts = sorted({slot.period: slot.builds[0].at for slot in written if slot.period}.items())[-_RECENT_PERIODS:]
+    if not firsts:
+        return None
+    length = firsts[-1][0].end - firsts[-1][0].start
+    delays = [at - period.end for period, at in firsts]
+    is_spaced = sum(b - a >= length / 2 for (_, a), (_, b) in pairwise(firsts)) >= _FEWEST_PERIODS - 1
+    if is_spaced:
+        return max(median_low(delays), timedelta()) + length / 2
+    return length if delays[-1] < length else None

@@ -1,0 +1,102 @@
+"""How a dataset's writes divide into partitions: as it declares, or else as its writes show."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from functools import cached_property
+from itertools import pairwise, zip_longest
+from statistics import median_low
+
+from pipeledger.model.declarations import ExpectedPartitions
+from pipeledger.model.partitions import Partitions
+from pipeledger.rules.partitions.grid import Grid, grid_of
+from pipeledger.rules.partitions.keys import Part, read_part
+from pipeledger.rules.partitions.periods import Period
+from pipeledger.rules.repair.facts import History
+
+SHORTEST_DAY = timedelta(hours=23)
+_HOUR, _DAY, _WEEK = timedelta(hours=1), timedelta(days=1), timedelta(days=7)
+_SHORTEST_MONTH = timedelta(days=27)
+_MOST_GUESSED = 5_000
+
+
+class Shape:
+    def __init__(self, history: History) -> None:
+        writer, reports = history.writer, history.attempts
+        is_asset = history.is_asset
+        inherited = writer.grid if writer and not (is_asset or history.is_whole) else None
+        self.grid: Grid | None = history.grid or inherited
+        #: Its pipeline's runs say which of its partitions are missing.
+        self.is_inherited = inherited is not None and history.grid is None
+        self.zone: tzinfo = self.grid.zone if self.grid else UTC
+        self._known: dict[datetime, Period] = {}
+        # An asset with no partitions is written whole, even in the run of one.
+        dated = [one for one in reports if one.period_end and (one.partition or not is_asset)]
+        self.has_periods = bool(self.grid.periods if self.grid else dated and not history.is_whole)
+        #: Its periods are only the data intervals that Airflow gives every run. It may well be rebuilt whole.
+        self.is_loose = (
+            self.has_periods
+            and not self.grid
+            and bool(writer and writer.orchestrator == "airflow")
+            and not _is_dated(reports[-1].partition)
+        )
+        #: The usual length of a period, if none is declared.
+        self.length = _DAY
+        if self.has_periods and not self.grid:
+            on_time = [one for one in dated if getattr(one, "run_type", None) in ("scheduled", "backfill")]
+            ends = sorted({one.period_end for one in (on_time if self.is_loose else ()) or dated if one.period_end})
+            self.length = _usual_length(ends, is_loose=self.is_loose)
+            # A clock change, or a long month, is no gap.
+            self._known = {b: Period(a, b) for a, b in pairwise(ends) if abs(b - a - self.length) <= self.length / 8}
+        self._is_whole = history.is_whole
+
+    def period_of(self, period_end: datetime | None) -> Period | None:
+        if period_end is None or not self.has_periods:
+            return None
+        if self.grid and self.grid.periods:
+            return self.grid.periods.of_write(period_end)
+        return self._known.get(period_end) or Period(period_end - self.length, period_end)
+
+    def parts_of(self, partition: str | None) -> Sequence[Part]:
+        """Return the parts that a write with this key fills."""
+        if self.grid and not self.is_inherited:
+            return self.grid.parts_in(self.grid.part_of(partition, has_period=self.has_periods))
+        if not partition or self._is_whole:
+            return ((),)
+        declared = self.grid.part_of(partition, has_period=self.has_periods) if self.grid else ()
+        return (declared or read_part(partition, (), None, self.has_periods),)
+
+    @cached_property
+    def spelling(self) -> Grid:
+        """The grid by which its partitions are named."""
+        if self.grid:
+            return self.grid
+        every = f"{max(1, round(self.length.total_seconds()))}s"
+        return grid_of(ExpectedPartitions(Partitions(every, "UTC", is_named_by_end=self.is_loose)))
+
+    def key(self, period: Period | None, part: Part) -> str | None:
+        return self.spelling.key(period, part) or None
+
+    def moved(self, boundary: datetime, count: int) -> datetime:
+        periods = self.grid and self.grid.periods
+        return periods.moved(boundary, count) if periods else boundary + count * self.length
+
+    def gaps(self, ends: Sequence[datetime], now: datetime) -> Iterator[Period]:
+        """Guess the periods that an undeclared dataset has skipped, between its own and since its last."""
+        for end, following in zip_longest(ends, ends[1:]):
+            room = (following - self.length / 2 if following else now) - end
+            for count in range(min(room // self.length, _MOST_GUESSED)):
+                yield Period(end + count * self.length, end + (count + 1) * self.length)
+
+
+def _is_dated(partition: str | None) -> bool:
+    return bool(partition) and read_part(partition, (), None, True) != read_part(partition, (), None, False)
+
+
+def _usual_length(ends: Sequence[datetime], *, is_loose: bool) -> timedelta:
+    gaps = [later - earlier for earlier, later in pairwise(ends)]
+    if not gaps:
+        return _DAY if is_loose or ends[0].time() == time.min else _HOUR
+    gap = median_low(gaps) if is_loose else min(gaps)
+    if gap < SHORTEST_DAY or gap >= _SHORTEST_MONTH:
+        return gap
+    return _WEEK if all(round(one / _DAY) % 7 == 0 for one in gaps) else _DAY
