@@ -193,10 +193,16 @@ def test_pipelines_with_no_datasets_follow_what_they_wait_for(clock, write_confi
 
 
 def test_reader_that_skips_most_loads_is_not_rerun_for_one_that_failed(clock):
-    clock.store(load("orders", 1, is_whole=True), load("monthly", 1, ["orders"], hour=2, is_whole=True))
-    clock.store(load("orders", 2, is_whole=True), load("orders", 3, error="boom", is_whole=True))
-
+    for day in range(1, 10):
+        clock.store(load("orders", day, is_whole=True))
+        if day % 7 == 1:
+            clock.store(load("weekly", day, ["orders"], hour=2, is_whole=True))
+    clock.store(load("orders", 10, error="boom", is_whole=True))
     assert steps("orders") == [("load_orders", [])]
+
+    # Now it has missed its turn.
+    clock.now = end_of(15) + timedelta(hours=3)
+    assert steps("orders") == [("load_orders", []), ("load_weekly", [])]
 
 
 def test_run_that_is_going_on_is_mentioned(clock):

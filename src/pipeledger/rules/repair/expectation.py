@@ -1,13 +1,15 @@
 """Which of a table's partitions should exist, and from when one that does not is late."""
 
+from bisect import bisect_right
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median_low
 
 from pipeledger.rules.partitions.periods import Period
-from pipeledger.rules.repair.tables import Slot, Table
+from pipeledger.rules.repair.tables import Build, Slot, Table
 
-_RECENT_PERIODS, _FEWEST_PERIODS = 7, 3
+_RECENT_PERIODS, _FEWEST_PERIODS, _RECENT_BUILDS = 7, 3, 30
+_DAY, _MOST_SLACK = timedelta(days=1), timedelta(minutes=15)
 
 
 def add_expected(table: Table, runs: Table | None, now: datetime) -> None:
@@ -59,3 +61,15 @@ def usual_delay(table: Table) -> timedelta | None:
     if is_spaced:
         return max(median_low(delays), timedelta()) + length / 2
     return length if delays[-1] < length else None
+
+
+def missed_turn(build: Build, now: datetime) -> datetime | None:
+    """Return when the next build of a table would usually have come after this one, if none had by then."""
+    builds = build.slot.table.builds
+    position = bisect_right(builds, build.first_at, key=lambda one: one.first_at)
+    recent = list(
+        {one.run_id or one.at: one.first_at for one in builds[max(0, position - _RECENT_BUILDS) : position]}.values()
+    )
+    interval = median_low([later - earlier for earlier, later in pairwise(recent)] or [_DAY])
+    turn = build.first_at + interval + min(interval / 10, _MOST_SLACK)
+    return turn if turn < (builds[position].first_at if position < len(builds) else now) else None

@@ -29,4 +29,4 @@ class Lineage:
             add_expected(table, self.tables.get(writer.key) if writer else None, now)
 
     def readings(self, key: str) -> list[Reading]:
-        return [Reading(self.tables[key], one, self.tables[one.key]) for one in self.inputs[key]]
+        return [Reading(self.tables[key], one, self.tables[one.key], self.now) for one in self.inputs[key]]

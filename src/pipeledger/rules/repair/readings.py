@@ -18,8 +18,8 @@ _SECOND = timedelta(seconds=1)
 class Reading:
     """One edge, from an input's table to its reader's."""
 
-    def __init__(self, reader: Table, edge: Input, source: Table) -> None:
-        self.reader, self.edge, self.source = reader, edge, source
+    def __init__(self, reader: Table, edge: Input, source: Table, now: datetime) -> None:
+        self.reader, self.edge, self.source, self.now = reader, edge, source, now
         self.kind = edge.mapping.periods if edge.mapping else "same"
         self.is_by_period = self.kind == "same" and reader.shape.has_periods and source.shape.has_periods
         self._parts: dict[tuple[Part, Part], bool] = {}

@@ -94,7 +94,7 @@ class Rehearsal:
         for slot, need in needs.items():
             build = table.add(slot, Write(PLANNED, PLANNED))
             if need.state:
-                build.owed_since = NEVER
+                build.owed_since = slot.end
         sort_builds(table)
         return touched
 

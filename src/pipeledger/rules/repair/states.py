@@ -7,7 +7,7 @@ from pipeledger.model.times import EARLIEST, NEVER, format_time
 from pipeledger.rules.partitions.keys import Part
 from pipeledger.rules.partitions.periods import Period
 from pipeledger.rules.repair import facts
-from pipeledger.rules.repair.expectation import declared_periods, due_at, usual_delay
+from pipeledger.rules.repair.expectation import declared_periods, due_at, missed_turn, usual_delay
 from pipeledger.rules.repair.facts import Failure, Write
 from pipeledger.rules.repair.readings import Reading
 from pipeledger.rules.repair.tables import Build, Origin, Slot, Table
@@ -70,12 +70,15 @@ def _inherit_from_table(build: Build, write: Write, reading: Reading) -> None:
         elif is_whole:
             build.behind = build.behind or other.outdated or other.behind
     if is_whole and source.repairs and not build.behind:
-        build.behind = _missed_repair(write, part, reading)
+        build.behind = _missed_repair(build, write, reading)
 
 
-def _missed_repair(write: Write, part: Part, reading: Reading) -> Origin | None:
-    """Return a later repair of the input that a write lacks: one that was due by then, or else is all that is new."""
-    later = []
+def _missed_repair(build: Build, write: Write, reading: Reading) -> Origin | None:
+    """Return a later repair of the input that a whole table's build needs.
+
+    That is one which was owed when it was built, or when it then missed its turn, or else all that is new since.
+    """
+    part, later = build.slot.part, []
     for other in reversed(reading.source.repairs):
         if other.first_at <= write.started_at:
             break
@@ -83,7 +86,8 @@ def _missed_repair(write: Write, part: Part, reading: Reading) -> Origin | None:
             later += [other] if reading.takes(part, other.slot, write.started_at) else []
     if not later:
         return None
-    if overdue := [other for other in later if other.owed_since and other.owed_since <= write.started_at]:
+    needed_at = missed_turn(build, reading.now) or write.started_at
+    if overdue := [other for other in later if other.owed_since and other.owed_since <= needed_at]:
         return _rewritten(overdue[-1])
     for other in reversed(reading.source.builds):
         if other.first_at <= write.started_at:
@@ -141,7 +145,7 @@ def sort_builds(table: Table) -> None:
             failed = [at for at, of in failures if of <= end] if is_loose else [one.at for one in slot.failures]
             times += [at for at in failed if (before.at if before else EARLIEST) < at <= build.at]
         if before and (before.flaw or before.suspect or before.outdated or before.behind):
-            times.append(NEVER)
+            times.append(before.at)
         if slot.period and _is_out_of_turn(
             build, before if before and before.slot is slot else None, is_declared, delay
         ):
