@@ -24,7 +24,7 @@ _SINCE, _UNTIL = bindparam("since", type_=Timestamp), bindparam("until", type_=T
 _RUNS = (
     select(_RUN.pipeline_key, _RUN.run_id, _RUN.native_key, _RUN.execution, _RUN.status)
     .add_columns(func.coalesce(_RUN.run_start_at, _RUN.run_end_at), _RUN.run_end_at, _RUN.period_end, _RUN.partition)
-    .add_columns(_RUN.run_type, _RUN.native_run_id, _RUN.logical_date)
+    .add_columns(_RUN.run_type, _RUN.native_run_id, _RUN.logical_date, _RUN.failed_node_id)
     .where(_RUN.native_status != CANCELLED)
 )
 _RECENT = _RUNS.where(_RUN.run_end_at >= _SINCE, _RUN.run_end_at <= _UNTIL)

@@ -79,6 +79,7 @@ class Run(NamedTuple):
     run_type: str
     native_run_id: str
     logical_date: datetime | None
+    failed_node_id: str | None = None
 
 
 class Input(NamedTuple):

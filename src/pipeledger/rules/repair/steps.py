@@ -142,9 +142,7 @@ def _work(pipeline: Pipeline, needs: Mapping[Slot, Need], runs: Sequence[Run]) -
             if slot.table not in by_period:
                 by_period[slot.table] = {shape.period_of(one.period_end): one for one in newest.values()}
             run = by_period[slot.table].get(slot.period)
-        past = run and PastRun(
-            run.native_run_id, run.run_type, run.has_failed, run.period_end, run.partition, run.logical_date
-        )
+        past = _past(run) if run else None
         if history.is_asset and not history.grid:
             # Without its definition, only what Dagster reported is sure to be one of its keys.
             reported = [*(one.partition for one in slot.failures), *(one.writes[0].partition for one in slot.builds)]
@@ -156,7 +154,13 @@ def _work(pipeline: Pipeline, needs: Mapping[Slot, Need], runs: Sequence[Run]) -
         for node in dict.fromkeys(nodes or [""]) if pipeline.orchestrator == "airflow" else nodes[-1:] or [""]:
             target = Target(history.name, history.is_dataset, node or None, history.launch, history.grid)
             reruns.append(Rerun(target, state, slot.period, slot.part, key, past))
-    return Work(pipeline.name, pipeline.orchestrator, pipeline.launch, pipeline.grid, pipeline.is_paused, reruns)
+    terms = pipeline.name, pipeline.orchestrator, pipeline.launch, pipeline.grid, pipeline.is_paused
+    return Work(*terms, reruns, [_past(run) for run in newest.values()])
+
+
+def _past(run: Run) -> PastRun:
+    about = run.native_run_id, run.run_type, run.has_failed, run.period_end, run.partition
+    return PastRun(*about, run.logical_date, has_failed_node=run.failed_node_id is not None)
 
 
 def run_of(slot: Slot) -> str | None:

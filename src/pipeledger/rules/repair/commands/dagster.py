@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from pipeledger.model.partitions import Launch
-from pipeledger.model.redaction import MASK
 from pipeledger.model.times import EPOCH
 from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.repair.reruns import Rerun, Work
@@ -27,9 +26,7 @@ class _Selection:
 def dagster_commands(work: Work) -> list[list[str]]:
     launches = [rerun.target.launch if rerun.target.is_dataset else None for rerun in work.reruns]
     is_of_assets = all(launch and launch.tool == "dagster" for launch in launches)
-    commands = _materialize(work.reruns) if is_of_assets else _run_job(work)
-    # A word that was redacted would select nothing, or something else.
-    return [] if any(MASK in word for words in commands for word in words) else commands
+    return _materialize(work.reruns) if is_of_assets else _run_job(work)
 
 
 def _materialize(reruns: Sequence[Rerun]) -> list[list[str]]:
