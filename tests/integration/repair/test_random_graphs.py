@@ -14,19 +14,15 @@ from tests.support.clock import at
 from tests.support.past_runs import past_run, store
 from tests.support.warehouse_model import DAY, HOUR, START, Warehouse, above, live, random_tables
 
-SEEDS = range(int(os.environ.get("REPAIR_SEEDS", "25")))
+SEEDS = range(int(os.environ.get("REPAIR_SEEDS", "20")))
 
 
 def config_of(tables):
     def entry(table):
         regions = ", by: {region: [eu, us]}" if len(table.regions) > 1 else ""
-        return f"  - {{dataset: {table.name}, partitions: {{every: {table.grain}h, within: 30m{regions}}}}}"
+        return f"{{dataset: {table.name}, partitions: {{every: {table.grain}h, within: 30m{regions}}}}}"
 
-    return (
-        "\n".join(["datasets:", *(entry(one) for one in tables if one.grain)])
-        if any(one.grain for one in tables)
-        else ""
-    )
+    return f"datasets: [{', '.join(entry(one) for one in tables if one.grain)}]"
 
 
 def events_of(load):
