@@ -2,7 +2,6 @@
 
 import argparse
 import random
-from dataclasses import replace
 from datetime import timedelta
 
 from benchmarks.timing import engines, medians, scratch_home
@@ -42,8 +41,9 @@ def measure(engine, url, days, has_periods):
         walked, steps = ledger.downstream("source"), ledger.repair("source").steps
         assert len(walked) + 1 == sum(len(step.datasets) for step in steps) == LEVELS * WIDTH + 1
         walk, plan = medians(5, lambda: ledger.downstream("source"), lambda: ledger.repair("source"))
+    shape = "daily partitions" if has_periods else "whole tables"
     print(
-        f"{engine}, {days} days of {'daily partitions' if has_periods else 'whole tables'}: walk {1_000 * walk:.0f} ms, "
+        f"{engine}, {days} days of {shape}: walk {1_000 * walk:.0f} ms, "
         f"plan of {len(steps)} steps {1_000 * plan:.0f} ms, ratio {plan / walk:.1f}"
     )
 

@@ -20,9 +20,10 @@ from pipeledger.rules.repair.order import reach
 from pipeledger.rules.repair.plans import concerning, first_deadline, firsts_among, producer_of
 from pipeledger.rules.repair.rehearsal import Rehearsal, needs_rerun
 from pipeledger.rules.repair.states import inherit, judge, state_of
-from pipeledger.rules.repair.steps import run_of, step_of
+from pipeledger.rules.repair.steps import step_of
 from pipeledger.rules.repair.tables import Build, Slot
 from pipeledger.rules.repair.troubles import Trouble, causes_in, statuses_of, trouble_of
+from pipeledger.rules.repair.work import run_of
 
 
 class Survey:

@@ -17,6 +17,8 @@ def add_expected(table: Table, runs: Table | None, now: datetime) -> None:
     shape, grid = table.shape, table.shape.grid
     if grid is None:
         return
+    if grid.expected.within_seconds is None:
+        table.usual_delay = _usual_delay(table)
     first = min((end for end in table.slots if end), default=None)
     if shape.is_inherited:
         # A run that succeeded without writing it had no need to.
@@ -49,8 +51,7 @@ def due_at(slot: Slot) -> datetime | None:
     return grid.due_at(slot.period) if grid and slot.period else None
 
 
-def usual_delay(table: Table) -> timedelta | None:
-    """Return how long after its period a partition may come without being late, if its loads keep to a routine."""
+def _usual_delay(table: Table) -> timedelta | None:
     written = (slot for slot in table.all_slots() if slot.period and slot.builds)
     firsts = sorted({slot.period: slot.builds[0].at for slot in written if slot.period}.items())[-_RECENT_PERIODS:]
     if not firsts:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from pipeledger.model.results import RepairStep
 from pipeledger.rules.repair import facts
+from pipeledger.rules.repair.durations import node_seconds
 from pipeledger.rules.repair.facts import Pipeline
 from pipeledger.rules.repair.grouping import Group
 from pipeledger.rules.repair.order import reach
 from pipeledger.rules.repair.rehearsal import PLANNED, Need, Rehearsal
-from pipeledger.rules.repair.steps import UNKNOWN, node_seconds
+from pipeledger.rules.repair.steps import UNKNOWN
 from pipeledger.rules.repair.tables import Slot
 
 
@@ -22,13 +23,17 @@ class Deadline(NamedTuple):
 
 def concerning(rehearsal: Rehearsal, keys: Collection[str], since: datetime | None) -> list[Slot]:
     """Return what these tables need, with what that waits for and what it leaves outdated in turn. Upstream first."""
-    links: dict[Slot, list[Slot]] = {slot: [] for needs in rehearsal.needs.values() for slot in needs}
-    for slot, own in links.items():
-        for other in (*rehearsal.reads[slot], *rehearsal.siblings[slot]):
-            if other in links:
-                own.append(other)
-                links[other].append(slot)
-    firsts = (
+    links: dict[object, list[object]] = {slot: [] for needs in rehearsal.needs.values() for slot in needs}
+    for slot in (slot for needs in rehearsal.needs.values() for slot in needs):
+        for other in rehearsal.reads[slot]:
+            links[slot].append(other)
+            links[other].append(slot)
+        for siblings in rehearsal.siblings[slot]:
+            if siblings not in links:
+                links[siblings] = [one for one in siblings.slots if one in links]
+                for one in links[siblings]:
+                    links[one].append(siblings)
+    firsts: Iterable[object] = (
         slot
         for table, needs in rehearsal.needs.items()
         if table.history.key in keys
@@ -44,10 +49,14 @@ def concerning(rehearsal: Rehearsal, keys: Collection[str], since: datetime | No
 def firsts_among(rehearsal: Rehearsal, slots: Iterable[Slot]) -> dict[Slot, Need]:
     """Return the needs that wait for no other. A run that is missing waits for whatever its tables do."""
     needs = {slot: rehearsal.needs[slot.table][slot] for slot in slots if not rehearsal.reads[slot]}
+
+    def waits_with_its_tables(slot: Slot) -> bool:
+        return any(rehearsal.reads.get(other) for siblings in rehearsal.siblings[slot] for other in siblings.slots)
+
     return {
         slot: need
         for slot, need in needs.items()
-        if need.state == facts.FAILED or need.origin or not any(map(rehearsal.reads.get, rehearsal.siblings[slot]))
+        if need.state == facts.FAILED or slot.table.history.is_dataset or not waits_with_its_tables(slot)
     }
 
 

@@ -1,7 +1,7 @@
 """Which partitions of an input each partition of its reader is built from."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta, tzinfo
 from functools import cached_property, lru_cache
 
@@ -20,18 +20,20 @@ class Reading:
 
     def __init__(self, reader: Table, edge: Input, source: Table, now: datetime) -> None:
         self.reader, self.edge, self.source, self.now = reader, edge, source, now
+        own, other = reader.shape, source.shape
         self.kind = edge.mapping.periods if edge.mapping else "same"
-        self.is_by_period = self.kind == "same" and reader.shape.has_periods and source.shape.has_periods
+        self.is_loose = own.is_loose or other.is_loose
+        self.is_by_period = self.kind == "same" and own.has_periods and other.has_periods
+        #: Each partition is built from some of the input's: those of its period, or with no periods, of its part.
+        self.is_by_slot = self.is_by_period or bool(
+            self.kind == "same" and not (own.has_periods or other.has_periods) and reader.has_parts and self._dimensions
+        )
+        #: Their periods are the same ones, as they nearly always are.
+        self._is_in_step = self.is_by_period and not edge.mapping and own.cadence == other.cadence
         self._parts: dict[tuple[Part, Part], bool] = {}
 
     def holds_for(self, write: Write) -> bool:
         return self.edge.readers is None or (write.pipeline_key, write.node_name) in self.edge.readers
-
-    @cached_property
-    def is_by_part(self) -> bool:
-        """Whether both are partitioned alike, and neither by time."""
-        has_periods = self.reader.shape.has_periods or self.source.shape.has_periods
-        return self.kind == "same" and not has_periods and bool(self._dimensions)
 
     @cached_property
     def read_slots(self) -> set[Slot]:
@@ -39,10 +41,13 @@ class Reading:
         built = (slot for slot in self.reader.all_slots() if slot.builds)
         return {other for slot in built for other in self.same_slots(slot.period, slot.part)}
 
-    def same_slots(self, period: Period | None, part: Part) -> list[Slot]:
+    def same_slots(self, period: Period | None, part: Part) -> Collection[Slot]:
         """Return the input's partitions of the same period and part."""
-        ends: Sequence[datetime | None] = self._ends_within(period) if period else (None,)
-        slots = [slot for end in ends for slot in self.source.slots.get(end, {}).values()]
+        by_end = self.source.slots
+        if period is None or (self._is_in_step and period.end in by_end):
+            slots: Collection[Slot] = by_end.get(period and period.end, {}).values()
+        else:
+            slots = [slot for end in self._ends_within(period) for slot in by_end[end].values()]
         return [slot for slot in slots if self.takes_part(part, slot.part)] if part else slots
 
     def takes(self, part: Part, slot: Slot, moment: datetime) -> bool:

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from pipeledger.model.times import NEVER
 from pipeledger.rules.repair import facts
-from pipeledger.rules.repair.expectation import due_at, usual_delay
+from pipeledger.rules.repair.expectation import due_at
 from pipeledger.rules.repair.facts import Write
 from pipeledger.rules.repair.lineage import Lineage
 from pipeledger.rules.repair.readings import Reading
-from pipeledger.rules.repair.states import judge, sort_builds, state_of
+from pipeledger.rules.repair.siblings import RunOutputs, Siblings
+from pipeledger.rules.repair.states import judge, state_of
 from pipeledger.rules.repair.tables import Build, Origin, Slot, Table
 
 #: When the reruns happen, after every real write.
 PLANNED = NEVER - timedelta(days=1)
+_RERUN = Write(PLANNED, PLANNED)
 
 
 class Need(NamedTuple):
@@ -32,14 +34,11 @@ class Rehearsal:
         self.needs: dict[Table, dict[Slot, Need]] = {}
         #: For each needed partition: the needed ones that it reads, and those that the same rerun writes.
         self.reads: dict[Slot, list[Slot]] = {}
-        self.siblings: dict[Slot, list[Slot]] = {}
-        self._forced: dict[Table, set[Slot]] = {}
-        self._by_run: dict[str, list[Build]] = {}
+        self.siblings: dict[Slot, list[Siblings]] = {}
         self._tables = list(lineage.tables.values())
-        for table in self._tables:
-            for build in table.builds:
-                self._by_run.setdefault(build.run_id, []).append(build)
-        self._by_run.pop("", None)
+        self._outputs = RunOutputs(self._tables)
+        self._forced: set[Slot] = set()
+        self._applied: set[Siblings] = set()
         self._run()
 
     def _run(self) -> None:
@@ -68,12 +67,12 @@ class Rehearsal:
             slot.builds.pop()
             table.builds.pop()
         now, readings = self.lineage.now, self.lineage.readings(table.history.key)
-        judge(table, readings, now)
-        forced, needs = self._forced.get(table, ()), {}
+        succession = judge(table, readings, now)
+        needs = {}
         for slot in table.all_slots():
             state, origin = state_of(slot, now)
             is_needed = needs_rerun(slot, state, now)
-            if is_needed or slot in forced:
+            if is_needed or slot in self._forced:
                 needs[slot] = Need(state if is_needed else None, origin, _model_for(slot))
         if not needs:
             return []
@@ -81,62 +80,37 @@ class Rehearsal:
         touched = []
         for slot, need in needs.items():
             self.reads[slot] = [other for reading in readings for other in self._needed_inputs(slot, need, reading)]
-            self.siblings[slot] = []
-            for other, is_rewritten in (*self._written_with(slot, need), *_staged_for(slot, readings)):
-                self.siblings[slot].append(other)
-                if (
-                    is_rewritten
-                    and other not in needs
-                    and other not in (own := self._forced.setdefault(other.table, set()))
-                ):
-                    own.add(other)
-                    touched += [] if other in self.needs.get(other.table, ()) else [other.table]
+            self.siblings[slot] = [
+                *filter(None, [self._outputs.siblings_of(slot, need.model)]),
+                *_staged(slot, readings),
+            ]
+            for siblings in self.siblings[slot]:
+                touched += self._force(siblings)
         for slot, need in needs.items():
-            build = table.add(slot, Write(PLANNED, PLANNED))
+            build = table.add(slot, _RERUN)
             if need.state:
                 build.owed_since = slot.end
-        sort_builds(table)
+            succession.add(build)
         return touched
+
+    def _force(self, siblings: Siblings) -> list[Table]:
+        """Note that a rerun writes these partitions, and return the tables that did not have them yet."""
+        if siblings in self._applied or not siblings.are_rewritten:
+            return []
+        self._applied.add(siblings)
+        new = [
+            slot for slot in siblings.slots if slot not in self._forced and slot not in self.needs.get(slot.table, ())
+        ]
+        self._forced.update(siblings.slots)
+        return [slot.table for slot in new]
 
     def _needed_inputs(self, slot: Slot, need: Need, reading: Reading) -> Iterable[Slot]:
         needed: Collection[Slot] = self.needs.get(reading.source, ())
         if not needed or (need.model and not any(map(reading.holds_for, need.model.writes))):
             return ()
-        is_loose = reading.reader.shape.is_loose or reading.source.shape.is_loose
-        if (reading.is_by_period or reading.is_by_part) and not is_loose:
+        if reading.is_by_slot and not reading.is_loose:
             return [other for other in reading.same_slots(slot.period, slot.part) if other in needed]
         return [other for other in needed if reading.takes(slot.part, other, self.lineage.now)]
-
-    def _written_with(self, slot: Slot, need: Need) -> Iterator[tuple[Slot, bool]]:
-        """Yield the other partitions of a partition's run, each with whether its rerun writes that too."""
-        history, model = slot.table.history, need.model
-        if model is None or len(others := self._by_run.get(model.run_id, ())) < 2:
-            return
-        orchestrator = history.writer.orchestrator if history.writer else ""
-        is_by_node = history.is_asset or orchestrator == "airflow"
-        if orchestrator == "dbt" or (history.is_asset and (not history.launch or history.launch.is_separable)):
-            return
-        nodes = {write.node_name for write in model.writes}
-        for build in others:
-            table = build.slot.table
-            if build is model or (
-                build.slot.period
-                and slot.period
-                and model.slot.period
-                and table is slot.table
-                and build.slot.end != model.slot.end
-            ):
-                continue
-            if history.is_asset and (build.slot.part != slot.part or not table.history.is_dataset):
-                continue
-            is_same_period = model.slot is slot and not history.is_asset
-            period = build.slot.period if is_same_period or not slot.period else table.shape.period_of(slot.end)
-            other = table.slot(period, build.slot.part)
-            is_of_node = not table.history.is_dataset or any(write.node_name in nodes for write in build.writes)
-            if is_of_node or not is_by_node:
-                yield other, True
-            elif not history.is_dataset:
-                yield other, False
 
 
 def needs_rerun(slot: Slot, state: str | None, now: datetime) -> bool:
@@ -153,7 +127,7 @@ def _can_wait(slot: Slot, now: datetime) -> bool:
         return now <= due
     if any(build.slot.end > slot.end and build.slot.part == slot.part for build in reversed(slot.table.builds)):
         return False
-    return now <= slot.end + (usual_delay(slot.table) or timedelta())
+    return now <= slot.end + (slot.table.usual_delay or timedelta())
 
 
 def _model_for(slot: Slot) -> Build | None:
@@ -161,9 +135,9 @@ def _model_for(slot: Slot) -> Build | None:
     return next((one for one in reversed(builds) if one.slot.part == slot.part), builds[-1] if builds else None)
 
 
-def _staged_for(slot: Slot, readings: Iterable[Reading]) -> Iterator[tuple[Slot, bool]]:
+def _staged(slot: Slot, readings: Iterable[Reading]) -> Iterator[Siblings]:
     """Yield the staging tables that a rerun needs again, since they were dropped."""
     for source in (reading.source for reading in readings):
         if source.history.is_dropped and (built := [one for one in source.builds if one.at < PLANNED]):
             period = source.shape.period_of(slot.end) if slot.period else built[-1].slot.period
-            yield source.slot(period, built[-1].slot.part), True
+            yield Siblings([slot, source.slot(period, built[-1].slot.part)])

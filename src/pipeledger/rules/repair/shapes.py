@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from functools import cached_property
+from functools import lru_cache
 from itertools import pairwise, zip_longest
 from statistics import median_low
 
 from pipeledger.model.declarations import ExpectedPartitions
 from pipeledger.model.partitions import Partitions
-from pipeledger.rules.partitions.grid import Grid, grid_of
+from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.partitions.keys import Part, read_part
 from pipeledger.rules.partitions.periods import Period
 from pipeledger.rules.repair.facts import History
@@ -48,6 +48,8 @@ class Shape:
             # A clock change, or a long month, is no gap.
             self._known = {b: Period(a, b) for a, b in pairwise(ends) if abs(b - a - self.length) <= self.length / 8}
         self._is_whole = history.is_whole
+        #: Equal where two tables' periods are as long.
+        self.cadence: object = self.grid.periods if self.grid else self.length
 
     def period_of(self, period_end: datetime | None) -> Period | None:
         if period_end is None or not self.has_periods:
@@ -65,16 +67,13 @@ class Shape:
         declared = self.grid.part_of(partition, has_period=self.has_periods) if self.grid else ()
         return (declared or read_part(partition, (), None, self.has_periods),)
 
-    @cached_property
+    @property
     def spelling(self) -> Grid:
         """The grid by which its partitions are named."""
-        if self.grid:
-            return self.grid
-        every = f"{max(1, round(self.length.total_seconds()))}s"
-        return grid_of(ExpectedPartitions(Partitions(every, "UTC", is_named_by_end=self.is_loose)))
+        return self.grid or _grid_every(self.length, is_named_by_end=self.is_loose)
 
     def key(self, period: Period | None, part: Part) -> str | None:
-        return self.spelling.key(period, part) or None
+        return _key(self.spelling, period, part) if period or part else None
 
     def moved(self, boundary: datetime, count: int) -> datetime:
         periods = self.grid and self.grid.periods
@@ -86,6 +85,17 @@ class Shape:
             room = (following - self.length / 2 if following else now) - end
             for count in range(min(room // self.length, _MOST_GUESSED)):
                 yield Period(end + count * self.length, end + (count + 1) * self.length)
+
+
+@lru_cache(maxsize=16_384)
+def _key(grid: Grid, period: Period | None, part: Part) -> str:
+    return grid.key(period, part)
+
+
+@lru_cache(maxsize=256)
+def _grid_every(length: timedelta, *, is_named_by_end: bool) -> Grid:
+    every = f"{max(1, round(length.total_seconds()))}s"
+    return Grid(ExpectedPartitions(Partitions(every, "UTC", is_named_by_end=is_named_by_end)))
 
 
 def _is_dated(partition: str | None) -> bool:

@@ -1,51 +1,55 @@
 """Carries suspect and outdated writes down the lineage, one table at a time, and gives each partition its state."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
+from functools import lru_cache
 
-from pipeledger.model.times import EARLIEST, NEVER, format_time
+from pipeledger.model.times import NEVER, format_time
 from pipeledger.rules.partitions.keys import Part
 from pipeledger.rules.partitions.periods import Period
 from pipeledger.rules.repair import facts
-from pipeledger.rules.repair.expectation import declared_periods, due_at, missed_turn, usual_delay
+from pipeledger.rules.repair.expectation import declared_periods, due_at, missed_turn
 from pipeledger.rules.repair.facts import Failure, Write
 from pipeledger.rules.repair.readings import Reading
+from pipeledger.rules.repair.succession import Succession
 from pipeledger.rules.repair.tables import Build, Origin, Slot, Table
 
 
-def judge(table: Table, readings: Sequence[Reading], now: datetime) -> None:
+def judge(table: Table, readings: Sequence[Reading], now: datetime) -> Succession:
     """Judge every build of a table, and find the partitions that it is owed. Its inputs have been judged."""
+    succession = Succession(table)
+    relevant = [one for one in readings if one.is_by_slot or one.source.troubled or one.source.repairs]
     for build in table.builds:
         build.suspect = build.outdated = build.behind = build.owed_since = None
-        for reading in readings:
+        for reading in relevant:
             for write in build.writes:
                 if reading.holds_for(write):
                     inherit(build, write, reading)
-    sort_builds(table)
+        succession.add(build)
     if table.shape.has_periods and not table.shape.is_loose:
         _find_owed(table, [one for one in readings if one.is_by_period and one.source.repairs], now)
+    return succession
 
 
 def inherit(build: Build, write: Write, reading: Reading) -> None:
     """Give a build what one of its writes has from one input."""
     if reading.edge.is_awaited:
         write = write._replace(started_at=write.at)
-    is_loose = reading.reader.shape.is_loose or reading.source.shape.is_loose
-    if reading.is_by_period or reading.is_by_part:
+    if reading.is_by_slot:
         for slot in reading.same_slots(build.slot.period, build.slot.part):
-            _inherit_from_slot(build, write, reading, slot, is_loose=is_loose)
-        if not is_loose:
+            _inherit_from_slot(build, write, reading, slot)
+        if not reading.is_loose:
             return
     if reading.source.troubled or reading.source.repairs:
         _inherit_from_table(build, write, reading)
 
 
-def _inherit_from_slot(build: Build, write: Write, reading: Reading, slot: Slot, *, is_loose: bool) -> None:
+def _inherit_from_slot(build: Build, write: Write, reading: Reading, slot: Slot) -> None:
     # Only a repair outdates what could not have waited for the first write.
-    is_routine_exempt = is_loose or reading.edge.is_awaited or slot.end > build.slot.end
+    is_routine_exempt = reading.is_loose or reading.edge.is_awaited or slot.end > build.slot.end
     for other in reversed(slot.builds):
         if other.is_seen_by(write):
-            if not is_loose:
+            if not reading.is_loose:
                 build.suspect = build.suspect or other.suspect_at(write.started_at)
             _outdate(build, other.outdated)
             if other.owed_since and build is build.slot.builds[0] and _was_made_good(slot):
@@ -115,56 +119,12 @@ def _outdate(build: Build, origin: Origin | None) -> None:
 
 
 def _rewritten(build: Build) -> Origin:
-    again = "" if build is build.slot.builds[0] else " again"
-    return Origin(build.slot, f"was written{again} at {format_time(build.at)}.", build.first_at)
+    return Origin(build.slot, _written(build.at, is_again=build is not build.slot.builds[0]), build.first_at)
 
 
-def sort_builds(table: Table) -> None:
-    """Find what replaced each build, and tell the repairs from the routine loads."""
-    is_loose, is_declared = table.shape.is_loose, table.shape.grid is not None
-    delay = (
-        usual_delay(table)
-        if is_declared and table.shape.grid and not table.shape.grid.expected.within_seconds
-        else None
-    )
-    newest: dict[Part, datetime] = {}
-    standing: dict[Slot | Part, list[Build]] = {}
-    failures = sorted((one.at, slot.end) for slot in table.all_slots() for one in slot.failures) if is_loose else ()
-    for build in table.builds:
-        slot, end = build.slot, build.slot.end
-        build.is_older, build.replacement = end < newest.get(slot.part, end), None
-        newest[slot.part] = max(end, newest.get(slot.part, end))
-        own = standing.setdefault(slot.part if is_loose else slot, [])
-        replaced = [one for one in own if one.slot.end <= end]
-        own[:] = [*(one for one in own if one.slot.end > end), build]
-        before = replaced[-1] if replaced else None
-        for one in replaced:
-            one.replacement = build
-        times = [build.owed_since] if build.owed_since else []
-        if slot.failures or failures:
-            failed = [at for at, of in failures if of <= end] if is_loose else [one.at for one in slot.failures]
-            times += [at for at in failed if (before.at if before else EARLIEST) < at <= build.at]
-        if before and (before.flaw or before.suspect or before.outdated or before.behind):
-            times.append(before.at)
-        if slot.period and _is_out_of_turn(
-            build, before if before and before.slot is slot else None, is_declared, delay
-        ):
-            times.append(end)
-        build.owed_since = min(times) if times else None
-    table.troubled = [one for one in table.builds if one.flaw or one.suspect or one.outdated or one.behind]
-    table.repairs = [one for one in table.builds if one.owed_since]
-
-
-def _is_out_of_turn(build: Build, before: Build | None, is_declared: bool, delay: timedelta | None) -> bool:
-    slot = build.slot
-    if build.is_older or build.writes[-1].run_type == "backfill":
-        return True
-    if before:
-        # A period that is still open is written many times.
-        return before.at >= slot.end
-    if not (is_declared and slot.period):
-        return False
-    return build.at > (due_at(slot) or slot.end + (delay or slot.period.end - slot.period.start))
+@lru_cache(maxsize=64)
+def _written(at: datetime, *, is_again: bool) -> str:
+    return f"was written{' again' * is_again} at {format_time(at)}."
 
 
 def _find_owed(table: Table, readings: Sequence[Reading], now: datetime) -> None:

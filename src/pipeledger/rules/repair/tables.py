@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pipeledger.model.formatting import as_sentence
@@ -25,20 +25,17 @@ class Origin(NamedTuple):
 class Slot:
     """One partition. A table that is rebuilt whole has a single one."""
 
-    __slots__ = ("builds", "failures", "is_expected", "is_owed", "part", "period", "table")
+    __slots__ = ("builds", "end", "failures", "is_expected", "is_owed", "part", "period", "table")
 
     def __init__(self, table: "Table", period: Period | None, part: Part) -> None:
         self.table, self.period, self.part = table, period, part
+        self.end = period.end if period else NEVER
         #: Both are oldest first.
         self.builds: list[Build] = []
         self.failures: list[Failure] = []
         self.is_expected = False
         #: It has no write, and one of its inputs has been repaired.
         self.is_owed = False
-
-    @property
-    def end(self) -> datetime:
-        return self.period.end if self.period else NEVER
 
     @property
     def key(self) -> str | None:
@@ -69,6 +66,10 @@ class Build:
         self.is_older = False
         self.replacement: Build | None = None
 
+    @property
+    def is_troubled(self) -> bool:
+        return bool(self.flaw or self.suspect or self.outdated or self.behind)
+
     def suspect_at(self, moment: datetime) -> Origin | None:
         return self.flaw if self.flaw and moment <= self.flaw_until else self.suspect
 
@@ -88,6 +89,8 @@ class Table:
         self.builds: list[Build] = []
         self.troubled: list[Build] = []
         self.repairs: list[Build] = []
+        #: Where it has no `within`: how long after its period a partition may come, if its loads keep to a routine.
+        self.usual_delay: timedelta | None = None
         for write in history.writes:
             for slot in self._slots_of(write):
                 self.add(slot, write)
@@ -99,6 +102,10 @@ class Table:
             for build in self.marked_by(mark):
                 build.flaw = Origin(build.slot, as_sentence(f"was marked as bad: {mark.reason}"), build.at)
                 build.flaw_until = NEVER
+
+    @property
+    def has_parts(self) -> bool:
+        return bool(self.shape.grid and self.shape.grid.partitions.by) or any(slot.part for slot in self.all_slots())
 
     def slot(self, period: Period | None, part: Part) -> Slot:
         parts = self.slots.setdefault(period and period.end, {})

@@ -7,6 +7,7 @@ from pipeledger.rules.repair.commands.dbt import dbt_commands
 from pipeledger.rules.repair.reruns import Work
 
 _BY_ORCHESTRATOR = {"airflow": airflow_commands, "dagster": dagster_commands, "dbt": dbt_commands}
+WITH_COMMANDS = _BY_ORCHESTRATOR.keys()
 
 
 def commands_for(work: Work) -> list[list[str]]:
