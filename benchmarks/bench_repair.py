@@ -3,6 +3,7 @@
 import argparse
 import random
 from datetime import timedelta
+from functools import partial
 
 from benchmarks.timing import engines, medians, scratch_home
 from pipeledger import Ledger
@@ -40,11 +41,14 @@ def measure(engine, url, days, has_periods):
     with Ledger(url) as ledger:
         walked, steps = ledger.downstream("source"), ledger.repair("source").steps
         assert len(walked) + 1 == sum(len(step.datasets) for step in steps) == LEVELS * WIDTH + 1
-        walk, plan = medians(5, lambda: ledger.downstream("source"), lambda: ledger.repair("source"))
+        since = start_of(utc_now().date()) - 2 * DAY
+        assert ledger.repair("source", since=since).steps == steps
+        works = partial(ledger.downstream, "source"), partial(ledger.repair, "source")
+        walk, plan, recent = medians(5, *works, partial(ledger.repair, "source", since=since))
     shape = "daily partitions" if has_periods else "whole tables"
     print(
         f"{engine}, {days} days of {shape}: walk {1_000 * walk:.0f} ms, "
-        f"plan of {len(steps)} steps {1_000 * plan:.0f} ms, ratio {plan / walk:.1f}"
+        f"plan of {len(steps)} steps {1_000 * plan:.0f} ms, ratio {plan / walk:.1f}; with --since {recent / walk:.1f}"
     )
 
 

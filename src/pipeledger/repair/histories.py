@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import and_, bindparam, false, func, or_, select, true
@@ -15,6 +16,7 @@ from pipeledger.repair.catalog import Catalog
 from pipeledger.repair.runs import failed_by_tables, load_runs
 from pipeledger.rules.incidents.detection import NEWS_AGE
 from pipeledger.rules.partitions.grid import Grid
+from pipeledger.rules.partitions.periods import Periods
 from pipeledger.rules.repair.facts import Failure, History, Verdict, Write
 from pipeledger.rules.repair.run_failures import BY_TABLE, add_runs
 from pipeledger.rules.slas.freshness import horizon_of
@@ -26,6 +28,7 @@ from pipeledger.store.rows import execute_in
 from pipeledger.store.types import Timestamp
 
 LOOK_BACK = timedelta(seconds=LOOK_BACK_SECONDS)
+_ROUTINE_PERIODS = 3
 
 _WRITE, _NODE, _RUN, _DATASET = tables.dataset_metrics.c, tables.nodes.c, tables.runs.c, tables.datasets.c
 _FAILURE, _CHECK, _ANOMALY = tables.asset_failures.c, tables.checks.c, tables.anomalies.c
@@ -72,16 +75,16 @@ _ANOMALIES = select(
 class Histories:
     """Reads each history once, as it is asked for."""
 
-    def __init__(self, connection: Connection, catalog: Catalog, now: datetime, since: datetime | None) -> None:
+    def __init__(
+        self, connection: Connection, catalog: Catalog, now: datetime, since: datetime | None, *, only_since: bool
+    ) -> None:
+        self._only_since = only_since
         self._connection, self._catalog, self._now, self._since = connection, catalog, now, since
         self._read: dict[str, History] = {}
 
     def of(self, keys: Collection[str]) -> dict[str, History]:
         catalog, new = self._catalog, [key for key in keys if key in self._catalog.datasets and key not in self._read]
-        by_start: dict[datetime, dict[str, History]] = {}
-        for history in map(self._blank_dataset, new):
-            by_start.setdefault(self._start_of(history), {})[history.key] = history
-        for since, own in by_start.items():
+        for since, own in self._by_start(map(self._blank_dataset, new)).items():
             self._read_datasets(own, since)
             self._read |= own
         # What the runs say is added to copies, since it depends on which tables are asked for together.
@@ -94,18 +97,26 @@ class Histories:
                 for writer in writers:
                     written.setdefault(writer, []).append(found[key])
         runs_of = {key: self._blank_pipeline(key) for key in pipelines | written.keys()}
-        if runs_of:
-            since = min(map(self._start_of, runs_of.values()))
-            runs = load_runs(self._connection, runs_of, since, horizon_of(self._now))
-            by_table = (own for key, own in runs.items() if catalog.pipelines[key].orchestrator in BY_TABLE)
-            explained = failed_by_tables(
-                self._connection, [one.run_id for own in by_table for one in own if one.has_failed]
-            )
-            for key in sorted(runs_of):
-                add_runs(runs_of[key], catalog.pipelines[key], runs.get(key, ()), written.get(key, ()), explained)
-            for history in (one for own in written.values() for one in own):
-                history.failures.sort(key=_failure_order)
+        for since, own in self._by_start(runs_of.values()).items():
+            self._read_runs(own, since, written)
+        for history in (one for own in written.values() for one in own):
+            history.failures.sort(key=_failure_order)
         return found | {key: runs_of[key] for key in pipelines}
+
+    def _by_start(self, histories: Iterable[History]) -> dict[datetime, dict[str, History]]:
+        groups: dict[datetime, dict[str, History]] = {}
+        for history in histories:
+            groups.setdefault(self._start_of(history), {})[history.key] = history
+        return groups
+
+    def _read_runs(
+        self, histories: Mapping[str, History], since: datetime, written: Mapping[str, list[History]]
+    ) -> None:
+        pipelines, runs = self._catalog.pipelines, load_runs(self._connection, histories, since, horizon_of(self._now))
+        by_table = (run for key, own in runs.items() if pipelines[key].orchestrator in BY_TABLE for run in own)
+        explained = failed_by_tables(self._connection, [run.run_id for run in by_table if run.has_failed])
+        for key, history in histories.items():
+            add_runs(history, pipelines[key], runs.get(key, ()), written.get(key, ()), explained)
 
     def _blank_dataset(self, key: str) -> History:
         dataset = self._catalog.datasets[key]
@@ -119,6 +130,8 @@ class Histories:
         return History(key, one.name, False, self._window(one.grid), one.owner, one.grid, one.launch, writer=one)
 
     def _window(self, grid: Grid | None) -> datetime:
+        if self._since and self._only_since:
+            return self._since
         since = self._now - (grid.look_back if grid else LOOK_BACK)
         return min(since, self._since or since)
 
@@ -129,7 +142,9 @@ class Histories:
             return history.since
         if grid.periods is None:
             return EPOCH
-        return grid.periods.moved(grid.periods.floor(history.since), -max(0, grid.partitions.end_offset))
+        # A few periods more show its routine.
+        earlier = _ROUTINE_PERIODS + max(0, grid.partitions.end_offset)
+        return _periods_before(grid.periods, history.since, earlier)
 
     def _read_datasets(self, histories: Mapping[str, History], since: datetime) -> None:
         def rows(query: Any, column: Any, keys: Iterable[str]) -> Iterable[Any]:
@@ -170,6 +185,11 @@ class Histories:
             if history.writer is None:
                 writers = (one.pipeline_key for one in reversed(history.attempts))
                 history.writer = next(filter(None, map(self._catalog.pipelines.get, writers)), None)
+
+
+@lru_cache(maxsize=256)
+def _periods_before(periods: Periods, moment: datetime, count: int) -> datetime:
+    return periods.moved(periods.floor(moment), -count)
 
 
 def _write_order(write: Write) -> tuple[object, ...]:

@@ -27,10 +27,15 @@ from pipeledger.rules.repair.work import run_of
 
 
 class Survey:
-    """Covers the last 35 days, or each subject's `look_back`. With `since`, it reaches back to then at least."""
+    """Covers the last 35 days, or each subject's `look_back`.
 
-    def __init__(self, connection: Connection, now: datetime, since: datetime | None = None) -> None:
-        self._connection, self._now, self._since = connection, now, since
+    With `since`, it reaches back to then at least. With `only_since` it reads nothing older, which is quicker.
+    """
+
+    def __init__(
+        self, connection: Connection, now: datetime, since: datetime | None = None, *, only_since: bool = False
+    ) -> None:
+        self._connection, self._now, self._since, self._only_since = connection, now, since, only_since
         self._start = min(now - LOOK_BACK, since or now)
         self._judged: Lineage | None = None
         self._rehearsal: Rehearsal | None = None
@@ -41,7 +46,7 @@ class Survey:
 
     @cached_property
     def _histories(self) -> Histories:
-        return Histories(self._connection, self.catalog, self._now, self._since)
+        return Histories(self._connection, self.catalog, self._now, self._since, only_since=self._only_since)
 
     def partitions(self, key: str) -> list[PartitionStatus]:
         """Return a dataset's or a pipeline's partitions, oldest first. One that is rebuilt whole has a single one."""

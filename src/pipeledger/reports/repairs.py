@@ -43,4 +43,4 @@ def repair_plan(connection: Connection, request: RepairRequest, now: datetime) -
         # A pipeline often has the name of its table, and may have failed without leaving that any the worse.
         with suppress(ConfigError):
             keys |= {one.key for one in [find_pipeline(connection, name, within)] if one.name == subject.name}
-    return replace(Survey(connection, now, request.since).plan(keys), incident=request.incident)
+    return replace(Survey(connection, now, request.since, only_since=True).plan(keys), incident=request.incident)

@@ -10,7 +10,8 @@ from pipeledger.model.ids import DatasetId
 from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.loads import end_of, load, steps
-from tests.support.past_runs import in_flight
+from tests.support.past_runs import ago, flow, in_flight, past_run, store
+from tests.support.server import TOKEN, Server
 
 CONFIG = """
     pipelines:
@@ -213,7 +214,7 @@ def test_run_that_is_going_on_is_mentioned(clock):
     assert "A run of it is going on now." in cli("repair", "orders").words
 
 
-def _test_names_stay_text_in_a_command(clock):
+def test_names_stay_text_in_a_command(clock):
     name, task = "$(touch x); it's", "a b`id`"
     dag = {"orchestrator": "airflow", "node": task, "logical_date": end_of(0), "run_type": "scheduled"}
     clock.store(load(name, 1, writes=["orders"], check=False, **dag))
@@ -221,3 +222,32 @@ def _test_names_stay_text_in_a_command(clock):
     [step] = cli("repair", "orders", "--json").json["steps"]
 
     assert f"load_{name}" in shlex.split(step["command"])
+
+
+def test_since_reaches_a_backfill_of_days_before_the_look_back(clock):
+    clock.store(load("orders", 1), load("revenue", 1, ["orders"], hour=2))
+    clock.store(load("orders", 2), load("revenue", 2, ["orders"], hour=2))
+    clock.store(load("orders", 60), load("revenue", 60, ["orders"], hour=2), load("orders", 1, hour=60 * 24))
+
+    assert steps("orders") == []
+    assert steps("orders", "--since", "2026-12-01") == [("load_revenue", ["2026-12-01"])]
+
+
+def test_server_gives_the_same_plan_and_partitions(sqlite_url, monkeypatch):
+    ended_at = ago(hours=1)
+    store(
+        past_run("load_orders", ended_at, detail=flow([], ["orders"]), period_end=ended_at.replace(minute=0)),
+        past_run("load_orders", ago(), error="boom", period_end=ended_at.replace(minute=0)),
+    )
+    plan, partitions = cli("repair", "orders", "--json").json, cli("partitions", "orders", "--json").json
+    monkeypatch.setenv("PIPELEDGER_TOKEN", TOKEN)
+
+    with Server(env={"PIPELEDGER_URL": sqlite_url}) as server:
+        served = server.client.get("/api/v1/partitions", params={"name": "orders"}).json()
+        refusals = [server.client.get("/api/v1/repair", params=one) for one in ({}, {"name": "x"}, {"incident": 7})]
+        assert cli("repair", "orders", "--json", "--since", "7d", "--db", server.url).json == plan
+        assert "There is no incident 7" in cli("repair", "--incident", 7, "--db", server.url).words
+
+    assert [step["pipeline"] for step in plan["steps"]] == ["load_orders"]
+    assert [one["state"] for one in served] == [one["state"] for one in partitions] == ["failed"]
+    assert [one.status_code for one in refusals] == [422, 404, 404]

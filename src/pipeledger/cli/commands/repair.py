@@ -22,7 +22,7 @@ def command(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A dataset or a pipeline.")] = None,
     incident: Annotated[int | None, typer.Option(metavar="N", help="Repair this incident instead.")] = None,
     since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Repair what went wrong from then on. Default: 35 days ago.")
+        str | None, typer.Option(metavar="TIME", help="Look only at what came after this. Default: 35 days ago.")
     ] = None,
     project: Project = None,
     as_json: AsJson = False,
