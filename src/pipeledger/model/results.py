@@ -191,6 +191,9 @@ class PartitionStatus:
     written_at: datetime | None = None
     #: When it is overdue, if it has no write.
     due_at: datetime | None = None
+    #: The two halves of its key, such as "2026-12-23" and "region=eu".
+    period: str | None = None
+    part: str | None = None
 
 
 @dataclass(frozen=True)

@@ -112,3 +112,17 @@ def test_unknown_name_is_refused_with_a_hint(clock):
     result = cli("partitions", "ordres")
 
     assert (result.code, result.words) == (2, 'There is no pipeline or dataset called "ordres". Did you mean "orders"?')
+
+
+def test_table_of_missing_partitions_has_a_row_for_each_region_and_gap(clock, write_config):
+    write_config(f"datasets: [{{dataset: orders, {REGIONS}}}]")
+    clock.store(*(load("orders", day, partition="region=us") for day in range(1, 7)))
+    clock.store(*(load("orders", day, partition="region=eu", hour=2) for day in (1, 4, 6)))
+
+    rows = [
+        line.split("  ")[0]
+        for line in cli("partitions", "orders", "--missing").out.splitlines()
+        if line.startswith("region")
+    ]
+
+    assert rows == ["region=eu 2026-12-02 to 2026-12-03", "region=eu 2026-12-05"]

@@ -5,8 +5,10 @@ from datetime import timedelta
 import pytest
 
 from pipeledger import ConfigError, Ledger
-from pipeledger.model.events import Output
-from pipeledger.model.ids import DatasetId
+from pipeledger.model.declarations import Declaration
+from pipeledger.model.events import Output, PipelineDeclared
+from pipeledger.model.ids import DatasetId, PipelineId
+from pipeledger.model.partitions import Launch
 from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.loads import end_of, load, steps
@@ -217,7 +219,9 @@ def test_run_that_is_going_on_is_mentioned(clock):
 def test_names_stay_text_in_a_command(clock):
     name, task = "$(touch x); it's", "a b`id`"
     dag = {"orchestrator": "airflow", "node": task, "logical_date": end_of(0), "run_type": "scheduled"}
-    clock.store(load(name, 1, writes=["orders"], check=False, **dag))
+    declaration = Declaration(launch=Launch("airflow", "2.11.2"))
+    declared = PipelineDeclared(PipelineId(f"load_{name}"), "airflow", end_of(0), declaration)
+    clock.store([declared], load(name, 1, writes=["orders"], check=False, **dag))
 
     [step] = cli("repair", "orders", "--json").json["steps"]
 

@@ -12,7 +12,7 @@ from pipeledger.cli.options import AsJson, Project, Since, read_time
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
-from pipeledger.model.formatting import counted
+from pipeledger.model.formatting import counted, listed
 from pipeledger.model.results import PartitionStatus
 from pipeledger.model.times import format_time, utc_now
 from pipeledger.reports.repairs import list_partitions
@@ -20,7 +20,7 @@ from pipeledger.rules.repair import facts
 
 PANEL = commands.REPORTS
 
-_MOST_ROWS = 40
+_MOST_ROWS, _MOST_PARTS, _WIDEST_KEY = 40, 5, 48
 _STYLES = {
     facts.FAILED: "bold red",
     facts.MISSING: "bold red",
@@ -59,27 +59,30 @@ def command(
     )
     if shown:
         output.say()
-        _print_table(shown)
+        _print_table(found, only_missing=missing)
     if counts.keys() - {facts.PRESENT, facts.NOT_DUE}:
         output.say()
         output.say(f"To see what to rerun: pipeledger repair {shlex.quote(name)}")
 
 
-def _print_table(partitions: Sequence[PartitionStatus]) -> None:
+def _print_table(partitions: Sequence[PartitionStatus], *, only_missing: bool) -> None:
     """Give neighbours that are alike one row. Where there are still too many, those in trouble come first."""
-    rows = [list(alike) for _, alike in groupby(partitions, lambda one: (one.state, one.reason))]
+    by_part = sorted(partitions, key=lambda one: one.part or "")
+    rows = [list(alike) for _, alike in groupby(by_part, lambda one: (one.period and one.part, one.state, one.reason))]
+    rows = [row for row in rows if row[0].state == facts.MISSING or not only_missing]
     newest_first = sorted(range(len(rows)), key=lambda index: (rows[index][0].state == facts.PRESENT, -index))
-    output.table(
-        [Column("Partition", folds=True), Column("Count", is_number=True), "State", Column("Note", folds=True)],
-        [_cells(rows[index]) for index in sorted(newest_first[:_MOST_ROWS])],
-    )
+    cells = [_cells(rows[index]) for index in sorted(newest_first[:_MOST_ROWS])]
+    key = Column("Partition", folds=any(len(str(row[0])) > _WIDEST_KEY for row in cells))
+    output.table([key, Column("Count", is_number=True), "State", Column("Note", folds=True)], cells)
     if hidden := sum(len(rows[index]) for index in newest_first[_MOST_ROWS:]):
         output.say(f"... and {counted(hidden, 'more partition')}. To list them: --json", "dim")
 
 
 def _cells(alike: Sequence[PartitionStatus]) -> list[object]:
     first, last = alike[0], alike[-1]
-    names = " to ".join(dict.fromkeys(one.partition or "all" for one in (first, last)))
+    periods = " to ".join(dict.fromkeys(one.period for one in (first, last) if one.period))
+    parts = listed(list(dict.fromkeys(one.part for one in alike if one.part)), _MOST_PARTS)
+    names = f"{parts} {periods}".strip() or "all"
     note = first.reason or (
         f"Due at {format_time(first.due_at)}." if first.due_at and first.state != facts.FAILED else ""
     )

@@ -7,7 +7,6 @@ from datetime import datetime
 
 from pipeledger.model.declarations import join_owners
 from pipeledger.model.results import RepairStep
-from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.repair.commands import WITH_COMMANDS, commands_for
 from pipeledger.rules.repair.durations import expected_seconds, runs_of
 from pipeledger.rules.repair.facts import Run
@@ -70,21 +69,19 @@ def step_of(group: Group, numbers: Mapping[Group, int], rehearsal: Rehearsal, re
 
 
 def _named(slots: Collection[Slot]) -> list[Slot]:
-    """Return the slots that name a step's partitions, oldest first. The run of a period goes by the parts it lacks."""
-    with_parts = {slot.end for slot in slots if slot.part}
-    named = (
-        slot
-        for slot in slots
-        if slot.part or (slot.period and (slot.end not in with_parts or slot.table.history.is_dataset))
-    )
+    """Return the slots that name a step's partitions, oldest first. A run goes by its tables, where it has any."""
+    named = [slot for slot in slots if slot.period or slot.part]
+    of_tables = {slot.end for slot in named if slot.table.history.is_dataset}
+    named = [slot for slot in named if slot.table.history.is_dataset or slot.end not in of_tables]
     return sorted(named, key=lambda slot: (slot.end, slot.part))
 
 
 def _ranges(slots: Iterable[Slot]) -> list[str]:
-    by_grid: dict[Grid, list[Slot]] = {}
+    alike: dict[object, list[Slot]] = {}
     for slot in slots:
-        by_grid.setdefault(slot.table.shape.spelling, []).append(slot)
-    return list(dict.fromkeys(text for own in by_grid.values() for text in ranges_of(own[0].table, own)))
+        partitions = slot.table.shape.spelling.partitions
+        alike.setdefault((partitions.every, partitions.timezone, partitions.key_format), []).append(slot)
+    return list(dict.fromkeys(text for own in alike.values() for text in ranges_of(own[0].table, own)))
 
 
 def _by_hand(group: Group, needs: Mapping[Slot, Need], rehearsal: Rehearsal) -> dict[Slot, Need]:

@@ -46,8 +46,12 @@ def statuses_of(table: Table, now: datetime) -> list[PartitionStatus]:
         state, origin = state_of(slot, now)
         if state:
             reason = trouble_of(slot, state, origin).reason if origin else None
-            times = (slot.builds[-1].at, None) if slot.builds else (None, due_at(slot))
-            found.append(PartitionStatus(slot.key, slot.period and slot.period.end, state, reason, *times))
+            written_at, due = (slot.builds[-1].at, None) if slot.builds else (None, due_at(slot))
+            end, halves = (
+                slot.period and slot.period.end,
+                (table.shape.key(slot.period, ()), table.shape.key(None, slot.part)),
+            )
+            found.append(PartitionStatus(slot.key, end, state, reason, written_at, due, *halves))
     return found
 
 
