@@ -1,12 +1,14 @@
 """The sensor that stops downstream tasks after a bad write."""
 
 import time
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
 from pipeledger.config.loading import is_disabled
 from pipeledger.model.errors import ConfigError
-from pipeledger.model.gates import GateRequest, GateResult
+from pipeledger.model.gates import GateRequest, GateResult, parse_block_on
 from pipeledger.model.times import utc_now
 from pipeledger_airflow.process import open_channel
 from pipeledger_airflow.versions import UNSUPPORTED, authoring_class
@@ -29,6 +31,8 @@ class DatasetGateSensor(BaseSensorOperator):
 
     It waits while the dataset has no write, or none `within` that time. While the store is down it does
     what `on_store_down` says: "wait" until the sensor times out, "fail" or "pass".
+
+    With `block_on=("suspect", "outdated")`, or one of those, it also fails if that write is in such a state.
     """
 
     template_fields = ("dataset",)
@@ -40,6 +44,7 @@ class DatasetGateSensor(BaseSensorOperator):
         within: timedelta | None = None,
         check_schema: bool = True,
         on_store_down: Literal["wait", "fail", "pass"] = "wait",
+        block_on: str | Iterable[str] = (),
         **kwargs: Any,
     ) -> None:
         if on_store_down not in _CHOICES:
@@ -50,6 +55,7 @@ class DatasetGateSensor(BaseSensorOperator):
         self.within = within
         self.check_schema = check_schema
         self.on_store_down = on_store_down
+        self.block_on = parse_block_on(block_on)
 
     def poke(self, context: Any) -> bool:
         if is_disabled():
@@ -74,7 +80,8 @@ class DatasetGateSensor(BaseSensorOperator):
     def _judge(self, context: Any) -> GateResult:
         from pipeledger.delivery.gate import check_gate  # parsing a DAG file needs none of this
 
-        of_this_run = GateRequest(self.dataset, context["dag_run"].start_date, check_schema=self.check_schema)
+        request = GateRequest(self.dataset, check_schema=self.check_schema, block_on=self.block_on)
+        of_this_run = replace(request, since=context["dag_run"].start_date)
         since = self.within and utc_now() - self.within
         give_up_at = time.monotonic() + _REPORT_SECONDS
         with open_channel("create") as channel:
@@ -83,5 +90,4 @@ class DatasetGateSensor(BaseSensorOperator):
                 if result.verdict != "no_write":
                     return result
                 time.sleep(0.5)
-            earlier = GateRequest(self.dataset, since or None, check_schema=self.check_schema)
-            return check_gate(channel, earlier, _STORE_SECONDS)
+            return check_gate(channel, replace(request, since=since or None), _STORE_SECONDS)

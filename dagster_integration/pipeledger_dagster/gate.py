@@ -1,10 +1,12 @@
 """A blocking asset check that keeps a collapsed or reshaped write from spreading."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import dagster as dg
 
 from pipeledger.model.errors import ConfigError
+from pipeledger.model.gates import GateRequest, parse_block_on
 from pipeledger_dagster.metadata import dataset_of
 from pipeledger_dagster.resource import PipeledgerResource
 
@@ -20,13 +22,20 @@ def dataset_gate(
     when_unavailable: Choice = "pass",
     when_no_write: Choice = "pass",
     timeout_seconds: float = 20.0,
+    block_on: str | Iterable[str] = (),
 ) -> dg.AssetChecksDefinition:
     """Return a check that stops what lies downstream when the asset's newest write is anomalous.
 
     `dataset` is the asset's name in the ledger, if that is not its key. `when_unavailable` says what
     happens when the store does not answer, and `when_no_write` when no write is on record. To "pass" then
     is to fail as a warning, which Dagster shows and which blocks nothing.
+
+    With `block_on=("suspect", "outdated")`, or one of those, it also blocks if that write is in such a state.
     """
+    try:
+        states = parse_block_on(block_on)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
     for setting, choice in {"when_unavailable": when_unavailable, "when_no_write": when_no_write}.items():
         if choice not in ("pass", "block"):
             raise ConfigError(f'{setting} must be "pass" or "block", not {choice!r}.')
@@ -45,8 +54,10 @@ def dataset_gate(
     def gate(context: dg.AssetCheckExecutionContext, pipeledger: PipeledgerResource) -> dg.AssetCheckResult:
         from pipeledger_dagster.gate_write import judge_newest_write  # no other step needs the store's code
 
-        dataset_name = dataset or dataset_of(key).name
-        result = judge_newest_write(context, pipeledger, key, dataset_name, check_schema, timeout_seconds)
+        request = GateRequest(
+            dataset or dataset_of(key).name, check_schema=check_schema, block_on=states, own_check=name
+        )
+        result = judge_newest_write(context, pipeledger, key, request, timeout_seconds)
         blocks = choices.get(result.verdict) == "block"
         counts = {"rows": result.rows, "expected_low": result.expected_low, "expected_high": result.expected_high}
         return dg.AssetCheckResult(

@@ -15,6 +15,7 @@ from pipeledger.recorder.recorder import Recorder
 from pipeledger_dagster import storage
 from pipeledger_dagster.asset_events import detail_from
 from pipeledger_dagster.catalog import RepoCatalog
+from pipeledger_dagster.gate_lineage import recent_writes
 from pipeledger_dagster.metadata import dataset_of
 from pipeledger_dagster.op_reports import reports_in, with_reports
 from pipeledger_dagster.partitions import is_range
@@ -30,8 +31,7 @@ def judge_newest_write(
     context: dg.AssetCheckExecutionContext,
     resource: PipeledgerResource,
     key: dg.AssetKey,
-    dataset: str,
-    check_schema: bool,
+    request: GateRequest,
     timeout: float,
 ) -> GateResult:
     if is_disabled():
@@ -40,9 +40,10 @@ def judge_newest_write(
         settings = load_settings(options_of(resource))
     except ConfigError as error:
         return GateResult("unavailable", str(error))
-    request = GateRequest(dataset, check_schema=check_schema)
     records = _newest_materializations(context, key)
     write = _write_in(context, key, records) if records else None
+    if request.block_on:
+        request = replace(request, recent_writes=recent_writes(context, key, records))
     with closing(Channel(Recorder(settings), "create")) as channel:
         if write is None:
             return check_gate(channel, request, timeout)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from pipeledger.ledger import Ledger
     from pipeledger.model.errors import AuditError, ConfigError, PipeledgerError, StoreUnavailableError
     from pipeledger.model.results import (
+        DatasetTrouble,
         IncidentAlert,
         IncidentDetail,
         IncidentSummary,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AuditError",
     "ConfigError",
+    "DatasetTrouble",
     "IncidentAlert",
     "IncidentDetail",
     "IncidentSummary",

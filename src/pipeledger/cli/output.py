@@ -20,8 +20,8 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud
 _MAX_CELL_LENGTH = 300
 _GAP = 2
 _STYLES = {
-    "bold red": ("BREACHED", "FAILED", "FAILURE", "RED", "FAIL", "critical"),
-    "yellow": ("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "AMBER", "WARN", "warning"),
+    "bold red": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "RED", "FAIL", "critical"),
+    "yellow": ("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "MISSING", "OUTDATED", "AMBER", "WARN", "warning"),
     "green": ("MET", "OK", "SUCCESS", "GREEN"),
     "dim": ("SKIPPED", "PAUSED", "WAITING", "CANCELLED"),
 }

@@ -8,8 +8,8 @@ from pipeledger.delivery.channel import Channel
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.errors import ConfigError, StoreUnavailableError
 from pipeledger.model.events import DatasetReported, Output
-from pipeledger.model.gates import GateRequest, GateResult
-from pipeledger.model.ids import DEFAULT
+from pipeledger.model.gates import GateRequest, GateResult, RecentWrite
+from pipeledger.model.ids import DEFAULT, DatasetId
 from pipeledger.model.preparation import Preparer
 from pipeledger.model.times import as_utc, utc_now
 
@@ -28,7 +28,13 @@ def check_gate(channel: Channel, request: GateRequest, timeout: float) -> GateRe
 
     def ask() -> GateResult:
         # Without the events that are still waiting, an earlier write would be judged in place of this.
-        return channel.backend.gate(request) if channel.drain_all(stop_at) else _too_slow(timeout)
+        if not channel.drain_all(stop_at):
+            return _too_slow(timeout)
+        result = channel.backend.gate(request)
+        if ignored := [state for state in request.block_on if state not in result.checked_for]:
+            reason = f"The server is too old to tell whether {request.dataset} is {' or '.join(ignored)}."
+            return replace(result, verdict="block", message=f"{reason} Upgrade it, or remove block_on.")
+        return result
 
     call = BackgroundCall(ask, "pipeledger-gate")
     try:
@@ -58,7 +64,14 @@ def _as_stored(request: GateRequest, preparer: Preparer) -> GateRequest:
         )
     dataset = stored.dataset
     name = dataset.name if named.namespace == DEFAULT else preparer.text(request.dataset, len(request.dataset) + 100)
+    recent = tuple(_recent_as_stored(one, preparer) for one in request.recent_writes)
+    request = replace(request, recent_writes=recent, own_check=request.own_check and preparer.name(request.own_check))
     return replace(request, dataset=name, since=request.since and as_utc(request.since), write=write)
+
+
+def _recent_as_stored(write: RecentWrite, preparer: Preparer) -> RecentWrite:
+    dataset = write.dataset and DatasetId(preparer.name(write.dataset.namespace), preparer.name(write.dataset.name))
+    return replace(write, dataset=dataset, partition=write.partition and preparer.name(write.partition))
 
 
 def _too_slow(timeout: float) -> GateResult:

@@ -166,6 +166,28 @@ class TimelineEntry:
 
 
 @dataclass(frozen=True)
+class DatasetTrouble:
+    """What is suspect, failed, missing or outdated in one dataset, or in one pipeline's runs."""
+
+    key: str
+    name: str
+    owner: str | None
+    #: The worst of its states, in that order.
+    state: str
+    #: By state: how many partitions have it. A table that is rebuilt whole counts as one.
+    counts: dict[str, int]
+    #: Whole sentences: the partitions, the reason and the origin.
+    message: str
+    #: Where its worst trouble began, which may be the subject itself.
+    origin_key: str
+    origin: str
+    #: For a shell. It prints the plan.
+    command: str
+    #: Of the other origins that the message names.
+    other_origin_keys: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class IncidentDetail(IncidentSummary):
     """An incident with all that has happened in it."""
 
@@ -175,6 +197,10 @@ class IncidentDetail(IncidentSummary):
     alerts: list[IncidentAlert]
     #: Oldest first.
     timeline: list[TimelineEntry]
+    #: The datasets at and below its subjects that have bad or missing data now, worst first.
+    troubles: list[DatasetTrouble] = field(default_factory=list)
+    #: How many more may have, and have yet to be looked at.
+    unsurveyed: int = 0
 
 
 @dataclass(frozen=True)

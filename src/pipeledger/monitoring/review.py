@@ -18,6 +18,7 @@ from pipeledger.monitoring.causes.faults import load_faults
 from pipeledger.monitoring.incidents.assessment import Occasion, assess
 from pipeledger.monitoring.incidents.audit_gaps import failing_providers
 from pipeledger.monitoring.incidents.early_warning import due_for_forecast, forecast
+from pipeledger.monitoring.incidents.repairs import with_repairs
 from pipeledger.rules.incidents.detection import detect_faults, outdated_rows
 from pipeledger.rules.incidents.facts import Faults
 from pipeledger.rules.incidents.model import RUN_TOO_LONG, Finding
@@ -63,7 +64,7 @@ def review_alerts(store: Store, settings: Settings, routes: Routes, occasion: Oc
     """Bring the alerts, incidents and outbox up to date. One that other reviews keep overtaking leaves it to them."""
     counts = ReviewCounts()
     for _ in range(_TRIES):
-        plan = store.read(partial(_plan, settings, routes, occasion), deadline=LONG_READ_SECONDS)
+        plan = store.read(partial(_plan, store, settings, routes, occasion), deadline=LONG_READ_SECONDS)
         try:
             _commit(store, plan)
         except OvertakenError:
@@ -81,7 +82,7 @@ def has_new_faults(connection: Connection, settings: Settings, routes: Routes, n
     return _faults_digest(findings) != (last.faults_digest if last else _faults_digest([]))
 
 
-def _plan(settings: Settings, routes: Routes, occasion: Occasion, connection: Connection) -> _Plan:
+def _plan(store: Store, settings: Settings, routes: Routes, occasion: Occasion, connection: Connection) -> _Plan:
     now, clock, generation = occasion.now, utc_now(), reviews.current_generation(connection)
     router, router_digest = load_router(connection, settings, routes, now)
     if adoptions := adoption_changes(connection, router, clock):
@@ -114,8 +115,13 @@ def _plan(settings: Settings, routes: Routes, occasion: Occasion, connection: Co
     counts = ReviewCounts(
         sum(one.state == BREACHED for one in unmet), len(found.board.alerts) - len(before.alerts), ended
     )
-    changes = review_changes(before, found.board, found.spent, told, clock, partial(page_url, settings))
-    return _Plan(generation, counts, changes, found.verdict_updates, list(_tidying(faults, min(now, clock))), record)
+
+    def changes() -> Iterator[Change]:
+        # This runs after the snapshot is released, so a plan that fails or is slow cannot take the review with it.
+        repaired = with_repairs(store, told, found.board, now)
+        yield from review_changes(before, found.board, found.spent, repaired, clock, partial(page_url, settings))
+
+    return _Plan(generation, counts, changes(), found.verdict_updates, list(_tidying(faults, min(now, clock))), record)
 
 
 def _commit(store: Store, plan: _Plan) -> None:

@@ -27,6 +27,7 @@ from pipeledger.monitoring.slas.history import update_history
 from pipeledger.monitoring.slas.outages import record_tick
 from pipeledger.monitoring.slas.probes import run_probes
 from pipeledger.monitoring.slas.status import judge_all
+from pipeledger.monitoring.troubles import refresh_troubles
 from pipeledger.store import guard, tables
 from pipeledger.store.database import Store
 from pipeledger.store.slas.verdicts import count_slas
@@ -73,6 +74,10 @@ def run_tick(
     with isolated("sla_history", report):
         # History stops at the real time, even if the tick was asked to judge a later one.
         update_history(store, min(at, utc_now()))
+    try:
+        refresh_troubles(store, utc_now())
+    except Exception as error:  # even a statement that runs out of time, since no alert rests on this
+        report("troubles", error)
     if file.heartbeat_url and (failure := send_heartbeat(file.heartbeat_url)):
         report("heartbeat", f"The heartbeat was not sent. {failure}")
     changes = counts.opened + schema_changes, counts.resolved

@@ -12,16 +12,15 @@ from pipeledger.repair.catalog import Catalog
 from pipeledger.repair.deadlines import load_deadlines
 from pipeledger.repair.histories import LOOK_BACK, Histories
 from pipeledger.repair.runs import load_records
-from pipeledger.rules.repair import facts
-from pipeledger.rules.repair.facts import Write
+from pipeledger.rules.repair.facts import History
 from pipeledger.rules.repair.grouping import grouped
 from pipeledger.rules.repair.lineage import Lineage
 from pipeledger.rules.repair.order import reach
 from pipeledger.rules.repair.plans import concerning, first_deadline, firsts_among, producer_of
 from pipeledger.rules.repair.rehearsal import Rehearsal, needs_rerun
-from pipeledger.rules.repair.states import inherit, judge, state_of
+from pipeledger.rules.repair.states import judge, state_of
 from pipeledger.rules.repair.steps import step_of
-from pipeledger.rules.repair.tables import Build, Slot
+from pipeledger.rules.repair.tables import Slot
 from pipeledger.rules.repair.troubles import Trouble, causes_in, statuses_of, trouble_of
 from pipeledger.rules.repair.work import run_of
 
@@ -63,20 +62,9 @@ class Survey:
                 found[table.history.key] = [trouble_of(slot, str(state), origin) for slot, state, origin in bad]
         return found
 
-    def inherited(self, key: str, partition: str | None, period_end: datetime | None, at: datetime) -> list[Trouble]:
-        """Return the troubles that a write which read its inputs at this time has from them."""
-        lineage = self.judged([key])
-        if (table := lineage.tables.get(key)) is None:
-            return []
-        write, found = Write(at, at, period_end, partition), []
-        for part in table.shape.parts_of(partition):
-            slot = Slot(table, table.shape.period_of(period_end), part)
-            slot.builds.append(build := Build(slot, write))
-            for reading in lineage.readings(key):
-                inherit(build, write, reading)
-            origins = (facts.SUSPECT, build.suspect), (facts.OUTDATED, build.outdated or build.behind)
-            found += [trouble_of(slot, state, origin) for state, origin in origins if origin]
-        return found
+    def recorded(self, keys: Collection[str]) -> dict[str, History]:
+        """Return these datasets' histories. Their writes and verdicts may be amended until something is judged."""
+        return self._histories.of(self.catalog.datasets.keys() & keys)
 
     @gc_paused()
     def judged(self, keys: Collection[str]) -> Lineage:

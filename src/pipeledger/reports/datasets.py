@@ -1,6 +1,6 @@
 """Each dataset's current status, and its volumes and schemas over time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -9,6 +9,8 @@ from sqlalchemy import case, func, select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.formatting import number
+from pipeledger.model.results import DatasetTrouble
+from pipeledger.monitoring.troubles import stored_troubles
 from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.anomalies.schemas import compare
@@ -20,9 +22,11 @@ from pipeledger.store.slas.subjects import namespace_of
 from pipeledger.store.views.dropped import is_dropped
 from pipeledger.store.views.freshness import STALE_HOURS, last_updates
 
-#: Worst first. The first five need somebody's attention. STALE is over a day old, with no SLA.
-DATASET_STATES = ("BREACHED", "FAILED", "ANOMALY", "UNKNOWN", "AT_RISK", "STALE", "OK", "UNWRITTEN", "DROPPED")
-DATASET_TROUBLE = DATASET_STATES[:5]
+#: Worst first. STALE is over a day old, with no SLA.
+DATASET_STATES = (
+    *("BREACHED", "FAILED", "ANOMALY", "SUSPECT", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED"),
+    *("STALE", "OK", "UNWRITTEN", "DROPPED"),
+)
 _RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
 _SCHEMA_WRITES = 2_000
 
@@ -93,8 +97,13 @@ def dataset_statuses(
     keys: Collection[str] | None = None,
     *,
     with_gone: bool = False,
+    troubles: Iterable[DatasetTrouble] | None = None,
 ) -> list[DatasetStatus]:
-    """Return the status of each dataset that is not retired, worst first. `with_gone` adds dropped staging tables."""
+    """Return the status of each dataset that is not retired, worst first. `with_gone` adds dropped staging tables.
+
+    Without `troubles`, bad and missing data is as the last tick found it.
+    """
+    of_data = {one.key: one.state.upper() for one in (stored_troubles(connection) if troubles is None else troubles)}
     dataset, sla, anomaly = tables.datasets.c, tables.dataset_freshness.c, tables.anomalies.c
     last_anomaly = select(func.max(anomaly.observed_at)).where(anomaly.dataset_key == dataset.dataset_key)
     query = last_updates(with_gone=with_gone).add_columns(dataset.kind, dataset.owner, sla.sla_label)
@@ -108,6 +117,7 @@ def dataset_statuses(
         _, kind, owner, label, anomaly_at, was_dropped = rest
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
         state = "DROPPED" if was_dropped and verdict is None else state
+        state = min(state, of_data.get(key, state), key=_RANKS.__getitem__)
         state = "FAILED" if key in failed and state != "BREACHED" else state
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
     return sorted(statuses, key=lambda status: (_RANKS[status.state], status.dataset_name, status.dataset_key))

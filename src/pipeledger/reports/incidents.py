@@ -11,9 +11,11 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.responses import IncidentFilter
 from pipeledger.model.results import IncidentAlert, IncidentDetail, IncidentSummary
+from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.timelines import timeline_of
 from pipeledger.rules.incidents.model import SUPERSEDED, Alert, Incident
+from pipeledger.rules.incidents.repairs import subjects_of
 from pipeledger.rules.incidents.routing import has_owner, owners_in
 from pipeledger.rules.incidents.threads import leading_first
 from pipeledger.store import tables
@@ -44,12 +46,15 @@ def list_incidents(connection: Connection, wanted: IncidentFilter, now: datetime
 def incident_detail(connection: Connection, number: int, now: datetime) -> IncidentDetail:
     incident = find_incident(connection, number)
     alerts = sorted(alerts_of(connection, [incident.incident_id]).values(), key=leading_first)
+    surveyed = current_troubles(connection, now, subjects_of(incident, alerts), and_below=True)
     return IncidentDetail(
         **_summary(incident, alerts, now),
         url=next(filter(None, (one.url for one in alerts)), None),
         runbook=next(filter(None, (one.runbook for one in alerts)), None),
         alerts=[IncidentAlert(*(getattr(one, field.name) for field in fields(IncidentAlert))) for one in alerts],
         timeline=timeline_of(connection, incident, alerts),
+        troubles=surveyed.found,
+        unsurveyed=surveyed.unsurveyed,
     )
 
 

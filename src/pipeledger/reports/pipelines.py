@@ -9,6 +9,7 @@ from sqlalchemy import func, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import CANCELLED
+from pipeledger.model.results import DatasetTrouble
 from pipeledger.monitoring.causes.faults import load_faults
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.incidents.detection import detect_faults
@@ -20,9 +21,9 @@ from pipeledger.store.slas.subjects import DATASETS, PIPELINES
 from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
 from pipeledger.store.views.parts import CRITICALITY, LAST_RUN_AT, OWNER, with_context, with_latest_run
 
-#: Worst first. The first six need somebody's attention.
-STATES = ("BREACHED", "FAILED", "STUCK", "UNKNOWN", "AT_RISK", "SILENT", "CANCELLED", "WAITING", "PAUSED", "OK")
-TROUBLE = STATES[:6]
+#: Worst first. Only datasets are suspect, missing or outdated.
+TROUBLE = ("BREACHED", "FAILED", "SUSPECT", "STUCK", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED", "SILENT")
+STATES = (*TROUBLE, "CANCELLED", "WAITING", "PAUSED", "OK")
 _CRITICALITY_RANKS = {"High": 0, "Medium": 1}
 _SILENCE = timedelta(days=7)
 
@@ -130,17 +131,21 @@ def count_dataset_slas(connection: Connection, within: Selection) -> int:
     return count_rows(connection, table, *within.conditions(table, "dataset_key"))
 
 
-def dataset_slas(connection: Connection, within: Selection, now: datetime, *, skip_met: bool) -> list[DatasetSla]:
-    """Return the datasets that have an SLA, worst first."""
-    status = tables.dataset_freshness.c
-    wanted = [or_(status.state != "MET", status.due_at < to_the_second(now))] if skip_met else []
+def dataset_slas(
+    connection: Connection, within: Selection, now: datetime, troubles: Sequence[DatasetTrouble], *, skip_met: bool
+) -> list[DatasetSla]:
+    """Return the datasets that have an SLA, worst first. One whose data is bad is not OK, however fresh."""
+    status, of_data = tables.dataset_freshness.c, {one.key: one.state.upper() for one in troubles}
+    is_troubled = [is_among(status.dataset_key, of_data)] if of_data else []
+    wanted = [or_(status.state != "MET", status.due_at < to_the_second(now), *is_troubled)] if skip_met else []
     query = select_verdicts(DATASETS).add_columns(status.namespace, status.dataset_name, status.owner)
     query = query.where(*within.conditions(tables.dataset_freshness, "dataset_key"), *wanted)
     statuses = []
     for *columns, namespace, name, owner in connection.execute(query):
         sla = _sla_summary(verdict := StoredVerdict(*columns), now)
         identity = verdict.key, verdict.project, verdict.environment, namespace, name
-        statuses.append(DatasetSla(*identity, owner, "OK" if sla.state == "MET" else sla.state, sla))
+        state = min("OK" if sla.state == "MET" else sla.state, of_data.get(verdict.key, "OK"), key=STATES.index)
+        statuses.append(DatasetSla(*identity, owner, state, sla))
     return sorted(statuses, key=lambda status: (*_urgency(status.state, None, status.sla), status.dataset_name))
 
 

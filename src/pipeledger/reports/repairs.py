@@ -12,7 +12,7 @@ from pipeledger.model.results import PartitionStatus, RepairPlan
 from pipeledger.repair.survey import Survey
 from pipeledger.reports.names import find_pipeline, find_subject
 from pipeledger.reports.selection import Selection
-from pipeledger.rules.incidents.model import SUPERSEDED
+from pipeledger.rules.incidents.repairs import subjects_of
 from pipeledger.store.incidents.board import alerts_of, find_incident
 
 
@@ -34,8 +34,7 @@ def repair_plan(connection: Connection, request: RepairRequest, now: datetime) -
         raise ConfigError("Say what to repair: either the name of a dataset or a pipeline, or an incident's number.")
     if request.incident is not None:
         incident = find_incident(connection, request.incident)
-        alerts = [one for one in alerts_of(connection, [incident.incident_id]).values() if one.outcome != SUPERSEDED]
-        keys = {incident.cause_key, *(one.subject_key for one in alerts)}
+        keys = subjects_of(incident, alerts_of(connection, [incident.incident_id]).values())
     else:
         name, within = str(request.name), Selection(request.project, request.environment)
         subject = find_subject(connection, name, within, prefers_dataset=True)

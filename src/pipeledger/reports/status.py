@@ -7,6 +7,8 @@ from datetime import datetime
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
+from pipeledger.model.results import DatasetTrouble
+from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.ledger_health import Notice, config_notes, spool_notes, store_notes
 from pipeledger.reports.pipelines import (
     TROUBLE,
@@ -18,6 +20,7 @@ from pipeledger.reports.pipelines import (
     pipeline_statuses,
 )
 from pipeledger.reports.selection import Selection
+from pipeledger.reports.troubles import visible
 from pipeledger.reports.why import explain_all, is_within
 from pipeledger.rules.incidents.model import CHECK_FAILED, DATASET, RUN_FAILURE, Alert, Finding
 from pipeledger.store import heartbeats
@@ -56,6 +59,10 @@ class Status:
     failed_datasets: list[DatasetFault]
     #: Of the first few subjects in trouble, by key: the words that `why` gives.
     causes: dict[str, str]
+    #: The datasets with suspect, outdated, missing or failed partitions, worst first.
+    troubles: list[DatasetTrouble]
+    #: How many more may have some, and have yet to be looked at.
+    unsurveyed: int
 
     def is_told_by_its_assets(self, pipeline: PipelineStatus) -> bool:
         """Tell whether a pipeline's only trouble is already among the failed datasets: its assets, or dbt's tables."""
@@ -71,7 +78,9 @@ def read_status(
     """Read the status. `skip_met` omits datasets whose SLA is met, of which there may be many thousands."""
     faults = current_faults(connection, now)
     pipelines = pipeline_statuses(connection, within, now, faults)
-    datasets = dataset_slas(connection, within, now, skip_met=skip_met)
+    surveyed = current_troubles(connection, now)
+    troubles = visible(connection, surveyed.found, within)
+    datasets = dataset_slas(connection, within, now, troubles, skip_met=skip_met)
     has_slas = any(pipeline.sla for pipeline in pipelines) or count_dataset_slas(connection, within) > 0
     notes = _platform_notes(faults, within) + store_notes(connection, within, now, has_slas=has_slas)
     notes += spool_notes(settings) + config_notes(connection, settings)
@@ -85,10 +94,13 @@ def read_status(
         and within.has_scope(alert.project, alert.environment)
         and within.has_pipeline(one.pipeline_key)
     ]
-    troubled = ([row.key for row in rows if row.state in TROUBLE][:_MAX_CAUSES] for rows in (pipelines, datasets))
+    late = [row for row in datasets if row.sla.state != "MET"]
+    troubled = ([row.key for row in rows if row.state in TROUBLE][:_MAX_CAUSES] for rows in (pipelines, late))
     found = explain_all(connection, [key for keys in troubled for key in keys], now)
     causes = {key: why.cause for key, why in found.items() if why.cause and is_within(why, within)}
-    return Status(now, tick.at if tick else None, pipelines, datasets, notes, failed, causes)
+    return Status(
+        now, tick.at if tick else None, pipelines, datasets, notes, failed, causes, troubles, surveyed.unsurveyed
+    )
 
 
 def _platform_notes(faults: Sequence[Finding], within: Selection) -> list[Notice]:

@@ -1,12 +1,13 @@
 """Why a pipeline or a dataset is late or wrong."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import PurePosixPath
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.results import DatasetTrouble
 from pipeledger.monitoring.causes.diagnosis import Surroundings
 from pipeledger.monitoring.causes.faults import load_faults
 from pipeledger.monitoring.causes.platform import Platform
@@ -65,6 +66,8 @@ class Explanation:
     error: str | None
     url: str | None
     runbook: str | None
+    #: Its own bad or missing data, and then that upstream of it. Only `explain_fully` looks for these.
+    troubles: list[DatasetTrouble] = field(default_factory=list)
 
 
 def explain(connection: Connection, key: str, now: datetime) -> Explanation:

@@ -8,8 +8,11 @@ from pipeledger.model.formatting import ago, counted, elapsed, minute, number, p
 from pipeledger.model.urls import scheme_of
 
 _TONES = {
-    "bad": ("BREACHED", "FAILED", "FAILURE", "CRITICAL", "HIGH", "OPEN", "FAIL"),
-    "warn": ("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
+    "bad": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "CRITICAL", "HIGH", "OPEN", "FAIL"),
+    "warn": (
+        *("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MISSING", "OUTDATED"),
+        *("MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
+    ),
     "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE"),
     "busy": ("RUNNING",),
 }

@@ -5,6 +5,7 @@ import pytest
 
 from pipeledger import Ledger
 from pipeledger_dagster import PipeledgerComponent, PipeledgerResource, dataset_gate
+from tests.support.cli import cli
 from tests.support.dagster import RECORDER, SLAS
 from tests.support.waiting import free_port, wait_for
 
@@ -61,6 +62,21 @@ def test_gate_judges_the_write_of_its_own_run_with_no_tick_between(deployment):
     runs.append(deployment.run(tags={"rows": "12"}))
     assert [deployment.instance.get_run_by_id(run).status.value for run in runs] == ["SUCCESS"] * 3 + ["FAILURE"]
     assert len(deployment.instance.fetch_materializations(revenue.key, 9).records) == 3
+
+
+def test_gate_blocks_on_a_suspect_input_and_lets_its_repair_through(deployment):
+    deployment.define(assets=[orders, revenue], asset_checks=[dataset_gate(revenue, block_on="suspect")])
+    runs = [deployment.run()]
+    deployment.catch_up()
+    assert cli("mark-bad", "orders", "--since", "1h", "--reason", "doubled rows").code == 0
+    runs.append(deployment.run(assets=["revenue"]))
+    deployment.catch_up()
+    runs.append(deployment.run())
+    assert [deployment.instance.get_run_by_id(run).status.value for run in runs] == ["SUCCESS", "FAILURE", "SUCCESS"]
+    assert (
+        "built from orders, which was marked as bad"
+        in deployment.rows("SELECT max(detail) FROM meta_checks WHERE NOT passed")[0][0]
+    )
 
 
 @pytest.mark.parametrize(("choice", "status"), [("pass", "SUCCESS"), ("block", "FAILURE")])

@@ -21,6 +21,7 @@ CORE = ("", ".control", ".lakehouse", ".providers", ".testing", ".transport")
 # Users are given these and never make them, so their fields are pinned and their constructors are not.
 RETURNED = {
     "pipeledger": (
+        "DatasetTrouble",
         "IncidentAlert",
         "IncidentDetail",
         "IncidentSummary",

@@ -6,8 +6,9 @@ import httpx
 
 from pipeledger import Ledger
 from tests.support.cli import cli
-from tests.support.past_runs import ago, past_run, store
-from tests.support.server import Server
+from tests.support.past_runs import ago, flow, past_run, store
+from tests.support.server import TOKEN, Server
+from tests.support.volumes import gate
 
 TOKENS = {scope: f"a-token-that-can-{scope}" for scope in ("read", "respond", "worker", "ingest", "control")}
 BODIES = {"ack": {}, "assign": {"to": "bo"}, "snooze": {"for": "2h"}, "note": {"text": "<b>on it</b>"}, "close": {}}
@@ -57,3 +58,24 @@ def test_only_a_respond_token_acts_on_an_incident(sqlite_url, write_config, monk
         with Ledger(server.url) as ledger:
             last = ledger.ack_incident(2, by="ann").timeline[-1]
         assert (last.by, last.text) == ("ann", 'ann (with the token "responder") acknowledged it.')
+
+
+def test_pages_api_and_gate_show_suspect_data_with_its_reason_as_text(sqlite_url, monkeypatch):
+    store(
+        past_run("extract", ago(hours=3), detail=flow(outputs=["raw"])),
+        past_run("clean", ago(hours=2), detail=flow(["raw"], ["mart"])),
+        past_run("extract", ago(hours=1), error="no"),
+    )
+    cli("mark-bad", "raw", "--since", "4h", "--reason", "<b>doubled</b>")
+    cli("tick")
+    with Server() as server:
+        raw, mart = server.client.get("/api/v1/incidents/1").json()["troubles"]
+        assert (raw["name"], mart["state"], mart["origin"]) == ("raw", "suspect", "raw")
+        for path in ("/", f"/datasets/{mart['key']}", f"/lineage?dataset={raw['key']}", "/alerts?incident=1"):
+            assert "built from raw, which was marked as bad: &lt;b&gt;doubled" in server.client.get(path).text
+        assert {one["state"] for one in server.client.get("/api/v1/datasets").json()} == {"SUSPECT"}
+        monkeypatch.setenv("PIPELEDGER_TOKEN", TOKEN)
+        assert [gate("mart", server.url, block_on=one).verdict for one in (("outdated",), ("suspect",))] == [
+            "pass",
+            "block",
+        ]

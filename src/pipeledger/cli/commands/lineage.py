@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from sqlalchemy.engine import Connection
 
-from pipeledger.cli import commands, drawing, output
+from pipeledger.cli import commands, drawing, output, troubles
 from pipeledger.cli.drawing import Arrow, Vertex
 from pipeledger.cli.options import AsJson
 from pipeledger.cli.stores import reading, selection
@@ -14,6 +14,8 @@ from pipeledger.lineage.columns import walk_columns
 from pipeledger.lineage.graph import Direction, walk
 from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.lineage.queries import find_column
+from pipeledger.model.times import utc_now
+from pipeledger.monitoring.troubles import Troubles, current_troubles
 from pipeledger.store.slas.subjects import load_subjects
 
 PANEL = commands.REPORTS
@@ -51,18 +53,26 @@ def command(
     directions = [direction for direction in asked if asked[direction]] or list(asked)
     environment = selection(options).environment
 
-    def read(connection: Connection) -> _Lineage:
+    def read(connection: Connection) -> tuple[_Lineage, Troubles]:
         dataset = find_dataset(connection, name, environment)
-        if not column:
-            return _of_dataset(connection, dataset, directions, depth)
-        return _of_column(connection, dataset, find_column(connection, dataset, column), directions, depth, indirect)
+        if column:
+            found = _of_column(
+                connection, dataset, find_column(connection, dataset, column), directions, depth, indirect
+            )
+        else:
+            found = _of_dataset(connection, dataset, directions, depth)
+        return found, _add_troubles(connection, found)
 
     with reading(options) as store:
-        lineage = store.read(read)
+        lineage, surveyed = store.read(read)
     if as_json:
         output.print_json(lineage.document)
     elif form is Format.tree:
         _show_trees(lineage, directions)
+        if surveyed.found:
+            troubles.headline(surveyed.found)
+            troubles.show_troubles(surveyed.found, "--json")
+        troubles.mention_unsurveyed(surveyed.unsurveyed)
     else:
         draw = drawing.mermaid if form is Format.mermaid else drawing.dot
         output.say("\n".join(draw(lineage.vertices, lineage.arrows)))
@@ -119,6 +129,17 @@ def _of_column(
         note = "; ".join(filter(None, (lineage.vertices[key].note, "has a source that cannot be traced")))
         lineage.vertices[key] = replace(lineage.vertices[key], note=note)
     return lineage
+
+
+def _add_troubles(connection: Connection, lineage: _Lineage) -> Troubles:
+    datasets = {vertex: vertex.partition(" ")[0] for vertex in lineage.vertices}
+    surveyed = current_troubles(connection, utc_now(), set(datasets.values()))
+    states = {one.key: one.state.upper() for one in surveyed.found}
+    for key, vertex in lineage.vertices.items():
+        if state := states.get(datasets[key]):
+            lineage.vertices[key] = replace(vertex, note="; ".join(filter(None, (state, vertex.note))))
+    lineage.document |= {"troubles": surveyed.found, "unsurveyed": surveyed.unsurveyed}
+    return surveyed
 
 
 def _show_trees(lineage: _Lineage, directions: list[Direction]) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipeledger.cli import commands, output
+from pipeledger.cli import commands, output, troubles
 from pipeledger.cli.naming import pipeline_labels
 from pipeledger.cli.options import AsJson, Project
 from pipeledger.cli.output import Column
@@ -51,6 +51,10 @@ def command(
         _show_datasets(status, show_all)
     if status.failed_datasets:
         _show_failed_datasets(status, show_all)
+    if status.troubles:
+        troubles.headline(status.troubles)
+        troubles.show_troubles(status.troubles, None if show_all else "--all")
+    troubles.mention_unsurveyed(status.unsurveyed)
     if status.notes:
         output.say()
     for note in status.notes:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 from sqlalchemy.engine import Connection
 
-from pipeledger.cli import commands, output
+from pipeledger.cli import commands, output, troubles
 from pipeledger.cli.options import AsJson, Project
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
@@ -13,8 +13,10 @@ from pipeledger.model.formatting import ago
 from pipeledger.model.times import format_time, utc_now
 from pipeledger.reports.names import find_subject
 from pipeledger.reports.selection import Selection
-from pipeledger.reports.why import Explanation, explain, explain_obstacle
+from pipeledger.reports.why import Explanation, explain_obstacle
+from pipeledger.reports.why_data import explain_fully
 from pipeledger.rules.incidents.model import DATASET, PIPELINE
+from pipeledger.store.database import LONG_READ_SECONDS
 
 PANEL = commands.REPORTS
 
@@ -25,10 +27,10 @@ def command(
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
-    """Walk upstream to the first thing that failed, hung, is stuck, is off, never started, shrank or changed schema."""
+    """Walk upstream to the first thing that failed, hung, is stuck, is off, never started, or holds bad data."""
     within, now = selection(options, project), utc_now()
     with reading(options) as store:
-        found = store.read(lambda connection: _explain(connection, name, within, now))
+        found = store.read(lambda connection: _explain(connection, name, within, now), deadline=LONG_READ_SECONDS)
     if as_json:
         output.print_json(found)
         return
@@ -55,11 +57,16 @@ def command(
     for label, value in details.items():
         if value:
             output.say(f"{label}: {value}")
+    if found.troubles:
+        output.say()
+        untold = [one for one in found.troubles if not found.cause.endswith(one.message)]
+        troubles.show_troubles(untold, "--json", with_commands=False)
+        troubles.show_commands(found.troubles[: troubles.MOST_SHOWN])
 
 
 def _explain(connection: Connection, name: str, within: Selection, now: datetime) -> Explanation:
     try:
-        return explain(connection, find_subject(connection, name, within, prefers_dataset=True).key, now)
+        return explain_fully(connection, find_subject(connection, name, within, prefers_dataset=True).key, within, now)
     except UnknownNameError:
         if found := explain_obstacle(connection, name, within, now):
             return found

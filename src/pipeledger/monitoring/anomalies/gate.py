@@ -1,6 +1,7 @@
 """Judges the write that just happened, by the tick's own rules, changing nothing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy.engine import Connection
@@ -12,6 +13,7 @@ from pipeledger.model.formatting import counted
 from pipeledger.model.gates import GateRequest, GateResult, UnrecordedWrite
 from pipeledger.model.times import EARLIEST, format_time, utc_now
 from pipeledger.monitoring.anomalies.history import History
+from pipeledger.repair.gate import GatedWrites, with_states
 from pipeledger.rules.anomalies.bounds import UNBOUNDED, Bounds
 from pipeledger.rules.anomalies.checkpoint import Checkpoint
 from pipeledger.rules.anomalies.detection import DEFAULT_SENSITIVITY, OFF, Judgement
@@ -27,18 +29,28 @@ _MAX_DESCRIBED = 5
 
 
 def judge_gate(connection: Connection, request: GateRequest, environment: str) -> GateResult:
+    result, key, times = _judge_volume(connection, request, environment)
+    if key and request.block_on:
+        result = with_states(connection, result, request, GatedWrites(key, environment, times), utc_now())
+    return replace(result, checked_for=request.block_on)
+
+
+def _judge_volume(
+    connection: Connection, request: GateRequest, environment: str
+) -> tuple[GateResult, str | None, list[datetime]]:
+    """Return the result, the dataset's key if it is known, and the times of the writes that were judged."""
     try:
         found = find_dataset(connection, request.dataset, environment)
     except UnknownNameError as error:
         if request.write is None:
-            return GateResult("no_write", str(error))
+            return GateResult("no_write", str(error)), None, []
         load = _as_load(request.write, None)
         bounds = bounds_by_pattern(connection, environment, parse_dataset(request.dataset)).of(load)
         if bounds != UNBOUNDED:
             first = Judgement(load, None, None, is_of_older_period=False, bounds=bounds)
-            return _result(request.dataset, [first], request, DEFAULT_SENSITIVITY)
+            return _result(request.dataset, [first], request, DEFAULT_SENSITIVITY), None, []
         message = f"{request.dataset} has no earlier write to be judged by."
-        return GateResult("pass", message, request.write.observed_at, request.write.rows)
+        return GateResult("pass", message, request.write.observed_at, request.write.rows), None, []
     dataset = load_dataset(connection, found.key)
     sensitivity = (dataset and dataset.anomaly_sensitivity) or DEFAULT_SENSITIVITY
     bounds = dataset.bounds if dataset else UNBOUNDED
@@ -49,8 +61,12 @@ def judge_gate(connection: Connection, request: GateRequest, environment: str) -
         judgements = _judge_recorded(connection, found.key, request.since, sensitivity, bounds)
     if not judgements:
         since = f" since {format_time(request.since)}" if request.since else ""
-        return GateResult("no_write", f"No write of {found.name} has been recorded{since}.")
-    return _result(found.name, judgements, request, sensitivity)
+        return GateResult("no_write", f"No write of {found.name} has been recorded{since}."), found.key, []
+    return (
+        _result(found.name, judgements, request, sensitivity),
+        found.key,
+        [one.load.observed_at for one in judgements],
+    )
 
 
 def _result(name: str, judgements: Sequence[Judgement], request: GateRequest, sensitivity: str) -> GateResult:

@@ -63,6 +63,11 @@ class Message:
     #: Those of the subject that it is about.
     partitions: Sequence[str] = ()
     page_url: str | None = None
+    #: On the opening of a failure: the command that prints the plan, and the latest start that meets a deadline.
+    repair_command: str | None = None
+    start_by: str | None = None
+    deadline_of: str | None = None
+    deadline_at: str | None = None
     #: For people. No webhook gets it.
     brief: Brief | None = None
 

@@ -18,6 +18,7 @@ SLA_BREACH, SLA_AT_RISK, SLA_UNKNOWN = "sla_breach", "sla_at_risk", "sla_unknown
 LOAD_ERROR, QUEUE_STUCK, RUN_TOO_LONG = "load_error", "queue_stuck", "run_too_long"
 #: Of an incident's cause only. No alert has this kind.
 TRIGGER_STOPPED = "trigger_stopped"
+PARTITION_MISSING = "partition_missing"
 #: The faults of the orchestrator itself.
 OBSTACLES = (LOAD_ERROR, QUEUE_STUCK, TRIGGER_STOPPED)
 #: The kinds whose cause is what their subject waits for.

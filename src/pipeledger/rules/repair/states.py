@@ -177,7 +177,12 @@ def state_of(slot: Slot, now: datetime) -> tuple[str | None, Origin | None]:
             return None, None
         due = due_at(slot)
         return (facts.NOT_DUE if due and now <= due else facts.MISSING), None
-    build = slot.builds[-1]
+    return state_of_data(slot)
+
+
+def state_of_data(slot: Slot) -> tuple[str | None, Origin | None]:
+    """Return the state of what was last written to a partition, whether or not a run has failed since."""
+    history, build = slot.table.history, slot.builds[-1]
     if slot.end <= history.since and build.at < history.since:
         return None, None
     is_current = build.replacement is None

@@ -16,6 +16,7 @@ from pipeledger.common.batching import chunks
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, insert
 from pipeledger.store.tables.anomalies import unjudged_writes
 from pipeledger.store.tables.facts import runs
+from pipeledger.store.tables.troubles import unsurveyed_writes
 
 #: How long to wait for all instances of a mapped node, and how far apart their writes may be.
 MAX_LOAD_DURATION = timedelta(days=1)
@@ -96,12 +97,26 @@ def waiting_ranges(connection: Connection, now: datetime, *, is_history: bool) -
 
 
 def take(connection: Connection, spans: Iterable[WriteRange]) -> set[WriteRange]:
-    """Remove from the queue, and return, the ranges of which no other process has taken a part."""
+    """Remove from the queue, and return, the ranges of which no other process has taken a part.
+
+    They go on to meta_unsurveyed_writes, to be looked at for what they have outdated.
+    """
     spans = list(spans)
     present = fetch_by(connection, _ENTRY.entry_id, [entry for span in spans for entry in span.entry_ids])
     whole = {span for span in spans if all(entry in present for entry in span.entry_ids)}
     delete_in(connection, _ENTRY.entry_id, [entry for span in whole for entry in span.entry_ids])
+    newest = (span for span in whole if span.before is None)
+    passed_on = [
+        {"entry_id": str(uuid4()), "dataset_key": one.dataset_key, "changed_from": one.start} for one in newest
+    ]
+    insert(connection, unsurveyed_writes, passed_on)
     return whole
+
+
+def unjudged_changes(connection: Connection) -> list[tuple[str, datetime]]:
+    """Return each dataset whose newest writes wait to be judged, with the time from which they have changed."""
+    query = select(_ENTRY.dataset_key, func.min(_ENTRY.judge_from)).where(_IS_CHANGE, _ENTRY.judge_before.is_(None))
+    return [(key, since) for key, since in connection.execute(query.group_by(_ENTRY.dataset_key))]
 
 
 def count_waiting_datasets(connection: Connection) -> int:

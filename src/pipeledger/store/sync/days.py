@@ -28,6 +28,7 @@ BATCH = 900
 _NOT_COPIED = (
     *("meta_locks", "meta_inbox", "meta_synced_days"),
     *("meta_openlineage_index", "meta_openlineage_members", "meta_baselines", "meta_baseline_pages"),
+    *("meta_troubles", "meta_unsurveyed_writes"),
 )
 
 #: For each engine: the SQL for one value, the separator between values, and the hash of them all.

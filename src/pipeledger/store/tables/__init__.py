@@ -25,4 +25,5 @@ from pipeledger.store.tables.platform import *
 from pipeledger.store.tables.providers import *
 from pipeledger.store.tables.summaries import *
 from pipeledger.store.tables.sync import *
+from pipeledger.store.tables.troubles import *
 from pipeledger.store.tables.upkeep import *

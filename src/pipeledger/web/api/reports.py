@@ -25,7 +25,8 @@ from pipeledger.reports.names import find_subject, select_pipeline
 from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
 from pipeledger.reports.repairs import list_partitions
 from pipeledger.reports.status import Status, read_status
-from pipeledger.reports.why import Explanation, explain
+from pipeledger.reports.why import Explanation
+from pipeledger.reports.why_data import explain_fully
 from pipeledger.rules.repair.facts import MISSING
 from pipeledger.store.records import Slice
 from pipeledger.web.request_context import Context, RequestContext
@@ -129,7 +130,10 @@ def slas(context: Context) -> list[SlaStatus]:
 def why(context: Context, name: str) -> Explanation:
     """The first thing upstream of a pipeline or dataset that is wrong."""
     return _read_or_404(
-        context, lambda db: explain(db, find_subject(db, name, context.within, prefers_dataset=True).key, context.now)
+        context,
+        lambda db: explain_fully(
+            db, find_subject(db, name, context.within, prefers_dataset=True).key, context.allowed, context.now
+        ),
     )
 
 

@@ -5,12 +5,14 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Response
 from sqlalchemy.engine import Connection
 
+from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports import datasets as reports
 from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.anomalies import list_anomalies
 from pipeledger.reports.profiles import dataset_profile
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.trends import read_days, total
+from pipeledger.reports.troubles import visible
 from pipeledger.reports.why import explain_within
 from pipeledger.store.records import Slice
 from pipeledger.web.listing import ListParams, export
@@ -68,10 +70,11 @@ def dataset(context: Context, listing: ListParams, key: str) -> Response:
             for series_key in list(dict.fromkeys(load.series_key for load in reversed(loads)))[:_MAX_SERIES]
         ]
         only_this = Selection(pipeline_keys=frozenset(), dataset_keys=frozenset([key]))
+        troubles = visible(connection, current_troubles(connection, context.now, {key}).found, allowed)
+        statuses = reports.dataset_statuses(connection, allowed, context.now, [key], with_gone=True, troubles=troubles)
         return {
-            "status": next(
-                iter(reports.dataset_statuses(connection, allowed, context.now, [key], with_gone=True)), None
-            ),
+            "status": next(iter(statuses), None),
+            "troubles": troubles,
             "month": total(read_days(connection, only_this, context.now.date())),
             "why": explain_within(connection, allowed, key, context.now),
             "alerts": list_alerts(connection, allowed, Slice(5), AlertFilter(is_open=True, subject_keys=(key,))),

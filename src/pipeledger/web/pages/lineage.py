@@ -8,8 +8,11 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.columns import columns_of, walk_columns
 from pipeledger.lineage.graph import Direction, Edge, walk
+from pipeledger.model.results import DatasetTrouble
+from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.datasets import DATASET_STATES, dataset_statuses
 from pipeledger.reports.profiles import dataset_profile
+from pipeledger.reports.troubles import visible
 from pipeledger.web.drawing import graph
 from pipeledger.web.drawing.neighbourhood import around
 from pipeledger.web.listing import Listing, ListParams, export
@@ -43,6 +46,8 @@ class _Lineage:
     boxes: dict[str, _Box]
     #: The jobs on each edge, by direction.
     jobs: dict[str, dict[graph.Edge, set[str]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(set)))
+    troubles: list[DatasetTrouble] = field(default_factory=list)
+    unsurveyed: int = 0
 
 
 @router.get("/lineage")
@@ -106,7 +111,9 @@ def _find(connection: Connection, context: RequestContext, start: _Box, depth: i
             for edge in datasets.edges:
                 add_job(direction, (f"{edge.upstream_key} ", f"{edge.downstream_key} "), edge)
     keys = {box.key for box in found.boxes.values()}
-    statuses = dataset_statuses(connection, allowed, context.now, keys, with_gone=True)
+    surveyed = current_troubles(connection, context.now, keys)
+    found.troubles, found.unsurveyed = visible(connection, surveyed.found, allowed), surveyed.unsurveyed
+    statuses = dataset_statuses(connection, allowed, context.now, keys, with_gone=True, troubles=found.troubles)
     states = {status.dataset_key: status.state for status in statuses}
     for box in found.boxes.values():
         box.state = states.get(box.key, box.state)
@@ -122,6 +129,8 @@ def _drawing(found: _Lineage) -> dict[str, Any]:
     return {
         "start": found.start,
         "boxes": found.boxes,
+        "troubles": found.troubles,
+        "unsurveyed": found.unsurveyed,
         "near": near,
         "jobs": jobs,
         "layout": graph.lay_out([*near.nodes, *near.overflows], near.edges),

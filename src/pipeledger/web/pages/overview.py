@@ -36,6 +36,13 @@ def overview(context: Context) -> Response:
             *(row for row in subjects if row.key not in failed and row.key not in repeats),
             *reversed(failed.values()),
         ]
+        of_data = {one.key: one.message for one in status.troubles}
+        known = {row.key for row in listed}
+        listed += (
+            DatasetFault(one.key, one.name, one.owner, one.state, None, one.message, None, one.state.upper())
+            for one in status.troubles
+            if one.key not in known
+        )
         troubled = sorted((row for row in listed if row.state in TROUBLE), key=lambda row: STATES.index(row.state))
         days = trends.read_days(connection, within, context.now.date())
         states = Counter(row.state for row in listed) + Counter(OK=met)
@@ -44,7 +51,7 @@ def overview(context: Context) -> Response:
             "troubled": troubled,
             "stalls": list_alerts(connection, within, Slice(_MAX_TROUBLES + 1), _STALLS),
             "max_troubles": _MAX_TROUBLES,
-            "causes": {key: row.message for key, row in failed.items()} | status.causes,
+            "causes": of_data | {key: row.message for key, row in failed.items()} | status.causes,
             "states": {state: states[state] for state in STATES if states[state]},
             "slas": Counter(row.sla.state for row in subjects if row.sla) + Counter(MET=met),
             "month": trends.total(days),

@@ -1,4 +1,4 @@
-from pipeledger.cli import output
+from pipeledger.cli import output, troubles
 from pipeledger.cli.incidents import Number, heading, standing
 from pipeledger.cli.options import AsJson
 from pipeledger.cli.output import Column
@@ -6,6 +6,7 @@ from pipeledger.cli.stores import open_channel
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import counted, listed, minute
 from pipeledger.rules.incidents.detection import with_partition
+from pipeledger.rules.incidents.repairs import NEEDS_RERUN, repair_command
 
 _MAX_ALERTS = 20
 
@@ -33,6 +34,13 @@ def command(options: Options, number: Number, as_json: AsJson = False) -> None:
     )
     if (hidden := len(incident.alerts) - _MAX_ALERTS) > 0:
         output.say(f"... and {counted(hidden, 'more alert')}. To list them: --json", "dim")
+    if incident.troubles:
+        troubles.headline(incident.troubles)
+        troubles.show_troubles(incident.troubles, "--json", with_commands=False)
+    troubles.mention_unsurveyed(incident.unsurveyed)
+    if incident.troubles or any(one.kind in NEEDS_RERUN and not one.outcome for one in incident.alerts):
+        output.say()
+        output.say(f"To repair: {repair_command(incident.number)}")
     output.say()
     rows = [(minute(entry.at), output.text(entry.text)) for entry in incident.timeline]
     output.table(["Time (UTC)", Column("Timeline", folds=True)], rows)

@@ -1,0 +1,54 @@
+"""Adds bad and missing data, at or upstream of a subject, to the explanation of why it is late or wrong."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from sqlalchemy.engine import Connection
+
+from pipeledger.repair.summaries import summaries_of, worst_first
+from pipeledger.repair.survey import Survey
+from pipeledger.reports.selection import Selection
+from pipeledger.reports.troubles import visible
+from pipeledger.reports.why import CauseStep, Explanation, explain
+from pipeledger.rules.incidents.model import DATASET, PIPELINE
+from pipeledger.store.slas.subjects import load_subjects
+
+
+def explain_fully(connection: Connection, key: str, within: Selection, now: datetime) -> Explanation:
+    """Explain a subject from the facts as they are, which takes a survey of all that lies upstream."""
+    found, survey = explain(connection, key, now), Survey(connection, now)
+    own = {key, *survey.catalog.outputs(key)}
+    tables = survey.judged(own).tables
+    troubles = worst_first(summaries_of(connection, survey, tables.keys(), now))
+    if within.is_limited:
+        troubles = visible(connection, troubles, replace(within, project=None, environment=None))
+    troubles.sort(key=lambda one: (one.key != key, one.key not in own))
+    if found.cause or not troubles:
+        return replace(found, troubles=troubles)
+    lead = troubles[0]
+    keys = [one for one in _path(survey, key, own, lead.origin_key) if within.has_subject(one)]
+    subjects, path = load_subjects(connection, keys), []
+    for table in (tables[one] for one in keys if one in tables):
+        history, written_at = table.history, max((build.at for build in table.builds), default=None)
+        kind = DATASET if history.is_dataset else PIPELINE
+        path.append(CauseStep(history.key, kind, history.name, history.owner, written_at))
+    owners = (tables[step.key].history for step in path)
+    owner = next(filter(None, (one.owner or (one.writer and one.writer.owner) for one in owners)), None)
+    cause = lead.message if lead.key in own else f"Upstream of it, {lead.message}"
+    runbook = subjects[lead.origin_key].runbook if lead.origin_key in subjects else None
+    return replace(found, fault=lead.state, cause=cause, path=path, owner=owner, runbook=runbook, troubles=troubles)
+
+
+def _path(survey: Survey, key: str, own: set[str], origin: str) -> list[str]:
+    """Return the shortest way from the origin down to the subject."""
+    below: dict[str, str | None] = dict.fromkeys(sorted(own), key) | {key: None}
+    frontier = list(below)
+    for near in frontier:
+        for far in survey.catalog.sources(near):
+            if far not in below:
+                below[far] = near
+                frontier.append(far)
+    path = [origin]
+    while following := below.get(path[-1]):
+        path.append(following)
+    return path
