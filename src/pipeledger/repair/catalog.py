@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.rules.repair.facts import Input, Pipeline
 from pipeledger.store import tables
+from pipeledger.store.incidents.failures import inputs_of_failed_runs
 from pipeledger.store.pipelines.declarations import declared_upstreams
 from pipeledger.store.pipelines.declared_columns import decode_grid, decode_rerun
 from pipeledger.store.records import read_tuples_in
@@ -49,6 +50,8 @@ class Catalog:
         waits = self._read_pipelines(since)
         self._read_edges()
         self._add_mappings()
+        # A run that writes nothing leaves no edge.
+        waits.update(pair for pair in inputs_of_failed_runs(connection) if pair[1] not in self._outputs)
         self._add_waits(waits)
         for key, inputs in self._inputs.items():
             for above in inputs:

@@ -27,6 +27,7 @@ class Span:
 class Marking:
     mark: Mark
     environment: str
+    #: 0 for a table that is loaded from outside.
     writes: int
     ranges: list[str]
 
@@ -38,11 +39,14 @@ def find_writes(connection: Connection, dataset: DatasetMatch, span: Span, reaso
         raise ConfigError(f"{dataset.name} is retired, so nothing is built from it.")
     # What is written from now on is a rebuild.
     since, until = span.since or EPOCH, min(span.until or now, now)
+    environment = survey.catalog.datasets[dataset.key].environment
+    if not (table.history.writes or span.partition) and since < until:
+        return Marking(Mark(since, until, False, None, now, reason), environment, 0, [])
     for is_of_periods in (False, True):
         mark = Mark(since, until, is_of_periods, span.partition, now, reason)
         if builds := list(table.marked_by(mark)):
             ranges = ranges_of(table, {build.slot for build in builds})
-            return Marking(mark, survey.catalog.datasets[dataset.key].environment, len(builds), ranges)
+            return Marking(mark, environment, len(builds), ranges)
     what = f'write of the partition "{span.partition}"' if span.partition else "write"
     when = f" from {format_time(since)} to {format_time(until)}" if span.since else ""
     last = f" Its last was at {format_time(table.builds[-1].at)}." if table.builds and not span.partition else ""

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.cli import cli
-from tests.support.loads import load, states
+from tests.support.loads import load, states, steps
 from tests.support.sql import column
 
 
@@ -84,3 +84,15 @@ def test_mark_that_means_nothing_is_refused(arguments, message):
 
     assert (result.code, message in result.words) == (2, True)
     assert states("orders") == {}
+
+
+def test_table_that_is_loaded_from_outside_taints_what_read_it_in_that_time(clock):
+    for day in (5, 6, 7):
+        clock.store(load("prices", day, ["vendor_feed"]))
+
+    result = cli("mark-bad", "vendor_feed", "--since", "2026-12-07", "--until", "2026-12-07 12:00", "--reason", "cents")
+
+    assert result.words.startswith("vendor_feed has no write on record. Marked what read it from 2026-12-07 00:00:00")
+    assert steps("vendor_feed") == [("load_prices", ["2026-12-06"])]
+    clock.store(load("prices", 6, ["vendor_feed"], when="2026-12-08 09:00"))
+    assert steps("vendor_feed") == []

@@ -255,3 +255,28 @@ def test_server_gives_the_same_plan_and_partitions(sqlite_url, monkeypatch):
     assert [step["pipeline"] for step in plan["steps"]] == ["load_orders"]
     assert [one["state"] for one in served] == [one["state"] for one in partitions] == ["failed"]
     assert [one.status_code for one in refusals] == [422, 404, 404]
+
+
+def test_source_that_fails_its_check_comes_first_although_nothing_can_rerun_it(clock):
+    def audit(hour, passed):
+        attempt, finished = load("audit", 1, hour=hour, writes=["vendor_feed"], check=passed, is_whole=True)
+        return [replace(attempt, detail=replace(attempt.detail, outputs=())), finished]
+
+    clock.store(audit(1, passed=False), load("prices", 1, ["vendor_feed"], hour=2))
+    assert steps("prices") == [("vendor_feed", []), ("load_prices", ["2026-12-01"])]
+    assert "No run is on record that writes it." in cli("repair", "prices").words
+
+    clock.store(audit(3, passed=True))
+    assert steps("prices") == [("load_prices", ["2026-12-01"])]
+
+
+def test_failed_run_that_only_reads_comes_after_the_writer(clock):
+    clock.store(load("orders", 1), load("a_mailer", 1, ["orders"], writes=[], hour=2))
+    clock.store(load("orders", 2, error="boom"), load("a_mailer", 2, ["orders"], writes=[], hour=2, error="no rows"))
+
+    plan = cli("repair", "orders", "--json").json
+
+    assert [(step["pipeline"], step["after"]) for step in plan["steps"]] == [
+        ("load_orders", []),
+        ("load_a_mailer", [1]),
+    ]

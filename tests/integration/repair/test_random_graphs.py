@@ -14,7 +14,7 @@ from tests.support.clock import at
 from tests.support.past_runs import past_run, store
 from tests.support.warehouse_model import DAY, HOUR, START, Warehouse, above, live, random_tables
 
-SEEDS = range(int(os.environ.get("REPAIR_SEEDS", "20")))
+SEEDS = range(int(os.environ.get("REPAIR_SEEDS", "25")))
 
 
 def config_of(tables):

@@ -189,3 +189,12 @@ def test_table_that_declares_no_partitions_is_whole_whatever_its_run_loads(clock
 
     assert states("revenue") == {None: "suspect"}
     assert steps("orders")[1] == ("load_revenue", [])
+
+
+def test_waiting_for_a_reader_makes_no_cycle(clock, write_config):
+    write_config(
+        "pipelines: [{pipeline: load_orders, upstream: [load_revenue]}, {pipeline: load_revenue, upstream: [x]}]"
+    )
+    clock.store(*one_day(1, check=False))
+
+    assert states("revenue") == {"2026-12-01": "suspect"}

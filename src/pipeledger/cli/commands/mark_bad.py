@@ -13,7 +13,7 @@ from pipeledger.lineage.lookup import find_dataset
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.formatting import counted, listed
 from pipeledger.model.ids import DatasetId
-from pipeledger.model.times import utc_now
+from pipeledger.model.times import format_time, utc_now
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.repair.marking import Span, find_writes, unmark
 from pipeledger.store.datasets.marks import add_mark
@@ -62,5 +62,9 @@ def command(
     if found.mark.is_of_periods:
         output.say("Nothing was written in that time, so it is taken for the periods that were loaded.")
     ranges = f": {listed(found.ranges, 10)}" if found.ranges else ""
-    output.paragraph(f"Marked {counted(found.writes, 'write')} of {dataset.name} as bad{ranges}.")
+    if found.writes:
+        output.paragraph(f"Marked {counted(found.writes, 'write')} of {dataset.name} as bad{ranges}.")
+    else:
+        when = f"from {format_time(found.mark.since_at)} to {format_time(found.mark.until_at)}"
+        output.paragraph(f"{dataset.name} has no write on record. Marked what read it {when} as bad.")
     output.say(f"To see what to rerun: pipeledger repair {shlex.quote(name)}")

@@ -17,10 +17,15 @@ class Lineage:
         self.now = now
         edges = {key: [one for one in inputs(key) if one.key in histories] for key in histories}
         by_name = sorted(histories, key=lambda key: (histories[key].name, key))
-        groups = components(by_name, lambda key: [one.key for one in edges[key]])
-        group_of = {key: number for number, group in enumerate(groups) for key in group}
+        group_of = _cycles(by_name, edges)
+        # A pipeline may feed another and then wait for it. That is no cycle of their data.
+        if waits := {
+            (key, one) for key in edges for one in edges[key] if one.is_awaited and group_of[one.key] == group_of[key]
+        }:
+            edges = {key: [one for one in own if (key, one) not in waits] for key, own in edges.items()}
+            group_of = _cycles(by_name, edges)
         #: Upstream first.
-        self.tables = {key: Table(histories[key]) for group in groups for key in group}
+        self.tables = {key: Table(histories[key]) for key in group_of}
         #: Without the edges inside a cycle.
         self.inputs = {key: [one for one in own if group_of[one.key] != group_of[key]] for key, own in edges.items()}
         # A dataset may go by its pipeline's partitions, so those come first.
@@ -30,3 +35,9 @@ class Lineage:
 
     def readings(self, key: str) -> list[Reading]:
         return [Reading(self.tables[key], one, self.tables[one.key], self.now) for one in self.inputs[key]]
+
+
+def _cycles(keys: Sequence[str], edges: Mapping[str, Sequence[Input]]) -> dict[str, int]:
+    """Number each key, upstream first. Those of one cycle have the same number."""
+    groups = components(keys, lambda key: [one.key for one in edges[key]])
+    return {key: number for number, group in enumerate(groups) for key in group}

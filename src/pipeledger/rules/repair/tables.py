@@ -91,7 +91,7 @@ class Table:
         self.repairs: list[Build] = []
         #: Where it has no `within`: how long after its period a partition may come, if its loads keep to a routine.
         self.usual_delay: timedelta | None = None
-        for write in history.writes:
+        for write in history.writes or _implied_writes(history):
             for slot in self._slots_of(write):
                 self.add(slot, write)
         for failure in history.failures:
@@ -212,6 +212,13 @@ class Table:
             (one for one in reversed(earlier) if fits(one) and (not in_period or one.slot.period == period)), None
         )
         return [last] if last else []
+
+
+def _implied_writes(history: History) -> list[Write]:
+    """Stand in for the writes of a table that is loaded from outside: one when it went bad, and one after a mark."""
+    times = [one.at for one in history.verdicts if one.check_name and not one.is_good][:1]
+    times += [at for mark in history.marks for at in (mark.since_at, mark.until_at + timedelta.resolution)]
+    return [Write(at, at) for at in sorted(times)]
 
 
 def _has_key(build: Build, key: str | None) -> bool:
