@@ -87,7 +87,7 @@ def _by_dimension(
             elif (pairs := _pairs(mapping, ours[own_name], theirs.get(name), dynamic)) is not None:
                 dimensions.append((own_name, name, pairs))
     shared = (ours.keys() - {own_time}) & ((theirs or ours).keys() - {time})
-    is_by_name = set(dimensions) == {(name, name, None) for name in shared}
+    is_by_name = found.periods == "same" and set(dimensions) == {(name, name, None) for name in shared}
     return found if is_by_name else found._replace(dimensions=tuple(sorted(dimensions, key=lambda one: one[:2])))
 
 

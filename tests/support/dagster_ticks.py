@@ -41,15 +41,19 @@ class Deployment:
         self._repositories[location] = definitions.get_repository_def()
 
     def load_file(self, path, location=None):
-        """Deploy a Python file, which the command line can then load too."""
+        """Deploy a Python file, which the command line can then load too. Return the location's name."""
         code = LoadableTargetOrigin(python_file=str(path), working_directory=str(path.parent))
         origin = origins.ManagedGrpcPythonEnvCodeLocationOrigin(code, location)
         self._origins[origin.location_name] = origin
         self.load(origin.location_name, runpy.run_path(str(path))["defs"])
+        return origin.location_name
+
+    def job(self, name, location="main"):
+        return self._repositories[location].get_job(name)
 
     def run(self, job="__ASSET_JOB", *, assets=None, location="main", config=None, **arguments):
         """Run a job of a location, or some of its assets. Return the run's id."""
-        definition = self._repositories[location].get_job(job) if isinstance(job, str) else job
+        definition = self.job(job, location) if isinstance(job, str) else job
         keys = assets and [dg.AssetKey.from_user_string(name) for name in assets]
         result = definition.execute_in_process(
             QUIET | (config or {}), instance=self.instance, raise_on_error=False, asset_selection=keys, **arguments

@@ -67,6 +67,17 @@ class Catalog:
     def outputs(self, pipeline_key: str) -> Iterable[str]:
         return self._outputs.get(pipeline_key, ())
 
+    def unwritten_by(self, pipeline_keys: Iterable[str], since: datetime) -> set[str]:
+        """Return the assets and models that these pipelines have failed to make, whoever else writes them."""
+        failure = tables.asset_failures.c
+        query = select(failure.dataset_key).where(failure.failed_at >= since).distinct()
+        keys = self.judged.intersection(pipeline_keys)
+        return {
+            key
+            for (key,) in read_tuples_in(self._connection, query, failure.pipeline_key, keys)
+            if key in self.datasets
+        }
+
     def sources(self, key: str) -> Iterator[str]:
         """Yield what a subject's states follow from: its inputs, and the runs of its pipeline."""
         yield from self._inputs.get(key, ())

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import and_, bindparam, false, func, or_, select, true
 from sqlalchemy.engine import Connection
@@ -17,7 +17,7 @@ from pipeledger.repair.runs import failed_by_tables, load_runs
 from pipeledger.rules.incidents.detection import NEWS_AGE
 from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.partitions.periods import Periods
-from pipeledger.rules.repair.facts import Failure, History, Verdict, Write
+from pipeledger.rules.repair.facts import Failure, History, Run, Verdict, Write
 from pipeledger.rules.repair.run_failures import BY_TABLE, add_runs
 from pipeledger.rules.slas.freshness import horizon_of
 from pipeledger.store import tables
@@ -30,8 +30,10 @@ from pipeledger.store.types import Timestamp
 LOOK_BACK = timedelta(seconds=LOOK_BACK_SECONDS)
 _ROUTINE_PERIODS = 3
 
+_Report = TypeVar("_Report", Write, Failure, Run)
 _WRITE, _NODE, _RUN, _DATASET = tables.dataset_metrics.c, tables.nodes.c, tables.runs.c, tables.datasets.c
 _FAILURE, _CHECK, _ANOMALY = tables.asset_failures.c, tables.checks.c, tables.anomalies.c
+_SKIP = tables.asset_skips.c
 _SINCE, _UNTIL = bindparam("since", type_=Timestamp), bindparam("until", type_=Timestamp)
 _WRITES = (
     select(_WRITE.dataset_key, _WRITE.kind, _WRITE.observed_at, _NODE.run_start_at, _WRITE.period_end)
@@ -56,6 +58,13 @@ _FAILURES = (
     # A model's failure stands even in a run that went on to succeed.
     .where(_RUN.native_status != CANCELLED, or_(_RUN.status == "FAILURE", _FAILURE.node_id.is_not(None)))
     .where(_FAILURE.failed_at >= _SINCE, _FAILURE.failed_at <= _UNTIL)
+)
+# Dagster counts these as failed too.
+_SKIPS = (
+    select(_SKIP.dataset_key, _SKIP.skipped_at, _SKIP.period_end, _SKIP.partition, _SKIP.run_id, _SKIP.pipeline_key)
+    .join_from(tables.asset_skips, tables.runs, _RUN.run_id == _SKIP.run_id)
+    .where(_RUN.native_status != CANCELLED, _RUN.status == "FAILURE")
+    .where(_SKIP.skipped_at >= _SINCE, _SKIP.skipped_at <= _UNTIL)
 )
 _FAILED_CHECKS = select(_CHECK.dataset_key, _CHECK.check_name).where(
     _CHECK.passed == false(), _CHECK.checked_at >= _SINCE, _CHECK.severity == "error"
@@ -116,7 +125,7 @@ class Histories:
         by_table = (run for key, own in runs.items() if pipelines[key].orchestrator in BY_TABLE for run in own)
         explained = failed_by_tables(self._connection, [run.run_id for run in by_table if run.has_failed])
         for key, history in histories.items():
-            add_runs(history, pipelines[key], runs.get(key, ()), written.get(key, ()), explained)
+            add_runs(history, pipelines[key], _by_key(history.grid, runs.get(key, [])), written.get(key, ()), explained)
 
     def _blank_dataset(self, key: str) -> History:
         dataset = self._catalog.datasets[key]
@@ -161,7 +170,7 @@ class Histories:
                     continue
                 who = run or "", pipeline or "", node or "", map_key
                 histories[key].writes.append(Write(at, min(started_at or at, at), end, partition, *who, run_type))
-        for key, *failure in self._connection.execute(_FAILURES, times).all():
+        for key, *failure in (row for one in (_FAILURES, _SKIPS) for row in self._connection.execute(one, times).all()):
             if key in histories:
                 histories[key].failures.append(Failure(*failure))
         failed = {(key, name) for key, name in self._connection.execute(_FAILED_CHECKS, times) if key in histories}
@@ -178,6 +187,8 @@ class Histories:
             if key in histories:
                 histories[key].marks.append(mark)
         for key, history in histories.items():
+            history.writes = _by_key(history.grid, history.writes)
+            history.failures = _by_key(history.grid, history.failures)
             history.writes.sort(key=_write_order)
             history.failures.sort(key=_failure_order)
             history.verdicts.sort(key=lambda one: (one.at, one.is_good, one.check_name or "", one.partition or ""))
@@ -190,6 +201,16 @@ class Histories:
 @lru_cache(maxsize=256)
 def _periods_before(periods: Periods, moment: datetime, count: int) -> datetime:
     return periods.moved(periods.floor(moment), -count)
+
+
+def _by_key(grid: Grid | None, reports: list[_Report]) -> list[_Report]:
+    """Give each the period that its key names. One location can only guess the periods of another's."""
+    if grid is None or grid.periods is None or grid.partitions.style != "dagster":
+        return reports
+    return [
+        one if (end := grid.end_named(one.partition)) in (None, one.period_end) else one._replace(period_end=end)
+        for one in reports
+    ]
 
 
 def _write_order(write: Write) -> tuple[object, ...]:

@@ -80,7 +80,8 @@ class Survey:
     def plan(self, keys: Collection[str]) -> RepairPlan:
         """Return the fewest reruns that repair these subjects, all below them, and whatever those wait for."""
         catalog, keys = self.catalog, self._existing(keys)
-        wanted = below = reach({*keys, *(one for key in keys for one in catalog.outputs(key))}, catalog.readers)
+        outputs = catalog.unwritten_by(keys, self._start).union(*map(catalog.outputs, keys))
+        wanted = below = reach(keys | outputs, catalog.readers)
         while True:
             rehearsal = self._rehearsed(wanted)
             slots = concerning(rehearsal, below, self._since)

@@ -87,7 +87,7 @@ def test_periods_and_keys_equal_dagsters_across_changes_of_the_clocks(seed):
         grid, theirs = grid_of(definition), windows_of(definition, now)
         assert [(grid.key(one, ()), *one) for one in existing(grid, now)] == theirs, repr(definition)
         assert [(key, *grid.period_of(key, None)) for key, _, _ in theirs] == theirs, repr(definition)
-        assert [(key, *grid.period_of(None, end)) for key, _, end in theirs] == theirs, repr(definition)
+        assert [(key, *grid.periods.of_write(end)) for key, _, end in theirs] == theirs, repr(definition)
 
 
 @pytest.mark.parametrize(

@@ -44,19 +44,17 @@ class Grid:
 
     def period_of(self, key: str | None, period_end: datetime | None) -> Period | None:
         """Return the period of a write or a run. Dagster's key outranks an end that another location had to guess."""
-        if self.periods is None:
-            return None
-        if (
-            key
-            and self.partitions.style == "dagster"
-            and (period := _named_period(self.periods, self.partitions.key_format, self._time_in(key)))
-        ):
-            return period
-        return self.periods.of_write(period_end) if period_end else None
+        end = self.end_named(key) or period_end
+        return self.periods.of_write(end) if self.periods and end else None
 
-    def _time_in(self, key: str) -> str:
-        values = key.split("|") if self._names else [key]
-        return values[self.partitions.time_position] if len(values) == len(self._names) + 1 else ""
+    def end_named(self, key: str | None) -> datetime | None:
+        """Return the end of the period in one of Dagster's keys, or None if it names none."""
+        if not (key and self.periods and self.partitions.key_format and self.partitions.style == "dagster"):
+            return None
+        if self._names:
+            values = key.split("|")
+            key = values[self.partitions.time_position] if len(values) == len(self._names) + 1 else ""
+        return _end_named(self.periods, self.partitions.key_format, key)
 
     def moved(self, boundary: datetime, count: int) -> datetime:
         """Move a boundary by a number of periods, not counting those that the definition excludes."""
@@ -87,6 +85,15 @@ class Grid:
         """Return the time from which a period can be missing: its end, unless the definition lags behind."""
         return self.moved(period.end, max(0, -self.partitions.end_offset))
 
+    def newest_end(self, moment: datetime) -> datetime:
+        """Return the end of the newest period that exists at a moment."""
+        assert self.periods is not None
+        end = min(
+            self.moved(self.periods.floor(moment), self.partitions.end_offset),
+            self.periods.floor(self._ends_at) if self.partitions.ends_at else NEVER,
+        )
+        return self.moved(self.moved(end, -1), 1) if self.partitions.excluded else end
+
     def is_expected(self, period: Period) -> bool:
         named_at = period.end if self.partitions.is_named_by_end else period.start
         if named_at < self._starts_at or period.end > self._ends_at:
@@ -114,16 +121,16 @@ grid_of = lru_cache(maxsize=4_096)(Grid)
 
 
 @lru_cache(maxsize=65_536)
-def _named_period(periods: Periods, key_format: str | None, text: str) -> Period | None:
+def _end_named(periods: Periods, key_format: str, text: str) -> datetime | None:
     """As for Dagster, a key stands for the first period that starts at its time or later."""
-    moment = read_time(text, key_format, periods.zone) if key_format else None
+    moment = read_time(text, key_format, periods.zone)
     if moment is None or not EPOCH < moment < NEVER - timedelta(days=SEARCH_DAYS):
         return None
     start = periods.after(moment - timedelta.resolution)
     # Where the clocks go back, only the second pass through that time may start a period.
     if start != moment and periods.floor(again := as_utc(moment.astimezone(periods.zone).replace(fold=1))) == again:
         start = again
-    return Period(start, periods.after(start))
+    return periods.after(start)
 
 
 def _time(text: str | None) -> datetime | None:

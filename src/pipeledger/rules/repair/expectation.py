@@ -42,7 +42,7 @@ def declared_periods(table: Table, now: datetime) -> list[Period]:
     grid = table.shape.grid
     if grid is None or grid.periods is None:
         return []
-    until = grid.periods.moved(grid.periods.floor(now), grid.partitions.end_offset)
+    until = grid.moved(grid.periods.floor(now), grid.partitions.end_offset)
     return grid.expected_between(table.history.since, until)
 
 

@@ -54,9 +54,15 @@ class Reading:
         """Tell whether a reader of more than its own period, at a moment, reads this partition of the input."""
         if self.kind == "listed":
             return self.edge.mapping is not None and slot.key in self.edge.mapping.keys
-        if self.kind == "last" and slot.period and slot.period.end + (slot.period.end - slot.period.start) <= moment:
+        if self.kind == "last" and slot.period and not self._is_last(slot.period, moment):
             return False
         return not part or (self.kind == "all" and not self._has_dimensions) or self.takes_part(part, slot.part)
+
+    def _is_last(self, period: Period, moment: datetime) -> bool:
+        grid = self.source.shape.grid
+        if grid and grid.periods:
+            return period.end >= grid.newest_end(moment)
+        return period.end + (period.end - period.start) > moment
 
     def takes_part(self, own: Part, other: Part) -> bool:
         if (own, other) not in self._parts:

@@ -1,6 +1,6 @@
 """What one step of a plan rebuilds: the input of the functions that write its command."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -50,6 +50,8 @@ class Rerun(NamedTuple):
     key: str | None
     #: None if no run has had this partition.
     run: PastRun | None = None
+    #: For an asset: the names of those whose reruns it waits for.
+    inputs: Collection[str] = ()
 
 
 @dataclass(frozen=True)

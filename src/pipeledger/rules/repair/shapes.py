@@ -76,8 +76,7 @@ class Shape:
         return _key(self.spelling, period, part) if period or part else None
 
     def moved(self, boundary: datetime, count: int) -> datetime:
-        periods = self.grid and self.grid.periods
-        return periods.moved(boundary, count) if periods else boundary + count * self.length
+        return self.grid.moved(boundary, count) if self.grid and self.grid.periods else boundary + count * self.length
 
     def gaps(self, ends: Sequence[datetime], now: datetime) -> Iterator[Period]:
         """Guess the periods that an undeclared dataset has skipped, between its own and since its last."""

@@ -39,7 +39,8 @@ def step_of(group: Group, numbers: Mapping[Group, int], rehearsal: Rehearsal, re
     datasets = [table.history for table in dict.fromkeys(slot.table for slot in needs) if table.history.is_dataset]
     by_hand = _by_hand(group, needs, rehearsal)
     has_command = by_hand and pipeline.orchestrator in WITH_COMMANDS
-    commands = commands_for(work_of(pipeline, by_hand, records.finished.get(pipeline.key, ()))) if has_command else []
+    finished = records.finished.get(pipeline.key, ())
+    commands = commands_for(work_of(pipeline, by_hand, rehearsal.reads, finished)) if has_command else []
     runs = runs_of(needs)
     named, note = _named(needs), None
     if pipeline.orchestrator == UNKNOWN:
@@ -94,13 +95,16 @@ def _by_hand(group: Group, needs: Mapping[Slot, Need], rehearsal: Rehearsal) -> 
         follows = pipeline.launch and pipeline.launch.follows_inputs != "no" and not pipeline.is_paused
         # The new run is of no earlier period.
         return {slot: need for slot, need in needs.items() if not (follows and is_triggered and _is_whole(slot))}
-    for slot, need in needs.items():
+    # A command cannot wait for Dagster, so it also builds what its other assets read.
+    read: set[Slot] = set()
+    for slot, need in reversed(list(needs.items())):
         launch = slot.table.history.launch
         follows_inputs = launch.follows_inputs if launch else "no"
         is_covered = follows_inputs == "all" or (follows_inputs == "newest" and _is_newest(slot))
-        if not (is_covered and rehearsal.reads[slot]):
+        if slot in read or not (is_covered and rehearsal.reads[slot]):
             left[slot] = need
-    return left
+            read.update(rehearsal.reads[slot])
+    return dict(reversed(left.items()))
 
 
 def _is_whole(slot: Slot) -> bool:

@@ -9,7 +9,9 @@ from pipeledger.rules.repair.reruns import PastRun, Rerun, Target, Work
 from pipeledger.rules.repair.tables import Slot, Table
 
 
-def work_of(pipeline: Pipeline, needs: Mapping[Slot, Need], runs: Sequence[Run]) -> Work:
+def work_of(
+    pipeline: Pipeline, needs: Mapping[Slot, Need], reads: Mapping[Slot, Sequence[Slot]], runs: Sequence[Run]
+) -> Work:
     newest = {run.native_key: run for run in runs}
     by_id = {run.run_id: newest[run.native_key] for run in runs}
     by_period: dict[Table, dict[object, Run]] = {}
@@ -30,9 +32,10 @@ def work_of(pipeline: Pipeline, needs: Mapping[Slot, Need], runs: Sequence[Run])
         nodes = (
             [write.node_name for write in need.model.writes] if need.model else [one.node_name for one in slot.failures]
         )
+        inputs = {one.table.history.name for one in reads[slot]} if history.is_asset else ()
         for node in dict.fromkeys(nodes or [""]) if pipeline.orchestrator == "airflow" else nodes[-1:] or [""]:
             target = Target(history.name, history.is_dataset, node or None, history.launch, history.grid)
-            reruns.append(Rerun(target, state, slot.period, slot.part, key, past))
+            reruns.append(Rerun(target, state, slot.period, slot.part, key, past, inputs))
     terms = pipeline.name, pipeline.orchestrator, pipeline.launch, pipeline.grid, pipeline.is_paused
     return Work(*terms, reruns, [_past(run) for run in newest.values()])
 

@@ -58,18 +58,16 @@ def test_fixed_length_counts_from_the_start_whatever_the_clocks_do():
 
 @pytest.mark.parametrize("reported", ["2026-12-23T23:59:59", "2026-12-24T00:00", "2026-12-24T02:00"])
 def test_write_is_of_the_last_period_that_had_ended(reported):
-    assert grid(DAILY).period_of(None, at(reported)) == Period(at("2026-12-23"), at("2026-12-24"))
+    assert grid(DAILY).periods.of_write(at(reported)) == Period(at("2026-12-23"), at("2026-12-24"))
 
 
-@pytest.mark.parametrize(
-    ("key", "day"), [("20261220", 20), ("2026-12-20", 23), ("99991231", 23), ("00010101", 23), (None, 23)]
-)
-def test_key_of_dagster_outranks_the_reported_end_if_it_can_be_read(key, day):
-    days = grid(DAILY, "UTC", style="dagster", key_format="%Y%m%d")
-    assert days.period_of(key, at("2026-12-24")).start == at(f"2026-12-{day}")
+@pytest.mark.parametrize("key", ["2026-12-20|eu", "99991231|eu", "00010101|eu", "20261220", "", None])
+def test_key_of_dagster_names_a_period_only_in_the_declared_format(key):
+    days = grid(DAILY, "Asia/Tokyo", REGIONS, "dagster", "%Y%m%d")
+    assert (days.end_named("20261220|eu"), days.end_named(key)) == (at("2026-12-20T15:00"), None)
 
 
-def test_cron_that_never_comes_has_no_periods():
+def test_definition_that_has_ended_expects_no_periods():
     assert keys(grid("0 0 1 1 *", ends_at="2020-01-01"), "2026-01-01", "2028-01-02") == []
 
 

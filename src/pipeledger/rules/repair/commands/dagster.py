@@ -8,12 +8,13 @@ from itertools import groupby
 from pipeledger.model.partitions import Launch
 from pipeledger.model.times import EPOCH
 from pipeledger.rules.partitions.grid import Grid
+from pipeledger.rules.repair.order import components
 from pipeledger.rules.repair.reruns import Rerun, Work
 
 _RANGE = "..."
 
 
-@dataclass
+@dataclass(eq=False)
 class _Selection:
     """An asset, or all the assets of a step that cannot be split."""
 
@@ -21,6 +22,7 @@ class _Selection:
     grid: Grid | None
     #: By partition key, which is None for an asset that has no partitions.
     reruns: dict[str | None, Rerun] = field(default_factory=dict)
+    inputs: set[str] = field(default_factory=set)
 
 
 def dagster_commands(work: Work) -> list[list[str]]:
@@ -41,7 +43,9 @@ def _materialize(reruns: Sequence[Rerun]) -> list[list[str]]:
 
 
 def _selections(reruns: Sequence[Rerun]) -> list[_Selection]:
+    """Return each after those that it reads. The assets of one step may lie before and after another."""
     found: dict[object, _Selection] = {}
+    by_asset: dict[str, _Selection] = {}
     for rerun in reruns:
         launch = rerun.target.launch
         assert launch is not None
@@ -51,13 +55,17 @@ def _selections(reruns: Sequence[Rerun]) -> list[_Selection]:
             selection.launch, selection.grid = launch, rerun.target.grid
         if launch.reads_other_partitions:
             selection.launch = selection.launch._replace(reads_other_partitions=True)
-        found[name] = selection
+        found[name] = by_asset[rerun.target.name] = selection
+        selection.inputs.update(rerun.inputs)
         selection.reruns.setdefault(rerun.key if launch.partitions_id else None, rerun)
     for selection in found.values():
         # A step's unpartitioned assets are built with any partition of its others.
         if len(selection.reruns) > 1 and (whole := selection.reruns.get(None)) and not whole.target.grid:
             del selection.reruns[None]
-    return list(found.values())
+    ordered = components(
+        found.values(), lambda one: [by_asset[name] for name in sorted(one.inputs) if name in by_asset]
+    )
+    return [one for cycle in ordered for one in cycle]
 
 
 def _has_keys(selection: _Selection) -> bool:
