@@ -18,7 +18,14 @@ FACTS = (
     tables.column_edges,
     tables.pipeline_edges,
 )
-BOOKKEEPING = ("created_at", "updated_at", "sla_seen_at", "minutes_since_success", "hours_overdue")
+BOOKKEEPING = (
+    "created_at",
+    "updated_at",
+    "sla_seen_at",
+    "partitions_seen_at",
+    "minutes_since_success",
+    "hours_overdue",
+)
 
 
 def settled(url, without=()):

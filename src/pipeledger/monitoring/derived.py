@@ -9,12 +9,14 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.times import start_of
 from pipeledger.monitoring.incidents.transfer import transfer_incidents
 from pipeledger.monitoring.slas.status import apply_declarations, update_slas
+from pipeledger.rules.partitions.progress import can_fall_due
 from pipeledger.store import guard
 from pipeledger.store.datasets.current_edges import apply_retirements
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.facts import Changes
 from pipeledger.store.pipelines.declarations import StoredPipeline, apply_pipeline_rules, load_pipelines
 from pipeledger.store.projects import ProjectId, load_projects
+from pipeledger.store.queues.partition_changes import ALL_PERIODS, queue_changes
 from pipeledger.store.runs.pipeline_runs import RunChange
 from pipeledger.store.runs.queries import RunMetrics
 from pipeledger.store.slas.standings import Standing
@@ -35,7 +37,9 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
     datasets = changes.datasets
     transfer_incidents(connection, datasets.moves)
     subjects = {key: subject_of(pipeline) for key, pipeline in pipelines.items()}
-    subjects |= apply_declarations(connection, changes.redeclared | datasets.redeclared, now)
+    redeclared = apply_declarations(connection, changes.redeclared | datasets.redeclared, now)
+    queue_changes(connection, [(key, ALL_PERIODS) for key, one in redeclared.items() if can_fall_due(one.grid)])
+    subjects |= redeclared
     subjects |= load_subjects(connection, datasets.written.keys() - subjects.keys())
     # A new declaration may have removed a verdict since it was read.
     standings = {key: standings[key] for key in standings.keys() - changes.redeclared}

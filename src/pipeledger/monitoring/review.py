@@ -78,7 +78,7 @@ def review_alerts(store: Store, settings: Settings, routes: Routes, occasion: Oc
 def has_new_faults(connection: Connection, settings: Settings, routes: Routes, now: datetime) -> bool:
     """Tell whether a failure, a check or an obstacle has begun, changed or ended since this config's last review."""
     last = reviews.last_review(connection, _reviewer_key(settings, routes))
-    findings = detect_faults(load_faults(connection, now, skip_overruns=True), now)
+    findings = detect_faults(load_faults(connection, now, skip_timed=True), now)
     return _faults_digest(findings) != (last.faults_digest if last else _faults_digest([]))
 
 
@@ -93,7 +93,9 @@ def _plan(store: Store, settings: Settings, routes: Routes, occasion: Occasion, 
 
     def digest(states: Sequence[tuple[str, str, int]]) -> str:
         problems = sorted(key for key, one in (occasion.judged or {}).items() if one.problem)
-        return stable_id(record.faults_digest, len(findings), router_digest, occasion.is_waiting, problems, states)
+        gaps = sorted(gap.subject.key for gap in faults.gaps)
+        wrong = record.faults_digest, len(findings), problems, states, gaps
+        return stable_id(*wrong, router_digest, occasion.is_waiting)
 
     if occasion.judged is not None and len(states := unmet_states(connection, now)) + len(findings) >= _STORM_SIZE:
         last = reviews.last_review(connection, record.reviewer_key)

@@ -18,6 +18,7 @@ from pipeledger.monitoring.alerts.destinations import routes_of
 from pipeledger.monitoring.alerts.digests import queue_digests
 from pipeledger.monitoring.alerts.sending import send_heartbeat, send_outbox
 from pipeledger.monitoring.anomalies.review import BUDGET_SECONDS, judge_writes
+from pipeledger.monitoring.causes.gaps import check_partitions
 from pipeledger.monitoring.future_times import reset_future_times
 from pipeledger.monitoring.incidents.assessment import Occasion
 from pipeledger.monitoring.incidents.audit_gaps import alert_on_gaps
@@ -61,6 +62,8 @@ def run_tick(
     at = now or clock
     is_waiting = store.write(partial(record_tick, backlog=backlog, clock=clock, now=at), [tables.ticks.name])
     judged = judge_all(store, at)
+    with isolated("partitions", report):
+        check_partitions(store, min(at, clock))
     if file.is_audited:
         store.write(lambda connection: alert_on_gaps(connection, *project, at), [tables.alerts.name])
     counts = review_alerts(store, settings, routes, Occasion(at, judged, is_waiting))

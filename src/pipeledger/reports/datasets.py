@@ -111,7 +111,9 @@ def dataset_statuses(
     query = query.where(*within.across_projects().conditions(tables.datasets, "dataset_key"))
     if keys is not None:
         query = query.where(is_among(dataset.dataset_key, keys))
-    failed = {one.alert.subject_key for one in current_faults(connection, now) if one.alert.rules_out_recovery}
+    faults = current_faults(connection, now)
+    failed = {one.alert.subject_key for one in faults if one.alert.rules_out_recovery and not one.gap}
+    of_data = {one.alert.subject_key: "MISSING" for one in faults if one.gap} | of_data
     statuses = []
     for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):
         _, kind, owner, label, anomaly_at, was_dropped = rest

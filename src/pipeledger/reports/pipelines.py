@@ -21,7 +21,7 @@ from pipeledger.store.slas.subjects import DATASETS, PIPELINES
 from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
 from pipeledger.store.views.parts import CRITICALITY, LAST_RUN_AT, OWNER, with_context, with_latest_run
 
-#: Worst first. Only datasets are suspect, missing or outdated.
+#: Worst first. Only datasets are suspect or outdated.
 TROUBLE = ("BREACHED", "FAILED", "SUSPECT", "STUCK", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED", "SILENT")
 STATES = (*TROUBLE, "CANCELLED", "WAITING", "PAUSED", "OK")
 _CRITICALITY_RANKS = {"High": 0, "Medium": 1}
@@ -97,6 +97,7 @@ def pipeline_statuses(
     failures = {one.pipeline_key: one.alert for one in faults if one.alert.kind == RUN_FAILURE}
     unloadable, stuck = _held_by(faults, LOAD_ERROR), set(_held_by(faults, QUEUE_STUCK))
     stuck |= {one.alert.subject_key for one in faults if one.alert.kind == RUN_TOO_LONG}
+    gaps = {one.alert.subject_key: one.alert for one in faults if one.gap}
     statuses = []
     for row in connection.execute(_pipelines(within, {*unloadable, *stuck})):
         columns, failure = row._asdict(), failures.get(row.pipeline_key)
@@ -108,6 +109,8 @@ def pipeline_statuses(
             is_shown = within.has_pipeline(broken.subject_key)
             columns["error_summary"] = broken.message if is_shown else "Its DAG file fails to load."
         trouble = "FAILED" if failure or broken else "STUCK" if row.pipeline_key in stuck else None
+        if not trouble and (gap := gaps.get(row.pipeline_key)):
+            trouble, columns["error_summary"] = "MISSING", gap.message
         is_cancelled, sla = columns.pop("native_status") == CANCELLED, slas.get(row.pipeline_key)
         runs, successes = weeks.get(row.pipeline_key, (0, 0))
         statuses.append(

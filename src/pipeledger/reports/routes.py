@@ -16,6 +16,7 @@ from pipeledger.rules.incidents.detection import possible_alerts
 from pipeledger.rules.incidents.model import Alert
 from pipeledger.rules.incidents.routing import Route
 from pipeledger.rules.incidents.threads import Destination
+from pipeledger.rules.partitions.progress import can_fall_due
 from pipeledger.rules.slas.deadlines import in_words
 from pipeledger.store.incidents.labels import is_declared_by_dbt, last_writer, load_dagster_jobs
 from pipeledger.store.slas.subjects import load_subjects
@@ -60,7 +61,12 @@ def explain_routing(connection: Connection, settings: Settings, key: str, now: d
     )
     is_asset = writer_key in load_dagster_jobs(connection)
     alerts = possible_alerts(
-        subject, writer, subject.sla, is_asset=is_asset, is_of_dbt=is_declared_by_dbt(connection, key)
+        subject,
+        writer,
+        subject.sla,
+        is_asset=is_asset,
+        is_of_dbt=is_declared_by_dbt(connection, key),
+        has_due_partitions=can_fall_due(subject.grid),
     )
     verdicts = [
         _verdict(number, route, targets, alerts, matcher, routes, now)

@@ -28,6 +28,7 @@ from pipeledger.store.pipelines.declarations import StoredPipeline, declare, pip
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.pipelines.platform_reports import save_reports
 from pipeledger.store.projects import Project, ProjectId, load_projects
+from pipeledger.store.queues.partition_changes import ALL_PERIODS, changes_by_runs, queue_changes
 from pipeledger.store.queues.provider_records import ProviderRecords
 from pipeledger.store.rows import Row
 from pipeledger.store.runs.attempts import ChangedAttempt, save_attempts
@@ -125,6 +126,9 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     retyped = repaired | activated | {change.after.run_id for change in changes if change.is_retyped and not are_new}
     retyped |= {fact.run.id for fact in diff.withdrawn if isinstance(fact, RunStarted | RunFinished)} - withdrawn
     datasets = write_dataset_facts(connection, batch.events, attempts, retyped, retracted, projects, now)
+    of_runs = changes_by_runs(changes, datasets.writes, pipelines, now)
+    of_removed = ((run.pipeline_key, ALL_PERIODS) for run in retracted.removed_runs)
+    queue_changes(connection, [*datasets.late_periods, *of_runs, *of_removed])
     apply_retirements(connection, toggled)
     lost_runs = (fact.run for fact in diff.withdrawn if not isinstance(fact, AttemptReported))
     forget_pipelines(connection, {run.pipeline.key for run in lost_runs} - pipelines.keys())

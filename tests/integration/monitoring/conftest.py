@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.daily_runs import Loads
 from tests.support.webhook import Webhook
 
 
@@ -20,3 +21,8 @@ def chat():
     """A destination that people read, which gets each message as Apprise's plain title and text."""
     with Chat() as server:
         yield server
+
+
+@pytest.fixture
+def loads(clock):
+    return Loads(clock)

@@ -7,7 +7,10 @@ from datetime import timedelta
 import pytest
 
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.events import Output
+from pipeledger.model.declarations import Declaration
+from pipeledger.model.events import Output, PipelineDeclared
+from pipeledger.model.ids import PipelineId
+from pipeledger.model.partitions import Partitions
 from tests.support import first_release
 from tests.support.cli import cli
 from tests.support.past_runs import flow, past_run
@@ -197,3 +200,21 @@ def test_alert_of_an_asset_that_replaces_its_pipelines_counts_as_told(old, tick,
     tick()
     assert [event for event, _ in webhook.events()] == ["opened", "resolved"]
     assert_told_once_and_closed(webhook)
+
+
+def test_its_ticker_closes_neither_missing_partitions_nor_a_failed_period(old, tick, store_url, clock, webhook):
+    declaration = Declaration(partitions=Partitions("0 * * * *", "UTC"), partitions_within="1m")
+    clock.store([PipelineDeclared(PipelineId("hourly"), "airflow", clock.now, declaration)])
+    first_end = clock.now.replace(minute=0)
+    for hours_back, error in ((3, None), (1, "no"), (0, None)):
+        clock.now += timedelta(minutes=2)
+        clock.store(past_run("hourly", clock.now, error=error, period_end=first_end - timedelta(hours=hours_back)))
+    for _ in range(2):
+        tick()
+    assert sorted(told[:2] for told in webhook.told() if told[2] == "hourly") == [
+        ("opened", "partition_missing"),
+        ("opened", "run_failure"),
+    ]
+    clock.tick()
+    still_open = "SELECT kind FROM meta_alerts WHERE subject = 'hourly' AND resolved_at IS NULL ORDER BY kind"
+    assert column(store_url, still_open) == ["partition_missing", "run_failure"]

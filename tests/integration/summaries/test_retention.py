@@ -28,14 +28,14 @@ BOUNDED = {
     "a row for each pipeline": "meta_pipelines meta_pipeline_health meta_sla_status meta_archived_totals "
     "dim_pipeline_context meta_openlineage_names",
     "a row for each dataset, or name or declaration of one": "meta_datasets meta_dataset_names meta_dataset_aliases "
-    "meta_dataset_declarations meta_dataset_freshness meta_dataset_queries meta_troubles",
+    "meta_dataset_declarations meta_dataset_freshness meta_dataset_queries meta_troubles meta_partition_checks",
     "a row for each thing that is configured": "meta_projects meta_horizons meta_providers meta_probes "
     "meta_alert_reviews meta_sources meta_platform_reports meta_readers meta_dataset_listings",
     "a row for each thing that is registered": "ETLOrganisation ETLconfigProject ETLconfigSequence ETLconfigProcess "
     "ETLconfigTasks ETLconfigParameters",
     "a row for each edit of a config, which keeps a stale copy from being applied": "meta_config_versions",
     "a queue, whose rows go once they are dealt with": "meta_inbox meta_provider_outbox meta_unjudged_writes "
-    "meta_alert_threads meta_dismissals meta_unsurveyed_writes",
+    "meta_alert_threads meta_dismissals meta_unsurveyed_writes meta_partition_changes",
     "an index of OpenLineage events, which goes with them": "meta_openlineage_members meta_openlineage_index",
     "a dataset's last 101 days, which cleanup deletes once it is no longer written": "meta_baselines "
     "meta_baseline_pages",

@@ -101,3 +101,8 @@ def test_mistake_names_its_line_and_the_fix(read, partitions, message):
     with pytest.raises(ConfigError) as raised:
         read(partitions)
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize("partitions", [Partitions("0 0 * * * * *"), Partitions("0 0 * * *", "Mars/Olympus")])
+def test_codes_periods_that_cannot_be_worked_out_are_not_expected(partitions):
+    assert expected_partitions(Declaration(partitions=partitions), ()) is None

@@ -74,6 +74,7 @@ def load_conditions(
             at - previous[key] if at and previous.get(key, at) < at else None,
             verdicts[key].due_at if key in verdicts else None,
             empty_load_at=verdicts[key].empty_load_at if key in verdicts else None,
+            late_parts=verdicts[key].late_parts if key in verdicts else None,
             **particulars.get(key, {}),
         )
         for key, subject in subjects.items()

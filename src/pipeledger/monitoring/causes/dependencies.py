@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
 from pipeledger.store.incidents.failures import inputs_of_failed_runs
+from pipeledger.store.incidents.period_writers import writers_of_late_parts
 from pipeledger.store.pipelines.declarations import declared_upstreams
 from pipeledger.store.records import read_records, read_tuples_in, select_for
 from pipeledger.store.slas.dataset_refreshes import last_write_column
@@ -92,6 +93,7 @@ class _PipelineGraph:
         reported = connection.execute(select(between.upstream_key, between.downstream_key).where(between.is_current))
         named = [(row.pipeline_key, row.project, row.environment, row.pipeline_name, row.upstream_json) for row in rows]
         self._between = [*declared_upstreams(named), *map(tuple, reported), *inputs_of_failed_runs(connection)]
+        self._between += writers_of_late_parts(connection)
         self._triggers = _triggers(connection, rows)
 
     def extended(self, edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]) -> DependencyGraph:

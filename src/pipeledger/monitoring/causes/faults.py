@@ -1,10 +1,11 @@
-"""Reads everything that is wrong apart from lateness."""
+"""Reads everything that is wrong apart from the SLAs."""
 
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.monitoring.causes.gaps import load_gaps
 from pipeledger.monitoring.causes.overruns import load_overruns
 from pipeledger.monitoring.causes.platform import Platform
 from pipeledger.rules.incidents.facts import Faults, ProviderFailure, Silence
@@ -13,24 +14,26 @@ from pipeledger.store import heartbeats
 from pipeledger.store.incidents.board import silent_since
 from pipeledger.store.incidents.data_faults import load_failed_checks, load_unusual_writes
 from pipeledger.store.incidents.dbt_holds import awaiting_tasks
-from pipeledger.store.incidents.failures import load_failures
+from pipeledger.store.incidents.period_failures import load_failures
 from pipeledger.store.incidents.reviews import upgraded_at
 from pipeledger.store.projects import load_projects
 from pipeledger.store.slas.subjects import load_subjects
 
 
 def load_faults(
-    connection: Connection, now: datetime, providers: Collection[ProviderFailure] = (), *, skip_overruns: bool = False
+    connection: Connection, now: datetime, providers: Collection[ProviderFailure] = (), *, skip_timed: bool = False
 ) -> Faults:
+    """`skip_timed` leaves out what only the passing of time brings: overruns and missing partitions."""
     failures, checks = load_failures(connection, now), load_failed_checks(connection, now)
     writes = load_unusual_writes(connection, now)
     platform = Platform(connection, now)
-    overruns = [] if skip_overruns else load_overruns(connection, platform, now)
+    overruns, gaps = ([], []) if skip_timed else (load_overruns(connection, platform, now), load_gaps(connection, now))
     keys = {key for facts in (failures, checks, writes) for one in facts for key in (one.subject_key, one.pipeline_key)}
     subjects = load_subjects(connection, {*filter(None, keys), *(one.pipeline_key for one in overruns)})
     silences, upgraded = list(_silences(connection, now)), upgraded_at(connection)
     obstacles, awaiting = platform.obstacles(), awaiting_tasks(connection, failures, checks, now)
-    return Faults(failures, checks, writes, silences, providers, subjects, upgraded, obstacles, overruns, awaiting)
+    of_platform = obstacles, overruns, awaiting
+    return Faults(failures, checks, writes, silences, providers, subjects, upgraded, *of_platform, gaps)
 
 
 def _silences(connection: Connection, now: datetime) -> Iterator[Silence]:

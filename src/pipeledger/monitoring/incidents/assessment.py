@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
 from pipeledger.monitoring.causes.diagnosis import Surroundings
+from pipeledger.monitoring.causes.gaps import load_aftermaths
 from pipeledger.monitoring.causes.overruns import run_progress
 from pipeledger.monitoring.causes.platform import Platform
 from pipeledger.monitoring.incidents.downstream import with_downstream
@@ -19,7 +20,8 @@ from pipeledger.rules.incidents.detection import detect_lateness
 from pipeledger.rules.incidents.dismissals import Dismissal, quieted, spent
 from pipeledger.rules.incidents.endings import Aftermath, end, end_alerts
 from pipeledger.rules.incidents.facts import Lateness
-from pipeledger.rules.incidents.grouping import Board, group, replaced_by_assets
+from pipeledger.rules.incidents.gaps import gap_ending
+from pipeledger.rules.incidents.grouping import Board, group, replaced_failures
 from pipeledger.rules.incidents.model import Alert, AlertKey, AlertSubject, Finding, Wrong
 from pipeledger.rules.incidents.obstacles import obstacle_ending
 from pipeledger.rules.incidents.overruns import overrun_ending
@@ -28,6 +30,7 @@ from pipeledger.store import heartbeats
 from pipeledger.store.database import Work
 from pipeledger.store.incidents.actions import load_dismissals
 from pipeledger.store.incidents.board import unadopted_keys
+from pipeledger.store.incidents.period_failures import period_fixes
 from pipeledger.store.incidents.recoveries import last_well_at
 from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict, forecast_updates, load_verdicts, unmet_verdicts
 
@@ -62,7 +65,7 @@ def assess(
 ) -> Assessment:
     now, around = occasion.now, Surroundings(connection, occasion.now)
     dismissals = load_dismissals(connection)
-    faults = quieted(faults, dismissals, now)
+    undismissed, faults = faults, quieted(faults, dismissals, now)
     open_alerts = {alert.key: alert for alert in board.alerts.values() if alert.outcome is None}
     verdicts, judged, updates = _checked_verdicts(connection, open_alerts, occasion)
     board = _with(board, _ended_faults(connection, settings, around, open_alerts, faults, now))
@@ -97,13 +100,15 @@ def assess(
     opened = [alert for key, alert in grouped.alerts.items() if key not in board.alerts]
     grouped = _with(grouped, with_downstream(connection, opened))
     wrong: dict[str, bool] = {}
-    for one in (one for one in findings if one.alert.rules_out_recovery):
+    # Partitions that somebody has given up on would rule out every recovery for weeks.
+    for one in (one for one in findings if one.alert.rules_out_recovery and not (one.gap and one.is_dismissed)):
         wrong[one.alert.subject_key] = (
             wrong.get(one.alert.subject_key) or not one.is_waiting or one.alert.key in open_alerts
         )
     unjudged = {key for key, sla in slas.items() if sla.state == UNKNOWN}
     unjudged |= {key.subject_key for key in dismissals if key.kind == model.AUDIT_GAP and not settings.file.is_audited}
-    return Assessment(grouped, wrong, verdicts, updates, list(spent(dismissals.values(), findings, unjudged, now)))
+    over = spent(dismissals.values(), [*undismissed, *lateness], unjudged, now)
+    return Assessment(grouped, wrong, verdicts, updates, list(over))
 
 
 def _checked_verdicts(
@@ -122,7 +127,12 @@ def _checked_verdicts(
         state, due_at = one.verdict.state, one.verdict.due_at
         node = one.due_node or (one.subject.sla.node if one.subject.sla else None)
         verdicts[key] = replace(
-            verdicts[key], state=state, due_at=due_at, last_success_at=one.refreshed_at, sla_node=node
+            verdicts[key],
+            state=state,
+            due_at=due_at,
+            last_success_at=one.refreshed_at,
+            sla_node=node,
+            late_parts=one.late_parts,
         )
     return verdicts, {**occasion.judged, **judged}, updates
 
@@ -152,8 +162,8 @@ def _ended_faults(
     now: datetime,
 ) -> list[Alert]:
     # A queue that is quiet has moved since its alert, and now has other work waiting.
-    lasting = {one.alert.key for one in faults if not (one.hold and one.is_quiet)}
-    lasting |= {alert.key for alert in replaced_by_assets(open_alerts.values(), faults).values()}
+    lasting = {one.alert.key for one in faults if not ((one.hold and one.is_quiet) or (one.gap and one.is_dismissed))}
+    lasting |= {alert.key for alert in replaced_failures(open_alerts.values(), faults).values()}
     # Another node that is past its limit is news, once the first has finished.
     slow = {one.alert.key: one.alert.node_name for one in faults if one.alert.kind == model.RUN_TOO_LONG}
     lasting -= {key for key, node in slow.items() if key in open_alerts and open_alerts[key].node_name != node}
@@ -167,14 +177,25 @@ def _ended_faults(
     ]
     of_platform = [alert for alert in gone if alert.kind in (*model.OBSTACLES, model.RUN_TOO_LONG)]
     ended = _ended_on_platform(connection, of_platform, faults, now) if of_platform else []
-    if not (gone := [alert for alert in gone if alert.kind not in (*model.OBSTACLES, model.RUN_TOO_LONG)]):
+    ended += _ended_gaps(connection, [alert for alert in gone if alert.kind == model.PARTITION_MISSING], now)
+    others = (*model.OBSTACLES, model.RUN_TOO_LONG, model.PARTITION_MISSING)
+    if not (gone := [alert for alert in gone if alert.kind not in others]):
         return ended
     subjects: dict[str, AlertSubject] = {**around.load({alert.subject_key for alert in gone})}
-    well_at = last_well_at(connection, gone, horizon_of(now))
+    well_at = last_well_at(connection, [alert for alert in gone if not alert.partitions_json], horizon_of(now))
+    of_periods = [alert for alert in gone if alert.partitions_json]
+    fixes = period_fixes(connection, of_periods, horizon_of(now))
+    well_at |= {key: at for key, at in fixes.items() if at}
+    undeclared = {alert.key for alert in of_periods} - fixes.keys()
     for source, seen_at in heartbeats.sources_seen(connection).items():
         subjects[source.key] = AlertSubject(source.key, model.SOURCE, source.source, source.project, source.environment)
         well_at[AlertKey(model.SOURCE_SILENT, source.key)] = seen_at
-    return ended + end_alerts(gone, Aftermath(subjects, well_at, {}), now)
+    return ended + end_alerts(gone, Aftermath(subjects, well_at, {}, undeclared), now)
+
+
+def _ended_gaps(connection: Connection, alerts: Sequence[Alert], now: datetime) -> list[Alert]:
+    facts = load_aftermaths(connection, alerts, now) if alerts else {}
+    return [end(alert, *ending, now) for alert in alerts if (ending := gap_ending(alert, facts.get(alert.subject_key)))]
 
 
 def _ended_on_platform(
@@ -209,7 +230,8 @@ def _ended_lateness(
 
 def _lateness(verdict: StoredVerdict, judged: Evaluation | None) -> Lateness:
     times = verdict.due_at, verdict.last_success_at, verdict.expected_at
-    problem, note = judged.problem if judged else None, note_on(verdict.empty_load_at, verdict.future_value)
+    problem = judged.problem if judged else None
+    note = note_on(verdict.empty_load_at, verdict.future_value, verdict.late_parts)
     return Lateness(verdict.key, verdict.state, verdict.sla_label, *times, problem, verdict.sla_node, note)
 
 

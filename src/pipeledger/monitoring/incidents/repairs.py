@@ -43,7 +43,8 @@ def with_repairs(store: Store, told: Notifications, board: Board, now: datetime)
 def _with_repairs(store: Store, told: Notifications, board: Board, now: datetime) -> Notifications:
     def is_wanted(one: Outgoing) -> bool:
         incident = board.incidents.get(one.message.group_id) if one.reason == OPENING else None
-        return incident is not None and not incident.closed_at and incident.cause_kind in NEEDS_RERUN
+        kind = incident and (incident.cause_kind or one.message.kind)
+        return incident is not None and not incident.closed_at and kind in NEEDS_RERUN
 
     openings = [one.message for step in told.steps for one in step.outgoing if is_wanted(one)]
     if not openings:

@@ -7,6 +7,8 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import Probe
 from pipeledger.model.times import EARLIEST, latest, utc_now
+from pipeledger.rules.partitions.freshness import StalestPart, stalest_part
+from pipeledger.rules.partitions.keys import Part
 from pipeledger.rules.slas.freshness import (
     AT_RISK,
     BREACHED,
@@ -20,8 +22,9 @@ from pipeledger.rules.slas.freshness import (
     judge_probed,
 )
 from pipeledger.store.slas.node_refreshes import node_subjects
+from pipeledger.store.slas.part_refreshes import part_timelines, with_counted_parts
 from pipeledger.store.slas.probe_readings import anchor_key, load_last_probes
-from pipeledger.store.slas.refreshes import RunRefreshes, last_loads, load_timelines, watermarks_of
+from pipeledger.store.slas.refreshes import RefreshTimeline, RunRefreshes, last_loads, load_timelines, watermarks_of
 from pipeledger.store.slas.subjects import Subject
 from pipeledger.store.slas.verdicts import Evaluation, StoredVerdict
 from pipeledger.store.slas.watermarks import watermark_times
@@ -47,11 +50,16 @@ def judge_subjects(
     early = {key: subjects[key] for key, one in timelines.items() if (one.refreshed_at or now) > horizon and not until}
     of_nodes = _first_node_deadlines(connection, subjects, until or horizon)
     loads = last_loads(connection, subjects, until or horizon)
-    for key, timeline in (timelines | load_timelines(connection, early, horizon)).items():
+    timelines |= load_timelines(connection, early, horizon)
+    in_parts = {key: at for key in with_counted_parts(subjects) if (at := timelines[key].refreshed_at)}
+    of_parts = part_timelines(connection, subjects, in_parts, until or horizon)
+    for key, timeline in timelines.items():
         subject, problem = subjects[key], lost.get(key)
         sla = subject.sla
         assert sla is not None
         due = due_at(sla, timeline.refreshes, timeline.counts_from)
+        stalest = _stalest_part(subject, of_parts[key], due, now) if key in of_parts else None
+        due, refreshed_at, late_parts = stalest or (due, timeline.refreshed_at, None)
         verdict = Verdict(UNKNOWN, due) if problem else judge(due, now)
         if sla.probe and not (until and timeline.refreshes):
             last_probe = last_probes.get(anchors[key])
@@ -68,9 +76,19 @@ def judge_subjects(
             verdict = Verdict(AT_RISK, verdict.due_at)
         empty_at = loads[key] if loads.get(key, EARLIEST) > (timeline.refreshed_at or EARLIEST) else None
         probed = last_probes.get(anchors.get(key, ""))
-        left_out = empty_at, probed.future_value if probed else None
-        evaluations[key] = Evaluation(subject, timeline.refreshed_at, verdict, problem, key in early, node, *left_out)
+        left_out = empty_at, probed.future_value if probed else None, late_parts
+        evaluations[key] = Evaluation(subject, refreshed_at, verdict, problem, key in early, node, *left_out)
     return evaluations
+
+
+def _stalest_part(
+    subject: Subject, timelines: Mapping[Part, RefreshTimeline], due: datetime, now: datetime
+) -> StalestPart | None:
+    sla, grid = subject.sla, subject.grid
+    assert sla is not None
+    assert grid is not None
+    times = {part: (due_at(sla, one.refreshes, one.counts_from), one.refreshed_at) for part, one in timelines.items()}
+    return stalest_part(grid, times, due, now)
 
 
 def _first_node_deadlines(

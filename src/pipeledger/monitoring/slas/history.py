@@ -15,8 +15,9 @@ from pipeledger.store.database import Store
 from pipeledger.store.mutes import Mute, load_mutes
 from pipeledger.store.projects import load_projects
 from pipeledger.store.slas.node_refreshes import node_subjects
+from pipeledger.store.slas.part_refreshes import part_timelines, with_counted_parts
 from pipeledger.store.slas.refreshes import load_timelines, refreshes_since
-from pipeledger.store.slas.subjects import Subject
+from pipeledger.store.slas.subjects import DATASET, Subject, load_subjects
 from pipeledger.store.slas.terms import SlaTerm, save_history, terms_since, terms_to_tally
 
 # The rest wait for the next tick, longest waiting first.
@@ -75,9 +76,32 @@ def _breaches(
             sla = subjects[key].sla
             assert sla is not None
             breaches[key] = find_breaches(sla, [*timeline.refreshes, *later[key]], timeline.counts_from, now)
+        of_parts = _breaches_of_parts(connection, {key: subjects[key] for key in batch}, since, now)
         for key, term in batch.items():
-            of_nodes = [breach for part in parts.get(key, ()) for breach in breaches[part.key]]
-            found[term.term_id] = merge_breaches([*breaches[key], *of_nodes]) if of_nodes else breaches[key]
+            more = [*(breach for part in parts.get(key, ()) for breach in breaches[part.key]), *of_parts.get(key, ())]
+            found[term.term_id] = merge_breaches([*breaches[key], *more]) if more else breaches[key]
+    return found
+
+
+def _breaches_of_parts(
+    connection: Connection, subjects: Mapping[str, Subject], since: datetime, now: datetime
+) -> dict[str, list[Breach]]:
+    """Return the breaches of each dataset's parts as they are declared now, from when they first were."""
+    declared = load_subjects(connection, [key for key, one in subjects.items() if one.type == DATASET])
+    counted = with_counted_parts(
+        {
+            key: replace(one, sla_json=subjects[key].sla_json, sla_seen_at=subjects[key].sla_seen_at)
+            for key, one in declared.items()
+        }
+    )
+    found = {}
+    for key, timelines in part_timelines(connection, counted, dict.fromkeys(counted, since), now).items():
+        sla, start = counted[key].sla, to_the_second(counted[key].partitions_seen_at or since)
+        assert sla is not None
+        own = (
+            breach for one in timelines.values() for breach in find_breaches(sla, one.refreshes, one.counts_from, now)
+        )
+        found[key] = [replace(one, due_at=max(start, one.due_at)) for one in own if (one.ended_at or now) > start]
     return found
 
 

@@ -9,7 +9,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.results import SlaStatus
 from pipeledger.monitoring.slas.evaluation import judge_subjects
-from pipeledger.rules.slas.freshness import note_on
+from pipeledger.rules.slas.freshness import BREACHED, note_on
 from pipeledger.store.database import LONG_READ_SECONDS, Store, Work
 from pipeledger.store.slas.standings import Standing
 from pipeledger.store.slas.subjects import Subject, load_subjects, subjects_with_sla
@@ -99,5 +99,6 @@ def _status(evaluation: Evaluation, now: datetime) -> SlaStatus:
     assert sla is not None
     identity = subject.name, subject.type, subject.project, subject.environment, subject.owner
     state = verdict.state, verdict.due_at, evaluation.hours_overdue(now), evaluation.refreshed_at
-    remarks = evaluation.problem, note_on(evaluation.empty_load_at, evaluation.future_value)
+    late_parts = evaluation.late_parts if verdict.state == BREACHED else None
+    remarks = evaluation.problem, note_on(evaluation.empty_load_at, evaluation.future_value, late_parts)
     return SlaStatus(*identity, sla.freshness_sla, *state, sla.due_by, sla.label, subject.namespace, *remarks)

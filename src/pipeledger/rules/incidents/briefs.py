@@ -10,6 +10,7 @@ from pipeledger.model.formatting import as_sentence, listed, shortened
 from pipeledger.model.times import NEVER, format_time
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.model import Alert, Incident
+from pipeledger.rules.incidents.named_partitions import named_in
 
 AT_RISK = "At risk"
 FLAPPING = "This keeps happening, so it is closed only once it has stayed healthy for a while."
@@ -20,6 +21,7 @@ _OTHERS = (
     ("Also running too long", (model.RUN_TOO_LONG,)),
     ("Also unusual", (model.VOLUME_ANOMALY,)),
     ("Also late", (model.SLA_BREACH,)),
+    ("Also missing partitions", (model.PARTITION_MISSING,)),
     (AT_RISK, (model.SLA_AT_RISK,)),
 )
 _WITH_ERROR = (model.RUN_FAILURE, model.LOAD_ERROR)
@@ -66,9 +68,10 @@ def others_of(lead: Alert, members: Sequence[Alert]) -> dict[str, list[str]]:
     """Return, under its heading, all else that a message about an alert names. No subject is there twice."""
     of_others = sorted(one.name for alert in (members if lead.held_json else ()) for one in alert.held)
     checks = {one.check_name for one in members if one.subject_key == lead.subject_key} - {lead.check_name}
+    partitions = () if lead.kind == model.PARTITION_MISSING else partitions_of(lead, members)
     found = {
         "Held back": list(dict.fromkeys([*(one.name for one in lead.held), *of_others])),
-        "Other partitions": [partition for partition in partitions_of(lead, members) if partition != lead.partition],
+        "Other partitions": [partition for partition in partitions if partition != lead.partition],
         "Other failed checks": sorted(filter(None, checks)),
     }
     seen = {lead.subject, lead.cause_subject}
@@ -90,6 +93,8 @@ def subjects_of(lead: Alert, members: Sequence[Alert]) -> dict[str, set[str]]:
 
 
 def partitions_of(lead: Alert, members: Iterable[Alert]) -> list[str]:
+    if lead.kind == model.PARTITION_MISSING:
+        return list(named_in(lead.partitions_json).keys)
     own = (one for one in (lead, *members) if (one.subject_key, one.kind) == (lead.subject_key, lead.kind))
     return sorted({one.partition for one in own if one.partition})
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.conditions import Condition
+from pipeledger.rules.incidents.gap_causes import overlap
 from pipeledger.rules.incidents.model import Alert, AlertKey, Finding
 
 #: An older fault no longer explains a new one by likeness alone.
@@ -150,6 +151,8 @@ def _was_wrong_for(other: Finding, fault: Finding) -> bool:
     if above.began_at is None or read_at is None or above.began_at > read_at:
         return False
     is_over = above.outcome is not None and (above.fixed_at or EARLIEST) <= read_at
+    if above.partitions_json or below.partitions_json:  # The key of a declared period is not spelled as others are.
+        return not is_over and not (other.period and fault.period and not overlap(other.period, fault.period))
     return not is_over and _overlap(above.partition, below.partition)
 
 

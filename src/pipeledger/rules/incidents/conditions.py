@@ -22,6 +22,7 @@ Fault = Literal[
     "not_started",
     "not_written",
     "empty",
+    "partitions",
     "load_error",
     "queued",
     "off",
@@ -80,6 +81,8 @@ class Condition:
     is_grave: bool = False
     #: Its last load, if that had no rows and its SLA needs some.
     empty_load_at: datetime | None = None
+    #: The parts that `refreshed_at` is of, if others have been written since.
+    late_parts: str | None = None
 
     @property
     def next_turn(self) -> datetime | None:
@@ -162,7 +165,7 @@ def _idleness(root: Condition, who: str) -> str:
         return f"{who} loads no rows: look at its source, filter or watermark."
     if root.type != "pipeline":
         since = f"since {format_time(root.refreshed_at)}" if root.refreshed_at else "yet"
-        return f"{who} has not been written {since}."
+        return f"{who} has not been written {f'for {root.late_parts} ' if root.late_parts else ''}{since}."
     if root.latest is None and root.refreshed_at is None:
         return f"{who} has never run."
     last_at = root.latest.ended_at if root.latest else root.refreshed_at

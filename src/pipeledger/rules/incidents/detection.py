@@ -12,11 +12,14 @@ from pipeledger.model.times import EARLIEST, format_time
 from pipeledger.rules.error_summary import UNREPORTED
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.facts import FailedCheck, Failure, Faults, Lateness, UnusualWrite
+from pipeledger.rules.incidents.gaps import gap_finding
 from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, new_alert
+from pipeledger.rules.incidents.named_partitions import naming
 from pipeledger.rules.incidents.obstacles import obstacle_findings
 from pipeledger.rules.incidents.outages import outage_key
 from pipeledger.rules.incidents.overruns import overrun_findings
 from pipeledger.rules.incidents.routing import owners_in
+from pipeledger.rules.partitions.periods import Period
 from pipeledger.rules.slas.deadlines import in_words
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED
 
@@ -34,9 +37,10 @@ _Fact = TypeVar("_Fact", Failure, FailedCheck)
 
 
 def detect_faults(faults: Faults, now: datetime, *, hold: bool = False) -> list[Finding]:
-    """Return all that is wrong but lateness. `hold` keeps quiet what an event that is on its way could disprove."""
+    """Return all that is wrong but the SLAs. `hold` keeps quiet what an event that is on its way could disprove."""
     found = [*_failures(faults, now), *_checks(faults, now), *_anomalies(faults), *obstacle_findings(faults.obstacles)]
     found += overrun_findings(faults.overruns, faults.subjects, hold=hold)
+    found += [gap_finding(gap, hold=hold) for gap in faults.gaps]
     for source, seen_at in faults.silences:
         text = (
             f"{source.name} has reported nothing since {format_time(seen_at)}. "
@@ -97,7 +101,7 @@ def anomaly_finding(write: UnusualWrite, subjects: Mapping[str, AlertSubject]) -
         text = f"{dataset.name} changed its schema at {when}. {write.detail}"
     if pipeline and write.node_name:
         text += f" It was written by {pipeline.name} / {write.node_name}."
-    alert = new_alert(_inheriting(dataset, pipeline, write.project), _ANOMALY_KINDS[write.kind], text)._replace(
+    alert = new_alert(inheriting(dataset, pipeline, write.project), _ANOMALY_KINDS[write.kind], text)._replace(
         cause=write.detail,
         url=write.url,
         partition=write.partition,
@@ -109,17 +113,27 @@ def anomaly_finding(write: UnusualWrite, subjects: Mapping[str, AlertSubject]) -
 
 
 def possible_alerts(
-    subject: AlertSubject, writer: AlertSubject | None, sla: Sla | None, *, is_asset: bool, is_of_dbt: bool = False
+    subject: AlertSubject,
+    writer: AlertSubject | None,
+    sla: Sla | None,
+    *,
+    is_asset: bool,
+    is_of_dbt: bool = False,
+    has_due_partitions: bool = False,
 ) -> list[Alert]:
     """Return a blank alert of each kind that a pipeline or a dataset can have, labelled as a real one would be."""
-    kinds = [*(model.LATENESS if sla else ()), *([model.SLA_UNKNOWN] if sla and sla.probe else ())]
+    kinds = [
+        *((model.SLA_BREACH, model.SLA_AT_RISK) if sla else ()),
+        *([model.SLA_UNKNOWN] if sla and sla.probe else ()),
+    ]
     kinds += (
         [model.RUN_TOO_LONG, model.LOAD_ERROR, model.QUEUE_STUCK] if subject.type == model.PIPELINE or is_asset else []
     )
     alerts = [new_alert(subject, kind, "") for kind in kinds]
+    written = inheriting(subject, writer, (writer or subject).project)
+    alerts += [new_alert(written, model.PARTITION_MISSING, "")] if has_due_partitions else []
     if subject.type == model.PIPELINE:
         return [new_alert(subject, model.RUN_FAILURE, ""), *alerts]
-    written = _inheriting(subject, writer, (writer or subject).project)
     check = new_alert(written, model.CHECK_FAILED, "")._replace(pipeline_name=writer.name if writer else None)
     failures = [_failure_alert(subject, writer, "", is_of_dbt=is_of_dbt)] if writer and (is_asset or is_of_dbt) else []
     return [*failures, check, *alerts, *(new_alert(written, kind, "") for kind in _ANOMALY_KINDS.values())]
@@ -143,10 +157,15 @@ def _failures(faults: Faults, now: datetime) -> Iterator[Finding]:
             began_at=streak[0].failed_at,
             happened_at=last.failed_at,
             outage_key=outage_key(subject.environment, last.error_code, last.error_type, last.error_message),
+            partitions_json=naming(last.grid, [(last.period, last.part)]).as_json()
+            if last.grid and last.period
+            else None,
         )
+        period = last.period or (Period(last.period_end, last.period_end) if last.period_end else None)
         is_waiting = _has_to_wait(streak, now) or last.run_id in faults.awaiting_tasks
         run = last.run_id, last.pipeline_key, last.node_name, last.started_at
-        yield Finding(alert, is_waiting or _is_old(last, faults), *run, is_waiting, last.error_type in _LOST)
+        is_quiet, is_lost = is_waiting or _is_old(last, faults), last.error_type in _LOST
+        yield Finding(alert, is_quiet, *run, is_waiting, is_lost, period=period, part=last.part)
 
 
 def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:
@@ -159,7 +178,7 @@ def _checks(faults: Faults, now: datetime) -> Iterator[Finding]:
         error = f'The check "{last.name}" failed' + (f": {last.detail}" if last.detail else ".")
         level = "warning-level " if last.severity == "warning" else ""
         text = f'{name} failed its {level}check "{last.name}" at {when}. {last.detail or ""}'.rstrip()
-        alerts = [new_alert(_inheriting(dataset, pipeline, pipeline.project), model.CHECK_FAILED, text)]
+        alerts = [new_alert(inheriting(dataset, pipeline, pipeline.project), model.CHECK_FAILED, text)]
         if last.severity == "warning":
             alerts[0] = alerts[0]._replace(
                 is_warning=True, severity="info" if dataset.criticality == "Low" else "warning"
@@ -243,11 +262,11 @@ def _failure_alert(subject: AlertSubject, pipeline: AlertSubject, text: str, *, 
     # One task builds the models of many teams, and its owner can mend none of them.
     of_pipeline = [] if is_of_dbt and subject.owner else owners_in(pipeline.owner)
     owners = ", ".join(dict.fromkeys([*owners_in(subject.owner), *of_pipeline])) or None
-    asset = replace(_inheriting(subject, pipeline, pipeline.project), owner=owners, project=pipeline.project)
+    asset = replace(inheriting(subject, pipeline, pipeline.project), owner=owners, project=pipeline.project)
     return new_alert(asset, model.RUN_FAILURE, text)._replace(pipeline_name=pipeline.name)
 
 
-def _inheriting(dataset: AlertSubject, pipeline: AlertSubject | None, project: str) -> AlertSubject:
+def inheriting(dataset: AlertSubject, pipeline: AlertSubject | None, project: str) -> AlertSubject:
     """Return a dataset with its writer's project, owner, criticality and runbook where it has none of its own."""
     writer = pipeline or dataset
     return replace(

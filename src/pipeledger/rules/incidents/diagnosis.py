@@ -11,6 +11,7 @@ from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.cascades import Cascades
 from pipeledger.rules.incidents.causes import Causes
 from pipeledger.rules.incidents.conditions import BROKEN, Condition, Fault, LatestRun, builds_asset, describe, fault_of
+from pipeledger.rules.incidents.gap_causes import GapCauses
 from pipeledger.rules.incidents.mending import Mishap, awaiting_rerun, late_input, mishap_of
 from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, new_alert
 
@@ -24,6 +25,7 @@ FAULT_KINDS: dict[str, Fault] = {
     model.LOAD_ERROR: "load_error",
     model.QUEUE_STUCK: "queued",
 }
+_MOST_NAMED = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,12 +105,36 @@ class Diagnosis:
         return self._from_fault(first, f"{as_sentence(text)} {_before_that(first)}", finding)
 
     def of_fault(self, fault: Finding) -> Cause:
-        """Return the cause of anything but lateness."""
+        """Return the cause of anything but an SLA's lateness."""
+        if fault.gap:
+            cause = self.of_gap(fault)
+            return replace(cause, text=f"{fault.alert.message} {cause.text}".rstrip())
         first = self.first_fault(fault)
         is_own = first.alert.key[1:] == fault.alert.key[1:]
         own = fault.hold.text if fault.hold else fault.alert.message
         text = own if is_own else f"{as_sentence(own)} {_before_that(first)}"
         return self._from_fault(first, text, fault)
+
+    def of_gap(self, finding: Finding) -> Cause:
+        """Return why partitions are missing. Its text is empty if nothing on record says."""
+        origin, path = self.gap_causes.origin_of(finding)
+        alert, names = origin.alert, [self.conditions[key].name for key in path[1:-1]]
+        through = f", through {' → '.join(names[:_MOST_NAMED])}{' → …' * (len(names) > _MOST_NAMED)}" if names else ""
+        text = f"It waits for {alert.subject}{through}. " if len(path) > 1 else ""
+        text += "" if origin is finding else as_sentence(alert.message)
+        if origin.gap is None:
+            first = self.first_fault(origin)
+            return self._from_fault(first, text if first is origin else f"{text} {_before_that(first)}", origin)
+        if late := self._stoppage_behind(origin):
+            return replace(late, text=f"{text} {late.text}".lstrip())
+        return Cause(alert.subject_key, alert.subject, "partitions", text, None, None, is_broken=False)
+
+    @cached_property
+    def gap_causes(self) -> GapCauses:
+        def above(key: str) -> list[str]:
+            return [one for one in self.upstream.get(key, ()) if self.depends_on(key, one)]
+
+        return GapCauses(self.faults, above, self.below)
 
     def failure_of(self, key: str) -> Finding | None:
         """Return the failure that keeps a subject from refreshing."""
@@ -139,6 +165,11 @@ class Diagnosis:
 
     def cascade_to(self, fault: Finding) -> list[str]:
         """Return the keys from the first fault of a cascade down to this one."""
+        if fault.gap:
+            origin, below = self.gap_causes.origin_of(fault)
+            if origin.gap is None:
+                return list(dict.fromkeys([*self.cascade_to(origin), *below]))
+            return list(dict.fromkeys([*(self.path_to(below[0]) if self._stoppage_behind(origin) else ()), *below]))
         path = [fault.alert.subject_key]
         while link := self.cascades.parents.get(fault):
             fault = link[0]
@@ -156,6 +187,19 @@ class Diagnosis:
 
     def below(self, key: str) -> Sequence[str]:
         return self._downstream.get(key, ())
+
+    def _stoppage_behind(self, finding: Finding) -> Cause | None:
+        """Return what a subject with missing partitions waits for, unless later ones have come regardless."""
+        gap, key = finding.gap, finding.alert.subject_key
+        if gap is None or not gap.is_current:
+            return None
+        late, has_stopped = (
+            self.of_lateness(key),
+            (self.conditions[key].refreshed_at or EARLIEST) < gap.missing[-1][0].end,
+        )
+        # The failure of one period holds back no other, unless nothing has run since.
+        is_of_period = late.finding is not None and late.finding.alert.partition is not None
+        return late if has_stopped or (late.is_broken and not is_of_period) else None
 
     def _add_platform(self) -> None:
         """Make each obstacle a subject, upstream of what it holds back, and mark what is past its time limit."""
@@ -184,7 +228,9 @@ class Diagnosis:
         first = self.conditions[str(wait.through[0])] if root.hold else root
         between = " → ".join(names[1:] if root.hold else names)
         what = f"the {first.type} {first.name}" if first.name == self.conditions[key].name else first.name
-        return f"It waits for {what}{f', through {between}' if between else ''}. {describe(root, root.name)}"
+        parts = self.conditions[key].late_parts
+        who = f"For {parts}, it" if parts else "It"
+        return f"{who} waits for {what}{f', through {between}' if between else ''}. {describe(root, root.name)}"
 
     @cached_property
     def _downstream(self) -> dict[str, list[str]]:

@@ -19,6 +19,7 @@ from pipeledger.rules.slas.deadlines import deadlines_before, deadlines_from
 
 #: A digest that no tick has sent by then is skipped.
 LATEST_DELAY = timedelta(hours=12)
+_OF_SLAS = (model.SLA_BREACH, model.SLA_AT_RISK)
 _MAX_LINES, _NAME_ROOM = 8, 60
 
 
@@ -64,7 +65,7 @@ def digest(about: AlertSubject, day: Day, period: Period, now: datetime) -> Mess
     late = _lateness(day, period, now)
     risks = {one.subject: one.due_at for one in lasting if one.kind == model.SLA_AT_RISK and one.due_at}
     risks = {name: due_at for name, due_at in risks.items() if due_at <= period.until}
-    dismissed = sorted({one.subject for one in lasting if one.outcome and one.kind not in model.LATENESS})
+    dismissed = sorted({one.subject for one in lasting if one.outcome and one.kind not in _OF_SLAS})
     rows = {
         "Open": _lines(incidents),
         "Late": _lines(list(late.values())),

@@ -7,6 +7,7 @@ from datetime import datetime
 from pipeledger.model.declarations import Sla
 from pipeledger.model.ids import stable_id
 from pipeledger.rules.incidents import model
+from pipeledger.rules.incidents.gaps import without_dismissed
 from pipeledger.rules.incidents.model import Alert, AlertKey, Finding
 from pipeledger.rules.slas.deadlines import deadlines_from
 from pipeledger.rules.slas.resolution import deadline_slas
@@ -18,15 +19,19 @@ class Dismissal:
     alert_id: str
     #: Of the run, write, deadline or outage that was dismissed.
     occurrence_id: str
-    #: The next deadline. Missing that one is news.
+    #: The next deadline. Missing that one is news. Of missing partitions: when the last of them was due.
     lasts_until: datetime | None
 
     def covers(self, alert: Alert, now: datetime) -> bool:
+        if alert.kind == model.PARTITION_MISSING:
+            return (alert.began_at or now) <= (self.lasts_until or now)
         return self.occurrence_id == _occurrence_of(alert) and now <= (self.lasts_until or now)
 
 
 def dismissal_of(alert: Alert, sla: Sla | None, now: datetime) -> Dismissal:
     until = alert.due_at if alert.kind == model.SLA_AT_RISK else None
+    if alert.kind == model.PARTITION_MISSING:
+        until = alert.happened_at
     if alert.kind == model.SLA_BREACH and sla:
         deadlines = (next(deadlines_from(one, now), None) for one in deadline_slas(sla))
         until = min(filter(None, deadlines), default=None)
@@ -39,11 +44,15 @@ def marked(findings: Sequence[Finding], dismissals: Mapping[AlertKey, Dismissal]
 
     if not dismissals:
         return findings
-    return [replace(one, is_dismissed=True) if is_dismissed(one.alert) else one for one in findings]
+    return [replace(one, is_dismissed=True) if is_dismissed(one.alert) and not one.gap else one for one in findings]
 
 
 def quieted(findings: Sequence[Finding], dismissals: Mapping[AlertKey, Dismissal], now: datetime) -> Sequence[Finding]:
-    found = marked(findings, dismissals, now)
+    def narrowed(one: Finding) -> Finding:
+        until = dismissals[one.alert.key].lasts_until if one.gap and one.alert.key in dismissals else None
+        return without_dismissed(one, until) if until else one
+
+    found = map(narrowed, marked(findings, dismissals, now))
     return [replace(one, is_quiet=True, is_waiting=False) if one.is_dismissed else one for one in found]
 
 

@@ -1,6 +1,6 @@
 """How an alert ends once the facts no longer call for it. It has recovered only where a fact shows that."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -22,6 +22,8 @@ class Aftermath:
     #: Each one's last success, passed check, normal write or report.
     last_well_at: Mapping[AlertKey, datetime]
     slas: Mapping[str, Lateness]
+    #: The failures of periods that are no longer declared.
+    undeclared: Collection[AlertKey] = ()
 
 
 def end_alerts(alerts: Iterable[Alert], facts: Aftermath, now: datetime) -> list[Alert]:
@@ -68,6 +70,8 @@ def _fault_ending(alert: Alert, facts: Aftermath, now: datetime) -> tuple[str, s
         return RECOVERED, f'The provider "{name}" is no longer failing.'
     if subject is None or subject.is_retired:
         return RETIRED, f"{alert.subject} has been retired."
+    if alert.key in facts.undeclared:
+        return RETIRED, f"{alert.subject} no longer has the partition {alert.partition} declared."
     well_at, wrong_at = facts.last_well_at.get(alert.key), alert.happened_at or alert.due_at or EARLIEST
     # A run that is marked as a success afterwards keeps its end.
     when = format_time(well_at) if well_at and well_at >= wrong_at else None

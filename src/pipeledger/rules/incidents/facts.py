@@ -6,7 +6,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pipeledger.model.platform import InFlight
-from pipeledger.rules.incidents.model import AlertSubject
+from pipeledger.rules.incidents.model import AlertSubject, Gap
+from pipeledger.rules.partitions.grid import Grid
+from pipeledger.rules.partitions.keys import Part
+from pipeledger.rules.partitions.periods import Period
 
 
 class Failure(NamedTuple):
@@ -30,6 +33,7 @@ class Failure(NamedTuple):
     run_owner: str | None
     url: str | None
     summary: str | None
+    period_end: datetime | None
     #: The row of meta_failures that has its error, where dbt gave each model's.
     failure_id: str | None = None
     error_type: str | None = None
@@ -37,6 +41,11 @@ class Failure(NamedTuple):
     error_code: str | None = None
     #: Neither the run nor its failed node has reported an error so far.
     lacks_error: bool = False
+    #: Known where its subject has declared periods.
+    period: Period | None = None
+    part: Part = ()
+    #: Set where those make it the failure of one partition, which its run did not name.
+    grid: Grid | None = None
 
 
 class FailedCheck(NamedTuple):
@@ -183,7 +192,7 @@ class Obstacles(NamedTuple):
 
 @dataclass(frozen=True)
 class Faults:
-    """Everything wrong that is not lateness."""
+    """Everything wrong that is not the lateness of an SLA."""
 
     failures: Sequence[Failure] = ()
     checks: Sequence[FailedCheck] = ()
@@ -198,3 +207,4 @@ class Faults:
     overruns: Sequence[Overrun] = ()
     #: The ids of the runs and checks that dbt-ol reported, and that the task which ran it may still report instead.
     awaiting_tasks: Collection[str] = ()
+    gaps: Sequence[Gap] = ()

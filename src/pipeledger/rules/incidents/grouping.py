@@ -13,6 +13,7 @@ from pipeledger.rules.incidents.cascades import STALE_AFTER
 from pipeledger.rules.incidents.conditions import BROKEN, Condition, fault_of
 from pipeledger.rules.incidents.diagnosis import Cause, Diagnosis
 from pipeledger.rules.incidents.endings import end
+from pipeledger.rules.incidents.gaps import continuing, has_relapsed
 from pipeledger.rules.incidents.model import SUPERSEDED, Alert, AlertKey, Finding, Incident
 from pipeledger.rules.incidents.progress import advance
 
@@ -42,19 +43,21 @@ def group(
 ) -> Board:
     """Return the board with an open alert for each finding that is not quiet. `board` has the endings already."""
     grouping = _Grouping(board, diagnosis, now, new_id)
+    grouping.set_holes_apart(findings)
     grouping.place_faults([one for one in findings if one.alert.kind not in model.LATENESS], blocked)
     grouping.place_lateness([one for one in findings if one.alert.kind in model.LATENESS])
     return grouping.board()
 
 
-def replaced_by_assets(open_alerts: Iterable[Alert], findings: Collection[Finding]) -> dict[str, Alert]:
-    """Return, by pipeline, the failures that turned out to be those of its assets."""
+def replaced_failures(open_alerts: Iterable[Alert], findings: Collection[Finding]) -> dict[str, Alert]:
+    """Return, by subject, the failures that turned out to be those of its assets or of its periods."""
     own = {one.alert.key for one in findings}
-    runs = {(one.pipeline_key, run) for one in findings if _is_asset_failure(one) for run in (one.run_id, None)}
+    runs = {(key, run) for one in findings for key in _coarser_subjects(one) for run in (one.run_id, None)}
     return {
         alert.subject_key: alert
         for alert in open_alerts
-        if alert.kind == model.RUN_FAILURE and alert.key not in own and (alert.subject_key, alert.evidence) in runs
+        if alert.kind == model.RUN_FAILURE and not alert.partitions_json
+        if alert.key not in own and (alert.subject_key, alert.evidence) in runs
     }
 
 
@@ -86,32 +89,57 @@ class _Grouping:
         self._root_alerts: dict[str, str] = {}
         self._broken: set[str] = set()
         self._new: list[str] = []
+        #: The gaps that are news although their subject has an alert, and the incident of each that is late now.
+        self._relapsed: set[Finding] = set()
+        self._late_homes: dict[str, str] = {}
+
+    def set_holes_apart(self, findings: Iterable[Finding]) -> None:
+        """Let nothing new join an incident of which only old holes are left, since those may stay for weeks."""
+        holes = set()
+        for one in findings:
+            if one.gap and (stored := self._open.get(one.alert.key)):
+                if not one.is_quiet and has_relapsed(one.gap, stored, STALE_AFTER):
+                    self._relapsed.add(one)
+                is_old = not one.gap.is_current and self._now - (stored.happened_at or self._now) > STALE_AFTER
+                if is_old or one in self._relapsed:
+                    holes.add(stored.alert_id)
+        if holes:
+            stale = {self._alerts[alert_id].incident_id for alert_id in holes}
+            stale -= {one.incident_id for one in self._open.values() if one.alert_id not in holes}
+            self._by_trait = {trait: home for trait, home in self._by_trait.items() if home not in stale}
 
     def place_faults(self, faults: Sequence[Finding], blocked: Mapping[str, Finding]) -> None:
         faults = sorted(faults, key=lambda fault: (fault.alert.began_at or self._now, fault.alert.subject))
-        replaced = replaced_by_assets(self._open.values(), faults)
+        replaced = replaced_failures(self._open.values(), faults)
         self._keep_in_place(faults)
         at_risk: dict[Finding, list[Condition]] = defaultdict(list)
         for key, failure in blocked.items():
             at_risk[self._diagnosis.first_fault(failure)].append(self._diagnosis.conditions[key])
         for fault in faults:
-            old = replaced.get(fault.pipeline_key or "") if _is_asset_failure(fault) else None
+            old = next(filter(None, map(replaced.get, _coarser_subjects(fault))), None)
             if old and fault.alert.key not in self._open:
                 self._homes[fault] = old.incident_id
             elif fault.alert.key not in self._open and self._is_quiet(fault):
                 continue
             self._put(_endangering(self._with_root(fault), at_risk.get(fault, ())), self._home_of(fault), old)
-        for old in replaced.values():
-            self._alerts[old.alert_id] = end(old, SUPERSEDED, "Its assets now have alerts of their own.", self._now)
+        by_period = {fault.alert.subject_key for fault in faults if fault.alert.partitions_json}
+        for key, old in replaced.items():
+            text = f"Its {'periods' if key in by_period else 'assets'} now have alerts of their own."
+            self._alerts[old.alert_id] = end(old, SUPERSEDED, text, self._now)
 
     def place_lateness(self, findings: Iterable[Finding]) -> None:
-        causes = {one: self._diagnosis.of_lateness(one.alert.subject_key) for one in findings}
-        previous = {one: self._predecessor(one.alert) for one in causes}
+        diagnosis = self._diagnosis
+        causes = {
+            one: diagnosis.of_gap(one) if one.gap else diagnosis.of_lateness(one.alert.subject_key) for one in findings
+        }
+        previous = {one: None if one in self._relapsed else self._predecessor(one.alert) for one in causes}
+        origins = {one: diagnosis.gap_causes.origin_of(one)[0] for one in causes if one.gap}
         waiting_for: dict[str, str] = {}
 
         def order(one: Finding) -> tuple[object, ...]:
             # What is already placed goes first, then each root, so that the others can join them.
-            return previous[one] is None, causes[one].key != one.alert.subject_key, one.alert.due_at, one.alert.subject
+            is_below = causes[one].key != one.alert.subject_key, origins.get(one, one) is not one
+            return previous[one] is None, *is_below, one.alert.due_at, one.alert.subject
 
         for finding in sorted(causes, key=order):
             alert, cause, before = finding.alert, causes[finding], previous[finding]
@@ -120,13 +148,19 @@ class _Grouping:
             if before and (finding.is_quiet or not self._must_move(before, cause)):
                 home = before.incident_id
                 self._let_others_join(cause, home)
-            else:
+            elif not (home := self._home_of_its_kin(alert, origins.get(finding), cause)):
                 home = self._home_of_lateness(alert, cause, waiting_for)
+            if finding.gap:
+                if origins[finding].gap:
+                    self._homes.setdefault(origins[finding], home)
+                alert = continuing(alert, before) if before and before.incident_id == home else alert
+            if not finding.gap or finding.gap.is_current:
+                self._late_homes.setdefault(alert.subject_key, home)
             if cause.key not in waiting_for and self._is_part_of(cause.key, alert, home):
                 waiting_for[cause.key] = home
             explained = alert._replace(
-                message=f"{alert.message} {cause.text}",
-                cause=cause.text,
+                message=f"{alert.message} {cause.text}".rstrip(),
+                cause=cause.text or None,
                 url=cause.url,
                 cause_key=cause.key,
                 cause_subject=cause.name,
@@ -141,6 +175,7 @@ class _Grouping:
             root = self._root_alerts.get(alert.incident_id)
             if root and root != alert_id and not (alert.is_root and alert.kind not in model.LATENESS):
                 self._alerts[alert_id] = alert._replace(cause_alert_id=root)
+        self._continue_gaps()
         members: dict[str, list[Alert]] = defaultdict(list)
         for alert in self._alerts.values():
             members[alert.incident_id].append(alert)
@@ -150,6 +185,15 @@ class _Grouping:
             for key, one in self._incidents.items()
         }
         return Board(self._alerts, incidents, self._number)
+
+    def _continue_gaps(self) -> None:
+        """Let a new failure continue the missing partitions of its incident that have now been tried."""
+        new = [self._alerts[alert_id] for alert_id in self._new]
+        failures = {one.incident_id: one for one in new if one.kind == model.RUN_FAILURE and not one.replaces_id}
+        for one in list(self._alerts.values()) if failures else ():
+            is_tried = one.kind == model.PARTITION_MISSING and one.outcome == SUPERSEDED and one.key not in self._open
+            if is_tried and one.resolved_at == self._now and (failure := failures.pop(one.incident_id, None)):
+                self._alerts[failure.alert_id] = failure._replace(replaces_id=one.alert_id)
 
     def _keep_in_place(self, faults: Sequence[Finding]) -> None:
         """Decide which open faults stay in their incident, and let others join those that are roots."""
@@ -283,6 +327,20 @@ class _Grouping:
         failure = self._diagnosis.failure_of(incident.cause_key)
         return failure is None or self._home_of(failure) == incident.incident_id
 
+    def _home_of_its_kin(self, alert: Alert, origin: Finding | None, cause: Cause) -> str:
+        """Return the incident of the same missing partitions, or of the subject's own other lateness, or else ""."""
+        if cause.is_broken and (cause.finding or alert.key in self._open):
+            return ""
+        of_origin = self._homes.get(origin) if origin else None
+        if origin and origin.gap and not origin.gap.is_current:
+            return of_origin or ""
+        has_gap = origin is not None or AlertKey(model.PARTITION_MISSING, alert.subject_key) in self._gap_keys
+        return of_origin or (self._late_homes.get(alert.subject_key, "") if has_gap else "")
+
+    @cached_property
+    def _gap_keys(self) -> set[AlertKey]:
+        return {fault.alert.key for fault in self._diagnosis.faults if fault.gap}
+
     def _home_of_lateness(self, alert: Alert, cause: Cause, waiting_for: Mapping[str, str]) -> str:
         if cause.finding:
             rerun = None if cause.is_broken else self._held_back.get(alert.subject_key)
@@ -405,3 +463,10 @@ def _traits(root: Finding) -> list[Hashable]:
 
 def _is_asset_failure(fault: Finding) -> bool:
     return fault.alert.kind == model.RUN_FAILURE and fault.alert.subject_type == model.DATASET
+
+
+def _coarser_subjects(fault: Finding) -> list[str]:
+    """Return the subjects whose failure as a whole this one may be a part of."""
+    is_of_period = fault.alert.kind == model.RUN_FAILURE and fault.alert.partitions_json
+    of_pipeline = [fault.pipeline_key] if fault.pipeline_key and _is_asset_failure(fault) else []
+    return [*of_pipeline, *([fault.alert.subject_key] if is_of_period else ())]

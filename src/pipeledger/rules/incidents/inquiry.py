@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from pipeledger.model.formatting import as_sentence
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.conditions import BROKEN, fault_of
@@ -39,10 +40,17 @@ class Inquiry:
     def answer(self, key: str) -> Answer | None:
         own = self._faults.get(key, [])
         is_due = self._states.get(key, MET) != MET
+        gap = next((fault for fault in own if fault.gap), None)
+        found = self._answer(key, own, is_due=is_due)
+        if gap is None or found is None or gap.alert.message in found.cause.text:
+            return found
+        return replace(found, cause=replace(found.cause, text=f"{as_sentence(found.cause.text)} {gap.alert.message}"))
+
+    def _answer(self, key: str, own: Sequence[Finding], *, is_due: bool) -> Answer | None:
         # That comes before a failure of its own, since no rerun would get past it.
         if self._diagnosis.obstacles and self._is_obstructed(key, has_fault=bool(own)):
             return self._of_lateness(key)
-        if not is_due and own and own[0].alert.kind in (model.RUN_FAILURE, model.CHECK_FAILED):
+        if not is_due and own and own[0].alert.kind in (model.RUN_FAILURE, model.CHECK_FAILED, model.PARTITION_MISSING):
             return self._of_fault(own[0])
         if not own and key in self._slow_assets:
             found = self._of_fault(self._slow_assets[key])
@@ -103,4 +111,11 @@ class Inquiry:
 def _gravity(fault: Finding) -> tuple[object, ...]:
     alert = fault.alert
     is_blocking = alert.rules_out_recovery or alert.kind in (model.SOURCE_SILENT, model.LOAD_ERROR)
-    return not is_blocking, bool(alert.is_warning), alert.began_at or EARLIEST, alert.kind, alert.partition or ""
+    return (
+        not is_blocking,
+        bool(alert.is_warning),
+        bool(fault.gap),
+        alert.began_at or EARLIEST,
+        alert.kind,
+        alert.partition or "",
+    )

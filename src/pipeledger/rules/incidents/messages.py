@@ -124,7 +124,7 @@ def cause_fixed(incident: Incident, sent: Alert, left: Sequence[Alert]) -> Messa
     text = f"The cause, {_cause_name(incident, incident.cause_subject)}, is fixed."
     text += f" Still late: {listed(late, _MAX_NAMED)}." if late else ""
     text += f" Still to be rerun: {listed(wrong, _MAX_NAMED)}." if wrong else ""
-    failed = next((alert for alert in left if alert.kind == model.RUN_FAILURE), None)
+    failed = next((alert for alert in left if alert.kind in (model.RUN_FAILURE, model.PARTITION_MISSING)), None)
     text += f" {as_sentence(failed.message)}" if failed else ""
     message = _message(incident, left[0], OPENED, text, [*late, *wrong][:_MAX_AFFECTED])
     return replace(message, id=sent.alert_id, cause_subject=incident.cause_subject, is_update=True)

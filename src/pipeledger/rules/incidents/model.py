@@ -4,9 +4,17 @@ import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from pipeledger.model.times import NEVER
+from pipeledger.rules.incidents.named_partitions import spans_of
 from pipeledger.rules.incidents.routing import SEVERITIES, AlertLabels, Held, severity
+from pipeledger.rules.partitions.grid import Grid
+from pipeledger.rules.partitions.keys import Part
+from pipeledger.rules.partitions.periods import Period
+from pipeledger.rules.partitions.progress import Slot
+from pipeledger.rules.partitions.ranges import joined
 
 PIPELINE, DATASET, SOURCE = "pipeline", "dataset", "source"
 #: A DAG file or a code location, and a queue. A schedule and a sensor are types of subject too.
@@ -22,13 +30,14 @@ PARTITION_MISSING = "partition_missing"
 #: The faults of the orchestrator itself.
 OBSTACLES = (LOAD_ERROR, QUEUE_STUCK, TRIGGER_STOPPED)
 #: The kinds whose cause is what their subject waits for.
-LATENESS = (SLA_BREACH, SLA_AT_RISK)
+LATENESS = (SLA_BREACH, SLA_AT_RISK, PARTITION_MISSING)
 
 #: Each kind of message, in words.
 HEADINGS = {
     "sla_breach": "SLA breached",
     "sla_at_risk": "SLA at risk",
     "sla_unknown": "SLA unknown",
+    "partition_missing": "Partitions missing",
     "run_failure": "Run failed",
     "run_too_long": "Running too long",
     "load_error": "Load error",
@@ -119,6 +128,8 @@ class Alert(NamedTuple):
     node_name: str | None = None
     #: See `held`.
     held_json: str | None = None
+    #: Of missing partitions, or the failure of a declared period: see `NamedPartitions`.
+    partitions_json: str | None = None
 
     alert_id: str = ""
     incident_id: str = ""
@@ -166,8 +177,8 @@ class Alert(NamedTuple):
 
     @property
     def rules_out_recovery(self) -> bool:
-        """Whether it means that its subject is failed or breached."""
-        return self.kind in (RUN_FAILURE, SLA_BREACH, CHECK_FAILED) and not self.is_warning
+        """Whether it means that its subject is failed or late."""
+        return self.kind in (RUN_FAILURE, SLA_BREACH, CHECK_FAILED, PARTITION_MISSING) and not self.is_warning
 
     def has_settled(self, now: datetime) -> bool:
         """Return whether it has ended, and for long enough if it flaps."""
@@ -188,6 +199,45 @@ class Hold(NamedTuple):
     has_stopped: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """A subject's overdue partitions that have been neither written nor tried."""
+
+    subject: AlertSubject
+    grid: Grid
+    #: Oldest first.
+    missing: Sequence[Slot]
+    #: The end of the last period that is due.
+    due_until: datetime
+
+    def due_at(self, period: Period) -> datetime:
+        return self.grid.due_at(period) or NEVER
+
+    @cached_property
+    def is_current(self) -> bool:
+        """Whether it has the last partition that is due, and is not only a hole behind later ones."""
+        return not self.grid.expected_between(self.missing[-1][0].end, self.due_until)
+
+    @cached_property
+    def latest(self) -> Sequence[Slot]:
+        """Its last run of adjacent periods. Its cause is theirs."""
+        *_, (first, _) = joined(self.grid, dict.fromkeys(period for period, _ in self.missing))
+        return [slot for slot in self.missing if slot[0] >= first]
+
+    @cached_property
+    def spans(self) -> dict[Part, list[Period]]:
+        return spans_of(self.missing)
+
+    @cached_property
+    def latest_spans(self) -> list[tuple[Part, Period]]:
+        return [(part, span) for part, spans in spans_of(self.latest).items() for span in spans]
+
+    @cached_property
+    def values(self) -> frozenset[str]:
+        """Those of all its other dimensions."""
+        return frozenset(value for _, values in self.grid.partitions.by for value in values)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Finding:
     """An alert that the facts call for now, with what grouping needs to know of its run."""
@@ -206,6 +256,10 @@ class Finding:
     hold: Hold | None = None
     #: Somebody closed it by hand.
     is_dismissed: bool = False
+    gap: Gap | None = None
+    #: Of a failure. If its subject declares none, it starts as it ends.
+    period: Period | None = None
+    part: Part = ()
 
 
 @dataclass(frozen=True, slots=True)

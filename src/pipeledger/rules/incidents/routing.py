@@ -9,6 +9,7 @@ ALERT_KINDS = (
     "sla_breach",
     "sla_at_risk",
     "sla_unknown",
+    "partition_missing",
     "run_failure",
     "run_too_long",
     "load_error",

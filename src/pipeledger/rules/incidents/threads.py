@@ -28,7 +28,7 @@ SUMMARY, DIGEST = messages.SUMMARY, messages.DIGEST
 STATE = "state"
 # Once a cause is fixed, what it held back gets this long to be rerun before anybody is told that it is still late.
 _CATCH_UP_TIME = timedelta(minutes=15)
-_LEADING = {model.SLA_BREACH: 1, model.SLA_AT_RISK: 2}
+_LEADING = {model.SLA_BREACH: 1, model.PARTITION_MISSING: 1, model.SLA_AT_RISK: 2}
 
 
 class Address(NamedTuple):

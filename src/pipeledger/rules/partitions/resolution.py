@@ -5,6 +5,8 @@ from datetime import date, timedelta
 from functools import lru_cache
 from math import prod
 
+from cronsim import CronSimError
+
 from pipeledger.model.declarations import LOOK_BACK_SECONDS, NONE, Calendar, Declaration, ExpectedPartitions
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.partitions import Partitions
@@ -21,6 +23,8 @@ def expected_partitions(declaration: Declaration, calendars: Iterable[Calendar])
         return None
     calendar = next((calendar for calendar in calendars if calendar.name == declaration.calendar), None)
     zone = partitions.timezone or (calendar and calendar.timezone) or declaration.timezone or "UTC"
+    if not _can_be_cut(partitions.every, zone, partitions.excluded):
+        return None
     within = _seconds(declaration.partitions_within) if partitions.every else None
     look_back = _seconds(declaration.partitions_look_back) or LOOK_BACK_SECONDS
     if look_back > LOOK_BACK_SECONDS and (count := count_expected(partitions, look_back)) > MOST_PARTITIONS:
@@ -37,6 +41,17 @@ def count_expected(partitions: Partitions, look_back_seconds: int) -> int:
     is_cron = " " in partitions.every
     length = _mean_length(partitions.every) if is_cron else int(partitions.every.removesuffix("s"))
     return parts * max(1, round(look_back_seconds / length))
+
+
+@lru_cache(maxsize=256)
+def _can_be_cut(every: str | None, zone: str, excluded: tuple[str, ...]) -> bool:
+    """An orchestrator may know cron or zones that we do not, and an error at each use would stop every alert."""
+    try:
+        for cron in (one for one in (every or "", *excluded) if " " in one):
+            times_on_day(cron, zone, _SAMPLE_START)
+    except (CronSimError, KeyError, ValueError, OSError):
+        return False
+    return True
 
 
 @lru_cache(maxsize=256)

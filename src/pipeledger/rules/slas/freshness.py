@@ -96,8 +96,10 @@ def warn_at(sla: Sla, refreshed_at: datetime | None) -> datetime | None:
     return add_working_time(sla.calendar, sla.timezone, to_the_second(refreshed_at), age)
 
 
-def note_on(empty_load_at: datetime | None, future_value: str | None) -> str | None:
+def note_on(empty_load_at: datetime | None, future_value: str | None, late_parts: str | None = None) -> str | None:
     """Say what a verdict did not count as a refresh."""
+    if late_parts:
+        return f"It is late for {late_parts}, although its other partitions have been written since."
     if empty_load_at:
         return f"Its loads have been empty: the last, at {format_time(empty_load_at)}, had 0 rows."
     return future_value and f"Its probe ignored values that are in the future, up to {future_value}."

@@ -21,6 +21,7 @@ from pipeledger.model.events import (
 from pipeledger.model.former_names import former_dataset, is_masked
 from pipeledger.model.ids import DatasetId
 from pipeledger.rules.edges import names_in
+from pipeledger.rules.partitions.periods import Period
 from pipeledger.store.datasets.checks import (
     names_judged,
     save_asset_failures,
@@ -38,7 +39,8 @@ from pipeledger.store.datasets.queries import save_queries
 from pipeledger.store.dialects import lock_datasets
 from pipeledger.store.projects import Project, ProjectId
 from pipeledger.store.queues.anomaly_queue import queue_writes
-from pipeledger.store.rows import delete_in
+from pipeledger.store.queues.partition_changes import if_due
+from pipeledger.store.rows import Row, delete_in
 from pipeledger.store.runs.attempt_reports import load_lineage_notes
 from pipeledger.store.runs.attempts import ChangedAttempt
 from pipeledger.store.runs.openlineage_retractions import Retractions
@@ -105,6 +107,8 @@ def write_dataset_facts(
     queue_writes(connection, [(row["dataset_key"], row["observed_at"]) for row in writes])
     known |= look_up(connection, {row["name_key"] for row in writes} - known.keys())
     _note_writes([(known[row["name_key"]], row["refreshed_at"] or row["observed_at"]) for row in writes], changes)
+    changes.writes = writes
+    _note_periods(writes, checked, failed, known, changes, now)
     written = {row["name_key"] for row in writes}
     revived = {name for name in names if (key := name[1].key(name[0])) in written and known[key].is_retired}
     _regroup(connection, revived, changes, now)
@@ -153,3 +157,23 @@ def _note_writes(writes: Iterable[tuple[ResolvedDataset, datetime]], changes: Da
     for dataset, at in writes:
         if dataset.has_sla:
             changes.written[dataset.key] = min(at, changes.written.get(dataset.key, at))
+
+
+def _note_periods(
+    writes: Iterable[Row],
+    attempts: Iterable[ChangedAttempt],
+    finished: Iterable[RunFinished],
+    known: Mapping[str, ResolvedDataset],
+    changes: DatasetChanges,
+    now: datetime,
+) -> None:
+    for row in writes:
+        if (dataset := known[row["name_key"]]).partitions_json:
+            changes.late_periods += if_due(
+                dataset.key, dataset.partitions_json, row["partition"], row["period_end"], now
+            )
+    # A failure may be its dataset's first period on record. Any change has the tick look for that.
+    failed = [(one.run, output) for one in attempts for output in one.detail.failed_outputs]
+    for run, output in (*failed, *((one.run, output) for one in finished for _, output in one.failed_outputs)):
+        if (dataset := known[output.dataset.key(run.pipeline.environment)]).partitions_json:
+            changes.late_periods.append((dataset.key, Period(now, now)))

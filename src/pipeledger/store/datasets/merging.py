@@ -31,6 +31,7 @@ from pipeledger.store.datasets.names import (
 )
 from pipeledger.store.projects import load_dataset_rules
 from pipeledger.store.queues.anomaly_queue import queue_writes
+from pipeledger.store.queues.partition_changes import Change
 from pipeledger.store.rows import Row, delete_in, fetch, fetch_by, fetch_in, save
 
 _NAMES = tables.dataset_names
@@ -47,6 +48,10 @@ class DatasetChanges:
     moves: dict[str, str] = field(default_factory=dict)
     #: For each dataset with an SLA, the time of its earliest write that changed.
     written: dict[str, datetime] = field(default_factory=dict)
+    #: Each write that changed, before and after.
+    writes: Sequence[Row] = ()
+    #: The periods of datasets that changed once they were due.
+    late_periods: list[Change] = field(default_factory=list)
 
 
 def regroup(

@@ -24,7 +24,10 @@ _NAME, _DATASET = tables.dataset_names.c, tables.datasets.c
 _KNOWN = select(
     _NAME.name_key,
     _NAME.is_reported,
-    *(_DATASET[name] for name in ("dataset_key", "namespace", "dataset_name", "sla_seen_at", "state")),
+    *(
+        _DATASET[name]
+        for name in ("dataset_key", "namespace", "dataset_name", "sla_seen_at", "state", "partitions_json")
+    ),
 ).join_from(tables.dataset_names, tables.datasets, _DATASET.dataset_key == _NAME.dataset_key)
 
 
@@ -38,13 +41,14 @@ class ResolvedDataset:
     is_reported: bool
     has_sla: bool
     is_retired: bool
+    partitions_json: str | None
 
 
 def look_up(connection: Connection, name_keys: Iterable[str]) -> dict[str, ResolvedDataset]:
     rows = read_tuples_in(connection, _KNOWN, _NAME.name_key, name_keys)
     return {
-        name_key: ResolvedDataset(key, DatasetId(*name), is_reported, sla_seen_at is not None, state == "retired")
-        for name_key, is_reported, key, *name, sla_seen_at, state in rows
+        name_key: ResolvedDataset(key, DatasetId(*name), is_reported, sla_seen_at is not None, state == "retired", grid)
+        for name_key, is_reported, key, *name, sla_seen_at, state, grid in rows
     }
 
 

@@ -1,6 +1,6 @@
 """The failures of pipelines and assets that no later success has fixed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ _OF_RUN = (
     *(_RUN.run_id, _RUN.pipeline_key, _RUN.orchestrator, _RUN.run_start_at, _RUN.run_end_at, _RUN.created_at),
     *(_RUN.will_retry, _RUN.owner, _RUN.url, _RUN.error_summary),
 )
-_HAS_FAILED = and_(_RUN.status == "FAILURE", _RUN.native_status != CANCELLED)
+HAS_FAILED = and_(_RUN.status == "FAILURE", _RUN.native_status != CANCELLED)
 _FAILED_LAST = _HEALTH.last_failure_at >= func.coalesce(_HEALTH.last_success_at, _HEALTH.last_failure_at)
 
 
@@ -47,11 +47,16 @@ class _Error(NamedTuple):
     failure_id: str
 
 
-def load_failures(connection: Connection, now: datetime) -> list[Failure]:
+def unfixed_failures(connection: Connection, now: datetime) -> set[Failure]:
     """Return the first and last unfixed failure of each pipeline, and every open row of an asset's."""
     times = {"horizon": horizon_of(now), "last_day": now - NEWS_AGE, "last_week": now - PARTITION_LIFE}
-    rows = (row for query in (*_pipeline_queries(), _asset_query()) for row in connection.execute(query, times))
-    failures = sorted({Failure(*row) for row in rows}, key=lambda one: (one.failed_at, one.run_id, one.row_id or ""))
+    queries = *_pipeline_queries(), _asset_query()
+    return {Failure(*row) for query in queries for row in connection.execute(query, times)}
+
+
+def with_errors(connection: Connection, found: Iterable[Failure], now: datetime) -> list[Failure]:
+    """Return failures oldest first, with the error of the last of each thing."""
+    failures = sorted(found, key=lambda one: (one.failed_at, one.run_id, one.row_id or ""))
     newest = {(one.subject_key, one.partition): one for one in failures if not one.fixed_at}.values()
     errors = _errors(connection, {one.run_id for one in newest})
     just_ended = [
@@ -74,7 +79,7 @@ def inputs_of_failed_runs(connection: Connection) -> set[tuple[str, str]]:
         .join_from(_RUNS, tables.nodes, node.run_id == _RUN.run_id)
         .join(tables.notes, note.node_id == node.node_id)
         .where(_RUN.run_id.in_(select(_HEALTH.latest_run_id).where(_FAILED_LAST)))
-        .where(_HAS_FAILED, node.status == "FAILURE", note.detail_json.is_not(None))
+        .where(HAS_FAILED, node.status == "FAILURE", note.detail_json.is_not(None))
     )
     reads = set()
     for pipeline, environment, text in connection.execute(query):
@@ -117,9 +122,7 @@ def _pipeline_queries() -> list[Any]:
         .group_by(_RUN.pipeline_key, _RUN.partition)
         .subquery()
     )
-    about = _RUN.pipeline_key.label("subject_key"), _RUN.partition, null().label("node_name")
-    times = _RUN.run_end_at.label("failed_at"), null().label("fixed_at")
-    failures = select(null().label("row_id"), *about, *times, *_OF_RUN).where(*_is_unfixed())
+    failures = _select_runs().where(*_is_unfixed())
     at_ends = _RUN.pipeline_key == streaks.c.pipeline_key, _RUN.run_end_at.in_([streaks.c.first_at, streaks.c.last_at])
     at_last_failure = _RUN.pipeline_key == _HEALTH.pipeline_key, _RUN.run_end_at == _HEALTH.last_failure_at
     return [
@@ -129,13 +132,24 @@ def _pipeline_queries() -> list[Any]:
     ]
 
 
+def select_failed_runs() -> Any:
+    """Select the failures that are their pipelines' own, whether or not they have been fixed."""
+    return _select_runs().where(HAS_FAILED, *_is_pipelines_own())
+
+
+def _select_runs() -> Any:
+    about = _RUN.pipeline_key.label("subject_key"), _RUN.partition, null().label("node_name")
+    times = _RUN.run_end_at.label("failed_at"), null().label("fixed_at")
+    return select(null().label("row_id"), *about, *times, *_OF_RUN, _RUN.period_end)
+
+
 def _is_of_pipelines(health: Any) -> Any:
     """Return the SQL for a run of these pipelines. Given only a join, SQLite may start from every run."""
     return _RUN.pipeline_key.in_(select(_HEALTH.pipeline_key).where(health).correlate(None))
 
 
 def _is_unfixed() -> list[Any]:
-    later, node, check = _RUNS.alias("later"), tables.nodes.c, tables.checks.c
+    later = _RUNS.alias("later")
     success = exists().where(later.c.pipeline_key == _RUN.pipeline_key).correlate(_RUNS)
     # A backfill of an older period fixes nothing.
     is_not_older = or_(_RUN.period_end.is_(None), later.c.period_end.is_(None), later.c.period_end >= _RUN.period_end)
@@ -149,19 +163,18 @@ def _is_unfixed() -> list[Any]:
     # The CASE hides status and end from the planner, which leaves it the index on periods.
     success_end = case((later.c.status == "SUCCESS", later.c.run_end_at))
     is_of_older_period = success.where(later.c.period_end > _RUN.period_end, success_end <= HORIZON)
+    return [HAS_FAILED, ~is_fixed, or_(_RUN.partition.is_not(None), ~is_of_older_period), *_is_pipelines_own()]
+
+
+def _is_pipelines_own() -> list[Any]:
+    node, check = tables.nodes.c, tables.checks.c
     # The failure of an asset or of its check is that asset's, whatever job it was run under.
     of_asset = exists().where(_ASSET.run_id == _RUN.run_id).correlate(_RUNS)
     of_check = exists().where(node.run_id == _RUN.run_id, check.node_id == node.node_id, fails_run()).correlate(_RUNS)
     failure = tables.failures.c
     is_hooks = failure.run_id == _RUN.run_id, failure.failure_id == failure.node_id, failure.error_type == OTHER_FAILED
     of_hook = exists().where(*is_hooks).correlate(_RUNS)
-    return [
-        _HAS_FAILED,
-        ~is_fixed,
-        or_(_RUN.partition.is_not(None), ~is_of_older_period),
-        or_(_RUN.orchestrator != "dagster", and_(~of_asset, ~of_check), of_hook),
-        ~_failed_only_by_tables(),
-    ]
+    return [or_(_RUN.orchestrator != "dagster", and_(~of_asset, ~of_check), of_hook), ~_failed_only_by_tables()]
 
 
 def _failed_only_by_tables() -> Any:
@@ -198,11 +211,12 @@ def _asset_query() -> Any:
     )
     # A run that was cancelled, or that a retry of its step saved, has left nothing to fix.
     # A model's failure stands even in a run that went on to succeed.
-    stands = or_(_HAS_FAILED, and_(_ASSET.node_id.is_not(None), _RUN.native_status != CANCELLED))
+    stands = or_(HAS_FAILED, and_(_ASSET.node_id.is_not(None), _RUN.native_status != CANCELLED))
     fixed_at = case((stands, made_at), else_=_RUN.run_end_at)
     about = _ASSET.asset_failure_id, _ASSET.dataset_key, _ASSET.partition, _ASSET.node_name, _ASSET.failed_at
     return (
-        select(*about, fixed_at.label("fixed_at"), *_OF_RUN, _ASSET.failure_id)
+        select(*about, fixed_at.label("fixed_at"), *_OF_RUN)
+        .add_columns(func.coalesce(_ASSET.period_end, _RUN.period_end), _ASSET.failure_id)
         .join_from(tables.asset_failures, _RUNS, _RUN.run_id == _ASSET.run_id)
         .where(_ASSET.is_open == true())
     )

@@ -14,9 +14,10 @@ from pipeledger.model.declarations import NONE, Declaration
 from pipeledger.model.events import PipelineDeclared, PipelinesListed
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.times import EARLIEST
+from pipeledger.rules.partitions.progress import can_fall_due
 from pipeledger.store import tables
 from pipeledger.store.pipelines.business_context import copy_declarations
-from pipeledger.store.pipelines.declared_columns import declared_columns
+from pipeledger.store.pipelines.declared_columns import declared_columns, decode_grid
 from pipeledger.store.projects import Project, ProjectId, load_projects
 from pipeledger.store.records import read_records
 from pipeledger.store.rows import Row, fetch, fetch_by, save
@@ -207,8 +208,9 @@ def _resolved(row: Row, project: Project, now: datetime) -> Row:
     if row["retired_at"]:
         state = "retired"
     elif row["presence"] == "missing":
-        # A DAG lost to an import error must still breach.
-        state = "active" if declared["sla_json"] else "retired"
+        # A DAG lost to an import error must still breach, and miss its partitions.
+        has_due_partitions = declared["partitions_json"] and can_fall_due(decode_grid(declared["partitions_json"]))
+        state = "active" if declared["sla_json"] or has_due_partitions else "retired"
     else:
         state = row["presence"] or "active"
     triggered_by = [dataset.key(pipeline.environment) for dataset in declaration.triggered_by]

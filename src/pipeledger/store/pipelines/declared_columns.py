@@ -36,6 +36,7 @@ def declared_columns(declaration: Declaration, config: ProjectConfig, before: Ro
     rerun = Rerunning(declaration.launch, declaration.partition_mappings, is_whole)
     return terms | {
         "partitions_json": expected and codec.encode(expected),
+        "partitions_seen_at": ((before or {}).get("partitions_seen_at") or now) if expected else None,
         "rerun_json": codec.encode(rerun) if any(rerun) else None,
         **{name: getattr(declaration, name) for name in _COPIED},
         "upstream_json": json.dumps(declaration.upstream) if declaration.upstream else None,

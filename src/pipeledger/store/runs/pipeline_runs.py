@@ -41,6 +41,8 @@ class RunChange:
     ended_at: datetime
     #: It is new, or its type or period has changed, which its writes carry too.
     is_retyped: bool = False
+    #: Its partition and its period's end, before and after, if those or its status have changed.
+    periods: tuple[tuple[str | None, datetime | None], ...] = ()
 
 
 def load_executions(connection: Connection, runs: Iterable[RunKey]) -> dict[str, Row]:
@@ -165,7 +167,10 @@ def _declared(
 
 def _change(before: Row | None, after: Row) -> RunChange:
     is_retyped = before is None or any(before[name] != after[name] for name in ("run_type", "period_end"))
-    return RunChange(run_metrics_in(before) if before else None, run_metrics_in(after), after["run_end_at"], is_retyped)
+    is_same = before and all(before[name] == after[name] for name in ("status", "period_end", "partition"))
+    periods = () if is_same else tuple((row["partition"], row["period_end"]) for row in (before, after) if row)
+    metrics = run_metrics_in(before) if before else None, run_metrics_in(after)
+    return RunChange(*metrics, after["run_end_at"], is_retyped, periods)
 
 
 def _newer_start(first: Row, second: Row) -> Row:

@@ -95,7 +95,7 @@ def _with_rows(write: Any, needs_rows: bool) -> list[Any]:
     return [may_have_rows(write.row_count)] if needs_rows else []
 
 
-def _refreshing_writes(needs_rows: bool) -> Any:
+def refreshing_writes(needs_rows: bool) -> Any:
     """Select the times of a dataset's writes up to `until`, except those of a backfill that came too late."""
     return select(_WRITE.refreshed_at.label("at")).where(
         _WRITE.dataset_key == _KEY,
@@ -114,7 +114,7 @@ def _newest_query(skip: int, needs_rows: bool) -> Any:
         earlier.period_end > _WRITE.period_end,
         row_filter(earlier.kind == "write", earlier.refreshed_at < _WRITE.refreshed_at),
     )
-    refreshes = _refreshing_writes(needs_rows).where(row_filter(or_(_WRITE.period_end.is_(None), ~is_overtaken)))
+    refreshes = refreshing_writes(needs_rows).where(row_filter(or_(_WRITE.period_end.is_(None), ~is_overtaken)))
     newest = refreshes.order_by(_WRITE.refreshed_at.desc()).limit(1).offset(skip or None)
     return select(_KEY, newest.correlate(_DATASETS).scalar_subquery().label("at"))
 
@@ -132,7 +132,7 @@ def _between_query(needs_rows: bool) -> Any:
         .correlate(tables.dataset_metrics)
     )
     columns = _KEY.label("key"), _WRITE.period_end, _WRITE.run_id, case((repeats_run, 1), else_=0).label("is_rerun")
-    return _refreshing_writes(needs_rows).where(_WRITE.refreshed_at > bindparam("since")).add_columns(*columns)
+    return refreshing_writes(needs_rows).where(_WRITE.refreshed_at > bindparam("since")).add_columns(*columns)
 
 
 @cache

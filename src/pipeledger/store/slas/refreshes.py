@@ -131,7 +131,7 @@ def load_timelines(
                     timelines[key] = _timeline(subjects[key], recent)
                     continue
                 timelines[key] = RefreshTimeline((earlier[key], *recent), earlier[key].at)
-                if not _is_settled(slas[key], timelines[key]):
+                if not is_settled(slas[key], timelines[key]):
                     unsettled.append(key)
     return timelines
 
@@ -141,7 +141,7 @@ def _timeline(subject: Subject, refreshes: list[Refresh]) -> RefreshTimeline:
     return RefreshTimeline(tuple(refreshes), subject.sla_seen_at)
 
 
-def _is_settled(sla: Sla, timeline: RefreshTimeline) -> bool:
+def is_settled(sla: Sla, timeline: RefreshTimeline) -> bool:
     """Return whether the due time is the same whether or not the deadline before the timeline was missed."""
     missed = next(deadlines_before(sla, timeline.counts_from))
     return due_at(sla, timeline.refreshes, missed) == due_at(sla, timeline.refreshes, timeline.counts_from)

@@ -14,9 +14,10 @@ from pipeledger.model.ids import DEFAULT
 from pipeledger.rules.incidents.model import DATASET as DATASET
 from pipeledger.rules.incidents.model import PIPELINE as PIPELINE
 from pipeledger.rules.incidents.model import AlertSubject
+from pipeledger.rules.partitions.grid import Grid
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import StoredPipeline
-from pipeledger.store.pipelines.declared_columns import decode_sla
+from pipeledger.store.pipelines.declared_columns import decode_grid, decode_sla
 from pipeledger.store.rows import Row, fetch, fetch_in
 
 _SHARED = ("project", "environment", "owner", "business_criticality", "runbook", "state", "sla_json")
@@ -26,6 +27,12 @@ _SHARED = ("project", "environment", "owner", "business_criticality", "runbook",
 class Subject(AlertSubject):
     sla_json: str | None = None
     sla_seen_at: datetime | None = None
+    partitions_json: str | None = None
+    partitions_seen_at: datetime | None = None
+
+    @property
+    def grid(self) -> Grid | None:
+        return decode_grid(self.partitions_json) if self.partitions_json else None
 
     @property
     def sla(self) -> Sla | None:
@@ -96,10 +103,20 @@ def _subject_in(subject_type: str, row: Row) -> Subject:
         row["state"] == "retired",
         row["sla_json"],
         row["sla_seen_at"],
+        row["partitions_json"],
+        row["partitions_seen_at"],
     )
 
 
 @cache
 def _query(kind: SubjectTables) -> Any:
-    names = (kind.key, f"{kind.type}_name", "namespace", "sla_seen_at", *_SHARED)
+    names = (
+        kind.key,
+        f"{kind.type}_name",
+        "namespace",
+        "sla_seen_at",
+        "partitions_json",
+        "partitions_seen_at",
+        *_SHARED,
+    )
     return select(*(kind.declared.c[name] for name in names if name in kind.declared.c))

@@ -14,7 +14,9 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.durations import parse_duration
+from pipeledger.rules.incidents.model import SLA_BREACH
 from pipeledger.rules.slas.freshness import BREACHED, MET, UNKNOWN, Verdict, to_the_second
+from pipeledger.store import tables
 from pipeledger.store.database import Work
 from pipeledger.store.records import count_rows, read_records, read_records_in, select_for
 from pipeledger.store.rows import Row, delete_in, insert, update
@@ -27,7 +29,10 @@ _CLOCK_SKEW_SECONDS = 3_600
 _JUDGED = (
     *("last_success_at", "refreshed_second", "minutes_since_success", "awaits_refresh", "next_forecast_at"),
     *("state", "sla_met", "due_at", "due_second", "hours_overdue", "updated_at", "sla_node"),
-    *("empty_load_at", "future_value"),
+    *("empty_load_at", "future_value", "late_parts"),
+)
+_ALERTED = select(tables.alerts.c.subject_key).where(
+    tables.alerts.c.kind == SLA_BREACH, tables.alerts.c.resolved_at.is_(None)
 )
 _FORECAST = ("state", "next_forecast_at", "expected_at")
 
@@ -49,6 +54,8 @@ class Evaluation:
     empty_load_at: datetime | None = None
     #: As in LastProbe.
     future_value: str | None = None
+    #: The parts that `refreshed_at` is of, if others have been written since.
+    late_parts: str | None = None
 
     def hours_overdue(self, now: datetime) -> float | None:
         late_seconds = _unix_second(now) - _unix_second(self.verdict.due_at)
@@ -71,6 +78,7 @@ class StoredVerdict:
     sla_node: str | None
     empty_load_at: datetime | None
     future_value: str | None
+    late_parts: str | None
 
 
 def load_verdicts(connection: Connection, subjects: Mapping[str, Subject]) -> dict[str, StoredVerdict]:
@@ -162,6 +170,8 @@ def outdated_verdicts(connection: Connection, now: datetime) -> tuple[set[str], 
             status.awaits_refresh == true(),
             # The first release counted a refresh that was dated in the future.
             status.refreshed_second > second + _CLOCK_SKEW_SECONDS,
+            # It also takes a write of one part for a refresh of all.
+            and_(status.late_parts.is_not(None), status.state != BREACHED, status[kind.key].in_(_ALERTED)),
         )
         to_judge |= set(connection.execute(select(status[kind.key]).where(may_change)).scalars())
         # The two differ only after a failed derived update, or an edit by hand.
@@ -220,6 +230,7 @@ def status_row(evaluation: Evaluation, now: datetime) -> Row:
         "awaits_refresh": evaluation.awaits_refresh or None,
         "empty_load_at": evaluation.empty_load_at,
         "future_value": evaluation.future_value,
+        "late_parts": evaluation.late_parts,
     }
 
 

@@ -21,6 +21,7 @@ from pipeledger.store.tables.lineage import *
 from pipeledger.store.tables.marks import *
 from pipeledger.store.tables.monitoring import *
 from pipeledger.store.tables.openlineage import *
+from pipeledger.store.tables.partitions import *
 from pipeledger.store.tables.platform import *
 from pipeledger.store.tables.providers import *
 from pipeledger.store.tables.summaries import *

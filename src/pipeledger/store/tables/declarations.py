@@ -18,7 +18,7 @@ def declaration_columns() -> "list[Column[Any]]":
         *optional(Text, "sla_json", "sla_problem"),
         # `sla_seconds` is the maximum age. The window is that, or else the usual time between deadlines.
         *optional(BigInteger, "sla_seconds", "sla_window_seconds"),
-        *optional(Timestamp, "sla_seen_at"),
+        *optional(Timestamp, "sla_seen_at", "partitions_seen_at"),
         # The partitions that are expected, and how it is rerun.
         *optional(Text, "partitions_json", "rerun_json"),
     ]

@@ -86,7 +86,7 @@ alerts = Table(
     *optional(Timestamp, "began_at", "happened_at", "fixed_at"),
     # This says that it has ended. The first release's ticker may set `resolved_at`, and knows nothing of this.
     *optional(Word, "outcome"),
-    *optional(Text, "node_name", "held_json", "at_risk_json", "dashboards_json"),
+    *optional(Text, "node_name", "held_json", "at_risk_json", "dashboards_json", "partitions_json"),
     Index("ix_meta_alerts_incident", "incident_id", "resolved_at"),
     Index("ix_meta_alerts_kind", "kind", "resolved_at"),
     Index("ix_meta_alerts_open_key", "open_key", unique=True),

@@ -31,6 +31,8 @@ def _verdict_columns() -> "list[Column[Any]]":
         # What did not count as a refresh: the last load since `last_success_at` that had no rows, and a probed value.
         *optional(Timestamp, "empty_load_at"),
         *optional(Text, "future_value"),
+        # The parts that `last_success_at` is of, if the dataset's others have been written since.
+        *optional(Text, "late_parts"),
     ]
 
 
