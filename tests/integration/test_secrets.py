@@ -25,6 +25,9 @@ PARSED = {
     "business_criticality": "High", "anomaly_sensitivity": "low", "calendar": None, "probe": None, "watermark": None,
     "max_duration": "2h", "node_due_by": (), "node_max_duration": (), "nodes": None, "min_rows": 1, "max_rows": 9,
     "refresh_needs_rows": True, "partitions": None, "partitions_within": "6h", "partitions_look_back": "7d",
+    "tool": "dbt", "version": "1.10", "due": None, "on_day_off": None, "working_day": None, "node_on_day_off": (),
+    "node_working_day": (), "every": "0 0 * * *", "key_format": None, "starts_at": None, "ends_at": None,
+    "excluded": (),
 }  # fmt: skip
 OURS = {"project": "", "environment": "", "source": "", "orchestrator": "python", "status": "FAILURE"}
 

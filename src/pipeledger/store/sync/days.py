@@ -28,7 +28,7 @@ BATCH = 900
 _NOT_COPIED = (
     *("meta_locks", "meta_inbox", "meta_synced_days"),
     *("meta_openlineage_index", "meta_openlineage_members", "meta_baselines", "meta_baseline_pages"),
-    *("meta_troubles", "meta_unsurveyed_writes"),
+    *("meta_troubles", "meta_unsurveyed_writes", "meta_partition_checks", "meta_partition_changes"),
 )
 
 #: For each engine: the SQL for one value, the separator between values, and the hash of them all.
