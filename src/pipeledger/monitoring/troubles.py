@@ -58,11 +58,6 @@ def refresh_troubles(store: Store, now: datetime) -> None:
         store.write(partial(save_standings, before, after, entry_ids), [tables.troubles.name])
 
 
-def stored_troubles(connection: Connection) -> list[DatasetTrouble]:
-    """Return the troubles as of the last tick."""
-    return worst_first(one.trouble for one in load_standings(connection).values() if one.trouble)
-
-
 def current_troubles(
     connection: Connection, now: datetime, keys: Collection[str] | None = None, *, and_below: bool = False
 ) -> Troubles:

@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.formatting import number
 from pipeledger.model.results import DatasetTrouble
-from pipeledger.monitoring.troubles import stored_troubles
+from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.anomalies.schemas import compare
@@ -99,11 +99,11 @@ def dataset_statuses(
     with_gone: bool = False,
     troubles: Iterable[DatasetTrouble] | None = None,
 ) -> list[DatasetStatus]:
-    """Return the status of each dataset that is not retired, worst first. `with_gone` adds dropped staging tables.
-
-    Without `troubles`, bad and missing data is as the last tick found it.
-    """
-    of_data = {one.key: one.state.upper() for one in (stored_troubles(connection) if troubles is None else troubles)}
+    """Return the status of each dataset that is not retired, worst first. `with_gone` adds dropped staging tables."""
+    if keys is not None and not keys:
+        return []
+    troubles = current_troubles(connection, now, keys).found if troubles is None else troubles
+    of_data = {one.key: one.state.upper() for one in troubles}
     dataset, sla, anomaly = tables.datasets.c, tables.dataset_freshness.c, tables.anomalies.c
     last_anomaly = select(func.max(anomaly.observed_at)).where(anomaly.dataset_key == dataset.dataset_key)
     query = last_updates(with_gone=with_gone).add_columns(dataset.kind, dataset.owner, sla.sla_label)

@@ -88,6 +88,12 @@ def test_meta_and_groups_give_owners_and_slas_and_the_config_wins(tmp_path, inge
     ]
 
 
+def test_meta_takes_a_deadline_with_its_working_day(tmp_path, ingest, sqlite_url):
+    project = DbtProject(tmp_path / "shop").model("a", meta={"due_by": {"at": "07:00", "working_day": -1}})
+    ingest(project.parse(START))
+    assert rows(sqlite_url, "SELECT sla_label FROM meta_dataset_freshness") == [("last working day by 0 7 * * *",)]
+
+
 def test_each_test_is_a_check_of_the_table_that_it_is_about(shop, ingest, sqlite_url):
     shop.test("tidy", "refunds", severity="warn").test("broken", "payments").test("never", "daily")
     shop.test("totals_agree", "daily", "sales", "payments").test("settled_ids", "settled")
