@@ -60,7 +60,7 @@ class Diagnosis:
         self._failures: dict[str, list[Finding]] = {}
         self._asset_jobs: dict[str, Finding] = {}
         for fault in sorted(faults, key=lambda fault: (fault.alert.began_at or EARLIEST, fault.alert.subject)):
-            if fault.alert.kind in (model.RUN_FAILURE, model.SOURCE_SILENT):
+            if fault.alert.kind in (model.RUN_FAILURE, model.SOURCE_SILENT) and not _is_passed(fault, conditions):
                 self._failures.setdefault(fault.alert.subject_key, []).append(fault)
                 if fault.pipeline_key:
                     self._asset_jobs.setdefault(fault.pipeline_key, fault)
@@ -285,6 +285,12 @@ def _before_that(first: Finding) -> str:
     if first.alert.outcome is None:
         return f"Before that, {text}"
     return f"Before that, {as_sentence(text)} That has been fixed, so a rerun may be enough."
+
+
+def _is_passed(failure: Finding, conditions: Mapping[str, Condition]) -> bool:
+    """Tell whether later periods have refreshed the subject of a failed one, which then makes nothing late."""
+    alert, own = failure.alert, conditions.get(failure.alert.subject_key)
+    return bool(alert.partitions_json and own and (own.refreshed_at or EARLIEST) > (alert.happened_at or EARLIEST))
 
 
 def _last(failures: Iterable[Finding]) -> Finding:

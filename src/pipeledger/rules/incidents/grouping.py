@@ -98,7 +98,7 @@ class _Grouping:
         holes = set()
         for one in findings:
             if one.gap and (stored := self._open.get(one.alert.key)):
-                if not one.is_quiet and has_relapsed(one.gap, stored, STALE_AFTER):
+                if has_relapsed(one.gap, stored, STALE_AFTER):
                     self._relapsed.add(one)
                 is_old = not one.gap.is_current and self._now - (stored.happened_at or self._now) > STALE_AFTER
                 if is_old or one in self._relapsed:
@@ -143,7 +143,7 @@ class _Grouping:
 
         for finding in sorted(causes, key=order):
             alert, cause, before = finding.alert, causes[finding], previous[finding]
-            if finding.is_quiet and alert.key not in self._open:
+            if finding.is_quiet and (alert.key not in self._open or finding in self._relapsed):
                 continue
             if before and (finding.is_quiet or not self._must_move(before, cause)):
                 home = before.incident_id

@@ -142,3 +142,13 @@ def test_other_regions_success_for_the_same_day_fixes_nothing(store_url, configu
     loads.run(4, region="eu")
     loads.tick()
     assert [body["outcome"] for body in webhook.bodies] == [None, "recovered"]
+
+
+def test_old_failed_day_is_not_blamed_when_the_pipeline_later_stops(sqlite_url, configure, loads, webhook):
+    configure(OF_PIPELINE.replace("load,", "load, freshness_sla: 50h,"), "early_warning: false")
+    for day in (3, 4, 5, 6):
+        loads.run(day, error="no" if day == 4 else None)
+        loads.tick()
+    loads.tick(8)
+    assert [(body["kind"], body["incident"]) for body in webhook.bodies] == [("run_failure", 1), ("sla_breach", 2)]
+    assert "has not started since" in webhook.bodies[1]["message"]

@@ -1,7 +1,9 @@
 """The `partition_missing` alert: when it opens, what it names, and how it ends."""
 
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
@@ -9,6 +11,9 @@ from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import DatasetDeclared, Output
 from pipeledger.model.partitions import Partitions
+from pipeledger.monitoring.causes.gaps import check_partitions
+from pipeledger.store.database import Store
+from pipeledger.store.incidents import partition_checks
 from tests.support.cli import cli
 from tests.support.daily_runs import end_of
 from tests.support.past_runs import flow, open_channel, past_run, store
@@ -176,15 +181,19 @@ def test_old_hole_hides_neither_a_new_stop_nor_a_new_failure(sqlite_url, configu
     for day in (3, 5, 6):
         loads.run(day)
         loads.tick(day)
+    loads.wait_for(7, hours=7)
+    loads.run(7, "other", error="no")
+    with open_channel() as channel:
+        channel.backend.alert_failures()  # a review between ticks, which opens no alert for lateness
     loads.tick(7)
     loads.tick(8)
     opened = [(body["incident"], body["partitions"]) for body in webhook.bodies if body["event"] == "opened"]
-    assert opened == [(1, ["2026-08-04"]), (2, ["2026-08-04", "2026-08-07"])]
+    assert opened == [(1, ["2026-08-04"]), (2, []), (3, ["2026-08-04", "2026-08-07"])]
     loads.run(9)
     loads.tick(9)
     loads.run(10, error="no")
     loads.tick()
-    assert (webhook.bodies[-1]["kind"], webhook.bodies[-1]["incident"]) == ("run_failure", 3)
+    assert (webhook.bodies[-1]["kind"], webhook.bodies[-1]["incident"]) == ("run_failure", 4)
 
 
 def test_it_waits_after_an_outage_and_for_a_mute(sqlite_url, configure, loads, clock, webhook, monkeypatch):
@@ -260,3 +269,31 @@ def test_dagster_partition_counts_by_its_key_and_a_failed_one_is_not_missing(sto
     assert [text.partition(". ")[0] for text in open_texts(store_url)] == [
         "sales is missing the partition region=eu 2026-08-04"
     ]
+
+
+def test_check_on_an_older_snapshot_is_not_stored_over_a_newer_one(store_url, configure, loads, clock, monkeypatch):
+    configure(DAILY)
+    loads.run(5)
+    loads.tick(5)
+    loads.run(6)
+    loads.wait_for(6, hours=7)
+    save = partition_checks.save_checks
+    with closing(Store(store_url)) as stored, monkeypatch.context() as patch:
+        held = []
+        patch.setattr(partition_checks, "save_checks", lambda results, _: held.append(results))
+        check_partitions(stored, clock.now)
+        patch.undo()
+        loads.run(3)
+        loads.tick()
+        stored.write(partial(save, *held))
+    loads.tick()
+    assert column(store_url, "SELECT count(*) FROM meta_partition_checks WHERE unwritten_json IS NOT NULL") == [1]
+
+
+def test_digest_names_it_while_it_is_open(sqlite_url, write_config, loads, chat):
+    write_config(f"{DAILY}\nalerts: {{routes: [{{to: '{chat.to}', digest: '09:00'}}]}}")
+    loads.run(3)
+    loads.tick(4)
+    loads.tick(4, hours=9)
+    assert chat.titles()[0].endswith("Partitions missing: orders")
+    assert "#1 orders: Partitions missing, error" in chat.texts()[-1]

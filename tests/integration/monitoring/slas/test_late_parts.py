@@ -103,3 +103,15 @@ def test_dagsters_other_dimensions_count_only_with_a_wait(sqlite_url, clock, eve
             past_run("assets", end_of(day), detail=flow(outputs=["sales"], partition=key, period_end=end_of(day)))
         )
     assert status().state == state
+
+
+@pytest.mark.parametrize("sla", ["freshness_sla: 26h", "due_by: '12:00'"])
+def test_regions_that_load_hours_apart_and_on_time_page_nobody(sqlite_url, configure, loads, webhook, sla):
+    configure(regions(sla, "every: 1d, within: 12h, "))
+    for day in range(2, 12):
+        for region, hour in (("eu", 1), ("us", 10)):
+            loads.tick(day, hours=hour - 0.2)
+            loads.wait_for(day, hour)
+            loads.run(day, f"load_{region}", region=region)
+        loads.tick(day, hours=13)
+    assert webhook.told() == []
