@@ -93,7 +93,7 @@ def _plan(store: Store, settings: Settings, routes: Routes, occasion: Occasion, 
 
     def digest(states: Sequence[tuple[str, str, int]]) -> str:
         problems = sorted(key for key, one in (occasion.judged or {}).items() if one.problem)
-        gaps = sorted(gap.subject.key for gap in faults.gaps)
+        gaps = sorted(subject.key for subject, _ in faults.gaps)
         wrong = record.faults_digest, len(findings), problems, states, gaps
         return stable_id(*wrong, router_digest, occasion.is_waiting)
 

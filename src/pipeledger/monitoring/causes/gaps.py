@@ -11,8 +11,9 @@ from pipeledger.common.batching import chunks
 from pipeledger.model.times import EARLIEST, NEVER
 from pipeledger.rules.incidents.detection import inheriting
 from pipeledger.rules.incidents.gaps import GapAftermath
-from pipeledger.rules.incidents.model import DATASET, Alert, AlertSubject, Gap
+from pipeledger.rules.incidents.model import DATASET, Alert, AlertSubject
 from pipeledger.rules.incidents.named_partitions import named_in
+from pipeledger.rules.partitions.gaps import Gap
 from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.partitions.progress import Progress, Slot, can_fall_due, last_due_end, merged, periods_to_read
 from pipeledger.rules.slas.freshness import horizon_of
@@ -49,7 +50,7 @@ def check_partitions(store: Store, now: datetime) -> None:
     store.write_each((partial(checks.save_checks, some) for some in chunks(results)), [tables.partition_checks.name])
 
 
-def load_gaps(connection: Connection, now: datetime) -> list[Gap]:
+def load_gaps(connection: Connection, now: datetime) -> list[tuple[AlertSubject, Gap]]:
     """Return each subject's overdue partitions, whether or not a tick has seen them."""
     pending = checks.pending_checks(connection, now, is_for_saving=False)
     readings = _readings(connection, load_subjects(connection, pending), pending, now)
@@ -63,7 +64,7 @@ def load_gaps(connection: Connection, now: datetime) -> list[Gap]:
         return inheriting(own, writer, (writer or own).project)
 
     return [
-        Gap(subject_of(key), one.grid, one.missing, last_due_end(one.grid, now))
+        (subject_of(key), Gap(one.grid, one.missing, last_due_end(one.grid, now)))
         for key, one in lacking.items()
         if key not in dropped
     ]

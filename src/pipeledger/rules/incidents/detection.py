@@ -40,7 +40,7 @@ def detect_faults(faults: Faults, now: datetime, *, hold: bool = False) -> list[
     """Return all that is wrong but the SLAs. `hold` keeps quiet what an event that is on its way could disprove."""
     found = [*_failures(faults, now), *_checks(faults, now), *_anomalies(faults), *obstacle_findings(faults.obstacles)]
     found += overrun_findings(faults.overruns, faults.subjects, hold=hold)
-    found += [gap_finding(gap, hold=hold) for gap in faults.gaps]
+    found += [gap_finding(subject, gap, hold=hold) for subject, gap in faults.gaps]
     for source, seen_at in faults.silences:
         text = (
             f"{source.name} has reported nothing since {format_time(seen_at)}. "

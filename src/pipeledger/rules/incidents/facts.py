@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pipeledger.model.platform import InFlight
-from pipeledger.rules.incidents.model import AlertSubject, Gap
+from pipeledger.rules.incidents.model import AlertSubject
+from pipeledger.rules.partitions.gaps import Gap
 from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.partitions.keys import Part
 from pipeledger.rules.partitions.periods import Period
@@ -207,4 +208,4 @@ class Faults:
     overruns: Sequence[Overrun] = ()
     #: The ids of the runs and checks that dbt-ol reported, and that the task which ran it may still report instead.
     awaiting_tasks: Collection[str] = ()
-    gaps: Sequence[Gap] = ()
+    gaps: Sequence[tuple[AlertSubject, Gap]] = ()

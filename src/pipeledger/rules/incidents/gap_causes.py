@@ -5,7 +5,8 @@ from functools import cached_property
 
 from pipeledger.model.times import EARLIEST
 from pipeledger.rules.incidents import model
-from pipeledger.rules.incidents.model import Finding, Gap
+from pipeledger.rules.incidents.model import Finding
+from pipeledger.rules.partitions.gaps import Gap
 from pipeledger.rules.partitions.keys import Part
 from pipeledger.rules.partitions.periods import Period
 

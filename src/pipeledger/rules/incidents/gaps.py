@@ -9,10 +9,11 @@ from pipeledger.model.durations import format_duration
 from pipeledger.model.formatting import counted, listed
 from pipeledger.model.times import EARLIEST, format_time
 from pipeledger.rules.incidents import model
-from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, Gap, new_alert
+from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, new_alert
 from pipeledger.rules.incidents.named_partitions import named_in, naming
+from pipeledger.rules.partitions.gaps import Gap
 from pipeledger.rules.partitions.grid import Grid
-from pipeledger.rules.partitions.progress import Slot, can_fall_due
+from pipeledger.rules.partitions.progress import Slot
 from pipeledger.rules.partitions.ranges import spell_ranges
 
 _MOST_RANGES = 6
@@ -22,6 +23,7 @@ class GapAftermath(NamedTuple):
     """What has become of the partitions that an alert named."""
 
     subject: AlertSubject
+    #: None if none of its partitions can fall due.
     grid: Grid | None
     written: Collection[Slot] = ()
     failed: Collection[Slot] = ()
@@ -30,23 +32,25 @@ class GapAftermath(NamedTuple):
     is_dropped: bool = False
 
 
-def gap_finding(gap: Gap, *, hold: bool = False) -> Finding:
+def gap_finding(subject: AlertSubject, gap: Gap, *, hold: bool) -> Finding:
+    return Finding(_telling(new_alert(subject, model.PARTITION_MISSING, ""), gap), hold, is_waiting=hold, gap=gap)
+
+
+def _telling(alert: Alert, gap: Gap) -> Alert:
     grid, first, last = gap.grid, gap.due_at(gap.missing[0][0]), gap.due_at(gap.missing[-1][0])
     due = f"It was due at {format_time(first)}."
     if len(gap.missing) > 1:
         due = f"{'They were' if first == last else 'The first was'} due at {format_time(first)}."
-    text = f"{gap.subject.name} is missing {_in_words(grid, gap.missing)}. {due}"
-    alert = new_alert(gap.subject, model.PARTITION_MISSING, text)._replace(
-        due_at=first, began_at=first, happened_at=last, partitions_json=naming(grid, gap.missing).as_json()
-    )
-    return Finding(alert, hold, is_waiting=hold, gap=gap)
+    text, named = f"{alert.subject} is missing {_in_words(grid, gap.missing)}. {due}", naming(grid, gap.missing)
+    return alert._replace(message=text, due_at=first, began_at=first, happened_at=last, partitions_json=named.as_json())
 
 
 def without_dismissed(finding: Finding, until: datetime) -> Finding:
     """Leave out the partitions that were due when somebody closed their incident. With no others, it is dismissed."""
     assert finding.gap is not None
     if later := [slot for slot in finding.gap.missing if finding.gap.due_at(slot[0]) > until]:
-        return gap_finding(replace(finding.gap, missing=later), hold=finding.is_waiting)
+        gap = replace(finding.gap, missing=later)
+        return replace(finding, alert=_telling(finding.alert, gap), gap=gap)
     return replace(finding, is_dismissed=True)
 
 
@@ -71,9 +75,9 @@ def gap_ending(alert: Alert, facts: GapAftermath | None) -> tuple[str, str] | No
     name = alert.subject
     if facts is None or facts.subject.is_retired:
         return model.RETIRED, f"{name} has been retired."
-    if facts.grid is None or not can_fall_due(grid := facts.grid):
+    if (grid := facts.grid) is None:
         return model.RETIRED, f"{name} no longer has partitions that fall due."
-    named = sorted(named_in(alert.partitions_json).slots(grid := facts.grid))
+    named = sorted(named_in(alert.partitions_json).slots(grid))
     unwritten = [slot for slot in named if slot not in facts.written]
     if named and not unwritten:
         return model.RECOVERED, f"{name} now has {_in_words(grid, named)}."

@@ -4,17 +4,12 @@ import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import Literal, NamedTuple
 
-from pipeledger.model.times import NEVER
-from pipeledger.rules.incidents.named_partitions import spans_of
 from pipeledger.rules.incidents.routing import SEVERITIES, AlertLabels, Held, severity
-from pipeledger.rules.partitions.grid import Grid
+from pipeledger.rules.partitions.gaps import Gap
 from pipeledger.rules.partitions.keys import Part
 from pipeledger.rules.partitions.periods import Period
-from pipeledger.rules.partitions.progress import Slot
-from pipeledger.rules.partitions.ranges import joined
 
 PIPELINE, DATASET, SOURCE = "pipeline", "dataset", "source"
 #: A DAG file or a code location, and a queue. A schedule and a sensor are types of subject too.
@@ -197,45 +192,6 @@ class Hold(NamedTuple):
     text: str
     #: Of a queue: it has started nothing since work began to wait.
     has_stopped: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Gap:
-    """A subject's overdue partitions that have been neither written nor tried."""
-
-    subject: AlertSubject
-    grid: Grid
-    #: Oldest first.
-    missing: Sequence[Slot]
-    #: The end of the last period that is due.
-    due_until: datetime
-
-    def due_at(self, period: Period) -> datetime:
-        return self.grid.due_at(period) or NEVER
-
-    @cached_property
-    def is_current(self) -> bool:
-        """Whether it has the last partition that is due, and is not only a hole behind later ones."""
-        return not self.grid.expected_between(self.missing[-1][0].end, self.due_until)
-
-    @cached_property
-    def latest(self) -> Sequence[Slot]:
-        """Its last run of adjacent periods. Its cause is theirs."""
-        *_, (first, _) = joined(self.grid, dict.fromkeys(period for period, _ in self.missing))
-        return [slot for slot in self.missing if slot[0] >= first]
-
-    @cached_property
-    def spans(self) -> dict[Part, list[Period]]:
-        return spans_of(self.missing)
-
-    @cached_property
-    def latest_spans(self) -> list[tuple[Part, Period]]:
-        return [(part, span) for part, spans in spans_of(self.latest).items() for span in spans]
-
-    @cached_property
-    def values(self) -> frozenset[str]:
-        """Those of all its other dimensions."""
-        return frozenset(value for _, values in self.grid.partitions.by for value in values)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -1,12 +1,12 @@
 """The partitions that an alert is about, as its row keeps them."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from pipeledger.rules.partitions.gaps import spans_of
 from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.partitions.keys import Part
 from pipeledger.rules.partitions.periods import Period
@@ -40,13 +40,6 @@ class NamedPartitions(NamedTuple):
 
 def naming(grid: Grid, slots: Sequence[Slot]) -> NamedPartitions:
     return NamedPartitions([_key_of(grid, *slot) for slot in slots[:_MOST_KEYS]], spans_of(slots))
-
-
-def spans_of(slots: Iterable[Slot]) -> dict[Part, list[Period]]:
-    periods: dict[Part, list[Period]] = defaultdict(list)
-    for period, part in slots:
-        periods[part].append(period)
-    return {part: merged(own) for part, own in periods.items()}
 
 
 def named_in(text: str | None) -> NamedPartitions:

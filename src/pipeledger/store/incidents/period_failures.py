@@ -159,9 +159,9 @@ def _incomplete(
 ) -> set[tuple[str, Period]]:
     """Return the periods that lack one of their subject's parts. A failure with no key may be that part's."""
     holders = {key: declared[key].dataset_key or key for key, _ in wanted if len(declared[key].grid.parts) > 1}
-    periods = {
-        holder: sorted({one for key, one in wanted if holders.get(key) == holder}) for holder in holders.values()
-    }
+    periods: dict[str, list[Period]] = defaultdict(list)
+    for key, period in sorted(one for one in wanted if one[0] in holders):
+        periods[holders[key]].append(period)
     written = written_slots(connection, load_subjects(connection, periods), periods, horizon)
 
     def lacks(key: str, period: Period, parts: Iterable[Part]) -> bool:
