@@ -52,3 +52,18 @@ def test_plan_that_would_read_too_much_is_not_begun(sqlite_url, configure, webho
     monkeypatch.setattr(Survey, "plan", lambda *_: pytest.fail("it was begun"))
     fail()
     assert [one["start_by"] for one in webhook.bodies] == [None]
+
+
+def test_missing_partitions_and_failed_checks_give_the_repair_too(sqlite_url, configure, webhook, clock):
+    configure("datasets: [{dataset: orders, partitions: {every: 1d, within: 3h}}]")
+    for day in (1, 2):
+        clock.store(load("orders", day), load("users", day))
+        clock.tick()
+    clock.store(load("users", 3, check=False))
+    clock.tick()
+    clock.tick(hours=3)
+    assert [(one["kind"], one["repair_command"]) for one in webhook.bodies] == [
+        ("check_failed", "pipeledger repair --incident 1"),
+        ("partition_missing", "pipeledger repair --incident 2"),
+    ]
+    assert [one["name"] for one in cli("incident", "show", "2", "--json").json["troubles"]] == ["orders"]
