@@ -73,7 +73,8 @@ def current_troubles(
         changes = {key: since for key, since in changes.items() if key in above}
     update.note(changes)
     # A dataset that stops leaves no fact, and a tick has no time to look at every one.
-    update.pending.update(key for key, grid, end in newest_periods(connection, keys) if has_stopped(grid, end, now))
+    newest = newest_periods(connection, keys)
+    update.pending.update(key for key, grid, end, at in newest if has_stopped(grid, end, at, now))
     if keys is not None:
         update.pending.intersection_update(keys)
     standings = [one for key, one in update.surveyed().items() if keys is None or key in keys]

@@ -33,13 +33,16 @@ def with_states(
     connection: Connection, result: GateResult, request: GateRequest, gated: GatedWrites, now: datetime
 ) -> GateResult:
     """Judge only the partitions that were just written, or one bad day would block the repair of another."""
-    survey = Survey(connection, now)
+    survey, write = Survey(connection, now), request.write
+    if write and all(one.dataset for one in request.recent_writes):
+        own_write = RecentWrite(None, write.observed_at, write.observed_at, write.partition, write.period_end)
+        request = replace(request, recent_writes=(*request.recent_writes, own_write))
     _amend(connection, survey, request, gated)
     if (table := survey.judged([gated.key]).tables.get(gated.key)) is None:
         return result
     own = {as_utc(one.at) for one in request.recent_writes if one.dataset is None and not request.since}
     times = own or set(gated.times)
-    builds = [build for build in table.builds if any(write.at in times for write in build.writes)]
+    builds = [build for build in table.builds if any(one.at in times for one in build.writes)]
     runs = set() if own else {build.run_id for build in builds} - {""}
     written = {build.slot for build in builds} | {build.slot for build in table.builds if build.run_id in runs}
     bad = {slot: found for slot in table.all_slots() if (found := _state_among(slot, request.block_on))}

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from pipeledger.delivery.backends.sql import SqlBackend
-from pipeledger.model.gates import RecentWrite, parse_block_on
+from pipeledger.model.gates import RecentWrite, UnrecordedWrite, parse_block_on
 from pipeledger.model.ids import DEFAULT, DatasetId
 from tests.support.cli import cli
 from tests.support.loads import end_of, load
@@ -56,6 +56,9 @@ def test_repair_that_is_not_recorded_yet_is_not_blocked(clock):
     fix = RecentWrite(DatasetId(DEFAULT, "raw"), fixed_at, fixed_at, period_end=end_of(2))
     verdicts = [gate("clean", block_on=BOTH, recent_writes=writes).verdict for writes in ((own,), (own, fix))]
     assert verdicts == ["block", "pass"]
+    assert (
+        gate("clean", block_on=BOTH, write=UnrecordedWrite("load", clock.now, period_end=end_of(2))).verdict == "block"
+    )
 
 
 def test_gates_own_failure_does_not_block_it_again(clock):

@@ -101,6 +101,18 @@ def test_calm_tick_and_status_survey_nothing(sqlite_url, days, clock, monkeypatc
         clock.tick()
 
 
+def test_loads_that_always_come_days_late_are_routine(sqlite_url, configure, clock, monkeypatch):
+    configure(CONFIG)
+    for number in (1, 2, 3):
+        clock.store(load("raw", number, hour=60))
+        clock.tick()
+    # Until then their pace is not known.
+    clock.tick(minutes=20)
+    monkeypatch.setattr(Survey, "judged", lambda *_: pytest.fail("it surveyed"))
+    clock.store(load("raw", 4, hour=60))
+    assert states() == {}
+
+
 def test_error_in_the_survey_stops_no_tick(sqlite_url, days, clock, webhook, monkeypatch):
     days(1, 2)
     monkeypatch.setattr(Survey, "judged", lambda *_: 1 / 0)

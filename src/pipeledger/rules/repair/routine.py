@@ -73,10 +73,13 @@ def is_routine(new: NewWrites) -> bool:
     return True
 
 
-def has_stopped(grid: Grid, newest_end: datetime, now: datetime) -> bool:
-    """Tell whether a period after the newest one written is overdue, or is a whole period old."""
-    waiting = grid.expected_between(max(newest_end, now - grid.look_back), now)
-    return any((grid.due_at(one) or grid.exists_from(one) + (one.end - one.start)) < now for one in waiting[:1])
+def has_stopped(grid: Grid, newest_end: datetime, written_at: datetime, now: datetime) -> bool:
+    """Tell whether a period after the newest one written is overdue, or has missed a whole turn."""
+    if not (waiting := grid.expected_between(max(newest_end, now - grid.look_back), now)):
+        return False
+    first, length = waiting[0], waiting[0].end - waiting[0].start
+    # Loads that always come some periods late are still keeping their pace.
+    return (grid.due_at(first) or max(grid.exists_from(first) + length, written_at + 1.5 * length)) < now
 
 
 def _is_out_of_turn(write: Sighting, other: Sighting) -> bool:

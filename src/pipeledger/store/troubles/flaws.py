@@ -33,13 +33,16 @@ def flaw_digests(connection: Connection, since: datetime) -> dict[str, str]:
     return {key: stable_id(*sorted(flaws)) for key, flaws in found.items()}
 
 
-def newest_periods(connection: Connection, keys: Collection[str] | None) -> list[tuple[str, Grid, datetime]]:
-    """Return the datasets that declare periods and have one written, each with the end of its newest."""
-    newest = select(func.max(_WRITE.period_end)).where(_WRITE.dataset_key == _DATASET.dataset_key)
-    query = select(_DATASET.dataset_key, _DATASET.partitions_json, newest.scalar_subquery())
+def newest_periods(connection: Connection, keys: Collection[str] | None) -> list[tuple[str, Grid, datetime, datetime]]:
+    """Return the datasets that declare periods and have one written, each with its newest and its last write."""
+    newest = (
+        select(func.max(column)).where(_WRITE.dataset_key == _DATASET.dataset_key).scalar_subquery()
+        for column in (_WRITE.period_end, _WRITE.observed_at)
+    )
+    query = select(_DATASET.dataset_key, _DATASET.partitions_json, *newest)
     query = query.where(_DATASET.partitions_json.is_not(None), _DATASET.state != "retired")
     rows = connection.execute(query) if keys is None else read_tuples_in(connection, query, _DATASET.dataset_key, keys)
-    return [(key, decode_grid(text), end) for key, text, end in rows if end]
+    return [(key, decode_grid(text), end, at) for key, text, end, at in rows if end]
 
 
 @cache
