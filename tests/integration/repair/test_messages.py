@@ -48,7 +48,7 @@ def test_plan_that_fails_holds_back_no_message(sqlite_url, configure, webhook, f
 
 def test_plan_that_would_read_too_much_is_not_begun(sqlite_url, configure, webhook, fail, monkeypatch):
     configure(CONFIG)
-    monkeypatch.setattr("pipeledger.monitoring.incidents.repairs._MOST_WRITES", 3)
+    monkeypatch.setattr("pipeledger.monitoring.incidents.repairs._MOST_WRITES", 1)
     monkeypatch.setattr(Survey, "plan", lambda *_: pytest.fail("it was begun"))
     fail()
     assert [one["start_by"] for one in webhook.bodies] == [None]
@@ -67,3 +67,13 @@ def test_missing_partitions_and_failed_checks_give_the_repair_too(sqlite_url, co
         ("partition_missing", "pipeledger repair --incident 2"),
     ]
     assert [one["name"] for one in cli("incident", "show", "2", "--json").json["troubles"]] == ["orders"]
+
+
+def test_plan_with_too_long_a_history_covers_the_last_two_days(sqlite_url, configure, webhook, clock, monkeypatch):
+    configure(CONFIG)
+    monkeypatch.setattr("pipeledger.monitoring.incidents.repairs._MOST_WRITES", 6)
+    for day in range(1, 9):
+        clock.store(load("orders", day, minutes=6), load("close", day, ["orders"], hour=3, minutes=5))
+    clock.store(load("orders", 9, error="boom"))
+    clock.tick()
+    assert [one["start_by"] for one in webhook.bodies] == ["2026-12-10T08:49:00+00:00"]

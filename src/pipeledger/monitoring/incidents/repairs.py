@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from sqlalchemy import func, select
@@ -30,6 +30,8 @@ _SECONDS = 2.0
 _MOST_INCIDENTS, _MOST_SUBJECTS = 20, 200
 #: Nothing can interrupt a plan, so one is begun only if it has about a second's worth of writes to read.
 _MOST_WRITES = 50_000
+#: Where the look-back has more, the plan covers only this much.
+_RECENT = timedelta(days=2)
 
 
 def with_repairs(store: Store, told: Notifications, board: Board, now: datetime) -> Notifications:
@@ -82,16 +84,21 @@ def _add_plans(
             return
         known = [key for key in keys if key in catalog.datasets or key in catalog.pipelines]
         below = reach({*known, *(one for key in known for one in catalog.outputs(key))}, catalog.readers)
-        unread = reach(below, catalog.sources) - counted
-        if len(below) <= 5 * _MOST_SUBJECTS and (writes := _count_writes(connection, unread, now, room + 1)) <= room:
-            room, counted = room - writes, counted | unread
+        if len(below) > 5 * _MOST_SUBJECTS:
+            continue
+        around = reach(below, catalog.sources)
+        if (writes := _count_writes(connection, around - counted, now - LOOK_BACK, room + 1)) <= room:
+            room, counted = room - writes, counted | around
             plans[incident_id] = survey.plan(keys)
+        elif (writes := _count_writes(connection, around, now - _RECENT, room + 1)) <= room:
+            room -= writes
+            plans[incident_id] = Survey(connection, now, now - _RECENT, only_since=True).plan(keys)
 
 
-def _count_writes(connection: Connection, keys: Collection[str], now: datetime, limit: int) -> int:
+def _count_writes(connection: Connection, keys: Collection[str], since: datetime, limit: int) -> int:
     write, count = tables.dataset_metrics.c, 0
     for chunk in chunks(keys):
-        rows = select(write.dataset_key).where(write.dataset_key.in_(chunk), write.observed_at >= now - LOOK_BACK)
+        rows = select(write.dataset_key).where(write.dataset_key.in_(chunk), write.observed_at >= since)
         count += connection.execute(select(func.count()).select_from(rows.limit(limit).subquery())).scalar_one()
         if count >= limit:
             break
