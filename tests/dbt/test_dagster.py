@@ -1,12 +1,15 @@
 """dagster-dbt with no line of ours, and an op that runs dbt itself. Dagster and dbt are real, and run in process."""
 
 import subprocess
+from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import dagster as dg
 import pytest
 
 from pipeledger_dagster import PipeledgerResource
+from tests.support.cli import cli
 from tests.support.dagster_ticks import Deployment
 from tests.support.shop import Shop
 
@@ -93,3 +96,20 @@ def test_broken_model_and_failing_source_test_are_each_told_once(deployment, sho
     assert len(deployment.rows("SELECT 1 FROM meta_datasets")) == 7
     assert len(deployment.rows("SELECT 1 FROM meta_dataset_metrics WHERE dataset_name = 'shop.marts.sales'")) == 1
     assert deployment.rows("SELECT error_message FROM meta_observability_errors") == []
+
+
+def test_command_of_a_plan_builds_the_broken_model_and_those_below_it(deployment, shop):
+    def writes():
+        deployment.catch_up(location)
+        return Counter(deployment.column("SELECT dataset_name FROM meta_dataset_metrics WHERE kind = 'write'"))
+
+    location = deployment.load_file(Path(__file__).with_name("location.py"))
+    deployment.run(location=location)
+    shop.execute("ALTER TABLE billing.payments RENAME status TO state")
+    deployment.run(location=location)
+    shop.execute("ALTER TABLE billing.payments RENAME state TO status")
+    before = writes()
+    for step in cli("repair", "stg_payments", "--json").json["steps"]:
+        deployment.shell(step["command"])
+    assert writes() - before == {f"shop.marts.{name}": 1 for name in ("stg_payments", "sales", "daily_sales")}
+    assert cli("repair", "stg_payments", "--json").json["steps"] == []

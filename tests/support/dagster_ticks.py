@@ -1,6 +1,10 @@
 """Real Dagster runs on real storage, in this process. The caller ticks the sensors, where a daemon would."""
 
+import os
 import runpy
+import subprocess
+import sys
+from pathlib import Path
 
 import dagster as dg
 from dagster._core.scheduler.instigation import InstigatorState, InstigatorStatus, InstigatorType
@@ -60,6 +64,15 @@ class Deployment:
         )
         self._give_origin(result.run_id, location)
         return result.run_id
+
+    def shell(self, command):
+        """Run a command of Dagster's command line on this instance, far from the code."""
+        home, path = self.instance.root_directory, f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        env = os.environ | {"DAGSTER_HOME": home, "DAGSTER_DISABLE_TELEMETRY": "1", "PATH": path}
+        done = subprocess.run(
+            ["sh", "-c", command], env=env, cwd=Path(home).parent, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, f"{command}\n{done.stderr[-3000:]}"
 
     def tick(self, sensor=RECORDER, location="main"):
         """Evaluate a sensor once, as a code server does. Return what it said."""

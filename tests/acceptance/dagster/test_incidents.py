@@ -130,3 +130,9 @@ def test_one_output_of_a_multi_asset_fails_alone(teams):
     assert_still_open(teams, "sessions", "team:apps")
     assert "sessions is broken" in why(teams, "sessions")
     assert told(teams, "clicks") == []
+
+
+def test_plan_leads_to_the_code_that_the_daemon_loaded(teams):
+    [step] = cli("repair", "bookings", "--db", teams.url, "--json").json["steps"]
+    code = Path(__file__).with_name("locations") / "teams.py"
+    assert step["command"].startswith(f"dagster asset materialize --select bookings --partition '{APAC}' -f {code} -d ")

@@ -1,9 +1,6 @@
 """The commands of a plan, run by Dagster's real command line, rebuild what is needed and nothing else."""
 
-import os
 import shlex
-import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -22,7 +19,7 @@ FAIL = {"fail": "yes"}
 
 class Warehouse:
     def __init__(self, deployment, folder, location=None):
-        self.deployment, self._log, self._folder = deployment, folder / "built", folder
+        self.deployment, self._log = deployment, folder / "built"
         self.location = deployment.load_file(FILE, location)
 
     def run(self, job="__ASSET_JOB", key=None, **arguments):
@@ -38,13 +35,8 @@ class Warehouse:
         """Run the plans' commands. Return their words, without the place of the code, and what they built."""
         commands, instance = self.commands(*names), self.deployment.instance
         self._log.write_text("")
-        env = os.environ | {"DAGSTER_HOME": instance.root_directory, "DAGSTER_DISABLE_TELEMETRY": "1"}
-        env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
         for command in commands:
-            done = subprocess.run(
-                ["sh", "-c", command], env=env, cwd=self._folder, capture_output=True, text=True, check=False
-            )
-            assert done.returncode == 0, f"{command}\n{done.stderr[-3000:]}"
+            self.deployment.shell(command)
         wait_for(lambda: all(run.is_finished for run in instance.get_runs()), "the runs", 120)
         assert self.commands(*names) == []
         code = " " + shlex.join(["-f", str(FILE), "-d", str(FILE.parent)])
@@ -110,8 +102,7 @@ def test_assets_with_odd_keys_are_selected_exactly(warehouse):
 def test_jobs_are_rerun_with_the_config_of_each_partition(warehouse):
     warehouse.run("vacuum", tags=FAIL)
     for day, tags in zip(DAYS, ({}, FAIL, {}, FAIL), strict=True):
-        job = warehouse.deployment.job("invoice", warehouse.location)
-        warehouse.run("invoice", day, tags=tags, config=job.get_run_config_for_partition_key(day))
+        warehouse.run("invoice", day, tags=tags, config={"ops": {"send_day": {"config": {"day": day}}}})
     for region, tags in {"eu": {}, "us": {}, "far east, south": FAIL}.items():
         warehouse.run("export", region, tags=tags)
     said, built = warehouse.repair("vacuum", "invoice", "export")
