@@ -122,7 +122,7 @@ class _Commands:
     def _backfill(self) -> Iterator[Command]:
         timetable, periods = self._timetable, sorted(self._needs.periods)
         if self._is_airflow_2:
-            for start, end in (timetable.backfill_bounds(*ends) for ends in _stretches(periods)):
+            for start, end in self._backfill_ranges():
                 yield self._command("dags backfill", "--start-date", start, "--end-date", end)
         elif periods:
             # Airflow 3.2 gives these runs no partition date, so with an offset they would count for other periods.
@@ -131,6 +131,15 @@ class _Commands:
             start, end = timetable.backfill_bounds(periods[0], periods[-1])
             options = "--reprocess-behavior", self._reprocessing(periods), "--from-date", start, "--to-date", end
             yield ["airflow", "backfill", "create", *option("--dag-id", self._work.pipeline), *options]
+
+    def _backfill_ranges(self) -> list[tuple[str, str]]:
+        """Airflow 2's scheduler never starts a backfill's run, so one that is cleared needs another backfill."""
+        timetable = self._timetable
+        cleared = [run for run in self._needs.runs if run.run_type == "backfill"]
+        if timetable.periods is None:
+            return [(timetable.spell(start), timetable.spell(end)) for start, end in timetable.date_ranges(cleared)]
+        again = (timetable.periods.of_write(run.period_end) for run in cleared if run.period_end)
+        return [timetable.backfill_bounds(*ends) for ends in _stretches(sorted(self._needs.periods.union(again)))]
 
     def _reprocessing(self, wanted: Sequence[Period]) -> str:
         """A DAG can have only one backfill at a time, so that must span the runs between the gaps, and skip them."""
