@@ -1,4 +1,5 @@
 """Revenue, built from the orders that Airflow loads. A gate stops the build when the orders collapse.
+Takings, built day by day from the payments that Airflow loads, and then totalled whole.
 
 EXAMPLE_WAREHOUSE=warehouse.db dagster dev -f example_dags/dagster/definitions.py
 """
@@ -13,6 +14,7 @@ import dagster as dg
 from pipeledger_dagster import PipeledgerResource, dataset_gate, pipeledger_definitions
 
 WAREHOUSE = Path(os.environ.get("EXAMPLE_WAREHOUSE", "warehouse.db")).absolute()
+DAYS = dg.DailyPartitionsDefinition(os.environ.get("EXAMPLE_FIRST_DAY", "2027-01-01"))
 
 # The URI makes this asset and the table that Airflow reports one dataset.
 silver_orders = dg.AssetSpec(
@@ -72,6 +74,37 @@ def build_table(name: str, select: str, source: str, columns: dict[str, tuple[st
     )
 
 
+raw_payments = dg.AssetSpec("raw_payments", description="Payments, loaded by Airflow.", partitions_def=DAYS)
+
+
+@dg.asset(
+    deps=[raw_payments],
+    partitions_def=DAYS,
+    backfill_policy=dg.BackfillPolicy.single_run(),
+    group_name="takings",
+    owners=["finance@example.com"],
+)
+def daily_takings(context: dg.AssetExecutionContext) -> None:
+    """The sum of each day's payments."""
+    days = context.partition_key_range
+    with closing(sqlite3.connect(WAREHOUSE, timeout=30)) as warehouse, warehouse:
+        warehouse.execute("CREATE TABLE IF NOT EXISTS daily_takings (day TEXT, cents INT)")
+        warehouse.execute("DELETE FROM daily_takings WHERE day BETWEEN ? AND ?", days)
+        warehouse.execute(
+            "INSERT INTO daily_takings SELECT day, sum(cents) FROM raw_payments WHERE day BETWEEN ? AND ? GROUP BY day",
+            days,
+        )
+
+
+@dg.asset(deps=[daily_takings], group_name="takings", owners=["finance@example.com"], tags={"pipeledger/sla": "2h"})
+def total_takings() -> dg.MaterializeResult:
+    """The sum of all days."""
+    columns = {"cents": ("INT", "cents")}
+    return build_table("total_takings", "SELECT sum(cents) FROM daily_takings", "daily_takings", columns)
+
+
+takings = dg.define_asset_job("takings", dg.AssetSelection.groups("takings"), executor_def=dg.in_process_executor)
+
 orders_gate = dataset_gate(silver_orders)
 
 revenue = dg.define_asset_job(
@@ -85,6 +118,7 @@ defs = dg.Definitions.merge(
     dg.Definitions(
         assets=[silver_orders, gold_daily_revenue, gold_monthly_revenue], asset_checks=[orders_gate], jobs=[revenue]
     ),
+    dg.Definitions(assets=[raw_payments, daily_takings, total_takings], jobs=[takings]),
     # Quicker than the defaults, so that a demonstration need not wait.
     pipeledger_definitions(PipeledgerResource(), recording_interval_seconds=5, sla_interval_seconds=5),
 )
