@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from demo.console import PIPELEDGER, say, show
+from demo.payments import Payments
 from tests.support.airflow import Airflow
 from tests.support.dagster import RECORDER, Dagster
 from tests.support.sql import column
@@ -28,6 +29,11 @@ def pipelines_with_a_failure(home):
     return column(f"sqlite:///{home}/pipeledger.db", statement)
 
 
+def has_run(home, pipeline):
+    statement = "SELECT 1 FROM meta_pipeline_runs WHERE pipeline_name = :name"
+    return column(f"sqlite:///{home}/pipeledger.db", statement, name=pipeline)
+
+
 def tell(folder):
     """Return the messages that the owners were sent."""
     home, warehouse = folder / "ledger", folder / "warehouse.db"
@@ -39,7 +45,8 @@ def tell(folder):
         routes = f"{{to: ['{owners.url}']}}"
         config.write_text(CONFIG.format(stock_sla="1d", routes=routes))
         say("Starting Airflow and Dagster, on loopback ports. This takes about half a minute.")
-        env = {"PIPELEDGER_HOME": home, "EXAMPLE_WAREHOUSE": warehouse}
+        payments = Payments(folder / "airflow")
+        env = {"PIPELEDGER_HOME": home, "EXAMPLE_WAREHOUSE": warehouse, **payments.env}
         locations = {"revenue": EXAMPLES / "dagster" / "definitions.py"}
         dagster = stack.enter_context(Dagster(folder / "dagster", locations, env=env))
         env["AIRFLOW_CONN_WAREHOUSE"] = f'{{"conn_type": "sqlite", "host": "{warehouse}"}}'
@@ -82,6 +89,14 @@ def tell(folder):
         show(home, "status")
         show(home, "why", "revenue")
         show(home, "lineage", "gold_monthly_revenue", "--upstream", "--column", "total_amount")
+
+        say("Five days of payments: two files are missing, and one is wrong. Dagster builds on what there is.")
+        for day, state in payments.load(airflow).items():
+            print(f"   Airflow  ingest_payments, {day}: {state}")
+        print(f"   Dagster  takings: {payments.build(dagster, 0, 4).lower()}")
+        airflow.wait(lambda: has_run(home, "takings"), "the record of takings")
+        say("What to rerun, once the files are right, and in which order.")
+        show(home, "repair", "ingest_payments")
     # The receiver has gone.
     config.write_text(CONFIG.format(stock_sla="20s", routes=""))
     say("To see it all in a browser, at http://127.0.0.1:8765, run:")
