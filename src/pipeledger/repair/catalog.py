@@ -13,6 +13,7 @@ from pipeledger.store import tables
 from pipeledger.store.incidents.failures import inputs_of_failed_runs
 from pipeledger.store.pipelines.declarations import declared_upstreams
 from pipeledger.store.pipelines.declared_columns import decode_grid, decode_rerun
+from pipeledger.store.projects import load_projects
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.slas.dataset_refreshes import last_write_column
 
@@ -100,13 +101,27 @@ class Catalog:
         )
         rows = self._connection.execute(query.where(_PIPELINE.state != "retired")).all()
         named = self._datasets_named({name for row in rows if row[5] for name in json.loads(row[5])})
+        projects = load_projects(self._connection, {(row[1], row[2]) for row in rows})
         waits = set(declared_upstreams([tuple(row[:5]) for row in rows]))
-        for key, project, _, name, _, triggers, owner, state, partitions, rerun, orchestrator, has_failed in rows:
+        for (
+            key,
+            project,
+            environment,
+            name,
+            _,
+            triggers,
+            owner,
+            state,
+            partitions,
+            rerun,
+            orchestrator,
+            has_failed,
+        ) in rows:
             grid, launch = partitions and decode_grid(partitions), decode_rerun(rerun).launch
             datasets = {named[one] for one in json.loads(triggers) if one in named} if triggers else ()
-            self.pipelines[key] = Pipeline(
-                key, name, project, orchestrator, owner, state == "paused", grid, launch, datasets
-            )
+            about = key, name, project, orchestrator, owner, state == "paused"
+            kept_from = projects[project, environment].kept_from("metrics", "runs")
+            self.pipelines[key] = Pipeline(*about, grid, launch, datasets, kept_from)
             waits.update((dataset, key) for dataset in datasets)
             if grid or has_failed:
                 self.judged.add(key)

@@ -17,7 +17,7 @@ from pipeledger.repair.runs import failed_by_tables, load_runs
 from pipeledger.rules.incidents.detection import NEWS_AGE
 from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.partitions.periods import Periods
-from pipeledger.rules.repair.facts import Failure, History, Run, Verdict, Write
+from pipeledger.rules.repair.facts import Failure, History, Pipeline, Run, Verdict, Write
 from pipeledger.rules.repair.run_failures import BY_TABLE, add_runs
 from pipeledger.rules.slas.freshness import horizon_of
 from pipeledger.store import tables
@@ -131,18 +131,19 @@ class Histories:
         dataset = self._catalog.datasets[key]
         grid = decode_grid(dataset.partitions_json) if dataset.partitions_json else None
         writer, rerun = self._catalog.pipelines.get(dataset.writer_key or ""), decode_rerun(dataset.rerun_json)
-        since = self._window(grid or (writer.grid if writer else None))
+        since = self._window(grid or (writer.grid if writer else None), writer)
         return History(key, dataset.name, True, since, dataset.owner, grid, rerun.launch, rerun.is_whole, writer=writer)
 
     def _blank_pipeline(self, key: str) -> History:
         one = self._catalog.pipelines[key]
-        return History(key, one.name, False, self._window(one.grid), one.owner, one.grid, one.launch, writer=one)
+        return History(key, one.name, False, self._window(one.grid, one), one.owner, one.grid, one.launch, writer=one)
 
-    def _window(self, grid: Grid | None) -> datetime:
-        if self._since and self._only_since:
-            return self._since
+    def _window(self, grid: Grid | None, writer: Pipeline | None) -> datetime:
         since = self._now - (grid.look_back if grid else LOOK_BACK)
-        return min(since, self._since or since)
+        if self._since:
+            since = self._since if self._only_since else min(since, self._since)
+        # What cleanup has deleted is not missing.
+        return max(since, writer.kept_from) if writer else since
 
     def _start_of(self, history: History) -> datetime:
         """Return the time of the oldest write to read. A period may be written from its start on, or even before."""

@@ -126,3 +126,14 @@ def test_table_of_missing_partitions_has_a_row_for_each_region_and_gap(clock, wr
     ]
 
     assert rows == ["region=eu 2026-12-02 to 2026-12-03", "region=eu 2026-12-05"]
+
+
+def test_what_cleanup_has_deleted_is_not_missing(clock, write_config):
+    write_config(f"system: {{retention_days: {{metrics: 5}}}}\n{DAILY}")
+    clock.store(*(load("orders", day) for day in range(1, 16) if day != 13))
+    # A backfill keeps an old period on record.
+    clock.store(load("orders", 2, when="2026-12-16 02:00"))
+
+    assert cli("cleanup", "--trust-clock").code == 0
+
+    assert states("orders") == {"2026-12-13": "missing"}

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from pipeledger.model.partitions import Launch, PartitionMapping
+from pipeledger.model.times import EARLIEST
 from pipeledger.rules.partitions.grid import Grid
 
 PRESENT, MISSING, FAILED, NOT_DUE = "present", "missing", "failed", "not_due"
@@ -102,6 +103,8 @@ class Pipeline(NamedTuple):
     launch: Launch | None = None
     #: The keys of the datasets whose updates start it.
     triggers: Collection[str] = ()
+    #: Cleanup has deleted its runs or its writes from before this.
+    kept_from: datetime = EARLIEST
 
 
 @dataclass(slots=True, eq=False)
