@@ -12,6 +12,7 @@ from benchmarks.timing import engines, medians, scratch_home, seconds
 from pipeledger.config.loading import load_valid_settings
 from pipeledger.config.settings import Options
 from pipeledger.model.times import utc_now
+from pipeledger.monitoring.causes.gaps import check_partitions
 from pipeledger.monitoring.troubles import current_troubles, refresh_troubles
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.status import read_status
@@ -75,6 +76,7 @@ def measure(engine, url, datasets, days):
         load_hour(url, first, datasets // LEVELS)
         copy_back(ledger, days * 24)
         query(url, "ANALYZE")  # as autovacuum would within a minute
+        check_partitions(ledger, utc_now())
         skip_anomalies()
         step(first + HOUR / 2)
         calm = medians(9, step, added, status)
