@@ -21,7 +21,7 @@ def test_manual_shows_a_real_message_and_a_whole_body(clock, write_config, chat,
     clock.store(extract(at("2026-08-05 02:00"), error="the API is down"))
     clock.tick()
     manual = (Path(__file__).parents[4] / "docs" / "alerts.md").read_text()
-    shown = dict(re.findall(r"```(text|json)\n(.*?)\n```", manual, re.DOTALL))
+    shown = dict(reversed(re.findall(r"```(text|json)\n(.*?)\n```", manual, re.DOTALL)))  # the first of each
     assert shown["text"] == f"{chat.titles()[0]}\n{chat.texts()[0]}"
     ids = dict.fromkeys(["id", "group_id", "delivery_id"])
     assert json.loads(shown["json"]) | ids == webhook.bodies[0] | ids
