@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from pipeledger.model.declarations import parse_due_by
+from pipeledger.model.tags import parse_due_by
 
 _MINUTES, _HOURS, _DAYS, _WEEKDAYS = "0-59", "0-23", "1-31", "0-6"
 _SOME_DAY = datetime(2000, 1, 1, tzinfo=UTC)

@@ -6,10 +6,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.declarations import Declaration, declaration_from_tags, join_owners
+from pipeledger.model.declarations import Declaration, join_owners
 from pipeledger.model.events import PipelineDeclared, Presence
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.partitions import Launch, Partitions
+from pipeledger.model.tags import declaration_from_tags
 from pipeledger_airflow.versions import VERSION
 
 IGNORE_TAG = "pipeledger:ignore"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from pipeledger.model.declarations import parse_timezone
 from pipeledger.model.partitions import Launch, Partitions
+from pipeledger.model.tags import parse_timezone
 from pipeledger_airflow.cron import portable_cron, time_from
 from pipeledger_airflow.dags import LAUNCH, Definition, graph_from_json, tasks_in
 from pipeledger_airflow.versions import catches_up_by_default, timetable_of_schedule

@@ -7,9 +7,10 @@ from typing import Any
 
 import dagster as dg
 
-from pipeledger.model.declarations import AUTO, NONE, Declaration, declaration_from_tags, join_owners
+from pipeledger.model.declarations import AUTO, NONE, Declaration, join_owners
 from pipeledger.model.durations import format_duration, parse_duration
 from pipeledger.model.ids import DatasetId
+from pipeledger.model.tags import declaration_from_tags
 from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import RepoCatalog
 from pipeledger_dagster.metadata import dataset_of

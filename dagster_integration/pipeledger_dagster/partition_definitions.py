@@ -7,8 +7,8 @@ from functools import lru_cache
 import dagster as dg
 from cronsim import CronSim, CronSimError
 
-from pipeledger.model.declarations import parse_due_by
 from pipeledger.model.partitions import Partitions
+from pipeledger.model.tags import parse_due_by
 from pipeledger.model.times import EPOCH, as_utc
 from pipeledger_dagster.steps import time_of
 

@@ -3,8 +3,8 @@
 import re
 from datetime import timedelta
 
-from pipeledger.model.declarations import parse_due_by
 from pipeledger.model.durations import parse_duration
+from pipeledger.model.tags import parse_due_by
 from pipeledger.rules.slas.deadlines import check_cron
 
 _MINUTE, _HOUR, _DAY, _WEEK = 60, 3_600, 86_400, 604_800

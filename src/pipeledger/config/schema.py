@@ -17,6 +17,9 @@ from pipeledger.model.declarations import (
     TABLE_MAX_TIMESTAMP,
     WATERMARK_STATE,
     bounds_cross,
+)
+from pipeledger.model.durations import parse_duration
+from pipeledger.model.tags import (
     parse_criticality,
     parse_max_age,
     parse_max_duration,
@@ -25,7 +28,6 @@ from pipeledger.model.declarations import (
     parse_timezone,
     parse_working_day,
 )
-from pipeledger.model.durations import parse_duration
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.routing import ALERT_KINDS, MAX_OPENINGS, SEVERITIES
 from pipeledger.rules.partitions.resolution import MOST_PARTITIONS, count_expected

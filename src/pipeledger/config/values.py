@@ -8,9 +8,10 @@ from typing import Any
 
 from pipeledger.common.dates import parse_datetime
 from pipeledger.config.variables import variables_in
-from pipeledger.model.declarations import NONE, WEEKDAYS, parse_due_by
+from pipeledger.model.declarations import NONE, WEEKDAYS
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.errors import did_you_mean
+from pipeledger.model.tags import parse_due_by
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.slas.calendars import holidays_of
 from pipeledger.rules.slas.deadlines import check_cron

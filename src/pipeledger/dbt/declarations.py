@@ -10,10 +10,11 @@ from pipeledger.common.fields import at, mapping, text
 from pipeledger.dbt.project import Project
 from pipeledger.dbt.selectors import selectors_of
 from pipeledger.model.dbt import DBT
-from pipeledger.model.declarations import Declaration, declaration_from_tags
+from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import DatasetDeclared, DatasetsListed, Event, OwnError
 from pipeledger.model.ids import UNSET, DatasetId
 from pipeledger.model.partitions import Launch
+from pipeledger.model.tags import declaration_from_tags
 
 #: The config file's spellings, and others that teams use.
 _TAGS = {"owners": "owner", "freshness_sla": "sla", "business_criticality": "criticality"}

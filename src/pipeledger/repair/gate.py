@@ -16,7 +16,7 @@ from pipeledger.repair.survey import Survey
 from pipeledger.rules.repair.facts import OUTDATED, History, Write
 from pipeledger.rules.repair.states import state_of_data
 from pipeledger.rules.repair.tables import Origin, Slot
-from pipeledger.rules.repair.troubles import trouble_of
+from pipeledger.rules.repair.troubles import reason_for, with_key
 from pipeledger.store.datasets.names import look_up
 
 _MOST_DESCRIBED = 3
@@ -46,17 +46,15 @@ def with_states(
     runs = set() if own else {build.run_id for build in builds} - {""}
     written = {build.slot for build in builds} | {build.slot for build in table.builds if build.run_id in runs}
     bad = {slot: found for slot in table.all_slots() if (found := _state_among(slot, request.block_on))}
-    troubles = [trouble_of(slot, *found) for slot, found in bad.items() if slot in written]
+    troubles = [(slot, *found) for slot, found in bad.items() if slot in written]
     if not troubles:
         rest = f" It has {counted(len(bad), 'other partition')} with bad data, which this gate does not judge."
         return replace(result, message=result.message + rest) if bad else result
     shown = troubles[-_MOST_DESCRIBED:]
-    said = [
-        f"{one.subject}{f' ({one.partition})' if one.partition else ''} is {one.state}. {one.reason}" for one in shown
-    ]
+    said = [f"{with_key(slot)} is {state}. {reason_for(slot, state, origin)}" for slot, state, origin in shown]
     said += [f"So are {len(troubles) - len(shown):,} more of its partitions."] * (len(troubles) > len(shown))
     said += [result.message] * (result.verdict == "block")
-    (command,) = repair_commands(connection, survey.catalog, [shown[-1].origin_key]).values()
+    (command,) = repair_commands(connection, survey.catalog, [shown[-1][2].slot.table.history.key]).values()
     return replace(result, verdict="block", message=" ".join([*said, f"To repair: {command}"]))
 
 

@@ -19,7 +19,7 @@ from pipeledger.rules.repair.lineage import Lineage
 from pipeledger.rules.repair.rehearsal import needs_rerun
 from pipeledger.rules.repair.states import state_of, state_of_data
 from pipeledger.rules.repair.tables import Origin, Slot, Table
-from pipeledger.rules.repair.troubles import ranges_of, trouble_of
+from pipeledger.rules.repair.troubles import ranges_of, reason_for
 from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
 
@@ -83,7 +83,7 @@ def _describe(lineage: Lineage, table: Table, found: _Found) -> tuple[str, list[
         subject, (slot, origin) = "It" if sentences else table.history.name, troubled[-1]
         said = f"{subject} {_VERBS[state]} {ranges}" if ranges else f"{subject} is {state}"
         if origin:
-            sentence, key = f"{said}. {trouble_of(slot, state, origin).reason}", origin.slot.table.history.key
+            sentence, key = f"{said}. {reason_for(slot, state, origin)}", origin.slot.table.history.key
         elif state == MISSING:
             sentence, key = _missing(lineage, table, slots, said)
         else:

@@ -17,11 +17,11 @@ from pipeledger.rules.repair.grouping import grouped
 from pipeledger.rules.repair.lineage import Lineage
 from pipeledger.rules.repair.order import reach
 from pipeledger.rules.repair.plans import concerning, first_deadline, firsts_among, producer_of
-from pipeledger.rules.repair.rehearsal import Rehearsal, needs_rerun
-from pipeledger.rules.repair.states import judge, state_of
+from pipeledger.rules.repair.rehearsal import Rehearsal
+from pipeledger.rules.repair.states import judge
 from pipeledger.rules.repair.steps import step_of
 from pipeledger.rules.repair.tables import Slot
-from pipeledger.rules.repair.troubles import Trouble, causes_in, statuses_of, trouble_of
+from pipeledger.rules.repair.troubles import causes_in, statuses_of
 from pipeledger.rules.repair.work import run_of
 
 
@@ -51,16 +51,6 @@ class Survey:
         """Return a dataset's or a pipeline's partitions, oldest first. One that is rebuilt whole has a single one."""
         table = self.judged([key]).tables.get(key)
         return statuses_of(table, self._now) if table else []
-
-    def troubles(self, keys: Collection[str]) -> dict[str, list[Trouble]]:
-        """Return what these subjects need a rerun for, oldest first. Those with no trouble are left out."""
-        tables, found = self.judged(keys).tables, dict[str, list[Trouble]]()
-        for table in (tables[key] for key in keys if key in tables):
-            states = ((slot, *state_of(slot, self._now)) for slot in table.all_slots())
-            bad = [one for one in states if needs_rerun(one[0], one[1], self._now)]
-            if bad := sorted(bad, key=lambda one: (one[0].end, one[0].part)):
-                found[table.history.key] = [trouble_of(slot, str(state), origin) for slot, state, origin in bad]
-        return found
 
     def recorded(self, keys: Collection[str]) -> dict[str, History]:
         """Return these datasets' histories. Their writes and verdicts may be amended until something is judged."""

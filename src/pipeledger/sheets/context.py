@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from sqlalchemy.engine import Connection
 
-from pipeledger.model.declarations import parse_criticality
 from pipeledger.model.ids import PipelineId
+from pipeledger.model.tags import parse_criticality
 from pipeledger.reports.selection import Selection
 from pipeledger.sheets.matching import PIPELINE_HEADINGS, Imported, Pipelines, Skipped
 from pipeledger.sheets.reading import Layout, Table

@@ -120,6 +120,12 @@ def test_gate_stops_the_run_whose_write_collapsed(site):
     assert len(errors) == 1  # it is not retried
 
 
+def test_gate_blocks_on_bad_data_from_upstream_if_it_was_told_to(site):
+    site.airflow.trigger("gated_on_bad_data")
+    for task, state in {"suspect": "failed", "outdated": "success"}.items():
+        site.airflow.wait_for_task("gated_on_bad_data", task, state)
+
+
 def test_gate_does_as_it_was_told_while_the_store_is_down(site):
     site.relay.refuse()
     site.airflow.trigger("gates_without_a_store")

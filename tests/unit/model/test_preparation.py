@@ -7,11 +7,12 @@ import pytest
 
 from pipeledger.model import codec
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.declarations import ProjectConfig, declaration_from_tags
+from pipeledger.model.declarations import ProjectConfig
 from pipeledger.model.events import Detail, Event, PipelineDeclared
 from pipeledger.model.ids import PipelineId
 from pipeledger.model.preparation import Preparer, Scope
 from pipeledger.model.redaction import Redactor
+from pipeledger.model.tags import declaration_from_tags
 from pipeledger.model.times import EPOCH
 from tests.support.planting import planted
 

@@ -1,7 +1,6 @@
 """States in words: why a partition is in trouble, and what went wrong first."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import datetime
 
 from pipeledger.model.formatting import listed
@@ -22,30 +21,13 @@ _EVENTS = {
 }
 
 
-@dataclass(frozen=True)
-class Trouble:
-    """A partition, or a whole table, that is missing, failed, suspect or outdated."""
-
-    subject_key: str
-    subject: str
-    partition: str | None
-    period_end: datetime | None
-    state: str
-    #: A whole sentence, which names the origin.
-    reason: str
-    #: Where it began, which may be the subject itself.
-    origin_key: str
-    origin: str
-    origin_partition: str | None
-
-
 def statuses_of(table: Table, now: datetime) -> list[PartitionStatus]:
     """Return a table's partitions, oldest first."""
     found = []
     for slot in sorted(table.all_slots(), key=lambda slot: (slot.end, slot.part)):
         state, origin = state_of(slot, now)
         if state:
-            reason = trouble_of(slot, state, origin).reason if origin else None
+            reason = reason_for(slot, state, origin) if origin else None
             written_at, due = (slot.builds[-1].at, None) if slot.builds else (None, due_at(slot))
             end, halves = (
                 slot.period and slot.period.end,
@@ -55,19 +37,21 @@ def statuses_of(table: Table, now: datetime) -> list[PartitionStatus]:
     return found
 
 
-def trouble_of(slot: Slot, state: str, origin: Origin | None) -> Trouble:
-    first = origin.slot if origin else slot
-    if origin is None:
-        reason = f"It {_EVENTS[state][0]}"
-    elif first.table is slot.table:
-        reason = f"It {origin.event}"
-    else:
-        name = f"{first.table.history.name} ({first.key})" if first.key else first.table.history.name
-        reason = f"It was built {'from' if state == facts.SUSPECT else 'before'} {name}"
-        reason += f"{', which' * (state == facts.SUSPECT)} {origin.event}"
-    own, theirs = slot.table.history, first.table.history
-    about = own.key, own.name, slot.key, slot.period and slot.period.end
-    return Trouble(*about, state, reason, theirs.key, theirs.name, first.key)
+def reason_for(slot: Slot, state: str, origin: Origin) -> str:
+    """Say why a partition is suspect or outdated."""
+    first = origin.slot
+    if first.table is slot.table:
+        return f"It {origin.event}"
+    name = with_key(first)
+    return (
+        f"It was built from {name}, which {origin.event}"
+        if state == facts.SUSPECT
+        else f"It was built before {name} {origin.event}"
+    )
+
+
+def with_key(slot: Slot) -> str:
+    return f"{slot.table.history.name} ({slot.key})" if slot.key else slot.table.history.name
 
 
 def ranges_of(table: Table, slots: Iterable[Slot]) -> list[str]:

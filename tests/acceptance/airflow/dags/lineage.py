@@ -88,3 +88,20 @@ with DAG("gated", schedule=None, start_date=START, params={"rows": 0}):
 with DAG("gates_without_a_store", schedule=None, start_date=START):
     for choice in ("wait", "fail", "pass"):
         DatasetGateSensor(task_id=choice, dataset="silver.payments", on_store_down=choice, poke_interval=600)
+
+with DAG("gated_on_bad_data", schedule=None, start_date=START):
+
+    @task
+    def extract():
+        current_node().output("raw.refunds")
+        current_node().check("raw.refunds", "has_ids", passed=False)
+
+    @task
+    def clean():
+        current_node().input("raw.refunds")
+        current_node().output("silver.refunds")
+
+    gates = [
+        DatasetGateSensor(task_id=state, dataset="silver.refunds", block_on=state) for state in ("suspect", "outdated")
+    ]
+    extract() >> clean() >> gates

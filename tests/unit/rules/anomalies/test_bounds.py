@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from pipeledger.model.declarations import Declaration, declaration_from_tags
+from pipeledger.model.declarations import Declaration
+from pipeledger.model.tags import declaration_from_tags
 from pipeledger.rules.anomalies.bounds import Bounds
 from pipeledger.rules.anomalies.detection import judge_loads
 from pipeledger.rules.anomalies.loads import Write

@@ -1,7 +1,8 @@
 import pytest
 
 from pipeledger.model import codec
-from pipeledger.model.declarations import Calendar, Declaration, Probe, Sla, Watermark, declaration_from_tags
+from pipeledger.model.declarations import Calendar, Declaration, Probe, Sla, Watermark
+from pipeledger.model.tags import declaration_from_tags
 from pipeledger.rules.slas.resolution import sla_of
 
 OFFICE, PARIS = Calendar("office"), Calendar("paris", "Europe/Paris")

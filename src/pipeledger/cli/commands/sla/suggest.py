@@ -8,9 +8,9 @@ from pipeledger.cli import output
 from pipeledger.cli.options import AsJson, Project
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
-from pipeledger.model.declarations import parse_timezone
 from pipeledger.model.errors import ConfigError, UnknownNameError
 from pipeledger.model.formatting import counted
+from pipeledger.model.tags import parse_timezone
 from pipeledger.model.times import utc_now
 from pipeledger.reports.names import find_pipeline, find_subject, pipeline_keys
 from pipeledger.reports.selection import Selection
