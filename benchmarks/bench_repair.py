@@ -54,12 +54,11 @@ def measure(engine, url, days, has_periods):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, nargs="+", default=[2, 35])
+    parser.add_argument("--days", type=int, default=35, help="The length of the long history.")
     with scratch_home() as home, engines(home) as stores:
-        for days in parser.parse_args().days:
+        for days, has_periods in ((2, False), (2, True), (parser.parse_args().days, True)):
             for engine, new_store in stores.items():
-                for has_periods in (False, True):
-                    measure(engine, new_store(), days, has_periods)
+                measure(engine, new_store(), days, has_periods)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.declarations import LOOK_BACK_SECONDS
 from pipeledger.rules.repair.facts import Input, Pipeline
+from pipeledger.rules.repair.order import reach
 from pipeledger.store import tables
-from pipeledger.store.incidents.failures import inputs_of_failed_runs
+from pipeledger.store.incidents.failures import inputs_of_failed_runs, last_outputs
 from pipeledger.store.pipelines.declarations import declared_upstreams
 from pipeledger.store.pipelines.declared_columns import decode_grid, decode_rerun
 from pipeledger.store.projects import load_projects
@@ -48,11 +51,12 @@ class Catalog:
         self._inputs: dict[str, dict[str, Input]] = {}
         self._readers: dict[str, list[str]] = {}
         self._outputs: dict[str, set[str]] = {}
+        self._judged_writers: dict[str, list[str]] = {}
         waits = self._read_pipelines(since)
         self._read_edges()
         self._add_mappings()
         # A run that writes nothing leaves no edge.
-        waits.update(pair for pair in inputs_of_failed_runs(connection) if pair[1] not in self._outputs)
+        waits.update(pair for pair in inputs_of_failed_runs(connection) if not self._written_by(pair[1]))
         self._add_waits(waits)
         for key, inputs in self._inputs.items():
             for above in inputs:
@@ -82,11 +86,21 @@ class Catalog:
     def sources(self, key: str) -> Iterator[str]:
         """Yield what a subject's states follow from: its inputs, and the runs of its pipeline."""
         yield from self._inputs.get(key, ())
-        if dataset := self.datasets.get(key):
-            if dataset.writer_key in self.judged:
-                yield dataset.writer_key
+        if key in self.datasets:
+            yield from self._judged_writers.get(key, ())
         elif (grid := self.pipelines[key].grid) and grid.partitions.by:
             yield from self.outputs(key)
+
+    @cached_property
+    def longer_look_backs(self) -> dict[str, timedelta]:
+        """The look-back of all that lies below a subject with a longer one than usual."""
+        grids = {key: decode_grid(one.partitions_json) for key, one in self.datasets.items() if one.partitions_json}
+        grids |= {key: one.grid for key, one in self.pipelines.items() if one.grid}
+        sources: dict[timedelta, set[str]] = {}
+        for key, grid in grids.items():
+            if grid.expected.look_back_seconds > LOOK_BACK_SECONDS:
+                sources.setdefault(grid.look_back, set()).update((key, *self.outputs(key)))
+        return {key: length for length in sorted(sources) for key in reach(sources[length], self.readers)}
 
     def _read_pipelines(self, since: datetime) -> set[tuple[str, str]]:
         """Return (upstream, pipeline) for what each waits for, which is a pipeline or a dataset."""
@@ -103,20 +117,8 @@ class Catalog:
         named = self._datasets_named({name for row in rows if row[5] for name in json.loads(row[5])})
         projects = load_projects(self._connection, {(row[1], row[2]) for row in rows})
         waits = set(declared_upstreams([tuple(row[:5]) for row in rows]))
-        for (
-            key,
-            project,
-            environment,
-            name,
-            _,
-            triggers,
-            owner,
-            state,
-            partitions,
-            rerun,
-            orchestrator,
-            has_failed,
-        ) in rows:
+        for key, project, environment, name, _, triggers, *declared, orchestrator, has_failed in rows:
+            owner, state, partitions, rerun = declared
             grid, launch = partitions and decode_grid(partitions), decode_rerun(rerun).launch
             datasets = {named[one] for one in json.loads(triggers) if one in named} if triggers else ()
             about = key, name, project, orchestrator, owner, state == "paused"
@@ -130,9 +132,12 @@ class Catalog:
         return waits.union(map(tuple, self._connection.execute(reported)))
 
     def _read_edges(self) -> None:
-        for dataset in self.datasets.values():
-            if dataset.writer_key:
-                self._outputs.setdefault(dataset.writer_key, set()).add(dataset.key)
+        writers = {(one.key, one.writer_key) for one in self.datasets.values() if one.writer_key}
+        for key, writer in writers | last_outputs(self._connection, self.judged):
+            if key in self.datasets:
+                self._outputs.setdefault(writer, set()).add(key)
+                if writer in self.judged:
+                    self._judged_writers.setdefault(key, []).append(writer)
         query = select(_EDGE.upstream_key, _EDGE.downstream_key, _EDGE.pipeline_key, _EDGE.node_name, _EDGE.origin)
         for above, below, pipeline, node, origin in self._connection.execute(query.where(_EDGE.is_current)).all():
             if above in self.datasets and below in self.datasets:
@@ -161,11 +166,15 @@ class Catalog:
         for above, below in sorted(waits, key=lambda pair: (pair[0] in self.pipelines, pair)):
             if below not in self.pipelines or not (above in self.pipelines or above in self.datasets):
                 continue
-            readers, written = sorted(self.outputs(below)) or [below], {above, *self.outputs(above)}
+            readers, written = self._written_by(below) or [below], {above, *self.outputs(above)}
             if all(written.isdisjoint(self._inputs.get(key, ())) for key in readers):
                 self.awaited |= {above} & self.pipelines.keys()
                 for key in readers:
                     self._inputs.setdefault(key, {})[above] = Input(above, is_awaited=above in self.pipelines)
+
+    def _written_by(self, pipeline_key: str) -> list[str]:
+        """Return a pipeline's outputs, without those that it has only meant to write."""
+        return sorted(key for key in self.outputs(pipeline_key) if self.datasets[key].writer_key)
 
     def _datasets_named(self, name_keys: Iterable[str]) -> dict[str, str]:
         return dict(

@@ -131,15 +131,17 @@ class Histories:
         dataset = self._catalog.datasets[key]
         grid = decode_grid(dataset.partitions_json) if dataset.partitions_json else None
         writer, rerun = self._catalog.pipelines.get(dataset.writer_key or ""), decode_rerun(dataset.rerun_json)
-        since = self._window(grid or (writer.grid if writer else None), writer)
+        since = self._window(key, grid or (writer.grid if writer else None), writer)
         return History(key, dataset.name, True, since, dataset.owner, grid, rerun.launch, rerun.is_whole, writer=writer)
 
     def _blank_pipeline(self, key: str) -> History:
         one = self._catalog.pipelines[key]
-        return History(key, one.name, False, self._window(one.grid, one), one.owner, one.grid, one.launch, writer=one)
+        return History(
+            key, one.name, False, self._window(key, one.grid, one), one.owner, one.grid, one.launch, writer=one
+        )
 
-    def _window(self, grid: Grid | None, writer: Pipeline | None) -> datetime:
-        since = self._now - (grid.look_back if grid else LOOK_BACK)
+    def _window(self, key: str, grid: Grid | None, writer: Pipeline | None) -> datetime:
+        since = self._now - (grid.look_back if grid else self._catalog.longer_look_backs.get(key, LOOK_BACK))
         if self._since:
             since = self._since if self._only_since else min(since, self._since)
         # What cleanup has deleted is not missing.

@@ -1,6 +1,5 @@
 """Each subject's troubles in a sentence or two, with the command that prints their repair."""
 
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -11,6 +10,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.datasets import dataset_label
 from pipeledger.model.formatting import counted, listed
 from pipeledger.model.ids import DatasetId
+from pipeledger.model.repairs import repair_command
 from pipeledger.model.results import DatasetTrouble
 from pipeledger.repair.catalog import Catalog
 from pipeledger.repair.survey import Survey
@@ -133,4 +133,4 @@ def repair_commands(connection: Connection, catalog: Catalog, keys: Collection[s
     query = select(dataset.dataset_key, dataset.namespace, dataset.dataset_name)
     for key, namespace, name in read_tuples_in(connection, query, dataset.dataset_key, keys):
         names[key] = name if uses[name] == 1 else dataset_label(DatasetId(namespace, name))
-    return {key: f"pipeledger repair {'-- ' * name.startswith('-')}{shlex.quote(name)}" for key, name in names.items()}
+    return {key: repair_command(name) for key, name in names.items()}

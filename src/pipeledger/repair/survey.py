@@ -16,7 +16,7 @@ from pipeledger.rules.repair.facts import History
 from pipeledger.rules.repair.grouping import grouped
 from pipeledger.rules.repair.lineage import Lineage
 from pipeledger.rules.repair.order import reach
-from pipeledger.rules.repair.plans import concerning, first_deadline, firsts_among, producer_of
+from pipeledger.rules.repair.plans import Due, concerning, first_deadline, firsts_among, producer_of
 from pipeledger.rules.repair.rehearsal import Rehearsal
 from pipeledger.rules.repair.states import judge
 from pipeledger.rules.repair.steps import step_of
@@ -110,5 +110,5 @@ class Survey:
         return RepairPlan(list(steps.values()), start_by, subject, due_at, causes)
 
     @cached_property
-    def _deadlines(self) -> dict[str, tuple[str, datetime]]:
+    def _deadlines(self) -> dict[str, Due]:
         return load_deadlines(self._connection, self._now)

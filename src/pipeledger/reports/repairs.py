@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.repairs import RepairRequest
 from pipeledger.model.results import PartitionStatus, RepairPlan
+from pipeledger.model.times import format_time
 from pipeledger.repair.survey import Survey
 from pipeledger.reports.names import find_pipeline, find_subject
 from pipeledger.reports.selection import Selection
@@ -32,6 +33,8 @@ def list_partitions(
 def repair_plan(connection: Connection, request: RepairRequest, now: datetime) -> RepairPlan:
     if (request.name is None) == (request.incident is None):
         raise ConfigError("Say what to repair: either the name of a dataset or a pipeline, or an incident's number.")
+    if request.since and request.since > now:
+        raise ConfigError(f"since is {format_time(request.since)}, which is in the future. Give an earlier time.")
     if request.incident is not None:
         incident = find_incident(connection, request.incident)
         keys = subjects_of(incident, alerts_of(connection, [incident.incident_id]).values())

@@ -96,3 +96,11 @@ def test_table_that_is_loaded_from_outside_taints_what_read_it_in_that_time(cloc
     assert steps("vendor_feed") == [("load_prices", ["2026-12-06"])]
     clock.store(load("prices", 6, ["vendor_feed"], when="2026-12-08 09:00"))
     assert steps("vendor_feed") == []
+
+
+def test_mark_beyond_the_look_back_gives_a_command_that_reaches_it(clock):
+    clock.store(load("orders", 50))
+
+    command = mark("--since", "2026-12-03", "--until", "2026-12-03 12:00").out.splitlines()[-1].partition(": ")[2]
+
+    assert steps(*command.split()[2:]) == [("load_orders", ["2026-12-02"]), ("load_revenue", ["2026-12-02"])]

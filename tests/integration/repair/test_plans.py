@@ -280,3 +280,50 @@ def test_failed_run_that_only_reads_comes_after_the_writer(clock):
         ("load_orders", []),
         ("load_a_mailer", [1]),
     ]
+
+
+def regions(day, failing=(), *, by_own_pipeline):
+    for hour, region in enumerate(("eu", "us"), 1):
+        name, error = region if by_own_pipeline else "orders", "boom" if region in failing else None
+        yield load(name, day, writes=["orders"], hour=hour, partition=f"region={region}", error=error)
+
+
+def test_failure_of_one_of_two_writers_reaches_the_readers(clock, configure, webhook):
+    configure('pipelines: [{pipeline: load_sum, due_by: "09:00"}]')
+    for day, failing in ((1, ()), (2, ()), (3, ["eu"])):
+        clock.store(*regions(day, failing, by_own_pipeline=True), load("sum", day, ["orders"], hour=3))
+    clock.tick()
+
+    assert steps("--incident", 1) == [("load_eu", ["2026-12-03/region=eu"]), ("load_sum", ["2026-12-03"])]
+    # Its run on half of the data does not count for today's deadline.
+    assert [one["start_by"] for one in webhook.bodies] == ["2026-12-04T08:40:00+00:00"]
+    assert cli("why", "sum", "--json").json["path"][0]["name"] == "load_eu"
+
+
+def test_script_that_runs_once_for_each_region_is_rerun_for_the_one_that_failed(clock):
+    clock.store(*regions(1, by_own_pipeline=False))
+    clock.store(load("orders", 2, partition="region=us"), load("orders", 2, hour=2, error="boom"))
+
+    [step] = cli("repair", "orders", "--json").json["steps"]
+
+    assert (step["partitions"], step["runs"]) == (["2026-12-02/region=eu"], 1)
+
+
+def test_reader_that_has_never_succeeded_comes_after_its_input(clock):
+    clock.store(load("orders", 1), load("orders", 2, error="boom"), load("a_new", 2, ["orders"], hour=2, error="empty"))
+
+    assert steps("load_a_new") == steps("orders") == [("load_orders", ["2026-12-02"]), ("load_a_new", ["2026-12-02"])]
+
+
+def test_longer_look_back_holds_for_the_readers_too(clock, write_config):
+    write_config("datasets: [{dataset: orders, partitions: {every: 1d, within: 6h, look_back: 90d}}]")
+    clock.store(*(load("orders", day) for day in range(1, 60) if day != 3))
+    clock.store(*(load("revenue", day, ["orders"], hour=2) for day in range(1, 60)))
+
+    assert steps("orders") == [("load_orders", ["2026-12-03"]), ("load_revenue", ["2026-12-03"])]
+
+
+def test_since_in_the_future_is_refused(clock):
+    clock.store(load("orders", 1, error="boom"))
+
+    assert "is in the future" in cli("repair", "load_orders", "--since", "2030-01-01").words

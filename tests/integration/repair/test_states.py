@@ -198,3 +198,32 @@ def test_waiting_for_a_reader_makes_no_cycle(clock, write_config):
     clock.store(*one_day(1, check=False))
 
     assert states("revenue") == {"2026-12-01": "suspect"}
+
+
+def test_one_run_without_a_period_changes_no_day_and_two_make_the_table_whole(clock):
+    clock.store(*one_day(1), *one_day(2, check=False), *one_day(3))
+
+    clock.store(load("orders", 3, hour=5, is_whole=True))
+    assert states("orders") == states("revenue") == {"2026-12-02": "suspect"}
+    clock.store(load("orders", 3, hour=6, is_whole=True))
+    assert (states("orders"), states("revenue")) == ({}, {"2026-12-02": "suspect"})
+
+
+def test_hourly_appends_to_a_daily_table_outdate_no_earlier_day(clock, write_config):
+    write_config("datasets: [{dataset: clicks, partitions: {every: 1d, within: 6h}}]")
+    ends = [end_of(0) + timedelta(hours=hour) for hour in range(1, 60)]
+    clock.store(
+        *(past_run("clicks", end + timedelta(minutes=15), detail=flow([], ["clicks"]), period_end=end) for end in ends)
+    )
+    clock.store(load("visits", 1, ["clicks"]), load("visits", 2, ["clicks"]))
+
+    assert (states("visits"), steps("clicks"), clock.tick().opened) == ({}, [], 0)
+
+
+def test_why_names_a_failed_day_before_a_pipeline_that_is_merely_idle(clock):
+    calm_days(clock, 1)
+    clock.store(load("orders", 2, error="boom"), load("revenue", 2, ["orders"], hour=2))
+    calm_days(clock, 3)
+    clock.now += timedelta(days=1)
+
+    assert "orders failed for 2026-12-02" in cli("why", "revenue", "--json").json["cause"]

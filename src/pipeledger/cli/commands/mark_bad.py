@@ -1,4 +1,3 @@
-import shlex
 from functools import partial
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from pipeledger.lineage.lookup import find_dataset
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.formatting import counted, listed
 from pipeledger.model.ids import DatasetId
+from pipeledger.model.repairs import repair_command
 from pipeledger.model.times import format_time, utc_now
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.repair.marking import Span, find_writes, unmark
@@ -67,4 +67,6 @@ def command(
     else:
         when = f"from {format_time(found.mark.since_at)} to {format_time(found.mark.until_at)}"
         output.paragraph(f"{dataset.name} has no write on record. Marked what read it {when} as bad.")
-    output.say(f"To see what to rerun: pipeledger repair {shlex.quote(name)}")
+    if found.since:
+        output.paragraph("Some are older than the 35 days that reports cover. Only this command shows those.")
+    output.say(f"To see what to rerun: {repair_command(name, found.since)}")

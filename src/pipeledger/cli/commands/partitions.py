@@ -1,4 +1,3 @@
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from pipeledger.cli.output import Column
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import counted, listed
+from pipeledger.model.repairs import repair_command
 from pipeledger.model.results import PartitionStatus
 from pipeledger.model.times import format_time, utc_now
 from pipeledger.reports.repairs import list_partitions
@@ -48,7 +48,10 @@ def command(
         output.print_json(shown)
         return
     if not found:
-        output.paragraph(f"{name} has no partition on record. None is expected before the first that is written.")
+        output.paragraph(
+            f"{name} has no partition on record, and none is expected before the first. "
+            "A write is of a period only if its run has a period_end."
+        )
         return
     counts = Counter(one.state for one in found)
     summary = ", ".join(f"{counts[state]:,} {state.replace('_', ' ')}" for state in _STYLES if counts[state])
@@ -62,7 +65,7 @@ def command(
         _print_table(found, only_missing=missing)
     if counts.keys() - {facts.PRESENT, facts.NOT_DUE}:
         output.say()
-        output.say(f"To see what to rerun: pipeledger repair {shlex.quote(name)}")
+        output.say(f"To see what to rerun: {repair_command(name, start)}")
 
 
 def _print_table(partitions: Sequence[PartitionStatus], *, only_missing: bool) -> None:

@@ -1,3 +1,4 @@
+from collections import Counter
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ from pipeledger.config.settings import Options
 from pipeledger.model.formatting import counted, elapsed, listed
 from pipeledger.model.repairs import RepairRequest, start_by_in_words
 from pipeledger.model.results import RepairPlan, RepairStep
-from pipeledger.model.times import utc_now
+from pipeledger.model.times import format_time, utc_now
 
 PANEL = commands.MONITORING
 
@@ -38,6 +39,7 @@ def command(
         _print_plan(plan)
     else:
         subject = f"incident {incident}" if name is None else name
+        subject += f" since {format_time(start)}" if start else ""
         output.say(f"Nothing to rerun for {subject}: nothing is missing, failed, suspect or outdated.")
 
 
@@ -47,7 +49,8 @@ def _print_plan(plan: RepairPlan) -> None:
     if (hidden := len(plan.causes) - _MOST_CAUSES) > 0:
         output.say(f"... and {counted(hidden, 'more cause')}. To list them: --json", "dim")
     output.say()
-    rows = [_cells(step) for step in plan.steps]
+    uses = Counter(name for _, name in {(step.project, step.pipeline) for step in plan.steps})
+    rows = [_cells(step, is_ambiguous=uses[step.pipeline] > 1) for step in plan.steps]
     widths = [min(max(map(len, column)), _WIDEST_NAME) for column in zip(*rows, strict=True)]
     for step, cells in zip(plan.steps, rows, strict=True):
         line = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True) if width)
@@ -62,7 +65,7 @@ def _print_plan(plan: RepairPlan) -> None:
         output.paragraph(start_by)
 
 
-def _cells(step: RepairStep) -> list[str]:
+def _cells(step: RepairStep, *, is_ambiguous: bool) -> list[str]:
     is_of_partitions = step.orchestrator == "dagster" and step.partitions
     amount = counted(len(step.partitions), "partition") if is_of_partitions else counted(step.runs, "run")
     seconds = step.expected_seconds
@@ -72,7 +75,8 @@ def _cells(step: RepairStep) -> list[str]:
         else f"about {elapsed(1_000 * (round(seconds / 60) * 60 if seconds > 90 else max(seconds, 1)))}"
     )
     orchestrator = _ORCHESTRATORS.get(step.orchestrator, step.orchestrator.capitalize())
-    return [str(step.number), step.pipeline, orchestrator, amount, time, step.owner or ""]
+    name = f"{step.pipeline} ({step.project})" if is_ambiguous else step.pipeline
+    return [str(step.number), name, orchestrator, amount, time, step.owner or ""]
 
 
 def _contents(step: RepairStep) -> str:

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
-from pipeledger.store.incidents.failures import inputs_of_failed_runs
+from pipeledger.store.incidents.failures import inputs_of_failed_runs, last_outputs
 from pipeledger.store.incidents.period_writers import writers_of_late_parts
 from pipeledger.store.pipelines.declarations import declared_upstreams
 from pipeledger.store.records import read_records, read_tuples_in, select_for
@@ -94,12 +94,13 @@ class _PipelineGraph:
         named = [(row.pipeline_key, row.project, row.environment, row.pipeline_name, row.upstream_json) for row in rows]
         self._between = [*declared_upstreams(named), *map(tuple, reported), *inputs_of_failed_runs(connection)]
         self._between += writers_of_late_parts(connection)
-        self._triggers = _triggers(connection, rows)
+        self._triggers, self._failing_writers = _triggers(connection, rows), last_outputs(connection)
 
     def extended(self, edges: Iterable[tuple[Any, ...]], last_writers: Iterable[tuple[Any, ...]]) -> DependencyGraph:
         upstream: dict[str, set[str]] = {}
         downstream: dict[str, set[str]] = {}
-        for above, below in (*self._between, *_through_datasets(edges, last_writers, self._triggers)):
+        writers = (*last_writers, *self._failing_writers)
+        for above, below in (*self._between, *_through_datasets(edges, writers, self._triggers)):
             above = _last_successor(self._successors, above)
             if above != below and above not in self._retired and below not in self._retired:
                 upstream.setdefault(below, set()).add(above)

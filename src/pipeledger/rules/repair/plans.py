@@ -15,6 +15,13 @@ from pipeledger.rules.repair.steps import UNKNOWN
 from pipeledger.rules.repair.tables import Slot
 
 
+class Due(NamedTuple):
+    subject: str
+    at: datetime
+    #: Sooner, if the refresh that has met the next deadline is one that must be redone.
+    if_redone_at: datetime
+
+
 class Deadline(NamedTuple):
     start_by: datetime
     subject: str
@@ -78,9 +85,7 @@ def producer_of(slot: Slot, rehearsal: Rehearsal, pipelines: Mapping[str, Pipeli
     return history.writer or Pipeline(history.key, history.name, "", "dagster" if history.is_asset else UNKNOWN)
 
 
-def first_deadline(
-    rehearsal: Rehearsal, steps: Mapping[Group, RepairStep], slas: Mapping[str, tuple[str, datetime]]
-) -> Deadline | None:
+def first_deadline(rehearsal: Rehearsal, steps: Mapping[Group, RepairStep], slas: Mapping[str, Due]) -> Deadline | None:
     """Return the deadline that needs the earliest start, among those that can still be met."""
     now = rehearsal.lineage.now
     deadlines = (
@@ -90,7 +95,7 @@ def first_deadline(
 
 
 def _leads(
-    rehearsal: Rehearsal, steps: Mapping[Group, RepairStep], slas: Mapping[str, tuple[str, datetime]]
+    rehearsal: Rehearsal, steps: Mapping[Group, RepairStep], slas: Mapping[str, Due]
 ) -> Iterator[tuple[str, datetime, float]]:
     """Yield each deadline with the seconds of work that lie before it. Steps that need not wait run side by side."""
     finish: dict[Group, float] = {}
@@ -105,6 +110,7 @@ def _leads(
             leads[table.history.key] = seconds
             if state in (facts.FAILED, facts.MISSING, facts.NOT_DUE) and not _is_overtaken(slot):
                 held[table.history.key] = seconds
+    redone = set(leads)
     for key, table in rehearsal.lineage.tables.items() if held and slas else ():
         waits: Sequence[float] = [held[one.key] for one in rehearsal.lineage.inputs[key] if one.key in held]
         if waits and key in leads:
@@ -113,7 +119,8 @@ def _leads(
             held[key] = leads[key] = max(waits) + max(node_seconds(table).values(), default=0)
             if writer := table.history.writer:
                 leads[writer.key] = max(leads[key], leads.get(writer.key, 0))
-    yield from ((*slas[key], seconds) for key, seconds in leads.items() if key in slas)
+    for key in leads.keys() & slas.keys():
+        yield slas[key].subject, slas[key].if_redone_at if key in redone else slas[key].at, leads[key]
 
 
 def _is_overtaken(slot: Slot) -> bool:

@@ -11,12 +11,12 @@ from pipeledger.model.partitions import Partitions
 from pipeledger.rules.partitions.grid import Grid
 from pipeledger.rules.partitions.keys import Part, read_part
 from pipeledger.rules.partitions.periods import Period
-from pipeledger.rules.repair.facts import History
+from pipeledger.rules.repair.facts import History, Write
 
 SHORTEST_DAY = timedelta(hours=23)
 _HOUR, _DAY, _WEEK = timedelta(hours=1), timedelta(days=1), timedelta(days=7)
 _SHORTEST_MONTH = timedelta(days=27)
-_MOST_GUESSED = 5_000
+_MOST_GUESSED, _SAMPLE, _FEWEST_PARTS = 5_000, 200, 4
 
 
 class Shape:
@@ -31,7 +31,10 @@ class Shape:
         self._known: dict[datetime, Period] = {}
         # An asset with no partitions is written whole, even in the run of one.
         dated = [one for one in reports if one.period_end and (one.partition or not is_asset)]
-        self.has_periods = bool(self.grid.periods if self.grid else dated and not history.is_whole)
+        # One run without a period changes nothing. Two in a row show that it is now rebuilt whole.
+        has_stopped = len(history.writes) > 2 and not any(one.period_end for one in history.writes[-2:])
+        self.has_periods = bool(self.grid.periods if self.grid else dated and not (history.is_whole or has_stopped))
+        self._is_appended_to = bool(self.grid and _is_appended_to(self.grid, history.writes))
         #: Its periods are only the data intervals that Airflow gives every run. It may well be rebuilt whole.
         self.is_loose = (
             self.has_periods
@@ -54,8 +57,8 @@ class Shape:
     def period_of(self, period_end: datetime | None) -> Period | None:
         if period_end is None or not self.has_periods:
             return None
-        if self.grid and self.grid.periods:
-            return self.grid.periods.of_write(period_end)
+        if self.grid and (periods := self.grid.periods):
+            return periods.containing(period_end) if self._is_appended_to else periods.of_write(period_end)
         return self._known.get(period_end) or Period(period_end - self.length, period_end)
 
     def parts_of(self, partition: str | None) -> Sequence[Part]:
@@ -95,6 +98,17 @@ def _key(grid: Grid, period: Period | None, part: Part) -> str:
 def _grid_every(length: timedelta, *, is_named_by_end: bool) -> Grid:
     every = f"{max(1, round(length.total_seconds()))}s"
     return Grid(ExpectedPartitions(Partitions(every, "UTC", is_named_by_end=is_named_by_end)))
+
+
+def _is_appended_to(grid: Grid, writes: Sequence[Write]) -> bool:
+    """Tell whether each run loads only a part of a declared period, as an hourly job does of a day."""
+    if grid.periods is None or grid.partitions.style != "named":
+        return False
+    ends = sorted({one.period_end for one in writes[-_SAMPLE:] if one.period_end})
+    if len(ends) < _FEWEST_PARTS:
+        return False
+    period = grid.periods.of_write(ends[-1])
+    return median_low(later - earlier for earlier, later in pairwise(ends)) <= (period.end - period.start) / 2
 
 
 def _is_dated(partition: str | None) -> bool:

@@ -1,10 +1,11 @@
 """What else the rerun of a partition writes. It is taken to write what an earlier run like it did."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
 from pipeledger.rules.partitions.keys import Part
+from pipeledger.rules.repair.states import standing_failure
 from pipeledger.rules.repair.tables import Build, Slot, Table
 
 #: The record of a run is a write of no node.
@@ -21,7 +22,7 @@ class Siblings:
 
 
 class RunOutputs:
-    def __init__(self, tables: Iterable[Table]) -> None:
+    def __init__(self, tables: Collection[Table]) -> None:
         self._builds: dict[str, dict[str, list[Build]]] = {}
         self._known: dict[tuple[object, ...], Siblings] = {}
         for build in (build for table in tables if _has_siblings(table) for build in table.builds):
@@ -29,9 +30,18 @@ class RunOutputs:
             for write in build.writes:
                 nodes.setdefault(write.node_name, []).append(build)
         self._builds.pop("", None)
+        self._unwritten: dict[str, list[Slot]] = {}
+        for table in (table for table in tables if table.history.failures and table.history.is_dataset):
+            for slot in table.all_slots():
+                if failure := standing_failure(slot):
+                    self._unwritten.setdefault(failure.run_id, []).append(slot)
 
     def siblings_of(self, slot: Slot, model: Build | None) -> Siblings | None:
         history = slot.table.history
+        # What a failed run left unwritten says more of its rerun than another run does, which may be of another region.
+        failure = None if history.is_dataset else standing_failure(slot)
+        if failure and (unwritten := self._unwritten.get(failure.run_id)):
+            return self._known.setdefault((slot,), Siblings([slot, *unwritten], are_rewritten=False))
         if model is None or model.run_id not in self._builds or not _has_siblings(slot.table):
             return None
         is_airflow = bool(history.writer and history.writer.orchestrator == "airflow")

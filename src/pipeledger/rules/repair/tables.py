@@ -141,8 +141,8 @@ class Table:
         period = shape.period_of(write.period_end or (write.started_at if shape.is_loose else None))
         if period or not shape.has_periods:
             return [self.slot(period, part) for part in shape.parts_of(write.partition)]
-        # With no period, a write is of none that is declared. Where none is, it is a full refresh.
-        return [] if shape.grid or write.partition else list(self.all_slots())
+        # Nothing says which periods it loaded, so it can vouch for none.
+        return []
 
     def _add_failure(self, failure: Failure) -> None:
         shape, began_at = self.shape, failure.run_began_at

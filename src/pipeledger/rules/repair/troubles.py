@@ -61,10 +61,17 @@ def ranges_of(table: Table, slots: Iterable[Slot]) -> list[str]:
 def causes_in(firsts: Mapping[Slot, Need]) -> list[str]:
     """Describe the needs that wait for no other, one sentence for each table and what happened to it."""
     groups: dict[tuple[Table, str], set[Slot]] = {}
-    runs = {(slot.table.history.key, need.state) for slot, need in firsts.items() if not slot.table.history.is_dataset}
+    runs = {
+        (slot.table.history.key, need.state, slot.end)
+        for slot, need in firsts.items()
+        if not slot.table.history.is_dataset
+    }
+    ends = {end for _, _, end in runs}
     for slot, (state, origin, _) in firsts.items():
         history = slot.table.history
-        is_told_of_run = history.is_dataset and history.writer and (history.writer.key, state) in runs
+        is_told_of_run = history.is_dataset and not runs.isdisjoint(
+            (key, state, end) for key in _writers(slot) for end in (slot.end, *(() if slot.period else ends))
+        )
         if origin:
             event = origin.event if state == facts.SUSPECT else facts.OUTDATED
             groups.setdefault((origin.slot.table, event), set()).add(origin.slot)
@@ -77,3 +84,8 @@ def causes_in(firsts: Mapping[Slot, Need]) -> list[str]:
         said = of_all if not ranges else of_some.format(ranges) if of_some else f"({ranges}) {event}"
         sentences.append((event != facts.FAILED, f"{table.history.name} {said}"))
     return [sentence for _, sentence in sorted(sentences)]
+
+
+def _writers(slot: Slot) -> list[str]:
+    writer = slot.table.history.writer
+    return [slot.failures[-1].pipeline_key] if slot.failures else [writer.key] if writer else []

@@ -91,6 +91,24 @@ def inputs_of_failed_runs(connection: Connection) -> set[tuple[str, str]]:
     return {(datasets[key], pipeline) for key, pipeline in reads if key in datasets}
 
 
+def last_outputs(connection: Connection, pipeline_keys: Collection[str] | None = None) -> set[tuple[str, str]]:
+    """Return (dataset, pipeline) for what these pipelines, or the failing ones, wrote when they last succeeded.
+
+    A table with no inputs has no edge to name its writers, and another may have written it since.
+    """
+    write = tables.dataset_metrics.c
+    # Dagster's runs of one name build any assets.
+    last = select(case((_RUN.orchestrator != "dagster", _RUN.run_id))).order_by(_RUN.run_end_at.desc()).limit(1)
+    last = last.where(_RUN.pipeline_key == _HEALTH.pipeline_key, _RUN.status == "SUCCESS").correlate(tables.health)
+    query = select(last.scalar_subquery()).select_from(tables.health)
+    if pipeline_keys is None:
+        rows: Sequence[Sequence[Any]] = connection.execute(query.where(_FAILED_LAST)).all()
+    else:
+        rows = read_tuples_in(connection, query, _HEALTH.pipeline_key, pipeline_keys)
+    writes = select(write.dataset_key, write.pipeline_key).where(write.kind == "write")
+    return set(read_tuples_in(connection, writes, write.run_id, [run_id for (run_id,) in rows if run_id]))
+
+
 def same_partition(failed: Any, well: Any) -> Any:
     """Return the SQL for whether a success counts for a failure. One with no partition stands for them all."""
     return or_(failed.is_(None), well.is_(None), failed == well)
