@@ -11,7 +11,6 @@ from pipeledger.reports.selection import Selection
 from pipeledger.reports.troubles import visible
 from pipeledger.reports.why import CauseStep, Explanation, explain
 from pipeledger.rules.incidents.model import DATASET, PIPELINE
-from pipeledger.rules.slas.freshness import AT_RISK, BREACHED
 from pipeledger.store.slas.subjects import load_subjects
 
 
@@ -24,9 +23,7 @@ def explain_fully(connection: Connection, key: str, within: Selection, now: date
     if within.is_limited:
         troubles = visible(connection, troubles, replace(within, project=None, environment=None))
     troubles.sort(key=lambda one: (one.key != key, one.key not in own))
-    # That a writer has not run again explains lateness, and nothing else.
-    is_idle = found.fault in ("not_started", "not_written") and found.state not in (BREACHED, AT_RISK)
-    if (found.cause and not is_idle) or not troubles:
+    if found.cause or not troubles:
         return replace(found, troubles=troubles)
     lead = troubles[0]
     keys = [one for one in _path(survey, key, own, lead.origin_key) if within.has_subject(one)]

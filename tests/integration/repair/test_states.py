@@ -220,10 +220,10 @@ def test_hourly_appends_to_a_daily_table_outdate_no_earlier_day(clock, write_con
     assert (states("visits"), steps("clicks"), clock.tick().opened) == ({}, [], 0)
 
 
-def test_why_names_a_failed_day_before_a_pipeline_that_is_merely_idle(clock):
-    calm_days(clock, 1)
-    clock.store(load("orders", 2, error="boom"), load("revenue", 2, ["orders"], hour=2))
-    calm_days(clock, 3)
-    clock.now += timedelta(days=1)
+def test_why_names_a_failed_day_upstream_after_later_ones_have_succeeded(clock):
+    for day in (1, 2, 3):
+        clock.store(load("orders", day, when=f"2026-12-04 0{day}:00", error="boom" if day == 2 else None))
+        clock.store(load("revenue", day, ["orders"], when=f"2026-12-04 0{day}:30"))
+    clock.tick()
 
-    assert "orders failed for 2026-12-02" in cli("why", "revenue", "--json").json["cause"]
+    assert cli("why", "revenue", "--json").json["cause"] == "Upstream of it, load_orders failed for 2026-12-02."
