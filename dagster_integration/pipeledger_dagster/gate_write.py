@@ -83,7 +83,9 @@ def _write_in(
         reports = reports_in(record for record in engine_events if record.event_log_entry.step_key == step_key)
         detail = with_reports(detail, reports[max(reports)]) if reports else detail
     writes = [output for output in detail.outputs if output.dataset == dataset_of(key) and output.at is not None]
-    write = next((output for output in reversed(writes) if output.rows is not None or output.columns), None)
+    # With nothing to judge, a whole asset goes by what others recorded of it. Their last write is of another partition.
+    unmeasured = writes[-1] if writes and writes[-1].partition else None
+    write = next((output for output in reversed(writes) if output.rows is not None or output.columns), unmeasured)
     if write is None or write.at is None:
         return None
     return UnrecordedWrite(

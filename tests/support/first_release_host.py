@@ -15,6 +15,8 @@ from tests.support.past_runs import flow, past_run
 
 def run(clock, name, reads=(), writes=(), partition=None, orchestrator="python", rows=None, **details):
     detail = flow(reads, writes, partition=partition, rows=rows)
+    if "period_end" in details:
+        details["period_end"] = datetime.fromisoformat(details["period_end"])
     events = past_run(name, clock.now, minutes=1, detail=detail, **details)
     clock.store([replace(event, run=replace(event.run, orchestrator=orchestrator)) for event in events])
 

@@ -79,6 +79,19 @@ def test_gate_blocks_on_a_suspect_input_and_lets_its_repair_through(deployment):
     )
 
 
+def test_gate_of_a_partition_with_no_row_count_names_that_partition(deployment):
+    @dg.asset(partitions_def=dg.StaticPartitionsDefinition(["eu", "us"]))
+    def visits():
+        pass
+
+    deployment.define(assets=[visits], asset_checks=[dataset_gate(visits)])
+    for region in ("eu", "us"):
+        deployment.run(partition_key=region)
+        deployment.catch_up()
+    [(detail,)] = deployment.rows("SELECT detail FROM meta_checks ORDER BY checked_at DESC LIMIT 1")
+    assert detail.startswith("visits (partition us)")
+
+
 @pytest.mark.parametrize(("choice", "status"), [("pass", "SUCCESS"), ("block", "FAILURE")])
 def test_gate_does_as_it_was_told_while_the_store_is_down(deployment, choice, status):
     resource = PipeledgerResource(url=f"postgresql://x@127.0.0.1:{free_port()}/x")

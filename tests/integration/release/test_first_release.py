@@ -218,3 +218,30 @@ def test_its_ticker_closes_neither_missing_partitions_nor_a_failed_period(old, t
     clock.tick()
     still_open = "SELECT kind FROM meta_alerts WHERE subject = 'hourly' AND resolved_at IS NULL ORDER BY kind"
     assert column(store_url, still_open) == ["partition_missing", "run_failure"]
+
+
+def test_healthy_platform_has_no_alert_and_no_plan_after_the_upgrade(
+    first_release_source, tmp_path, store_url, clock, configure, webhook
+):
+    chain = {"extract": ([], ["raw"]), "clean": (["raw"], ["orders"]), "report": (["orders"], ["totals"])}
+    config, start = configure("pipelines: [{pipeline: report, freshness_sla: 26h}]"), clock.now
+    with first_release.running(first_release_source, tmp_path / "old_host", config, clock) as old:
+        for day in range(6):
+            end = clock.now = start + timedelta(days=day)
+            for name, (reads, writes) in chain.items():
+                run = {"orchestrator": "airflow", "run_type": "scheduled", "period_end": end.isoformat()}
+                # One day failed, and was rerun in good time.
+                for error in ["timeout", None] if (day, name) == (2, "extract") else [None]:
+                    clock.now += timedelta(minutes=10)
+                    old.run(name, reads=reads, writes=writes, rows=100, error=error, **run)
+            old.tick()
+    told = len(webhook.bodies)
+
+    # The next day's runs are not yet due as the new plugin declares the DAGs' catch-up.
+    clock.now = end + timedelta(days=1, minutes=5)
+    catchup = Declaration(partitions=Partitions("0 0 * * *", "UTC", style="airflow"))
+    clock.store([PipelineDeclared(PipelineId(name), "airflow", clock.now, catchup) for name in ("extract", "clean")])
+
+    assert (clock.tick().opened, clock.tick(minutes=1).opened, len(webhook.bodies)) == (0, 0, told)
+    assert [cli("repair", name, "--json").json["steps"] for name in chain] == [[], [], []]
+    assert cli("status", "--json").json["troubles"] == []
