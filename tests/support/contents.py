@@ -11,6 +11,7 @@ from pipeledger.store.database import Store
 DERIVED = (tables.daily_stats, tables.health, tables.sla_status)
 _OWN = ("meta_locks", "meta_inbox", "meta_synced_days", "meta_openlineage_index", "meta_openlineage_members")
 _OWN += ("meta_baselines", "meta_baseline_pages", "meta_troubles", "meta_unsurveyed_writes")
+_OWN += ("meta_partition_checks", "meta_partition_changes")
 SYNCED = [table for table in tables.metadata.tables.values() if table.name not in _OWN]
 
 

@@ -48,7 +48,7 @@ def test_failing_test_is_one_message_to_the_models_owner(nightly, webhook, store
     assert told(webhook) == [("opened", "check_failed", "dw.marts.sales", "finance")]
     assert webhook.bodies[0]["message"] == (
         'dw.marts.sales failed its check "not_null_sales_id" at 2026-08-03 02:01:03 UTC. 3 rows failed. '
-        "Dashboards below: overview."
+        "Dashboards below: overview. To repair: pipeledger repair --incident 1"
     )
     assert column(store_url, "SELECT DISTINCT owner FROM meta_alerts") == ["finance"]
     assert column(store_url, "SELECT error_type FROM meta_failures") == ["DbtTestFailed"] * 2
