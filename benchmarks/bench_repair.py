@@ -1,6 +1,7 @@
 """A repair plan over 5,000 datasets, against the lineage walk of them."""
 
 import argparse
+import gc
 import random
 from datetime import timedelta
 from functools import partial
@@ -35,6 +36,12 @@ def runs(days, has_periods):
     yield past_run("extract", today + timedelta(hours=5), error="boom", **period)
 
 
+def plan_and_collect(ledger, since):
+    """A plan leaves cycles behind, and the next walk must not be the one to pay for them."""
+    ledger.repair("source", since=since)
+    gc.collect()
+
+
 def measure(engine, url, days, has_periods):
     store(*runs(days, has_periods), url=url)
     query(url, "ANALYZE")  # as autovacuum would within a minute
@@ -43,8 +50,11 @@ def measure(engine, url, days, has_periods):
         assert len(walked) + 1 == sum(len(step.datasets) for step in steps) == LEVELS * WIDTH + 1
         since = start_of(utc_now().date()) - 2 * DAY
         assert ledger.repair("source", since=since).steps == steps
-        works = partial(ledger.downstream, "source"), partial(ledger.repair, "source")
-        walk, plan, recent = medians(5, *works, partial(ledger.repair, "source", since=since))
+        gc.collect()
+        gc.freeze()
+        works = partial(ledger.downstream, "source"), partial(plan_and_collect, ledger, None)
+        walk, plan, recent = medians(5, *works, partial(plan_and_collect, ledger, since))
+        gc.unfreeze()
     shape = "daily partitions" if has_periods else "whole tables"
     print(
         f"{engine}, {days} days of {shape}: walk {1_000 * walk:.0f} ms, "

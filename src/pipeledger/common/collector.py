@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Skip collections while a large document is in memory. Each would walk all of it, and find no cycle."""
+    """Skip collections while something large is in memory. Each would walk all of it, and free nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.repairs import RepairRequest
 from pipeledger.model.results import PartitionStatus, RepairPlan
@@ -30,6 +31,7 @@ def list_partitions(
     return [one for one in found if not (since and one.period_end and one.period_end <= since)]
 
 
+@gc_paused()
 def repair_plan(connection: Connection, request: RepairRequest, now: datetime) -> RepairPlan:
     if (request.name is None) == (request.incident is None):
         raise ConfigError("Say what to repair: either the name of a dataset or a pipeline, or an incident's number.")
