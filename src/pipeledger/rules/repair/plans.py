@@ -10,7 +10,7 @@ from pipeledger.rules.repair.durations import node_seconds
 from pipeledger.rules.repair.facts import Pipeline
 from pipeledger.rules.repair.grouping import Group
 from pipeledger.rules.repair.order import reach
-from pipeledger.rules.repair.rehearsal import PLANNED, Need, Rehearsal
+from pipeledger.rules.repair.rehearsal import PLANNED, Need, Rehearsal, last_tried_at
 from pipeledger.rules.repair.steps import UNKNOWN
 from pipeledger.rules.repair.tables import Slot
 
@@ -68,8 +68,7 @@ def firsts_among(rehearsal: Rehearsal, slots: Iterable[Slot]) -> dict[Slot, Need
 
 
 def _last_concerns(slot: Slot) -> datetime:
-    times = [*(one.at for one in slot.failures), *(one.at for one in slot.builds[:-1])]
-    return slot.period.end if slot.period else max(times, default=PLANNED)
+    return slot.period.end if slot.period else last_tried_at(slot) or PLANNED
 
 
 def producer_of(slot: Slot, rehearsal: Rehearsal, pipelines: Mapping[str, Pipeline]) -> Pipeline:

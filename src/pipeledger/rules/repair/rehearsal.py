@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from pipeledger.model.times import NEVER
+from pipeledger.model.times import NEVER, latest
 from pipeledger.rules.repair import facts
 from pipeledger.rules.repair.expectation import due_at
 from pipeledger.rules.repair.facts import Write
@@ -115,6 +115,11 @@ class Rehearsal:
 
 def needs_rerun(slot: Slot, state: str | None, now: datetime) -> bool:
     return state not in (None, facts.PRESENT) and (state == facts.FAILED or not _can_wait(slot, now))
+
+
+def last_tried_at(slot: Slot) -> datetime | None:
+    """Return when a needed partition last failed or was really written. Its last build is the rehearsed one."""
+    return latest(*(one.at for one in slot.failures), *(one.at for one in slot.builds[:-1]))
 
 
 def _can_wait(slot: Slot, now: datetime) -> bool:

@@ -24,14 +24,14 @@ def judge(table: Table, readings: Sequence[Reading], now: datetime) -> Successio
         for reading in relevant:
             for write in build.writes:
                 if reading.holds_for(write):
-                    inherit(build, write, reading)
+                    _inherit(build, write, reading)
         succession.add(build)
     if table.shape.has_periods and not table.shape.is_loose:
         _find_owed(table, [one for one in readings if one.is_by_period and one.source.repairs], now)
     return succession
 
 
-def inherit(build: Build, write: Write, reading: Reading) -> None:
+def _inherit(build: Build, write: Write, reading: Reading) -> None:
     """Give a build what one of its writes has from one input."""
     if reading.edge.is_awaited:
         write = write._replace(started_at=write.at)

@@ -11,7 +11,7 @@ from pipeledger.rules.repair.commands import WITH_COMMANDS, commands_for
 from pipeledger.rules.repair.durations import expected_seconds, runs_of
 from pipeledger.rules.repair.facts import Run
 from pipeledger.rules.repair.grouping import Group
-from pipeledger.rules.repair.rehearsal import Need, Rehearsal
+from pipeledger.rules.repair.rehearsal import Need, Rehearsal, last_tried_at
 from pipeledger.rules.repair.tables import Slot
 from pipeledger.rules.repair.troubles import ranges_of
 from pipeledger.rules.repair.work import work_of
@@ -116,8 +116,8 @@ def _is_newest(slot: Slot) -> bool:
 
 
 def _is_running(slot: Slot, active: Sequence[tuple[datetime, datetime | None]]) -> bool:
-    times = [*(one.at for one in slot.failures), *(one.at for one in slot.builds[:-1])]
+    tried_at = last_tried_at(slot)
     return any(
-        all(started_at > at for at in times) and slot.table.shape.period_of(period_end) == slot.period
+        (tried_at is None or started_at > tried_at) and slot.table.shape.period_of(period_end) == slot.period
         for started_at, period_end in active
     )
