@@ -151,11 +151,17 @@ def fill(home, url=None, *, project=PROJECT, source=None):
         closing(Channel(Recorder(load_valid_settings(Options(url, home=str(home)))))) as channel,
     ):
         channel.deliver_directly(story.events())
-        start = story.began_at.replace(tzinfo=None)
-        backdate = "UPDATE meta_sla_terms SET valid_from = :at, sla_seen_at = :at, tally_from = :day"
-        query(url, backdate, at=str(start), day=str(start.date()))
+        _backdate_slas(url, story, project)
         channel.tick()
     return url
+
+
+def _backdate_slas(url, story, project):
+    """Make each SLA as old as its subject's history."""
+    update = "UPDATE meta_sla_terms SET valid_from = :at, sla_seen_at = :at, tally_from = :day"
+    keys = ", ".join(f"'{pipeline_key(name, project)}'" for name in (*MISSES, SLOWING_PIPELINE))
+    for moment, where in ((story.now - timedelta(hours=29), ""), (story.began_at, f" WHERE subject_key IN ({keys})")):
+        query(url, update + where, at=str(moment.replace(tzinfo=None)), day=str(moment.date()))
 
 
 class _Story:
