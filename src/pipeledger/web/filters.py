@@ -1,8 +1,11 @@
 """The templates' filters. An unknown value stays None, which is shown as a dash."""
 
+import re
 from collections.abc import Callable
 from datetime import date
 from typing import Any
+
+from markupsafe import Markup
 
 from pipeledger.model.formatting import ago, counted, elapsed, minute, number, partition_or_period, percent, shortened
 from pipeledger.model.urls import scheme_of
@@ -18,6 +21,9 @@ _TONES = {
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
 _LABELS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "No writes"}
+#: A name this short fits a phone's column.
+_UNBROKEN = 24
+_PIECE = re.compile(rf"[^._/@]{{0,{_UNBROKEN}}}[._/@]{{1,3}}|\S{{1,{_UNBROKEN}}}\s*|\s+")
 
 
 def tone(state: str) -> str:
@@ -49,11 +55,29 @@ def day(moment: date) -> str:
     return f"{moment:%b} {moment.day}"
 
 
+def breakable(name: str | None) -> str | None:
+    """Let a long name wrap between its parts. What a reader copies is still the name."""
+    if name is None or len(name) <= _UNBROKEN:
+        return name
+    return Markup("<wbr>").join(_PIECE.findall(name))
+
+
+def more_of(count: int | None, noun: str) -> str:
+    """Say how many are left out: "3 more anomalies"."""
+    if count != 1:
+        noun = re.sub("(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "ch", "x")) else "s")
+    return f"More {noun}" if count is None else f"{count:,} more {noun}"
+
+
+def split_owners(text: str | None) -> list[str]:
+    return [owner for part in (text or "").split(",") if (owner := part.strip())]
+
+
 def web_address(url: str | None) -> str | None:
     """Return only http and https URLs. They come from events and tags, so javascript: must not become a link."""
     return url if url and scheme_of(url) in ("http", "https") else None
 
 
-_OWN_FILTERS = (tone, humanize, money, compact, day, web_address)
+_OWN_FILTERS = (tone, humanize, money, compact, day, breakable, more_of, split_owners, web_address)
 _SHARED_FILTERS = (ago, counted, elapsed, minute, number, partition_or_period, percent, shortened)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

@@ -18,7 +18,7 @@ from pipeledger.web.filters import FILTERS
 from pipeledger.web.middleware import POLICY
 from pipeledger.web.request_context import RequestContext
 
-#: The static files, with their media types.
+#: The static files, with their media types. Every page loads them all, in this order.
 ASSETS = {
     "style.css": "text/css",
     "pages.js": "text/javascript",
@@ -45,6 +45,7 @@ def page(context: RequestContext, template: str, **values: Any) -> HTMLResponse:
         "here": context.here,
         "user": current_user(context.request),
         "contents": context.read(lambda connection: read_contents(connection, context.allowed, context.within)),
+        "assets": [name for name in ASSETS if name != stored_token.SCRIPT],
         "assets_version": _digest(*ASSETS).hex()[:12],
         "token_cookie": stored_token.COOKIE if context.request.app.state.stores_token else None,
     }

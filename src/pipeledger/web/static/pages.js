@@ -1,4 +1,4 @@
-// The pages work without this. It adds the theme switch, a key for search, and a wall display's refresh.
+// The pages work without this. It adds the theme switch, copying, a key for search, and a wall display's refresh.
 "use strict";
 
 function remembered(theme) {
@@ -10,6 +10,21 @@ function remembered(theme) {
   }
 }
 
+async function copyCommand(button) {
+  const command = button.parentElement.querySelector("pre");
+  let isCopied = true;
+  try {
+    await navigator.clipboard.writeText(command.textContent);
+  } catch {
+    // Plain HTTP has no clipboard API, and a frame may be denied it.
+    getSelection().selectAllChildren(command);
+    isCopied = document.execCommand("copy");
+  }
+  button.textContent = isCopied ? "Copied" : "Press Ctrl+C";
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+addEventListener("click", (event) => event.target.matches("[data-copy]") && copyCommand(event.target));
+
 const root = document.documentElement;
 if (remembered()) root.dataset.theme = remembered();
 
@@ -19,7 +34,7 @@ addEventListener("DOMContentLoaded", () => {
     root.dataset.theme = remembered((root.dataset.theme || system) === "dark" ? "light" : "dark");
   });
 
-  const isTyping = () => document.activeElement.matches("input, select");
+  const isTyping = () => document.activeElement.matches("input, select, textarea");
   addEventListener("keydown", (event) => {
     if (event.key === "/" && !isTyping()) {
       event.preventDefault();
