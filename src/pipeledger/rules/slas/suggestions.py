@@ -1,7 +1,8 @@
 """Suggests an SLA that past refreshes would nearly always have met."""
 
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import date, datetime, timedelta
 from itertools import groupby, pairwise
 from math import ceil
 from statistics import median
@@ -15,6 +16,8 @@ _FEWEST_EMPTY = 3
 # One run in twenty may be late: those are the incidents that the SLA is there to catch.
 _ON_TIME_SHARE = 0.95
 _DAY_MINUTES = 1_440
+#: Seen once, these are enough. A deadline after midnight moves the weekend on by a day.
+_WEEKENDS = ({5, 6}, {6, 0}, {0, 1})
 
 
 def suggest(times: Sequence[datetime], zone: str) -> Sla | None:
@@ -48,11 +51,22 @@ def _deadline(times: Sequence[datetime]) -> str | None:
     if (latest := _percentile_95(offsets)) > 6 * 60:
         return None
     spare = ceil((centre + latest + 30) / 15) * 15 - centre
-    days = sorted(
-        {(at + timedelta(minutes=spare - offset)).isoweekday() % 7 for at, offset in zip(times, offsets, strict=True)}
-    )
+    dates = {(at + timedelta(minutes=spare - offset)).date() for at, offset in zip(times, offsets, strict=True)}
+    days = _working_days(dates)
     hour, minute = divmod((centre + spare) % _DAY_MINUTES, 60)
     return f"{minute} {hour} * * {'*' if len(days) == 7 else ','.join(map(str, days))}"
+
+
+def _working_days(dates: Collection[date]) -> list[int]:
+    """Return the weekdays on which it loads, as cron numbers them. One miss, or one extra load, is no pattern."""
+    first, last = min(dates), max(dates)
+    every_date = (first + timedelta(days) for days in range((last - first).days + 1))
+    loads = Counter(one.isoweekday() % 7 for one in dates)
+    misses = Counter(one.isoweekday() % 7 for one in every_date if one not in dates)
+    off = {day for day, count in misses.items() if count >= 2 and count > 2 * loads[day]}
+    if (never := misses.keys() - loads.keys()) in _WEEKENDS:
+        off |= never
+    return [day for day in range(7) if day not in off] or list(range(7))
 
 
 def _offset_from(minute: int, centre: int) -> int:

@@ -29,8 +29,24 @@ def test_weekday_load_gets_a_weekday_deadline():
     assert suggest(times, "UTC").due_by == "30 6 * * 1,2,3,4,5"
 
 
+@pytest.mark.parametrize(
+    ("loads", "days"),
+    [
+        ("MTWTF-S MTW", "*"),
+        ("MTWTFSS MTWTF-S", "*"),
+        ("MT-TFSS M", "*"),
+        ("MTWTF-S MTWTFSS MTWTF-S", "*"),
+        ("MTWTF-S MTWTF-S", "0,1,2,3,4,5"),
+        ("MTWTF-- MT-TF-- MTWTFS- MTWTF-- M", "1,2,3,4,5"),
+    ],
+)
+def test_one_missed_day_or_one_extra_load_does_not_change_the_days(loads, days):
+    times = [monday("06:00") + day * DAY for day, mark in enumerate(loads.replace(" ", "")) if mark != "-"]
+    assert suggest(times, "UTC").due_by == f"30 6 * * {days}"
+
+
 def test_deadline_after_midnight_falls_on_the_next_day():
-    times = [one for one in daily(*["23:50"] * 14) if one.weekday() > 0]
+    times = [one for one in daily(*["23:50"] * 21) if one.weekday() > 0]
     assert suggest(times, "UTC").due_by == "30 0 * * 0,1,3,4,5,6"
 
 
