@@ -21,9 +21,21 @@ _MAX_CELL_LENGTH = 300
 _GAP = 2
 _STYLES = {
     "bold red": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "RED", "FAIL", "critical"),
-    "yellow": ("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "MISSING", "OUTDATED", "AMBER", "WARN", "warning"),
+    "yellow": (
+        "STUCK",
+        "AT_RISK",
+        "UNKNOWN",
+        "SILENT",
+        "MISSING",
+        "OUTDATED",
+        "SLOW",
+        "DROPPED",
+        "AMBER",
+        "WARN",
+        "warning",
+    ),
     "green": ("MET", "OK", "SUCCESS", "GREEN"),
-    "dim": ("SKIPPED", "PAUSED", "WAITING", "CANCELLED"),
+    "dim": ("SKIPPED", "PAUSED", "WAITING", "UNWRITTEN", "CANCELLED"),
 }
 _STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
 

@@ -24,8 +24,8 @@ from pipeledger.store.views.freshness import STALE_HOURS, last_updates
 
 #: Worst first. STALE is over a day old, with no SLA.
 DATASET_STATES = (
-    *("BREACHED", "FAILED", "ANOMALY", "SUSPECT", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED"),
-    *("STALE", "OK", "UNWRITTEN", "DROPPED"),
+    *("BREACHED", "FAILED", "ANOMALY", "SUSPECT", "DROPPED", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED"),
+    *("STALE", "OK", "UNWRITTEN"),
 )
 _RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
 _SCHEMA_WRITES = 2_000
@@ -118,8 +118,8 @@ def dataset_statuses(
     for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):
         _, kind, owner, label, anomaly_at, was_dropped = rest
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
-        state = "DROPPED" if was_dropped and verdict is None else state
         state = min(state, of_data.get(key, state), key=_RANKS.__getitem__)
+        state = "DROPPED" if was_dropped and state != "BREACHED" else state
         state = "FAILED" if key in failed and state != "BREACHED" else state
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
     return sorted(statuses, key=lambda status: (_RANKS[status.state], status.dataset_name, status.dataset_key))

@@ -12,6 +12,7 @@ from pipeledger.model.events import CANCELLED
 from pipeledger.model.results import DatasetTrouble
 from pipeledger.monitoring.causes.faults import load_faults
 from pipeledger.reports.selection import Selection, is_among
+from pipeledger.reports.slow_runs import slow_runs
 from pipeledger.rules.incidents.detection import detect_faults
 from pipeledger.rules.incidents.model import LOAD_ERROR, QUEUE_STUCK, RUN_FAILURE, RUN_TOO_LONG, Alert, Finding
 from pipeledger.rules.slas.freshness import state_by_clock, to_the_second
@@ -19,11 +20,17 @@ from pipeledger.store import tables
 from pipeledger.store.records import count_rows, read_records
 from pipeledger.store.slas.subjects import DATASETS, PIPELINES
 from pipeledger.store.slas.verdicts import StoredVerdict, select_verdicts
+from pipeledger.store.views.dropped import is_dropped
 from pipeledger.store.views.parts import CRITICALITY, LAST_RUN_AT, OWNER, with_context, with_latest_run
 
-#: Worst first. Only datasets are suspect or outdated.
-TROUBLE = ("BREACHED", "FAILED", "SUSPECT", "STUCK", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED", "SILENT")
-STATES = (*TROUBLE, "CANCELLED", "WAITING", "PAUSED", "OK")
+#: Worst first. Only datasets are suspect, dropped or outdated.
+TROUBLE = (
+    *("BREACHED", "FAILED", "SUSPECT", "DROPPED", "STUCK", "UNKNOWN"),
+    *("AT_RISK", "MISSING", "OUTDATED", "SLOW", "SILENT"),
+)
+#: A pipeline that has never run, and a dataset never written. Neither is late yet, but neither is on time.
+UNPROVEN = ("WAITING", "UNWRITTEN")
+STATES = (*TROUBLE, "CANCELLED", *UNPROVEN, "PAUSED", "OK")
 _CRITICALITY_RANKS = {"High": 0, "Medium": 1}
 _SILENCE = timedelta(days=7)
 
@@ -87,9 +94,17 @@ def current_faults(connection: Connection, now: datetime) -> list[Finding]:
 
 
 def pipeline_statuses(
-    connection: Connection, within: Selection, now: datetime, faults: Sequence[Finding] | None = None
+    connection: Connection,
+    within: Selection,
+    now: datetime,
+    faults: Sequence[Finding] | None = None,
+    *,
+    with_idle: bool = False,
 ) -> list[PipelineStatus]:
-    """Return pipelines' statuses, worst first. Omit the retired, and those with no run, SLA or config entry."""
+    """Return the statuses of the pipelines that are not retired, worst first.
+
+    `with_idle` adds those that only their orchestrator declares, and that have neither a run nor an SLA.
+    """
     verdicts = select_verdicts(PIPELINES).where(*within.conditions(tables.sla_status))
     slas = {verdict.key: _sla_summary(verdict, now) for verdict in read_records(connection, StoredVerdict, verdicts)}
     weeks, running = _weeks(connection, within, now), _running(connection, within)
@@ -98,8 +113,8 @@ def pipeline_statuses(
     unloadable, stuck = _held_by(faults, LOAD_ERROR), set(_held_by(faults, QUEUE_STUCK))
     stuck |= {one.alert.subject_key for one in faults if one.alert.kind == RUN_TOO_LONG}
     gaps = {one.alert.subject_key: one.alert for one in faults if one.gap}
-    statuses = []
-    for row in connection.execute(_pipelines(within, {*unloadable, *stuck})):
+    slow, statuses = slow_runs(connection, within, now), []
+    for row in connection.execute(_pipelines(within, {*unloadable, *stuck}, with_idle)):
         columns, failure = row._asdict(), failures.get(row.pipeline_key)
         if failure:
             columns["error_summary"] = (
@@ -112,11 +127,15 @@ def pipeline_statuses(
         if not trouble and (gap := gaps.get(row.pipeline_key)):
             trouble, columns["error_summary"] = "MISSING", gap.message
         is_cancelled, sla = columns.pop("native_status") == CANCELLED, slas.get(row.pipeline_key)
+        state = _state(trouble, is_cancelled, row.last_run_at, row.presence, sla, now)
+        is_quiet = state in ("OK", "CANCELLED") or (state == "SILENT" and row.pipeline_key in running)
+        if is_quiet and row.pipeline_key in slow:
+            state, columns["error_summary"] = "SLOW", slow[row.pipeline_key]
         runs, successes = weeks.get(row.pipeline_key, (0, 0))
         statuses.append(
             PipelineStatus(
                 **columns,
-                state=_state(trouble, is_cancelled, row.last_run_at, row.presence, sla, now),
+                state=state,
                 running_since=running.get(row.pipeline_key),
                 runs_7d=runs,
                 success_rate_7d=successes / runs if runs else None,
@@ -137,17 +156,21 @@ def count_dataset_slas(connection: Connection, within: Selection) -> int:
 def dataset_slas(
     connection: Connection, within: Selection, now: datetime, troubles: Sequence[DatasetTrouble], *, skip_met: bool
 ) -> list[DatasetSla]:
-    """Return the datasets that have an SLA, worst first. One whose data is bad is not OK, however fresh."""
+    """Return the datasets that have an SLA, worst first. One that is bad, dropped or never written is not OK."""
     status, of_data = tables.dataset_freshness.c, {one.key: one.state.upper() for one in troubles}
+    dropped = select(status.dataset_key).where(is_dropped(tables.dataset_freshness))
+    of_data |= {key: "DROPPED" for (key,) in connection.execute(dropped)}
     is_troubled = [is_among(status.dataset_key, of_data)] if of_data else []
-    wanted = [or_(status.state != "MET", status.due_at < to_the_second(now), *is_troubled)] if skip_met else []
+    is_unmet = status.state != "MET", status.due_at < to_the_second(now), status.last_success_at.is_(None)
+    wanted = [or_(*is_unmet, *is_troubled)] if skip_met else []
     query = select_verdicts(DATASETS).add_columns(status.namespace, status.dataset_name, status.owner)
     query = query.where(*within.conditions(tables.dataset_freshness, "dataset_key"), *wanted)
     statuses = []
     for *columns, namespace, name, owner in connection.execute(query):
         sla = _sla_summary(verdict := StoredVerdict(*columns), now)
         identity = verdict.key, verdict.project, verdict.environment, namespace, name
-        state = min("OK" if sla.state == "MET" else sla.state, of_data.get(verdict.key, "OK"), key=STATES.index)
+        state = sla.state if sla.state != "MET" else "OK" if sla.last_success_at else "UNWRITTEN"
+        state = min(state, of_data.get(verdict.key, "OK"), key=STATES.index)
         statuses.append(DatasetSla(*identity, owner, state, sla))
     return sorted(statuses, key=lambda status: (*_urgency(status.state, None, status.sla), status.dataset_name))
 
@@ -191,11 +214,12 @@ def _state(
     return "CANCELLED" if is_cancelled else "OK"
 
 
-def _pipelines(within: Selection, held: Collection[str]) -> Any:
+def _pipelines(within: Selection, held: Collection[str], with_idle: bool) -> Any:
     pipeline, health, run = tables.pipelines.c, tables.health.c, tables.runs.c
     has_sla = pipeline.pipeline_key.in_(select(tables.sla_status.c.pipeline_key))
     is_running = pipeline.pipeline_key.in_(select(tables.active_runs.c.pipeline_key))
     is_held = [is_among(pipeline.pipeline_key, held)] if held else []
+    is_declared = [pipeline.presence.is_not(None)] if with_idle else []
     return (
         select(
             pipeline.pipeline_key,
@@ -215,7 +239,7 @@ def _pipelines(within: Selection, held: Collection[str]) -> Any:
         )
         .select_from(with_context(with_latest_run(tables.pipelines)))
         .where(pipeline.state != "retired", *within.conditions(tables.pipelines))
-        .where(or_(health.pipeline_key.is_not(None), pipeline.in_config, has_sla, is_running, *is_held))
+        .where(or_(health.pipeline_key.is_not(None), pipeline.in_config, has_sla, is_running, *is_held, *is_declared))
     )
 
 

@@ -14,13 +14,13 @@ _TONES = {
     "bad": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "CRITICAL", "HIGH", "OPEN", "FAIL"),
     "warn": (
         *("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MISSING", "OUTDATED"),
-        *("MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
+        *("SLOW", "DROPPED", "MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
     ),
     "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE"),
     "busy": ("RUNNING",),
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
-_LABELS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "No writes"}
+_LABELS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "Never written", "WAITING": "Never run"}
 #: A name this short fits a phone's column.
 _UNBROKEN = 24
 _PIECE = re.compile(rf"[^._/@]{{0,{_UNBROKEN}}}[._/@]{{1,3}}|\S{{1,{_UNBROKEN}}}\s*|\s+")
