@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pipeledger.model.datasets import parse_dataset
-from pipeledger.model.declarations import Declaration, join_owners
+from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import PipelineDeclared, Presence
 from pipeledger.model.ids import PipelineId
+from pipeledger.model.owners import join_owners
 from pipeledger.model.partitions import Launch, Partitions
 from pipeledger.model.tags import declaration_from_tags
 from pipeledger_airflow.versions import VERSION

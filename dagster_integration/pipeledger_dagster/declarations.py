@@ -7,9 +7,10 @@ from typing import Any
 
 import dagster as dg
 
-from pipeledger.model.declarations import AUTO, NONE, Declaration, join_owners
+from pipeledger.model.declarations import AUTO, NONE, Declaration
 from pipeledger.model.durations import format_duration, parse_duration
 from pipeledger.model.ids import DatasetId
+from pipeledger.model.owners import join_owners, split_owners
 from pipeledger.model.tags import declaration_from_tags
 from pipeledger_dagster import storage
 from pipeledger_dagster.catalog import RepoCatalog
@@ -58,7 +59,7 @@ def asset_declaration(node: Any) -> tuple[Declaration, list[str]]:
 def selection_declaration(catalog: RepoCatalog, keys: Collection[dg.AssetKey]) -> Declaration:
     """Return the owners and shared settings of these assets. SLAs stay on the assets, since selections vary."""
     declared = [asset_declaration(catalog.assets[key])[0] for key in keys if key in catalog.assets]
-    owners = (owner for asset in declared for owner in (asset.owner or "").split(","))
+    owners = (owner for asset in declared for owner in split_owners(asset.owner))
 
     def shared(name: str) -> str | None:
         values = {getattr(asset, name) for asset in declared}

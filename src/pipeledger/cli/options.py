@@ -25,6 +25,7 @@ PipelineName = Annotated[str | None, typer.Argument(metavar="[PIPELINE]", help="
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="From this UTC date or time, or this long ago, such as 7d.")
 ]
+Owner = Annotated[str | None, typer.Option(metavar="NAME", help="Only what this owner has, alone or with others.")]
 Project = Annotated[str | None, typer.Option(metavar="NAME", help="Only this project.")]
 
 _STORE_OPTIONS = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pipeledger.config.loading import load_valid_settings, with_environment
@@ -9,6 +10,7 @@ from pipeledger.config.settings import Options, Settings
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.urls import scheme_of, store_label
 from pipeledger.recorder.recorder import Recorder
+from pipeledger.reports.owners import find_owner
 from pipeledger.reports.selection import Selection
 from pipeledger.store.database import Access, Store
 
@@ -64,15 +66,22 @@ def configured_store(options: Options) -> Iterator[Store]:
         yield backend.store
 
 
-def selection(options: Options, project: str | None = None) -> Selection:
-    """Return what a report covers: the whole store, unless an environment or a project was asked for."""
-    if not with_environment(options).env:
-        return Selection(project)
-    return Selection(project, report_settings(options).scope.environment)
+def selection(options: Options, project: str | None = None, owner: str | None = None) -> Selection:
+    """Return what a report covers: the whole store, unless an environment, a project or an owner was asked for."""
+    environment = report_settings(options).scope.environment if with_environment(options).env else None
+    # A misspelt owner is an error, since an empty report would read as good news.
+    if owner is not None and not _is_server(report_settings(options)):
+        with reading(options) as store:
+            owner = store.read(partial(find_owner, typed=owner))
+    return Selection(project, environment, owner=owner)
+
+
+def _is_server(settings: Settings) -> bool:
+    return scheme_of(settings.store_url) in ("http", "https")
 
 
 def _require_database(settings: Settings) -> None:
-    if scheme_of(settings.store_url) in ("http", "https"):
+    if _is_server(settings):
         raise ConfigError(
             f"This command needs the database itself, and {store_label(settings.store_url)} is a pipeledger "
             "server. Open that address in a browser, or name the database with --db."

@@ -20,10 +20,10 @@ from pipeledger.model.declarations import (
     ProjectConfig,
     Retention,
     Watermark,
-    join_owners,
 )
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.ids import stable_id
+from pipeledger.model.owners import join_owners
 from pipeledger.model.preparation import Preparer, Scope
 from pipeledger.model.redaction import Redactor
 from pipeledger.rules.incidents.routing import Route

@@ -308,7 +308,3 @@ class ProjectConfig:
     providers: tuple[str, ...] = ()
     #: A digest of the routes, so that a process can tell whether its own are the newest.
     routes_id: str | None = None
-
-
-def join_owners(owners: Iterable[str]) -> str | None:
-    return ", ".join(sorted({owner.strip() for owner in owners} - {""})) or None

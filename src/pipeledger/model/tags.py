@@ -15,10 +15,10 @@ from pipeledger.model.declarations import (
     SENSITIVITIES,
     Declaration,
     bounds_cross,
-    join_owners,
 )
 from pipeledger.model.durations import parse_duration
 from pipeledger.model.errors import did_you_mean
+from pipeledger.model.owners import join_owners
 
 _NONE_VALUES = (NONE, "off")
 _ON, _OFF = ("true", "yes", "on", "1"), ("false", "no", "off", "0")

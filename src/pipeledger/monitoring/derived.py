@@ -14,6 +14,7 @@ from pipeledger.store import guard
 from pipeledger.store.datasets.current_edges import apply_retirements
 from pipeledger.store.datasets.merging import DatasetChanges, regroup
 from pipeledger.store.facts import Changes
+from pipeledger.store.owners import update_owners
 from pipeledger.store.pipelines.declarations import StoredPipeline, apply_pipeline_rules, load_pipelines
 from pipeledger.store.projects import ProjectId, load_projects
 from pipeledger.store.queues.partition_changes import ALL_PERIODS, queue_changes
@@ -35,6 +36,10 @@ def apply_changes(connection: Connection, changes: Changes, now: datetime) -> No
     standings = _update_summaries(connection, changes, keys, pipelines, now)
 
     datasets = changes.datasets
+    # A pipeline that declares no owner has those of its latest run.
+    by_runs = changes.owned_by_runs.union(key for key, standing in standings.items() if standing.has_owners)
+    undeclared = {key for key in by_runs if key not in pipelines or not pipelines[key].owner}
+    update_owners(connection, changes.redeclared | undeclared, datasets.redeclared)
     transfer_incidents(connection, datasets.moves)
     subjects = {key: subject_of(pipeline) for key, pipeline in pipelines.items()}
     redeclared = apply_declarations(connection, changes.redeclared | datasets.redeclared, now)

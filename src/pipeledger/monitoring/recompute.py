@@ -16,6 +16,7 @@ from pipeledger.monitoring.slas.evaluation import judge_subjects
 from pipeledger.monitoring.slas.status import apply_declarations, update_slas
 from pipeledger.rules.cost import estimate_cost
 from pipeledger.store import guard, tables
+from pipeledger.store.owners import update_owners
 from pipeledger.store.pipelines.declarations import StoredPipeline, load_pipelines
 from pipeledger.store.projects import Project, load_projects
 from pipeledger.store.rows import Row, fetch_by, update
@@ -49,6 +50,7 @@ def rebuild(
     write_days(connection, expected, {day: stored_days[day] for day in stored_days if is_retained(day, projects)})
     recent_days = health.load_recent_days(connection, keys, now.date())
     health.update_health(connection, keys, pipelines, [], keys, recent_days, now)
+    update_owners(connection, keys)
     update_slas(connection, apply_declarations(connection, keys, now), now)
     invalidate_history(connection, keys, max(since, EPOCH.date()))
     live_claims = guard.mark_recomputed(connection, [run.run_id for run in runs], claim_lifetime, now)

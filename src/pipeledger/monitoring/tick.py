@@ -29,15 +29,16 @@ from pipeledger.monitoring.slas.outages import record_tick
 from pipeledger.monitoring.slas.probes import run_probes
 from pipeledger.monitoring.slas.status import judge_all
 from pipeledger.monitoring.troubles import refresh_troubles
-from pipeledger.store import guard, tables
+from pipeledger.store import guard, heartbeats, tables
 from pipeledger.store.database import Store
+from pipeledger.store.owners import outdated_owners, update_owners
 from pipeledger.store.slas.verdicts import count_slas
 from pipeledger.summaries.health import slide_windows, windows_behind
 
 #: Stores one of pipeledger's own errors, given the component that had it.
 ReportError = Callable[[str, Exception | str], None]
 
-_WINDOWS_AT_ONCE = 200
+_SUBJECTS_AT_ONCE = 200
 # Writes are judged before the alerts, so that a failure can name the anomaly that caused it. But only for this long
 # on a tick, and between ticks. What the rest shows is told at the next review.
 _JUDGING_SECONDS, _QUICK_JUDGING_SECONDS = 5.0, 1.0
@@ -59,7 +60,7 @@ def run_tick(
     with isolated("anomalies", report):
         schema_changes = judge_writes(store, now, _JUDGING_SECONDS)
     clock = utc_now()
-    at = now or clock
+    at, previous = now or clock, store.read(heartbeats.last_tick)
     is_waiting = store.write(partial(record_tick, backlog=backlog, clock=clock, now=at), [tables.ticks.name])
     judged = judge_all(store, at)
     with isolated("partitions", report):
@@ -72,8 +73,12 @@ def run_tick(
     sent = send_outbox(store, routes, now)
     with isolated("anomalies", report):
         schema_changes += judge_writes(store, now, BUDGET_SECONDS - _JUDGING_SECONDS)
-    behind = chunks(store.read(partial(windows_behind, now=at)), _WINDOWS_AT_ONCE)
+    behind = chunks(store.read(partial(windows_behind, now=at)), _SUBJECTS_AT_ONCE)
     store.write_each((partial(slide_windows, keys=keys, now=at) for keys in behind), keys=None)
+    if not previous or (previous.at.date(), previous.at.hour) != (clock.date(), clock.hour):
+        with isolated("owners", report):
+            outdated = chunks(store.read(outdated_owners), _SUBJECTS_AT_ONCE)
+            store.write_each((partial(update_owners, pipelines=keys, datasets=keys) for keys in outdated), keys=None)
     with isolated("sla_history", report):
         # History stops at the real time, even if the tick was asked to judge a later one.
         update_history(store, min(at, utc_now()))

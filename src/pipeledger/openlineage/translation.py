@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any, get_args
 
 from pipeledger.common.fields import at, items, mapping, moment, text
-from pipeledger.model.declarations import join_owners
 from pipeledger.model.events import (
     Ancestor,
     DatasetReported,
@@ -19,6 +18,7 @@ from pipeledger.model.events import (
 )
 from pipeledger.model.failures import failure_from_text
 from pipeledger.model.ids import PipelineId
+from pipeledger.model.owners import join_owners
 from pipeledger.model.redaction import MASK
 from pipeledger.openlineage.airflow import airflow_context, is_ignored
 from pipeledger.openlineage.dbt import dbt_detail, dbt_reports, has_dbt_facets

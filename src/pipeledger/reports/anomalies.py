@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.engine import Connection
 
-from pipeledger.reports.selection import Selection
+from pipeledger.model.owners import split_owners
+from pipeledger.reports.selection import Selection, owned_by
 from pipeledger.store import tables
 from pipeledger.store.records import Slice, read_records, select_for
 
@@ -38,6 +40,14 @@ class AnomalyRecord:
     period_end: datetime | None = None
 
 
+def _is_told_to(owner: str) -> Any:
+    """A dataset with no owner is looked after by those of the pipeline that wrote it."""
+    run, dataset = tables.runs.c, tables.datasets.c
+    is_unowned = exists().where(dataset.dataset_key == _TABLE.c.dataset_key, dataset.owner.is_(None))
+    wrote_it = exists().where(run.run_id == _TABLE.c.run_id, run.pipeline_key.in_(owned_by(owner)))
+    return _TABLE.c.dataset_key.in_(owned_by(owner)) | (is_unowned & wrote_it)
+
+
 def list_anomalies(
     connection: Connection,
     within: Selection,
@@ -49,6 +59,8 @@ def list_anomalies(
 ) -> list[AnomalyRecord]:
     """Return anomalies, newest first."""
     query = select_for(AnomalyRecord, _TABLE, period_end=_PERIOD.scalar_subquery()).where(*within.conditions(_TABLE))
+    for owner in split_owners(within.owner):
+        query = query.where(_is_told_to(owner))
     if dataset_key:
         query = query.where(_TABLE.c.dataset_key == dataset_key)
     if kind:

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import case, exists, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.owners import split_owners
 from pipeledger.model.responses import IncidentFilter
 from pipeledger.model.results import IncidentAlert, IncidentDetail, IncidentSummary
 from pipeledger.monitoring.troubles import current_troubles
@@ -16,7 +17,7 @@ from pipeledger.reports.selection import Selection
 from pipeledger.reports.timelines import timeline_of
 from pipeledger.rules.incidents.model import SUPERSEDED, Alert, Incident
 from pipeledger.rules.incidents.repairs import subjects_of
-from pipeledger.rules.incidents.routing import has_owner, owners_in
+from pipeledger.rules.incidents.routing import matches_owner
 from pipeledger.rules.incidents.threads import leading_first
 from pipeledger.store import tables
 from pipeledger.store.incidents.board import alerts_of, find_incident
@@ -30,7 +31,7 @@ def list_incidents(connection: Connection, wanted: IncidentFilter, now: datetime
     of_alert = Selection(wanted.project, wanted.environment).conditions(tables.alerts)
     if wanted.owner:
         owners = connection.execute(select(_ALERT.owner).distinct()).scalars()
-        of_alert.append(_ALERT.owner.in_([one for one in owners if has_owner(one, [wanted.owner.strip()])]))
+        of_alert.append(_ALERT.owner.in_([one for one in owners if matches_owner(one, [wanted.owner.strip()])]))
     query = select_for(Incident, tables.incidents)
     query = query.where(exists().where(_ALERT.incident_id == _INCIDENT.incident_id, *of_alert))
     if wanted.is_open is not None:
@@ -62,7 +63,7 @@ def _summary(incident: Incident, alerts: Sequence[Alert], now: datetime) -> dict
     # Cleanup keeps the newest incident, for its number, even once its alerts are gone.
     lead = min(alerts, key=leading_first, default=None)
     owners = {
-        owner for one in alerts if one.outcome != SUPERSEDED or incident.closed_at for owner in owners_in(one.owner)
+        owner for one in alerts if one.outcome != SUPERSEDED or incident.closed_at for owner in split_owners(one.owner)
     }
     return {field.name: getattr(incident, field.name, None) for field in fields(IncidentSummary)} | {
         "state": _state(incident, now),

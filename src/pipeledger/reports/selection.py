@@ -1,13 +1,15 @@
 """Which rows a report covers."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Text, bindparam, func, literal, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import PipelineId
+from pipeledger.model.owners import has_owner, owner_key, split_owners
 from pipeledger.model.preparation import Scope
 from pipeledger.reports.held import parts_holding_only
 from pipeledger.store import tables
@@ -16,13 +18,15 @@ from pipeledger.store.types import Id
 
 @dataclass(frozen=True)
 class Selection:
-    """A filter on project, environment, pipelines and datasets. None means no limit."""
+    """A filter on project, environment, owner, pipelines and datasets. None means no limit."""
 
     project: str | None = None
     environment: str | None = None
     #: Pipelines, and what else can be the cause of their lateness: their source, a DAG file or a queue.
     pipeline_keys: frozenset[str] | None = None
     dataset_keys: frozenset[str] | None = None
+    #: Only what this owner has, alone or with others. It hides no cause that lies with another.
+    owner: str | None = None
 
     @property
     def is_limited(self) -> bool:
@@ -31,10 +35,16 @@ class Selection:
     def only(self, pipeline_key: str) -> "Selection":
         """Narrow to one pipeline, or to none if that one was not selected."""
         keys = frozenset([pipeline_key])
-        return Selection(pipeline_keys=keys if self.pipeline_keys is None else keys & self.pipeline_keys)
+        return Selection(
+            pipeline_keys=keys if self.pipeline_keys is None else keys & self.pipeline_keys, owner=self.owner
+        )
 
     def has_scope(self, project: str, environment: str) -> bool:
         return self.project in (None, project) and self.environment in (None, environment)
+
+    def has_owner(self, text: str | None) -> bool:
+        """Tell whether a row with this `owner` is selected."""
+        return not self.owner or has_owner(text, self.owner)
 
     def has_dataset(self, key: str) -> bool:
         return self.dataset_keys is None or key in self.dataset_keys
@@ -56,6 +66,8 @@ class Selection:
         if keys is not None and key in table.c:
             others = self.dataset_keys if key == "subject_key" else None
             conditions.append(is_among(table.c[key], keys.union(others or ())))
+        if key in table.c:
+            conditions += (_is_owned_by(owner, table, key) for owner in split_owners(self.owner))
         return conditions
 
     def across_projects(self) -> "Selection":
@@ -66,6 +78,19 @@ class Selection:
 def is_among(column: Any, keys: Collection[str]) -> Any:
     # Written into the statement, since there may be more keys than an engine allows parameters.
     return column.in_(bindparam(None, sorted(keys), Id, literal_execute=True))
+
+
+def owned_by(owner: str) -> Any:
+    """Select the keys of an owner's pipelines and datasets."""
+    return select(tables.owners.c.subject_key).where(tables.owners.c.owner_key == owner_key(owner))
+
+
+def _is_owned_by(owner: str, table: Any, key: str) -> Any:
+    if key != "subject_key" or "owner" not in table.c or "owner_key" in table.c:
+        return table.c[key].in_(owned_by(owner))
+    # An alert or a day of an SLA keeps the owners of its time. Both sides are lowered by the engine, in its own way.
+    listed = literal(",", Text) + func.replace(func.lower(table.c.owner, type_=Text), ", ", ",", type_=Text) + ","
+    return listed.like(func.lower("%," + re.sub(r"[/%_[]", r"/\g<0>", owner) + ",%"), escape="/")
 
 
 def selection_of_dags(

@@ -93,6 +93,7 @@ def read_status(
         if _is_failed_dataset(alert := one.alert)
         and within.has_scope(alert.project, alert.environment)
         and within.has_pipeline(one.pipeline_key)
+        and within.has_owner(alert.owner)
     ]
     late = [row for row in datasets if row.sla.state != "MET"]
     troubled = ([row.key for row in rows if row.state in TROUBLE][:_MAX_CAUSES] for rows in (pipelines, late))
@@ -107,7 +108,7 @@ def _platform_notes(faults: Sequence[Finding], within: Selection) -> list[Notice
     """Name the load errors and stuck queues. A file that never loaded has no pipeline to show it."""
     alerts = (one.alert for one in faults if one.hold and not one.is_quiet)
     shown = (one for one in alerts if within.has_scope(one.project, one.environment))
-    texts = [one.message for one in shown if within.has_pipeline(one.subject_key)]
+    texts = [one.message for one in shown if within.has_pipeline(one.subject_key) and within.has_owner(one.owner)]
     if len(texts) > _MAX_CAUSES:
         texts[_MAX_CAUSES:] = [f"There are {len(texts) - _MAX_CAUSES:,} more. To see them: pipeledger alerts --open"]
     return [Notice("platform", text) for text in texts]

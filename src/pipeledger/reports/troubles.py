@@ -14,7 +14,7 @@ from pipeledger.store.records import read_tuples_in
 
 def visible(connection: Connection, troubles: Iterable[DatasetTrouble], within: Selection) -> list[DatasetTrouble]:
     """Keep the troubles of the selected datasets. A reader with limited access is told of no other dataset."""
-    shown = [one for one in troubles if within.has_dataset(one.key)]
+    shown = [one for one in troubles if within.has_dataset(one.key) and within.has_owner(one.owner)]
     if shown and (within.project or within.environment):
         keys = _in_scope(connection, [one.key for one in shown], within)
         shown = [one for one in shown if one.key in keys]

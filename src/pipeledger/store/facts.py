@@ -60,6 +60,8 @@ class Changes:
     projects: Mapping[ProjectId, Project] = field(default_factory=dict)
     #: The guard has no row of any of the runs.
     are_unclaimed: bool = False
+    #: Pipelines whose latest run may now be one that names an owner.
+    owned_by_runs: frozenset[str] = frozenset()
 
 
 def lock_keys(events: Sequence[Event]) -> set[str] | None:
@@ -139,7 +141,11 @@ def write_facts(connection: Connection, events: Sequence[Event], now: datetime, 
     node_ends = _node_ends(attempts, starts, ending.union(stored), pipelines)
     loaded = {key: pipeline_from(row) for key, row in pipelines.items()}
     removed = retracted.removed_runs
-    return Changes(changes, removed, frozenset(redeclared), node_ends, datasets, loaded, projects, are_new)
+    owned = {end.run.pipeline.key for end in finished if end.owner} | {run.pipeline_key for run in removed}
+    owned |= {one.after.pipeline_key for one in changes if one.before and one.before != one.after}
+    return Changes(
+        changes, removed, frozenset(redeclared), node_ends, datasets, loaded, projects, are_new, frozenset(owned)
+    )
 
 
 def _node_ends(

@@ -30,6 +30,7 @@ class RequestContext:
     now: datetime
     project: str | None = None
     env: str | None = None
+    owner: str | None = None
 
     @cached_property
     def channel(self) -> Channel:
@@ -59,8 +60,8 @@ class RequestContext:
 
     @property
     def within(self) -> Selection:
-        """What this user may see, narrowed to the project and environment that they chose."""
-        return replace(self.allowed, project=self.project, environment=self.env)
+        """What this user may see, narrowed to the project, environment and owner that they chose."""
+        return replace(self.allowed, project=self.project, environment=self.env, owner=self.owner)
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
         return self.store.read(work)
@@ -88,8 +89,10 @@ async def _context(
     request: Request,
     project: Annotated[str | None, Query(description="Only this project.")] = None,
     env: Annotated[str | None, Query(description="Only this environment.")] = None,
+    # The routes that it narrows describe it themselves.
+    owner: Annotated[str, Query(include_in_schema=False, max_length=5_000)] = "",
 ) -> RequestContext:
-    return RequestContext(request, utc_now(), project or None, env or None)
+    return RequestContext(request, utc_now(), project or None, env or None, owner.strip() or None)
 
 
 async def _body(request: Request) -> bytes:

@@ -24,6 +24,7 @@ def test_store_spool_and_config_open_whole(folder, home, sqlite_url):
     shutil.copytree(folder / "spool", Recorder(load_settings(Options())).spool.folder)
     assert cli("db", "upgrade").code == cli("verify").code == 0
     assert column(sqlite_url, "SELECT count(*) FROM meta_pipeline_runs") == [14]
+    assert column(sqlite_url, "SELECT subject FROM meta_owners WHERE owner = 'sales@example.com'") == ["orders"]
     assert cli("tick").code == cli("verify").code == 0
     assert column(sqlite_url, "SELECT sum(total_runs) FROM meta_pipeline_health") == [21]
     assert "gold.load" in cli("lineage", "report").words

@@ -29,6 +29,7 @@ BOUNDED = {
     "dim_pipeline_context meta_openlineage_names",
     "a row for each dataset, or name or declaration of one": "meta_datasets meta_dataset_names meta_dataset_aliases "
     "meta_dataset_declarations meta_dataset_freshness meta_dataset_queries meta_troubles meta_partition_checks",
+    "a row for each owner of a pipeline or dataset": "meta_owners",
     "a row for each thing that is configured": "meta_projects meta_horizons meta_providers meta_probes "
     "meta_alert_reviews meta_sources meta_platform_reports meta_readers meta_dataset_listings",
     "a row for each thing that is registered": "ETLOrganisation ETLconfigProject ETLconfigSequence ETLconfigProcess "

@@ -4,7 +4,7 @@ import typer
 from sqlalchemy.engine import Connection
 
 from pipeledger.cli import commands, output
-from pipeledger.cli.options import AsJson, Limit, Project, Since, read_time, rows_to_show
+from pipeledger.cli.options import AsJson, Limit, Owner, Project, Since, read_time, rows_to_show
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.lineage.lookup import find_dataset
@@ -21,11 +21,12 @@ def command(
     dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]", help="Only this dataset.")] = None,
     since: Since = None,
     limit: Limit = None,
+    owner: Owner = None,
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
     """List unusual volumes and schema changes, newest first."""
-    start, within = read_time(since, "--since") if since else None, selection(options, project)
+    start, within = read_time(since, "--since") if since else None, selection(options, project, owner)
     part = Slice(limit or rows_to_show(as_json))
 
     def read(connection: Connection) -> list[AnomalyRecord]:

@@ -4,7 +4,7 @@ import typer
 
 from pipeledger.cli import commands, output
 from pipeledger.cli.naming import pipeline_labels
-from pipeledger.cli.options import AsJson, Limit, PipelineName, Project, Since, read_time, rows_to_show
+from pipeledger.cli.options import AsJson, Limit, Owner, PipelineName, Project, Since, read_time, rows_to_show
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import minute, partition_or_period
@@ -21,11 +21,12 @@ def command(
     trace: Annotated[bool, typer.Option("--trace", help="Show the stack traces too.")] = False,
     since: Since = None,
     limit: Limit = None,
+    owner: Owner = None,
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
     """List failed attempts with their errors, newest first."""
-    start, within = read_time(since, "--since") if since else None, selection(options, project)
+    start, within = read_time(since, "--since") if since else None, selection(options, project, owner)
     part = Slice(limit or rows_to_show(as_json))
     with reading(options) as store:
         failures = store.read(lambda db: list_failures(db, select_pipeline(db, within, pipeline), part, since=start))

@@ -22,9 +22,10 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List incidents, the open ones first, and who has each."""
-    within = selection(options, project)
+    is_pattern = bool(set(owner or "") & set("*?["))
+    within = selection(options, project, None if is_pattern else owner)
     wanted = IncidentFilter(
-        only_open or None, owner, within.project, within.environment, limit or rows_to_show(as_json)
+        only_open or None, within.owner or owner, within.project, within.environment, limit or rows_to_show(as_json)
     )
     with open_channel(options, "existing") as channel:
         incidents = channel.backend.incidents(wanted)

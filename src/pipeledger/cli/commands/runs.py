@@ -5,7 +5,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.cli import commands, output
 from pipeledger.cli.naming import pipeline_labels
-from pipeledger.cli.options import AsJson, Limit, PipelineName, Project, Since, read_time, rows_to_show
+from pipeledger.cli.options import AsJson, Limit, Owner, PipelineName, Project, Since, read_time, rows_to_show
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
@@ -24,11 +24,12 @@ def command(
     failed: Annotated[bool, typer.Option("--failed", help="Only the runs that failed.")] = False,
     since: Since = None,
     limit: Limit = None,
+    owner: Owner = None,
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
     """List finished runs, newest first."""
-    start, within = read_time(since, "--since") if since else None, selection(options, project)
+    start, within = read_time(since, "--since") if since else None, selection(options, project, owner)
     part, status = Slice(limit or rows_to_show(as_json)), "FAILURE" if failed else None
 
     def read(connection: Connection) -> list[RunRecord]:

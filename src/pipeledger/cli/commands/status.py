@@ -7,7 +7,7 @@ import typer
 
 from pipeledger.cli import commands, output, troubles
 from pipeledger.cli.naming import pipeline_labels
-from pipeledger.cli.options import AsJson, Project
+from pipeledger.cli.options import AsJson, Owner, Project
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import open_store, report_settings, selection
 from pipeledger.config.settings import Options
@@ -28,11 +28,12 @@ _SHARED_COLUMNS = (Column("SLA", folds=True), "Due", Column("Owner", is_optional
 def command(
     options: Options,
     show_all: Annotated[bool, typer.Option("--all", help="List every healthy pipeline too.")] = False,
+    owner: Owner = None,
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
     """Show how every pipeline stands, worst first."""
-    settings, within = report_settings(options), selection(options, project)
+    settings, within = report_settings(options), selection(options, project, owner)
     try:
         with open_store(settings) as store:
             status = store.read(lambda connection: read_status(connection, settings, within, utc_now()))

@@ -9,9 +9,10 @@ from functools import cached_property
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import PipelineId
+from pipeledger.model.owners import split_owners
 from pipeledger.monitoring.causes.dependencies import DependencyGraph, load_graph
 from pipeledger.rules.incidents.model import DATASET, Alert
-from pipeledger.rules.incidents.routing import AlertLabels, Route, owners_in
+from pipeledger.rules.incidents.routing import AlertLabels, Route
 from pipeledger.store.incidents.labels import load_dagster_jobs, load_tags
 from pipeledger.store.slas.subjects import Subject, load_subjects
 
@@ -93,4 +94,4 @@ class Matcher:
 
 
 def _recipients(route: Route, owners: str | None) -> Sequence[str | None]:
-    return [owner for owner in owners_in(owners) if _ADDRESS.fullmatch(owner)] if route.email_owner else [None]
+    return [owner for owner in split_owners(owners) if _ADDRESS.fullmatch(owner)] if route.email_owner else [None]

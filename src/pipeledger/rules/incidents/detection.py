@@ -8,6 +8,7 @@ from typing import TypeVar
 from pipeledger.model.dbt import TABLE_ERRORS
 from pipeledger.model.declarations import Sla
 from pipeledger.model.ids import DEFAULT
+from pipeledger.model.owners import split_owners
 from pipeledger.model.times import EARLIEST, format_time
 from pipeledger.rules.error_summary import UNREPORTED
 from pipeledger.rules.incidents import model
@@ -18,7 +19,6 @@ from pipeledger.rules.incidents.named_partitions import naming
 from pipeledger.rules.incidents.obstacles import obstacle_findings
 from pipeledger.rules.incidents.outages import outage_key
 from pipeledger.rules.incidents.overruns import overrun_findings
-from pipeledger.rules.incidents.routing import owners_in
 from pipeledger.rules.partitions.periods import Period
 from pipeledger.rules.slas.deadlines import in_words
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED
@@ -260,8 +260,8 @@ def _failure_alert(subject: AlertSubject, pipeline: AlertSubject, text: str, *, 
     if subject.key == pipeline.key:
         return new_alert(pipeline, model.RUN_FAILURE, text)
     # One task builds the models of many teams, and its owner can mend none of them.
-    of_pipeline = [] if is_of_dbt and subject.owner else owners_in(pipeline.owner)
-    owners = ", ".join(dict.fromkeys([*owners_in(subject.owner), *of_pipeline])) or None
+    of_pipeline = [] if is_of_dbt and subject.owner else split_owners(pipeline.owner)
+    owners = ", ".join(dict.fromkeys([*split_owners(subject.owner), *of_pipeline])) or None
     asset = replace(inheriting(subject, pipeline, pipeline.project), owner=owners, project=pipeline.project)
     return new_alert(asset, model.RUN_FAILURE, text)._replace(pipeline_name=pipeline.name)
 

@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 
 from pipeledger.model.formatting import as_sentence, counted, listed
 from pipeledger.model.ids import stable_id
+from pipeledger.model.owners import split_owners
 from pipeledger.model.times import EARLIEST, format_time
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.facts import IdleTrigger, Obstacles, SlowQueue, Unloadable
 from pipeledger.rules.incidents.model import Alert, AlertSubject, Finding, Hold, new_alert
-from pipeledger.rules.incidents.routing import owners_in
 
 # A shorter wait for a worker is normal, and explains nothing.
 _NOTABLE_WAIT = timedelta(minutes=2)
@@ -117,7 +117,7 @@ def _of_trigger(one: IdleTrigger) -> Finding:
 def holding_alert(subject: AlertSubject, kind: str, text: str, held: Sequence[AlertSubject], since: datetime) -> Alert:
     """Return an alert for the owners of all that is held back, as grave as the most critical of that."""
     everyone = [*held, subject] if subject.type == model.PIPELINE else held
-    owners = sorted({owner for one in everyone for owner in owners_in(one.owner)})
+    owners = sorted({owner for one in everyone for owner in split_owners(one.owner)})
     criticality = min((one.criticality for one in everyone), key=_CRITICALITIES.index, default=None)
     entries = sorted([one.type, one.name, one.key] for one in held)
     alert = new_alert(replace(subject, owner=", ".join(owners) or None, criticality=criticality), kind, text)

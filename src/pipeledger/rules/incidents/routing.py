@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from pipeledger.model.owners import split_owners
+
 ALERT_KINDS = (
     "sla_breach",
     "sla_at_risk",
@@ -96,7 +98,7 @@ class Route:
         """Return the first key of `match` that an alert's subject fails."""
         if self.criticality and labels.criticality not in self.criticality:
             return "criticality"
-        if self.owner and not has_owner(labels.owner, self.owner):
+        if self.owner and not matches_owner(labels.owner, self.owner):
             return "owner"
         if self.tag and not _any_match(labels.tags, self.tag):
             return "tag"
@@ -112,12 +114,8 @@ class Route:
         return any(name and _any_match([name], patterns.get(kind, ())) for kind, name in named)
 
 
-def owners_in(owners: str | None) -> list[str]:
-    return [owner for owner in map(str.strip, (owners or "").split(",")) if owner]
-
-
-def has_owner(owners: str | None, patterns: Collection[str]) -> bool:
-    return _any_match(owners_in(owners), patterns, str.lower)
+def matches_owner(owners: str | None, patterns: Collection[str]) -> bool:
+    return _any_match(split_owners(owners), patterns, str.lower)
 
 
 def severity(kind: str, criticality: str | None) -> str:

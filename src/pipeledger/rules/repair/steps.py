@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from pipeledger.model.declarations import join_owners
+from pipeledger.model.owners import join_owners, split_owners
 from pipeledger.model.results import RepairStep
 from pipeledger.rules.repair.commands import WITH_COMMANDS, commands_for
 from pipeledger.rules.repair.durations import expected_seconds, runs_of
@@ -49,7 +49,7 @@ def step_of(group: Group, numbers: Mapping[Group, int], rehearsal: Rehearsal, re
         note = f"{pipeline.orchestrator.capitalize()} starts {'the rest' if by_hand else 'this'} by itself."
     elif pipeline.key in records.active and any(_is_running(slot, records.active[pipeline.key]) for slot in needs):
         note = "A run of it is going on now. Wait for that, and ask again."
-    owners = [owner for one in datasets for owner in (one.owner or "").split(",")]
+    owners = [owner for one in datasets for owner in split_owners(one.owner)]
     is_of_assets = any(one.is_asset for one in datasets)
     return RepairStep(
         numbers[group],

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
+from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.store import tables
@@ -26,6 +27,7 @@ class Standing:
 
     last_runs: LastRuns
     health: Row | None
+    has_owners: bool
     #: These two are read only if `has_run_sla`: its SLA has no `sla_node`, and needs no rows.
     has_run_sla: bool
     verdict: StoredVerdict | None = None
@@ -38,11 +40,12 @@ def load_standings(connection: Connection, pipelines: Mapping[str, StoredPipelin
     for row in fetch_in(connection, query, _KEY, pipelines):
         key = row["pipeline_key"]
         health = {name: row[label] for name, label in _HEALTH.items()} if row["health_pipeline_key"] else None
+        known = last_runs_in(row), health, row["owner_count"] > 0
         if key in with_sla and not row["sla_node_key"]:
             verdict = StoredVerdict(*(row[label] for label in _VERDICT)) if row["verdict_key"] else None
-            standings[key] = Standing(last_runs_in(row), health, True, verdict, last_refresh_in(row, None))
+            standings[key] = Standing(*known, True, verdict, last_refresh_in(row, None))
         else:
-            standings[key] = Standing(last_runs_in(row), health, False)
+            standings[key] = Standing(*known, False)
     return standings
 
 
@@ -51,6 +54,8 @@ def _query(is_mysql: bool, with_sla: bool) -> Any:
     query = last_runs_query(is_mysql, with_refresh=with_sla)
     query = query.outerjoin(tables.health, tables.health.c.pipeline_key == _KEY)
     query = query.add_columns(*(tables.health.c[name].label(label) for name, label in _HEALTH.items()))
+    owners = select(func.count()).where(tables.owners.c.subject_key == _KEY).scalar_subquery()
+    query = query.add_columns(owners.label("owner_count"))
     if not with_sla:
         return query
     verdict = zip(select_verdicts(PIPELINES).selected_columns, _VERDICT, strict=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text
 
 from pipeledger.store.tables.columns import key, metadata, optional, pipeline_identity, required
 from pipeledger.store.types import Id, Timestamp, Word
@@ -42,6 +42,18 @@ pipelines = Table(
     *optional(Timestamp, "declared_at"),
     # `limits_json` has the time limits of the run and its nodes, and `triggered_by_json` the keys of datasets' names.
     *optional(Text, "max_duration", "limits_json", "triggered_by_json"),
+)
+
+#: A row for each owner of each pipeline and dataset.
+owners = Table(
+    "meta_owners",
+    metadata,
+    key("subject_key"),
+    key("owner_key"),
+    *required(Text, "owner", "subject", "environment"),
+    *required(Word, "subject_type"),
+    *optional(Text, "project"),
+    Index("ix_meta_owners_owner", "owner_key", "subject_key"),
 )
 
 projects = Table(

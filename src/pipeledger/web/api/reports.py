@@ -22,6 +22,7 @@ from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
 from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
 from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
 from pipeledger.reports.names import find_subject, select_pipeline
+from pipeledger.reports.owners import find_owner
 from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
 from pipeledger.reports.repairs import list_partitions
 from pipeledger.reports.status import Status, read_status
@@ -53,28 +54,36 @@ async def _since(since: datetime | None = None) -> datetime | None:
     return since and as_utc(since)
 
 
+def _known_owner(
+    context: Context, owner: Annotated[str | None, Query(description="Only what this owner has, or shares.")] = None
+) -> None:
+    if owner:
+        _read_or_404(context, partial(find_owner, typed=owner))
+
+
+BY_OWNER = Depends(_known_owner)
 Part = Annotated[Slice, Depends(_part)]
 Since = Annotated[datetime | None, Depends(_since)]
 Depth = Annotated[int | None, Query(ge=1)]
 
 
-@router.get("/status")
+@router.get("/status", dependencies=[BY_OWNER])
 def status(context: Context) -> Status:
     """How every pipeline and dataset SLA stands, worst first, and what is wrong with the ledger itself."""
     return context.read(partial(read_status, settings=context.settings, within=context.within, now=context.now))
 
 
-@router.get("/pipelines")
+@router.get("/pipelines", dependencies=[BY_OWNER])
 def pipelines(context: Context, part: Part) -> list[PipelineStatus]:
     return context.read(partial(pipeline_statuses, within=context.within, now=context.now))[part.offset :][: part.limit]
 
 
-@router.get("/datasets")
+@router.get("/datasets", dependencies=[BY_OWNER])
 def datasets(context: Context, part: Part) -> list[DatasetStatus]:
     return context.read(partial(dataset_statuses, within=context.within, now=context.now))[part.offset :][: part.limit]
 
 
-@router.get("/runs")
+@router.get("/runs", dependencies=[BY_OWNER])
 def list_runs(
     context: Context,
     part: Part,
@@ -98,14 +107,14 @@ def run(context: Context, part: Part, run_id: str) -> RunDetail:
     return RunDetail(found, context.read(partial(runs.list_attempts, run=found, part=part)))
 
 
-@router.get("/failures")
+@router.get("/failures", dependencies=[BY_OWNER])
 def failures(context: Context, part: Part, since: Since, pipeline: str | None = None) -> list[runs.FailureRecord]:
     return _read_or_404(
         context, lambda db: runs.list_failures(db, select_pipeline(db, context.within, pipeline), part, since=since)
     )
 
 
-@router.get("/alerts")
+@router.get("/alerts", dependencies=[BY_OWNER])
 def alerts(
     context: Context, part: Part, since: Since, is_open: bool | None = None, kind: str | None = None
 ) -> list[AlertRecord]:
@@ -114,16 +123,16 @@ def alerts(
     )
 
 
-@router.get("/anomalies")
+@router.get("/anomalies", dependencies=[BY_OWNER])
 def anomalies(context: Context, part: Part, since: Since) -> list[AnomalyRecord]:
     return context.read(partial(list_anomalies, within=context.within, part=part, since=since))
 
 
-@router.get("/slas")
+@router.get("/slas", dependencies=[BY_OWNER])
 def slas(context: Context) -> list[SlaStatus]:
     """Every SLA, judged from the facts, soonest due first."""
-    found = context.backend.freshness()
-    return [sla for sla in found if context.project in (None, sla.project) and context.env in (None, sla.environment)]
+    found, within = context.backend.freshness(), context.within
+    return [sla for sla in found if within.has_scope(sla.project, sla.environment) and within.has_owner(sla.owner)]
 
 
 @router.get("/why")

@@ -1,5 +1,5 @@
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.reports import runs, trends
 from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.datasets import dataset_statuses, datasets_of_pipeline
+from pipeledger.reports.owners import list_owners
 from pipeledger.reports.pipelines import STATES, pipeline_statuses
 from pipeledger.reports.profiles import Profile, pipeline_profile
 from pipeledger.reports.selection import Selection
@@ -57,13 +58,12 @@ RunParams = Annotated[RunChoice, Depends()]
 
 
 @router.get("/pipelines")
-def pipelines(context: Context, listing: ListParams, state: str = "", owner: str = "", layer: str = "") -> Response:
+def pipelines(context: Context, listing: ListParams, state: str = "", layer: str = "") -> Response:
     everything = context.read(partial(pipeline_statuses, within=context.within, now=context.now))
     found = [
         row
         for row in everything
         if listing.matches(row.pipeline_name, row.owner, row.layer, row.orchestrator, row.error_summary)
-        and owner in ("", row.owner)
         and layer in ("", row.layer)
     ]
     rows = listing.ordered([row for row in found if state in ("", row.state)], _SORTABLE)
@@ -77,7 +77,7 @@ def pipelines(context: Context, listing: ListParams, state: str = "", owner: str
         page=listing.page_of(rows),
         is_empty=not everything,
         states={name: counts[name] for name in STATES if counts[name]},
-        owners=sorted({row.owner for row in everything if row.owner}),
+        owners=context.read(partial(list_owners, within=replace(context.within, owner=None))),
         layers=sorted({row.layer for row in everything if row.layer}),
     )
 

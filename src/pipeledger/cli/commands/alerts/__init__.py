@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from pipeledger.cli import commands, output
-from pipeledger.cli.options import AsJson, Limit, Project, Since, read_time, rows_to_show
+from pipeledger.cli.options import AsJson, Limit, Owner, Project, Since, read_time, rows_to_show
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError, did_you_mean
@@ -21,6 +21,7 @@ def command(
     kind: Annotated[str | None, typer.Option("--kind", metavar="KIND", help="Such as sla_breach.")] = None,
     since: Since = None,
     limit: Limit = None,
+    owner: Owner = None,
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
@@ -29,7 +30,7 @@ def command(
         hint = did_you_mean(kind, ALERT_KINDS) or f" The kinds are: {', '.join(ALERT_KINDS)}."
         raise ConfigError(f'--kind "{kind}" is unknown.{hint}')
     wanted = AlertFilter(only_open or None, kind, read_time(since, "--since") if since else None)
-    within, part = selection(options, project), Slice(limit or rows_to_show(as_json))
+    within, part = selection(options, project, owner), Slice(limit or rows_to_show(as_json))
     with reading(options) as store:
         alerts = store.read(lambda connection: list_alerts(connection, within, part, wanted))
     if as_json:

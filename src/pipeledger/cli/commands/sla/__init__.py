@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from pipeledger.cli import commands, output
-from pipeledger.cli.options import AsJson, Project, read_time
+from pipeledger.cli.options import AsJson, Owner, Project, read_time
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import open_channel, selection
 from pipeledger.config.settings import Options
@@ -19,21 +19,24 @@ def command(
         str | None, typer.Option(metavar="TIME", help="Judge at this UTC time, or at a distance such as +2h.")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if an SLA is breached or unknown.")] = False,
+    owner: Owner = None,
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge every SLA now or at another time, changing nothing."""
     moment = read_time(at, "--at", ahead=True) if at else None
-    within = selection(options, project)
+    within = selection(options, project, owner)
     with open_channel(options, "existing") as channel:
         statuses = [
             status
             for status in channel.backend.freshness(moment)
-            if within.project in (None, status.project) and within.environment in (None, status.environment)
+            if within.has_scope(status.project, status.environment) and within.has_owner(status.owner)
         ]
     statuses.sort(key=lambda status: _WORST_FIRST.get(status.state, len(_WORST_FIRST)))
     if as_json:
         output.print_json(statuses)
+    elif not statuses and within.owner:
+        output.paragraph(f"Nothing of {within.owner} has an SLA.")
     elif not statuses:
         output.paragraph("No SLA is declared. Add freshness_sla to the config, or tag a DAG sla:6h.")
     else:

@@ -5,7 +5,7 @@ import typer
 from sqlalchemy.engine import Connection
 
 from pipeledger.cli import output
-from pipeledger.cli.options import AsJson, Project
+from pipeledger.cli.options import AsJson, Owner, Project
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError, UnknownNameError
@@ -23,6 +23,7 @@ def command(
     pipeline: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A pipeline or a dataset.")] = None,
     days: Annotated[int, typer.Option(min=1, max=3_660, metavar="N", help="How much history to replay.")] = 90,
     timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="The zone for deadlines. Default: UTC.")] = None,
+    owner: Owner = None,
     project: Project = None,
     as_json: AsJson = False,
 ) -> None:
@@ -31,7 +32,7 @@ def command(
         zone = timezone and parse_timezone(timezone)
     except ValueError as error:
         raise ConfigError(f"--timezone {error}") from None
-    within = selection(options, project)
+    within = selection(options, project, owner)
     with reading(options) as store:
         suggestions = store.read(lambda db: _suggest(db, within, pipeline, days, zone), deadline=None)
     if as_json:

@@ -1,0 +1,30 @@
+"""The owners that the store knows, and the one that a user typed."""
+
+from sqlalchemy import func, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.errors import UnknownNameError, did_you_mean
+from pipeledger.model.owners import split_owners
+from pipeledger.reports.selection import Selection
+from pipeledger.store import tables
+
+_OWNER = tables.owners.c
+
+
+def list_owners(connection: Connection, within: Selection) -> list[str]:
+    """Return the owners of the selected pipelines and datasets, each in one spelling."""
+    query = select(func.min(_OWNER.owner)).where(*within.conditions(tables.owners, "subject_key"))
+    return sorted(connection.execute(query.group_by(_OWNER.owner_key)).scalars(), key=str.casefold)
+
+
+def find_owner(connection: Connection, typed: str) -> str:
+    """Return an owner as the store spells it. One who now owns nothing may still have alerts and days of SLAs."""
+    known = {owner.lower(): owner for owner in list_owners(connection, Selection())}
+    wanted = split_owners(typed.lower())
+    if not known.keys() >= set(wanted):
+        for table in (tables.sla_terms, tables.alerts):
+            texts = connection.execute(select(table.c.owner).distinct()).scalars()
+            known = {owner.lower(): owner for text in texts for owner in split_owners(text)} | known
+    if not wanted or not known.keys() >= set(wanted):
+        raise UnknownNameError(f'Nothing has the owner "{typed[:200]}".', did_you_mean(typed, list(known.values())))
+    return ", ".join(known[owner] for owner in wanted)
