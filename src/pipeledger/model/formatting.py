@@ -32,6 +32,13 @@ def shortened(name: str, room: int) -> str:
     return name if len(name) <= room else f"{name[: room // 3]}…{name[room // 3 + 1 - room :]}"
 
 
+def instance_name(node_name: str, map_key: str | None, label: str | None = None) -> str:
+    """Name a node, or one instance of a mapped node, with what the orchestrator calls it."""
+    if map_key is None:
+        return node_name
+    return f"{node_name}[{map_key}: {label}]" if label else f"{node_name}[{map_key}]"
+
+
 def minute(moment: datetime | None) -> str | None:
     return f"{moment:%Y-%m-%d %H:%M}" if moment else None
 

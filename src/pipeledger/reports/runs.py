@@ -9,9 +9,10 @@ from typing import Any
 from sqlalchemy import Table, case, func, null, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.formatting import instance_name
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
-from pipeledger.store.records import Slice, read_records, read_tuples_in, select_for
+from pipeledger.store.records import Slice, read_records, read_records_in, read_tuples_in, select_for
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,17 @@ class FailureRecord:
     partition: str | None = None
     partitions: list[str] | None = None
     period_end: datetime | None = None
+    #: These four are of its attempt. The try is 0 for a node that failed without starting.
+    attempt: int | None = None
+    map_key: str | None = None
+    map_label: str | None = None
+    url: str | None = None
+
+    @property
+    def place(self) -> str | None:
+        """Name its node, instance and try."""
+        name = self.node_name and instance_name(self.node_name, self.map_key, self.map_label)
+        return f"{name}, try {self.attempt}" if name and self.attempt else name
 
 
 _RUNS = select_for(RunRecord, tables.runs, partitions=null())
@@ -138,19 +150,38 @@ def list_attempts(connection: Connection, run: RunRecord, part: Slice) -> list[A
 
 
 def list_failures(
-    connection: Connection, within: Selection, part: Slice, *, since: datetime | None = None, run_id: str | None = None
+    connection: Connection, within: Selection, part: Slice, *, since: datetime | None = None
 ) -> list[FailureRecord]:
     failures = tables.failures
-    of_run = {name: _of_run(name) for name in ("partition", "period_end")}
-    query = select_for(FailureRecord, failures, partitions=null(), **of_run).where(*within.conditions(failures))
+    query = _failures().where(*within.conditions(failures))
     if since:
         query = query.where(failures.c.timestamp >= since)
-    if run_id:
-        query = query.where(failures.c.run_id == run_id)
     ordered = query.order_by(failures.c.timestamp.desc(), failures.c.failure_id)
     found = read_records(connection, FailureRecord, ordered, part)
     keys = _partitions_in(connection, {one.run_id for one in found if one.partition is None}, tables.asset_failures)
     return [replace(one, **keys[one.run_id]) if one.run_id in keys else one for one in found]
+
+
+def failures_of(connection: Connection, run_id: str, node_ids: Collection[str]) -> list[FailureRecord]:
+    """Return the errors of these attempts of a run, each one's own before those of its checks."""
+    failure = tables.failures.c
+    query = _failures().where(failure.run_id == run_id)
+    found = read_records_in(connection, FailureRecord, query, failure.node_id, node_ids)
+    return sorted(found, key=lambda one: (one.failure_id != one.node_id, one.error_message))
+
+
+def own_failure(connection: Connection, run_id: str) -> FailureRecord | None:
+    """Return the error of a run that failed although none of its attempts did."""
+    query = _failures().where(tables.failures.c.failure_id == run_id)
+    return next(iter(read_records(connection, FailureRecord, query)), None)
+
+
+def _failures() -> Any:
+    failures, node = tables.failures, tables.nodes.c
+    of_run = {name: _of_run(name) for name in ("partition", "period_end")}
+    of_attempt = {name: node[name] for name in ("attempt", "map_key", "map_label", "url")}
+    query = select_for(FailureRecord, failures, partitions=null(), **of_run, **of_attempt)
+    return query.outerjoin_from(failures, tables.nodes, node.node_id == failures.c.node_id)
 
 
 def _of_run(name: str) -> Any:

@@ -10,10 +10,23 @@ from pipeledger.web import errors
 from pipeledger.web.access import Guard, require_scope
 from pipeledger.web.api import control, incidents, intake, metrics, reports, worker
 from pipeledger.web.middleware import RequestGuard
-from pipeledger.web.pages import alerts, assets, dag, datasets, lineage, overview, pipelines, processes, search, sign_in
+from pipeledger.web.pages import (
+    alerts,
+    assets,
+    dag,
+    datasets,
+    lineage,
+    overview,
+    pipeline,
+    pipelines,
+    processes,
+    runs,
+    search,
+    sign_in,
+)
 from pipeledger.web.tokens import TokenGuard
 
-_PAGES = (overview, pipelines, datasets, lineage, alerts, processes, search, assets)
+_PAGES = (overview, pipelines, pipeline, runs, datasets, lineage, alerts, processes, search, assets)
 #: Each router with the scope that it requires.
 _ROUTERS = (
     (reports.router, "read"),

@@ -14,9 +14,10 @@ _TONES = {
     "bad": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "CRITICAL", "HIGH", "OPEN", "FAIL"),
     "warn": (
         *("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MISSING", "OUTDATED"),
-        *("SLOW", "DROPPED", "MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
+        *("SLOW", "DROPPED"),
+        *("WARNING", "RETRYING", "UPSTREAM_FAILED", "MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
     ),
-    "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE"),
+    "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE", "PASSED"),
     "busy": ("RUNNING",),
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}

@@ -21,6 +21,7 @@ from pipeledger.web.request_context import RequestContext
 #: The static files, with their media types. Every page loads them all, in this order.
 ASSETS = {
     "style.css": "text/css",
+    "detail.css": "text/css",
     "pages.js": "text/javascript",
     "framed.js": "text/javascript",
     stored_token.SCRIPT: "text/javascript",

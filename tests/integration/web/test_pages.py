@@ -52,9 +52,11 @@ def test_red_pipeline_is_two_clicks_from_its_cause(sqlite_url, configure):
 def every_page(url):
     pipelines = column(url, "SELECT pipeline_key FROM meta_pipelines")
     datasets = column(url, "SELECT dataset_key FROM meta_datasets")
+    runs = column(url, "SELECT min(run_id) FROM meta_pipeline_runs GROUP BY pipeline_key, status")
     return [
         *("/", "/pipelines", "/datasets", "/lineage", "/alerts", "/processes", "/search?q=img"),
         *(f"/pipelines/{key}" for key in pipelines),
+        *(f"/runs/{key}" for key in runs),
         *(path.format(key) for key in datasets for path in ("/datasets/{}", "/lineage?dataset={}")),
     ]
 

@@ -37,7 +37,7 @@ def command(
     else:
         labels = pipeline_labels(failures)
         for failure in failures:
-            place = " / ".join(filter(None, (labels[failure.pipeline_key], failure.node_name)))
+            place = " / ".join(filter(None, (labels[failure.pipeline_key], failure.place)))
             if partition := partition_or_period(failure.partition, failure.period_end, failure.partitions):
                 place += f" ({partition})"
             code = f" [{failure.error_code}]" if failure.error_code else ""

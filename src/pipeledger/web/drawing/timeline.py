@@ -1,38 +1,46 @@
-"""A run's attempts on one time axis, in percent of its width."""
+"""A run's tries on one time axis, in percent of its width."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from pipeledger.reports.runs import AttemptRecord, RunRecord
+from pipeledger.model.formatting import counted, elapsed
+from pipeledger.reports.run_tasks import Task
 
 _MIN_BAR_WIDTH = 0.5
 
 
+class Bar(NamedTuple):
+    left: float
+    width: float
+    status: str
+    title: str
+
+
 @dataclass(frozen=True)
-class Lane:
-    """A node's attempts, each with its left edge and width. An attempt that never started has no bar."""
+class Axis:
+    start: datetime
+    length: timedelta
 
-    name: str
-    last: AttemptRecord
-    bars: list[tuple[AttemptRecord, float, float]]
+    def bars(self, task: Task) -> list[Bar]:
+        """Return a bar for each try that started, or one for all the instances that the task stands for."""
+        if (first := task.span[0]) is not None:
+            return [self._bar(first, task.span[1], task.state, counted(task.instances, "instance"))]
+        return [
+            self._bar(began_at, one.run_end_at, one.status, f"Try {one.attempt}: {one.native_status}")
+            for one in task.tries
+            if (began_at := one.run_start_at)
+        ]
+
+    def _bar(self, began_at: datetime, ended_at: datetime | None, status: str, title: str) -> Bar:
+        took = (ended_at or began_at) - began_at
+        width = max(100 * (took / self.length), _MIN_BAR_WIDTH)
+        left = min(100 * ((began_at - self.start) / self.length), 100 - width)
+        title = f"{title}, from {began_at:%H:%M:%S} for {elapsed(took.total_seconds() * 1_000)}"
+        return Bar(round(left, 2), round(width, 2), status, title)
 
 
-def draw(run: RunRecord, attempts: Sequence[AttemptRecord]) -> list[Lane]:
-    spans: list[RunRecord | AttemptRecord] = [run, *attempts]
-    moments = [at for span in spans for at in (span.run_start_at, span.run_end_at) if at]
-    start, length = min(moments), max(max(moments) - min(moments), timedelta(milliseconds=1))
-
-    def bar(attempt: AttemptRecord, began_at: datetime) -> tuple[AttemptRecord, float, float]:
-        width = max(100 * (((attempt.run_end_at or began_at) - began_at) / length), _MIN_BAR_WIDTH)
-        return attempt, round(min(100 * ((began_at - start) / length), 100 - width), 2), round(width, 2)
-
-    by_node: dict[str, list[AttemptRecord]] = {}
-    for attempt in attempts:
-        suffix = "" if attempt.map_key is None else f" [{attempt.map_key}]"
-        by_node.setdefault(attempt.node_name + suffix, []).append(attempt)
-    lanes = []
-    for name, tries in by_node.items():
-        bars = [bar(attempt, attempt.run_start_at) for attempt in tries if attempt.run_start_at]
-        lanes.append(Lane(name, max(tries, key=lambda attempt: attempt.attempt), bars))
-    return lanes
+def axis_through(moments: Iterable[datetime | None]) -> Axis:
+    known = [at for at in moments if at]
+    return Axis(min(known), max(max(known) - min(known), timedelta(milliseconds=1)))
