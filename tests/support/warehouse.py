@@ -23,7 +23,7 @@ from pipeledger.config.settings import Options
 from pipeledger.delivery.channel import Channel
 from pipeledger.model.checks import failed_checks
 from pipeledger.model.datasets import dataset_label
-from pipeledger.model.declarations import Declaration, join_owners
+from pipeledger.model.declarations import Declaration
 from pipeledger.model.events import (
     AttemptReported,
     CheckResult,
@@ -35,6 +35,7 @@ from pipeledger.model.events import (
 )
 from pipeledger.model.failures import failure_from_text
 from pipeledger.model.ids import DEFAULT, PipelineId, RunKey
+from pipeledger.model.owners import join_owners
 from pipeledger.recorder.recorder import Recorder
 from tests.support.sql import query
 from tests.support.warehouse_tables import (
