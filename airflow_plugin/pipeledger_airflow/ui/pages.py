@@ -1,6 +1,8 @@
-"""Airflow 3: every page, showing a user only what they may read."""
+"""Airflow 3: every page. A user sees only the DAGs that they may read, and responds only for those they may edit."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from airflow.api_fastapi.app import get_auth_manager
@@ -22,13 +24,15 @@ from pipeledger_airflow.versions import RELEASE, mask_secrets
 _COOKIE = "_token"
 # Their UI moves the token from that cookie to the browser's storage.
 _STORES_TOKEN = RELEASE < (3, 1, 1)
-_READ = frozenset(["read"])
+# Whether they may respond to one incident is decided by the DAGs that they may edit.
+_SCOPES = frozenset(["read", "respond"])
 
 
 def build_pages() -> FastAPI:
-    base = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
+    url = conf.get("api", "base_url", fallback="") or ""
+    login = f"{urlsplit(url).path.rstrip('/')}/api/v2/auth/login"
     channels = ReloadingChannel(airflow_options(), mask_secrets)
-    return pages_app(channels.refresh, _authenticate, f"{base}/api/v2/auth/login", stores_token=_STORES_TOKEN)
+    return pages_app(channels.refresh, _authenticate, login, stores_token=_STORES_TOKEN, host_url=url)
 
 
 async def _authenticate(request: Request) -> User:
@@ -42,16 +46,17 @@ async def _authenticate(request: Request) -> User:
         user = await resolve(token)
     except HTTPException:
         raise HTTPException(401, "Sign in to Airflow.") from None
-    return await run_in_threadpool(_access_of, user)
+    reader = await run_in_threadpool(_access_of, user, "GET")
+    return replace(reader, name=user.get_name(), as_editor=partial(_access_of, user, "PUT"))
 
 
-def _access_of(user: Any) -> User:
+def _access_of(user: Any, method: Literal["GET", "PUT"]) -> User:
     manager = get_auth_manager()
     with create_session() as session:
         every_dag = set(session.scalars(select(DagModel.dag_id)))
-    dag_ids = frozenset(manager.get_authorized_dag_ids(user=user))
+    dag_ids = frozenset(manager.get_authorized_dag_ids(user=user, method=method))
     reads_every_dag = every_dag <= dag_ids
     # Auth managers name no admin. Whoever may also change Airflow's connections can reach the store anyway.
     if reads_every_dag and manager.is_authorized_connection(method="PUT", user=user):
-        return User(_READ)
-    return User(_READ, dag_ids, reads_every_dag=reads_every_dag and bool(dag_ids))
+        return User(_SCOPES)
+    return User(_SCOPES, dag_ids, reads_every_dag=reads_every_dag and bool(dag_ids))

@@ -201,6 +201,8 @@ class IncidentDetail(IncidentSummary):
     troubles: list[DatasetTrouble] = field(default_factory=list)
     #: How many more may have, and have yet to be looked at.
     unsurveyed: int = 0
+    #: Sentences: the alerts that nobody was told of, and why.
+    untold: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,33 @@
 """Alerts, with the delivery status of their messages."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, partial
-from typing import cast
+from typing import Any, cast
 
 from sqlalchemy import case, func, null, or_, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.ids import PipelineId
 from pipeledger.monitoring.causes.dependencies import DependencyGraph, load_graph
 from pipeledger.reports.held import HeldSubject, parse_held
+from pipeledger.reports.recipients import SentMessage, Silences, first_to_each, in_sentences, messages_of
 from pipeledger.reports.selection import Selection, is_among
-from pipeledger.rules.incidents.model import LATENESS, OBSTACLES, SOURCE_SILENT
+from pipeledger.rules.incidents.model import CHECK_FAILED, CLOSED_BY_HAND, LATENESS, OBSTACLES, SOURCE_SILENT
 from pipeledger.store import tables
 from pipeledger.store.incidents.outbox import UNSENT
-from pipeledger.store.records import Slice, contains, read_records, read_tuples_in, select_for
-from pipeledger.store.rows import fetch_in
+from pipeledger.store.records import Slice, contains, read_in_turn, read_records_in, read_tuples_in, select_for
+from pipeledger.store.seeks import row_filter
 
-_ALERTS, _DELIVERIES = tables.alerts, tables.deliveries
+_ALERTS = tables.alerts
 _HIDDEN_CAUSES = {
     "location": "It waits for a DAG file that fails to load.",
     "queue": "It waits for a queue that does not move.",
     None: "It waits for something upstream that you may not see.",
 }
-_WORST_FIRST = ("abandoned", "refused", "pending", "queued", "sent", "grouped")
+_RANKS = {status: rank for rank, status in enumerate(("abandoned", "refused", "pending", "queued", "sent"))}
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,22 @@ class AlertRecord:
     held: tuple[HeldSubject, ...]
     #: The type of `cause_subject`, if it is a DAG file, a queue or a source that has an alert.
     cause_type: str | None
+    #: Of the run that failed or checked a dataset.
+    pipeline_name: str | None
+    #: Sentences: who was told and when, or why not.
+    delivery_notes: tuple[str, ...]
+
+
+_RECORDS = select_for(
+    AlertRecord,
+    _ALERTS,
+    # An alert that has no message of its own was told with the rest of its incident.
+    delivery=case((_ALERTS.c.routing == "routed", "grouped"), else_=_ALERTS.c.routing),
+    incident=tables.incidents.c.number,
+    group_id=func.coalesce(_ALERTS.c.incident_id, _ALERTS.c.group_id),
+    held=_ALERTS.c.held_json,
+    **dict.fromkeys(("delivery_error", "cause_type", "delivery_notes"), null()),
+).outerjoin_from(_ALERTS, tables.incidents, tables.incidents.c.incident_id == _ALERTS.c.incident_id)
 
 
 @dataclass(frozen=True)
@@ -73,45 +92,57 @@ class AlertFilter:
     search: str | None = None
     alert_ids: tuple[str, ...] | None = None
     incident: int | None = None
-    kinds: tuple[str, ...] | None = None
 
 
 def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: AlertFilter) -> list[AlertRecord]:
     """Return alerts: the open ones first, then newest first."""
-    alert = _ALERTS.c
-    # An alert that has no message of its own was told with the rest of its incident.
-    delivery = case((alert.routing == "routed", "grouped"), else_=alert.routing)
-    incident, group_id = tables.incidents.c, func.coalesce(alert.incident_id, alert.group_id)
-    filled_later = {"delivery_error": null(), "held": alert.held_json, "cause_type": null()}
-    query = select_for(
-        AlertRecord, _ALERTS, delivery=delivery, incident=incident.number, group_id=group_id, **filled_later
-    ).outerjoin_from(_ALERTS, tables.incidents, incident.incident_id == alert.incident_id)
-    query = query.where(*within.conditions(_ALERTS, "subject_key"))
-    if wanted.is_open is not None:
-        query = query.where(alert.resolved_at.is_(None) if wanted.is_open else alert.resolved_at.is_not(None))
-    if wanted.kind:
-        query = query.where(alert.kind == wanted.kind)
-    if wanted.kinds is not None:
-        query = query.where(alert.kind.in_(wanted.kinds))
-    if wanted.since:
-        query = query.where(alert.opened_at >= wanted.since)
-    if wanted.subject_keys is not None:
-        query = query.where(is_among(alert.subject_key, wanted.subject_keys))
-    if wanted.alert_ids is not None:
-        query = query.where(alert.alert_id.in_(wanted.alert_ids))
-    if wanted.incident is not None:
-        query = query.where(incident.number == wanted.incident)
-    if wanted.search:
-        query = query.where(or_(*(contains(column, wanted.search) for column in (alert.subject, alert.owner))))
-    open_first = case((alert.resolved_at.is_(None), 0), else_=1)
-    ordered = query.order_by(open_first, alert.opened_at.desc(), alert.subject, alert.alert_id)
-    alerts = _with_deliveries(
-        connection, _with_platform(connection, read_records(connection, AlertRecord, ordered, part))
+    alert, query = _ALERTS.c, _RECORDS.where(*alert_conditions(within, wanted))
+    newest = query.order_by(alert.opened_at.desc(), alert.subject, alert.alert_id)
+    still_open, closed = (
+        newest.where(alert.resolved_at.is_(None)),
+        newest.where(row_filter(alert.resolved_at.is_not(None))),
     )
+    queries = {None: (still_open, closed), True: (still_open,), False: (closed,)}[wanted.is_open]
+    return _with_deliveries(
+        connection, _shown(connection, within, read_in_turn(connection, AlertRecord, queries, part)), within
+    )
+
+
+def alerts_by_id(
+    connection: Connection, within: Selection, ids: Sequence[str], *, with_deliveries: bool = False
+) -> list[AlertRecord]:
+    """Return these alerts in this order. The caller has checked that the user may see their subjects."""
+    found = {one.alert_id: one for one in read_records_in(connection, AlertRecord, _RECORDS, _ALERTS.c.alert_id, ids)}
+    alerts = _shown(connection, within, [found[key] for key in ids if key in found])
+    return _with_deliveries(connection, alerts, within) if with_deliveries else alerts
+
+
+def alert_conditions(within: Selection, wanted: AlertFilter) -> list[Any]:
+    """Return the SQL of all but `is_open`."""
+    alert, incident = _ALERTS.c, tables.incidents.c
+    conditions = within.conditions(_ALERTS, "subject_key")
+    if wanted.kind:
+        conditions.append(alert.kind == wanted.kind)
+    if wanted.since:
+        conditions.append(alert.opened_at >= wanted.since)
+    if wanted.subject_keys is not None:
+        conditions.append(is_among(alert.subject_key, wanted.subject_keys))
+    if wanted.alert_ids is not None:
+        conditions.append(alert.alert_id.in_(wanted.alert_ids))
+    if wanted.incident is not None:
+        numbered = select(incident.incident_id).where(incident.number == wanted.incident).correlate(None)
+        conditions.append(alert.incident_id.in_(numbered))
+    if wanted.search:
+        conditions.append(or_(*(contains(column, wanted.search) for column in (alert.subject, alert.owner))))
+    return conditions
+
+
+def _shown(connection: Connection, within: Selection, alerts: list[AlertRecord]) -> list[AlertRecord]:
+    alerts = _with_platform(connection, alerts)
     if not within.is_limited:
         return alerts
     graph = cache(partial(load_graph, connection))
-    return [_without_others(alert, _shows_cause(alert, within, graph)) for alert in alerts]
+    return [_without_others(_without_writer(one, within), _shows_cause(one, within, graph)) for one in alerts]
 
 
 def _shows_cause(alert: AlertRecord, within: Selection, graph: Callable[[], DependencyGraph]) -> bool:
@@ -126,6 +157,19 @@ def _shows_cause(alert: AlertRecord, within: Selection, graph: Callable[[], Depe
     return all(map(within.has_subject, between))
 
 
+def _without_writer(alert: AlertRecord, within: Selection) -> AlertRecord:
+    """Remove the error and the log of a run that the user may not see, which failed a dataset that they may."""
+    if alert.pipeline_name is None or within.has_pipeline(
+        PipelineId(alert.pipeline_name, alert.project, alert.environment).key
+    ):
+        return alert
+    what = "failed a check" if alert.kind == CHECK_FAILED else "failed"
+    message = f"{alert.subject} {what} in a run that you may not see."
+    return replace(
+        alert, message=message, cause=None, resolution=None, owner=None, url=None, runbook=None, pipeline_name=None
+    )
+
+
 def _without_others(alert: AlertRecord, shows_cause: bool) -> AlertRecord:
     """Remove an alert's mentions of other pipelines and datasets, which this user may not be allowed to see."""
     if alert.kind in ("volume_anomaly", "schema_change"):
@@ -133,6 +177,8 @@ def _without_others(alert: AlertRecord, shows_cause: bool) -> AlertRecord:
     elif alert.kind in LATENESS and not shows_cause:
         cause = _HIDDEN_CAUSES.get(alert.cause_type, _HIDDEN_CAUSES[None])
         alert = replace(alert, message=f"{alert.message.removesuffix(alert.cause or '')}{cause}", cause=cause, url=None)
+    if alert.outcome == CLOSED_BY_HAND:  # The note was written for the whole incident.
+        alert = replace(alert, resolution="It was closed by hand.")
     if shows_cause:
         return alert
     return replace(
@@ -146,16 +192,36 @@ def _with_platform(connection: Connection, alerts: list[AlertRecord]) -> list[Al
     causes = {one.cause_key for one in alerts}
     types = dict(read_tuples_in(connection, query.distinct(), alert.subject_key, causes))
     # Until now `held` has been the column's text.
-    return [replace(one, held=parse_held(cast(str, one.held)), cause_type=types.get(one.cause_key)) for one in alerts]
+    return [
+        replace(one, held=parse_held(cast(str, one.held)), cause_type=types.get(one.cause_key), delivery_notes=())
+        for one in alerts
+    ]
 
 
-def _with_deliveries(connection: Connection, alerts: list[AlertRecord]) -> list[AlertRecord]:
-    by_id = {alert.alert_id: alert for alert in alerts}
-    query = select(_DELIVERIES.c.alert_id, _DELIVERIES.c.status, _DELIVERIES.c.last_error)
-    rows = fetch_in(connection, query, _DELIVERIES.c.alert_id, by_id)
-    ranks = {status: rank for rank, status in enumerate(_WORST_FIRST)}
-    for row in sorted(rows, key=lambda row: ranks.get(row["status"], len(ranks)), reverse=True):
-        error = None if row["status"] == "sent" else row["last_error"]
-        status = "pending" if row["status"] in UNSENT else row["status"]
-        by_id[row["alert_id"]] = replace(by_id[row["alert_id"]], delivery=status, delivery_error=error)
-    return list(by_id.values())
+def _with_deliveries(connection: Connection, alerts: list[AlertRecord], within: Selection) -> list[AlertRecord]:
+    messages = messages_of(connection, {alert.group_id for alert in alerts})
+    own: dict[tuple[str, str], list[SentMessage]] = defaultdict(list)
+    for group_id, of_group in messages.items():
+        for one in of_group:
+            own[group_id, one.alert_id].append(one)
+    silences = Silences(connection, alerts, quotes_mutes=not within.is_limited)
+
+    @cache
+    def with_incident(group_id: str) -> tuple[str, ...]:
+        if not messages[group_id]:
+            return ("It had no message of its own. A summary of many incidents may have covered it.",)
+        # Who else was told says whose the other alerts are.
+        others = () if within.is_limited else in_sentences(first_to_each(messages[group_id]))
+        return "It is told as part of its incident, with no message of its own.", *others
+
+    def completed(alert: AlertRecord) -> AlertRecord:
+        if sent := own.get((alert.group_id, alert.alert_id)):
+            worst = min(sent, key=lambda one: _RANKS.get(one.status, len(_RANKS)))
+            status = "pending" if worst.status in UNSENT else worst.status
+            error, notes = None if status == "sent" else worst.last_error, in_sentences(first_to_each(sent))
+            return replace(alert, delivery=status, delivery_error=error, delivery_notes=tuple(notes))
+        if reason := silences.reason(alert, alert.delivery):
+            return replace(alert, delivery_notes=(f"Nobody was told: {reason}",))
+        return replace(alert, delivery_notes=with_incident(alert.group_id))
+
+    return list(map(completed, alerts))

@@ -73,7 +73,13 @@ class Status:
 
 
 def read_status(
-    connection: Connection, settings: Settings, within: Selection, now: datetime, *, skip_met: bool = False
+    connection: Connection,
+    settings: Settings,
+    within: Selection,
+    now: datetime,
+    *,
+    skip_met: bool = False,
+    with_causes: bool = True,
 ) -> Status:
     """Read the status. `skip_met` omits datasets whose SLA is met, of which there may be many thousands."""
     faults = current_faults(connection, now)
@@ -97,11 +103,15 @@ def read_status(
     ]
     late = [row for row in datasets if row.sla.state != "MET"]
     troubled = ([row.key for row in rows if row.state in TROUBLE][:_MAX_CAUSES] for rows in (pipelines, late))
-    found = explain_all(connection, [key for keys in troubled for key in keys], now)
-    causes = {key: why.cause for key, why in found.items() if why.cause and is_within(why, within)}
+    causes = causes_of(connection, [key for keys in troubled for key in keys] if with_causes else [], within, now)
     return Status(
         now, tick.at if tick else None, pipelines, datasets, notes, failed, causes, troubles, surveyed.unsurveyed
     )
+
+
+def causes_of(connection: Connection, keys: Sequence[str], within: Selection, now: datetime) -> dict[str, str]:
+    found = explain_all(connection, keys, now)
+    return {key: why.cause for key, why in found.items() if why.cause and is_within(why, within)}
 
 
 def _platform_notes(faults: Sequence[Finding], within: Selection) -> list[Notice]:

@@ -5,12 +5,14 @@ from datetime import datetime
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.results import DatasetTrouble
 from pipeledger.repair.summaries import summaries_of, worst_first
 from pipeledger.repair.survey import Survey
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.troubles import visible
 from pipeledger.reports.why import CauseStep, Explanation, explain
 from pipeledger.rules.incidents.model import DATASET, PIPELINE
+from pipeledger.rules.repair.order import reach
 from pipeledger.store.slas.subjects import load_subjects
 
 
@@ -23,6 +25,7 @@ def explain_fully(connection: Connection, key: str, within: Selection, now: date
     if within.is_limited:
         troubles = visible(connection, troubles, replace(within, project=None, environment=None))
     troubles.sort(key=lambda one: (one.key != key, one.key not in own))
+    troubles = _with_widest_commands(survey, troubles)
     if found.cause or not troubles:
         return replace(found, troubles=troubles)
     lead = troubles[0]
@@ -37,6 +40,15 @@ def explain_fully(connection: Connection, key: str, within: Selection, now: date
     cause = lead.message if lead.key in own else f"Upstream of it, {lead.message}"
     runbook = subjects[lead.origin_key].runbook if lead.origin_key in subjects else None
     return replace(found, fault=lead.state, cause=cause, path=path, owner=owner, runbook=runbook, troubles=troubles)
+
+
+def _with_widest_commands(survey: Survey, troubles: list[DatasetTrouble]) -> list[DatasetTrouble]:
+    """A plan covers all below its subject, so an origin that lies below another needs no command of its own."""
+    catalog, commands = survey.catalog, {one.origin_key: one.command for one in troubles if one.command}
+    below = {key: reach({key, *catalog.outputs(key)}, catalog.readers) for key in commands}
+    widest = sorted(commands, key=lambda key: -len(below[key]))
+    chosen = {key: next(commands[other] for other in widest if key in below[other]) for key in commands}
+    return [replace(one, command=chosen[one.origin_key]) if one.command else one for one in troubles]
 
 
 def _path(survey: Survey, key: str, own: set[str], origin: str) -> list[str]:

@@ -32,6 +32,17 @@ def read_records(connection: Connection, kind: type[_Record], query: Any, part: 
     return [kind(*row) for row in connection.execute(query)]
 
 
+def read_in_turn(connection: Connection, kind: type[_Record], queries: Iterable[Any], part: Slice) -> list[_Record]:
+    """Read a page of the rows of one query followed by those of the next, so that each can use its own index."""
+    found: list[_Record] = []
+    offset = part.offset
+    for query in queries:
+        if len(found) < part.limit:
+            found += read_records(connection, kind, query, Slice(part.limit - len(found), offset))
+            offset = offset - count_rows(connection, query.order_by(None).subquery()) if offset and not found else 0
+    return found
+
+
 def read_records_in(
     connection: Connection, kind: type[_Record], query: Any, column: Any, values: Iterable[Any]
 ) -> list[_Record]:

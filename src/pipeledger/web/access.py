@@ -19,6 +19,10 @@ class User:
     #: `dag_ids` is all that their Airflow has, so they may also see what is its own and no DAG's.
     reads_every_dag: bool = False
     token_name: str | None = None
+    #: Their name in Airflow. It goes on record for what they do.
+    name: str | None = None
+    #: Returns this user with the DAGs that they may edit, in place of those that they may read.
+    as_editor: Callable[[], "User"] | None = None
 
     def has_scope(self, scope: str) -> bool:
         return bool({scope, FULL} & self.scopes)

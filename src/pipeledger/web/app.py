@@ -24,9 +24,10 @@ from pipeledger.web.pages import (
     search,
     sign_in,
 )
+from pipeledger.web.pages import incidents as incident_pages
 from pipeledger.web.tokens import TokenGuard
 
-_PAGES = (overview, pipelines, pipeline, runs, datasets, lineage, alerts, processes, search, assets)
+_PAGES = (overview, incident_pages, pipelines, pipeline, runs, datasets, lineage, alerts, processes, search, assets)
 #: Each router with the scope that it requires.
 _ROUTERS = (
     (reports.router, "read"),
@@ -39,13 +40,20 @@ _ROUTERS = (
 )
 
 
-def pages_app(channel: Callable[[], Channel], guard: Guard, sign_in_url: str, *, stores_token: bool = False) -> FastAPI:
+def pages_app(
+    channel: Callable[[], Channel],
+    guard: Guard,
+    sign_in_url: str,
+    *,
+    stores_token: bool = False,
+    host_url: str | None = None,
+) -> FastAPI:
     """Build an app with only the pages, to mount behind another application's login.
 
-    `stores_token` says that the application keeps its token in the browser's storage.
+    `stores_token` says that the application keeps its token in the browser's storage. `host_url` is its address.
     """
     app = FastAPI(openapi_url=None)
-    _add_pages(app, channel, guard, sign_in_url, open_paths=())
+    _add_pages(app, channel, guard, sign_in_url, open_paths=(), host_url=host_url)
     app.state.stores_token = stores_token
     app.include_router(dag.router, dependencies=[require_scope("read")])
     return app
@@ -75,10 +83,16 @@ def server_app(channel: Callable[[], Channel], guard: TokenGuard, root_path: str
 
 
 def _add_pages(
-    app: FastAPI, channel: Callable[[], Channel], guard: Guard, sign_in_url: str, open_paths: tuple[str, ...]
+    app: FastAPI,
+    channel: Callable[[], Channel],
+    guard: Guard,
+    sign_in_url: str,
+    open_paths: tuple[str, ...],
+    host_url: str | None = None,
 ) -> None:
     app.state.channel, app.state.sign_in_url = channel, sign_in_url
     app.state.stores_token = False
+    app.state.public_urls = lambda: (host_url, channel().recorder.settings.file.public_url)
     app.add_middleware(RequestGuard, guard=guard, open_paths=open_paths, on_error=errors.error_response)
     for kind in errors.EXPECTED:
         app.add_exception_handler(kind, errors.error_response)

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from pipeledger.model.errors import PipeledgerError, StoreUnavailableError
 from pipeledger.web import stored_token
+from pipeledger.web.forms import is_form
 from pipeledger.web.middleware import own_path
 from pipeledger.web.rendering import bare_page
 
@@ -18,11 +19,15 @@ EXPECTED = (HTTPException, RequestValidationError, PipeledgerError)
 
 def error_response(request: Request, error: Exception) -> Response:
     http_error = _as_http_error(error)
-    wants_html = "text/html" in request.headers.get("accept", "") and request.method == "GET"
+    is_posted = is_form(request.method, own_path(request))
+    wants_html = "text/html" in request.headers.get("accept", "") and (request.method == "GET" or is_posted)
     if not wants_html or own_path(request).startswith("/api/"):
         detail = http_error.detail.encode(errors="replace").decode()
         return JSONResponse({"detail": detail}, http_error.status_code, http_error.headers)
-    if http_error.status_code == HTTPStatus.UNAUTHORIZED:
+    if http_error.status_code == HTTPStatus.UNAUTHORIZED and is_posted:
+        # Signing in would lead back to the page as if the form had been taken.
+        http_error = HTTPException(401, "You are signed out, so nothing was done. Sign in, and try again.")
+    elif http_error.status_code == HTTPStatus.UNAUTHORIZED:
         wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         sign_in = f"{request.app.state.sign_in_url}?{urlencode({'next': wanted})}"
         if isinstance(error, stored_token.TokenNotSentError):

@@ -9,15 +9,16 @@ from markupsafe import Markup
 
 from pipeledger.model.formatting import ago, counted, elapsed, minute, number, partition_or_period, percent, shortened
 from pipeledger.model.urls import scheme_of
+from pipeledger.rules.incidents.model import HEADINGS
 
 _TONES = {
-    "bad": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "CRITICAL", "HIGH", "OPEN", "FAIL"),
+    "bad": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "CRITICAL", "HIGH", "OPEN", "FAIL", "NOT_SENT"),
     "warn": (
         *("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MISSING", "OUTDATED"),
-        *("SLOW", "DROPPED"),
+        *("SLOW", "DROPPED", "PARTLY_SENT"),
         *("WARNING", "RETRYING", "UPSTREAM_FAILED", "MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
     ),
-    "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE", "PASSED"),
+    "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE", "PASSED", "SENT"),
     "busy": ("RUNNING",),
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
@@ -34,6 +35,18 @@ def tone(state: str) -> str:
 def humanize(state: str) -> str:
     """Turn a code such as AT_RISK or sla_breach into a label."""
     return _LABELS.get(state) or state.replace("_", " ").capitalize().replace("Sla ", "SLA ")
+
+
+def heading(kind: str, count: int | None = None) -> str:
+    """Name a kind of alert as its messages do, or as the words that follow a count of them."""
+    text = HEADINGS.get(kind) or humanize(kind)
+    if count is None:
+        return text
+    noun, _, rest = text.partition(" ")
+    noun = noun if noun.isupper() else noun.lower()
+    if noun in ("SLA", "run", "check", "queue", "source"):
+        return f"{noun}{'s' * (count != 1)} {rest}"
+    return f"{'alert' if count == 1 else 'alerts'} of {noun} {rest}"
 
 
 def money(amount: float | None) -> str | None:
@@ -79,6 +92,6 @@ def web_address(url: str | None) -> str | None:
     return url if url and scheme_of(url) in ("http", "https") else None
 
 
-_OWN_FILTERS = (tone, humanize, money, compact, day, breakable, more_of, split_owners, web_address)
+_OWN_FILTERS = (tone, humanize, heading, money, compact, day, breakable, more_of, split_owners, web_address)
 _SHARED_FILTERS = (ago, counted, elapsed, minute, number, partition_or_period, percent, shortened)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

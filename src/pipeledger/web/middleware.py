@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from pipeledger.delivery.backends.http_messages import WORKER_PATH
 from pipeledger.model.errors import PipeledgerError
 from pipeledger.web.access import Guard
+from pipeledger.web.forms import is_form, refuse_other_origins
 
 _BODY_LIMIT = 64 * 1024 * 1024
 _ANONYMOUS_BODY_LIMIT = 8 * 1024
@@ -68,6 +69,8 @@ class RequestGuard:
         is_open = path in self.open_paths
         if not is_open:
             request.state.pipeledger_user = await self.guard(request)
+        if is_form(request.method, path):
+            refuse_other_origins(request, request.app.state.public_urls)
         if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
             raise HTTPException(400, "The address holds a NUL character.")
         limit = _CALL_LIMIT if path.startswith(WORKER_PATH) and path != f"{WORKER_PATH}/deliver" else _BODY_LIMIT

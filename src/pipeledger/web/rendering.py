@@ -22,8 +22,10 @@ from pipeledger.web.request_context import RequestContext
 ASSETS = {
     "style.css": "text/css",
     "detail.css": "text/css",
+    "incidents.css": "text/css",
     "pages.js": "text/javascript",
     "framed.js": "text/javascript",
+    "incidents.js": "text/javascript",
     stored_token.SCRIPT: "text/javascript",
 }
 _TEMPLATES = Environment(

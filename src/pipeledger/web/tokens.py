@@ -9,6 +9,8 @@ from fastapi import HTTPException, Request
 
 from pipeledger.config.settings import Token
 from pipeledger.web.access import FULL, User
+from pipeledger.web.forms import is_form
+from pipeledger.web.middleware import own_path
 from pipeledger.web.sessions import COOKIE, Session, has_ended, session_in
 from pipeledger.web.token_file import TokenFile, checked
 
@@ -26,9 +28,12 @@ class TokenGuard:
         if scheme.lower() == "bearer":
             if tokens := self._matching(secret):
                 return User(_scopes_in(tokens), token_name=tokens[0].name)
-        elif request.method == "GET" and (one := self.session_of(request)) and not await has_ended(request, one):
-            # A cookie is read-only, so another site gains nothing by having a browser send it.
-            return User(frozenset(["read"]), can_sign_out=True)
+        elif _is_of_a_page(request) and (one := self.session_of(request)):
+            tokens = self._matching(self._signers(request)[0].token)
+            # Whatever else its token may do, a cookie only reads, and sends the pages' own forms.
+            scopes = frozenset(filter(User(_scopes_in(tokens)).has_scope, ("read", "respond")))
+            if not await has_ended(request, one):
+                return User(scopes, can_sign_out=True, token_name=tokens[0].name)
         raise HTTPException(401, "Send a token: Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
 
     def needs_token(self) -> bool:
@@ -41,10 +46,13 @@ class TokenGuard:
         return _scopes_in(self._matching(secret))
 
     def session_of(self, request: Request) -> Session | None:
+        signers = self._signers(request)
+        return session_in(request.cookies[COOKIE], signers[0].token) if signers else None
+
+    def _signers(self, request: Request) -> list[Token]:
         cookie = request.cookies.get(COOKIE, "")
         readers = [token for token in self._tokens() if User(frozenset(token.scopes)).has_scope("read")]
-        signers = self._in_force([token for token in readers if session_in(cookie, token.token)])
-        return session_in(cookie, signers[0].token) if signers else None
+        return self._in_force([token for token in readers if session_in(cookie, token.token)])
 
     def _matching(self, secret: str) -> list[Token]:
         given = secret.strip().encode(errors="replace")
@@ -79,10 +87,14 @@ def _scopes_in(tokens: Sequence[Token]) -> frozenset[str]:
     return frozenset(scope for token in tokens for scope in token.scopes)
 
 
+def _is_of_a_page(request: Request) -> bool:
+    return request.method == "GET" or is_form(request.method, own_path(request))
+
+
 def _local_user(request: Request) -> User:
     """Admit only local requests, so that no web page gets in through a form or its own DNS name for this host."""
     host = request.headers.get("host", "")
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-    if not is_loopback(name) or (request.method != "GET" and "origin" in request.headers):
+    if not is_loopback(name) or ("origin" in request.headers and not _is_of_a_page(request)):
         raise HTTPException(403, "With no token, this server answers only as localhost. Set PIPELEDGER_TOKEN.")
     return User(frozenset([FULL]))

@@ -79,7 +79,8 @@ def chain(sqlite_url, configure):
 
 @pytest.mark.parametrize("user", [ADMIN, reader("ingest", "middle", "report")], ids=["admin", "all on the path"])
 def test_user_who_may_read_the_cause_sees_it(chain, user):
-    for path in ("/", "/alerts?kind=sla_breach&q=report", "/dag?dag_id=report"):
+    assert "the key has expired" in text(user, "/")
+    for path in ("/alerts?kind=sla_breach&q=report", "/dag?dag_id=report"):
         shown = text(user, path)
         assert "It waits for ingest" in shown
         assert "the key has expired" in shown

@@ -45,7 +45,7 @@ def test_only_a_respond_token_acts_on_an_incident(sqlite_url, write_config, monk
             ("/2/ack", []),
         ]
         assert [call("respond", *one).status_code for one in wrong] == [404, 409, 422, 422, 422]
-        page = server.client.get("/alerts?incident=1").text
+        page = server.client.get("/incidents/1").text
         assert "responder noted: &lt;b&gt;on it&lt;/b&gt;" in page
 
         remote = ("--db", server.url)
@@ -71,7 +71,7 @@ def test_pages_api_and_gate_show_suspect_data_with_its_reason_as_text(sqlite_url
     with Server() as server:
         raw, mart = server.client.get("/api/v1/incidents/1").json()["troubles"]
         assert (raw["name"], mart["state"], mart["origin"]) == ("raw", "suspect", "raw")
-        for path in ("/", f"/datasets/{mart['key']}", f"/lineage?dataset={raw['key']}", "/alerts?incident=1"):
+        for path in ("/", f"/datasets/{mart['key']}", f"/lineage?dataset={raw['key']}", "/incidents/1/repair"):
             assert "built from raw, which was marked as bad: &lt;b&gt;doubled" in server.client.get(path).text
         assert {one["state"] for one in server.client.get("/api/v1/datasets").json()} == {"SUSPECT"}
         monkeypatch.setenv("PIPELEDGER_TOKEN", TOKEN)

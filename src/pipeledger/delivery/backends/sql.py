@@ -28,7 +28,7 @@ from pipeledger.monitoring.derived import apply_stored_config
 from pipeledger.monitoring.slas.status import judge_from_facts
 from pipeledger.monitoring.tick import alert_failures, isolated, run_tick
 from pipeledger.recorder.recorder import logger
-from pipeledger.store import heartbeats, projects, tables
+from pipeledger.store import heartbeats, projects
 from pipeledger.store.clock import server_time
 from pipeledger.store.cursors import handle_cursor_request
 from pipeledger.store.database import LONG_READ_SECONDS, Access, Store
@@ -154,10 +154,9 @@ class SqlBackend:
         return self.store.read(partial(incident_detail, number=number, now=utc_now()))
 
     def respond(self, response: IncidentResponse) -> IncidentDetail:
-        from pipeledger.monitoring.incidents.responding import prepared, save_response
+        from pipeledger.monitoring.incidents.responding import store_response
 
-        keys = [tables.anomalies.name] if response.expected else []
-        self.store.write(partial(save_response, prepared(response, self._settings), utc_now()), keys)
+        store_response(self.store, response, self._settings)
         return self.incident(response.number)
 
     def repair(self, request: RepairRequest) -> RepairPlan:

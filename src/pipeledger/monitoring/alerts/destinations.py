@@ -107,10 +107,10 @@ def load_router(connection: Connection, settings: Settings, routes: Routes, now:
 
 
 def page_url(settings: Settings, message: Message) -> str | None:
-    """Return the page that lists the alerts of a message's incident, if the config says where the pages are."""
+    """Return the page of a message's incident, if the config says where the pages are."""
     if not (base := settings.file.public_url):
         return None
-    return f"{base.rstrip('/')}/alerts?" + (f"incident={message.incident}" if message.incident else "state=open")
+    return f"{base.rstrip('/')}/incidents" + (f"/{message.incident}" if message.incident else "?state=open")
 
 
 def _delay(destination: Destination) -> tuple[bool, bool, int, bool]:

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from sqlalchemy.engine import Connection
 
 from pipeledger.config.settings import Settings
 from pipeledger.model.responses import IncidentResponse
+from pipeledger.model.times import utc_now
 from pipeledger.recorder.recorder import Recorder
 from pipeledger.rules.incidents.dismissals import dismissal_of
 from pipeledger.rules.incidents.model import Alert
 from pipeledger.rules.incidents.responses import MAX_TEXT_LENGTH, checked, expected_anomalies, respond
 from pipeledger.store import tables
+from pipeledger.store.database import Store
 from pipeledger.store.datasets.expected_loads import expect_anomalies
 from pipeledger.store.incidents import reviews
 from pipeledger.store.incidents.actions import StoredAction, action_row, dismissal_row
@@ -24,14 +27,19 @@ from pipeledger.store.slas.subjects import load_subjects
 EXPECTED = "close_expected"
 
 
-def prepared(response: IncidentResponse, settings: Settings) -> IncidentResponse:
-    """Return a response that is checked and redacted, or raise ConfigError."""
+def store_response(store: Store, response: IncidentResponse, settings: Settings) -> None:
+    """Check, redact and store a response, or raise ConfigError."""
+    keys = [tables.anomalies.name] if response.expected else []
+    store.write(partial(_save, _prepared(response, settings), utc_now()), keys)
+
+
+def _prepared(response: IncidentResponse, settings: Settings) -> IncidentResponse:
     response, preparer = checked(response), Recorder(settings).preparer
     text = response.text and preparer.text(response.text, MAX_TEXT_LENGTH)
     return replace(response, by=preparer.name(response.by), to=response.to and preparer.name(response.to), text=text)
 
 
-def save_response(response: IncidentResponse, now: datetime, connection: Connection) -> None:
+def _save(response: IncidentResponse, now: datetime, connection: Connection) -> None:
     if response.action != "note":
         reviews.overtake(connection)
     before = find_incident(connection, response.number)

@@ -53,7 +53,7 @@ def card_of(message: Message) -> Card:
         return shortened(_TIME.sub(lambda found: _local_time(found, zone, year), text), _MAX_TEXT_LENGTH)
 
     addresses = {
-        "Incident" if message.incident else "Open alerts": message.page_url,
+        "Incident" if message.incident else "Open incidents": message.page_url,
         "Log": message.url,
         "Runbook": None if is_closing else message.runbook,
     }

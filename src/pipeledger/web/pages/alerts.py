@@ -1,10 +1,12 @@
 from functools import partial
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from pipeledger.reports.alerts import AlertFilter, list_alerts
+from pipeledger.reports.incident_list import incident_row
 from pipeledger.rules.incidents.routing import ALERT_KINDS
+from pipeledger.web.api.reports import unknown_as_404
 from pipeledger.web.listing import ListParams, export
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Context
@@ -12,7 +14,7 @@ from pipeledger.web.request_context import Context
 router = APIRouter()
 _EXPORTED = (
     *("kind", "severity", "project", "environment", "subject_type", "subject", "owner"),
-    *("opened_at", "resolved_at", "message", "cause", "delivery"),
+    *("opened_at", "resolved_at", "message", "cause", "delivery", "incident"),
 )
 
 
@@ -23,7 +25,7 @@ def alerts(
     state: Literal["", "open", "closed"] = "",
     kind: str = "",
     subject: str = "",
-    incident: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
+    incident: int | None = None,
 ) -> Response:
     wanted = AlertFilter(
         is_open=state == "open" if state else None,
@@ -32,12 +34,13 @@ def alerts(
         search=listing.search,
         incident=incident,
     )
-    within = context.within
+    within, row = context.within, None
+    if incident is not None:
+        with unknown_as_404():
+            row = context.read(partial(incident_row, allowed=context.allowed, number=incident, now=context.now))
     found = listing.fetch(lambda part: context.read(partial(list_alerts, within=within, part=part, wanted=wanted)), 25)
     if listing.is_export:
         return export("alerts", _EXPORTED, found.rows)
     is_empty = not (found.rows or found.skipped or state or kind or subject or incident or listing.search)
-    # A timeline names every team's pipelines.
-    detail = context.backend.incident(incident) if incident and found.rows and not within.is_limited else None
-    values = {"kinds": ALERT_KINDS, "is_empty": is_empty, "incident": detail}
+    values = {"kinds": ALERT_KINDS, "is_empty": is_empty, "incident": row}
     return page(context, "alerts.html", listing=listing, page=found, **values)

@@ -5,20 +5,18 @@ from fastapi import APIRouter, Response
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports import trends
-from pipeledger.reports.alerts import AlertFilter, list_alerts
-from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, count_dataset_slas
-from pipeledger.reports.status import DatasetFault, read_status
-from pipeledger.rules.incidents.model import OBSTACLES, RUN_TOO_LONG
+from pipeledger.reports.concerns import read_concerns
+from pipeledger.reports.incident_list import open_incidents
+from pipeledger.reports.pipelines import STATES, count_dataset_slas
+from pipeledger.reports.status import read_status
 from pipeledger.store.records import Slice
 from pipeledger.web import trend_charts
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Context
 
 router = APIRouter()
-_MAX_TROUBLES = 8
+_MOST_SHOWN = 8
 _RANKED = Slice(5)
-# These can be open while no pipeline is late or has failed.
-_STALLS = AlertFilter(is_open=True, kinds=(*OBSTACLES, RUN_TOO_LONG))
 
 
 @router.get("/")
@@ -26,34 +24,19 @@ def overview(context: Context) -> Response:
     within = context.within
 
     def read(connection: Connection) -> dict[str, Any]:
-        status = read_status(connection, context.settings, within, context.now, skip_met=True)
+        status = read_status(connection, context.settings, within, context.now, skip_met=True, with_causes=False)
+        concerns = read_concerns(connection, status, within, _MOST_SHOWN)
         met = count_dataset_slas(connection, within) - len(status.datasets)
-        subjects: list[PipelineStatus | DatasetSla] = [*status.pipelines, *status.datasets]
-        repeats = {row.key for row in status.pipelines if status.is_told_by_its_assets(row)}
-        late = {row.key for row in status.datasets if row.state == "BREACHED"}
-        failed = {row.key: row for row in reversed(status.failed_datasets) if row.key not in late}
-        listed: list[PipelineStatus | DatasetSla | DatasetFault] = [
-            *(row for row in subjects if row.key not in failed and row.key not in repeats),
-            *reversed(failed.values()),
-        ]
-        of_data = {one.key: one.message for one in status.troubles}
-        known = {row.key for row in listed}
-        listed += (
-            DatasetFault(one.key, one.name, one.owner, one.state, None, one.message, None, one.state.upper())
-            for one in status.troubles
-            if one.key not in known
-        )
-        troubled = sorted((row for row in listed if row.state in TROUBLE), key=lambda row: STATES.index(row.state))
+        slas = [*(row.sla for row in status.pipelines), *(row.sla for row in status.datasets)]
         days = trends.read_days(connection, within, context.now.date())
-        states = Counter(row.state for row in listed) + Counter(OK=met)
+        states = concerns.states + Counter(OK=met)
         return {
             "status": status,
-            "troubled": troubled,
-            "stalls": list_alerts(connection, within, Slice(_MAX_TROUBLES + 1), _STALLS),
-            "max_troubles": _MAX_TROUBLES,
-            "causes": of_data | {key: row.message for key, row in failed.items()} | status.causes,
+            "open_incidents": open_incidents(connection, within, context.now, _MOST_SHOWN),
+            "unattended": concerns.unattended,
+            "most_shown": _MOST_SHOWN,
             "states": {state: states[state] for state in STATES if states[state]},
-            "slas": Counter(row.sla.state for row in subjects if row.sla) + Counter(MET=met),
+            "slas": Counter(sla.state for sla in slas if sla) + Counter(MET=met),
             "month": trends.total(days),
             "week": trends.total(days[-7:]),
             # Today is not over, so whole days are compared.

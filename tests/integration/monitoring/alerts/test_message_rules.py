@@ -70,7 +70,7 @@ def test_new_route_is_told_what_is_open_and_a_removed_one_loses_its_openings(sto
         f"server: {{public_url: 'https://ledger.example.com/'}}\nalerts: {{routes: [{{to: '{webhook.url}'}}]}}"
     )
     clock.tick()
-    assert [body["page_url"] for body in webhook.bodies] == ["https://ledger.example.com/alerts?incident=1"]
+    assert [body["page_url"] for body in webhook.bodies] == ["https://ledger.example.com/incidents/1"]
     assert column(store_url, "SELECT status FROM meta_alert_deliveries") == ["sent"]
 
 

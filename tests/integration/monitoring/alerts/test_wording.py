@@ -51,7 +51,7 @@ def test_messages_of_a_bad_night(clock, write_config, chat):
         "At risk:",
         "  mart.t07, due at 01:00 EDT on Tue 4 Aug",
         "  mart.t00, mart.t01, mart.t02, mart.t03, mart.t04 and 2 more, due at 02:00 EDT on Tue 4 Aug",
-        "Incident: https://ledger.example.com/alerts?incident=1",
+        "Incident: https://ledger.example.com/incidents/1",
         "Runbook: https://wiki.example.com/extract",
         "Incident 1 · warning · to take it: pipeledger incident ack 1",
     ]

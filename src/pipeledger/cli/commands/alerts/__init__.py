@@ -53,6 +53,10 @@ def _show(alert: AlertRecord) -> None:
     heading += output.text(scope_suffix(alert.project, alert.environment))
     if alert.incident:
         heading += output.text(f"  #{alert.incident}", "dim")
-    delivery = alert.delivery + (f" ({alert.delivery_error})" if alert.delivery_error else "")
-    lines = [alert.message, alert.resolution, f"Owner: {alert.owner or 'nobody'}. Delivery: {delivery}."]
+    lines = [
+        alert.message,
+        alert.resolution,
+        f"Owner: {alert.owner or 'nobody'}. Delivery: {alert.delivery}.",
+        *alert.delivery_notes,
+    ]
     output.item(heading, "\n".join(filter(None, lines)))

@@ -41,6 +41,10 @@ def command(options: Options, number: Number, as_json: AsJson = False) -> None:
     if incident.troubles or any(one.kind in NEEDS_RERUN and not one.outcome for one in incident.alerts):
         output.say()
         output.say(f"To repair: {repair_command(incident.number)}")
+    if incident.untold:
+        output.say()
+    for line in incident.untold:
+        output.paragraph(line, "yellow")
     output.say()
     rows = [(minute(entry.at), output.text(entry.text)) for entry in incident.timeline]
     output.table(["Time (UTC)", Column("Timeline", folds=True)], rows)
