@@ -17,6 +17,7 @@ from pipeledger.rules.anomalies.schemas import compare
 from pipeledger.rules.slas.freshness import state_by_clock
 from pipeledger.store import tables
 from pipeledger.store.datasets.metrics import load_schemas
+from pipeledger.store.datasets.unusual_loads import datasets_with_unusual_loads
 from pipeledger.store.records import Slice, read_records, select_for
 from pipeledger.store.slas.subjects import namespace_of
 from pipeledger.store.views.dropped import is_dropped
@@ -114,10 +115,12 @@ def dataset_statuses(
     faults = current_faults(connection, now)
     failed = {one.alert.subject_key for one in faults if one.alert.rules_out_recovery and not one.gap}
     of_data = {one.alert.subject_key: "MISSING" for one in faults if one.gap} | of_data
+    unusual = datasets_with_unusual_loads(connection, now, keys)
     statuses = []
     for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):
         _, kind, owner, label, anomaly_at, was_dropped = rest
-        state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, anomaly_at, now)
+        is_anomalous = key in unusual or bool(anomaly_at and updated_at and anomaly_at >= updated_at)
+        state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, now, is_anomalous=is_anomalous)
         state = min(state, of_data.get(key, state), key=_RANKS.__getitem__)
         state = "DROPPED" if was_dropped and state != "BREACHED" else state
         state = "FAILED" if key in failed and state != "BREACHED" else state
@@ -169,10 +172,10 @@ def datasets_of_pipeline(connection: Connection, key: str) -> tuple[set[str], se
     return {upstream for upstream, _ in edges} - written, written
 
 
-def _state(sla_state: str | None, updated_at: datetime | None, anomaly_at: datetime | None, now: datetime) -> str:
+def _state(sla_state: str | None, updated_at: datetime | None, now: datetime, *, is_anomalous: bool) -> str:
     if sla_state == "BREACHED":
         return sla_state
-    if anomaly_at and updated_at and anomaly_at >= updated_at:
+    if is_anomalous:
         return "ANOMALY"
     if sla_state not in (None, "MET"):
         return str(sla_state)

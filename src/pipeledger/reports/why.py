@@ -87,8 +87,8 @@ def explain_all(connection: Connection, keys: Collection[str], now: datetime) ->
     examined |= {one.alert.subject_key for one in findings if one.alert.held_json and not one.hold}
     examined |= {one.alert.subject_key for one in findings if one.pipeline_key in keys}
     diagnosis = around.diagnose(examined.union(keys), findings, load_open_alerts(connection, FAULT_KINDS))
-    # An old anomaly pages nobody, but the data is no better until the next write.
-    writes = load_latest_anomalies(connection, scope)
+    # An old anomaly pages nobody, but the data is no better until its writer's next load.
+    writes = load_latest_anomalies(connection, scope, now)
     around.load({write.pipeline_key for write in writes if write.pipeline_key})
     lingering = [anomaly_finding(write, around.subjects) for write in writes]
     verdicts = load_verdicts(connection, {key: one for key, one in around.subjects.items() if one.sla_json})

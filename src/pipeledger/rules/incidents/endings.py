@@ -83,7 +83,10 @@ def _fault_ending(alert: Alert, facts: Aftermath, now: datetime) -> tuple[str, s
         if when:
             return RECOVERED, f"{name} had a normal volume at {when}."
         if now - wrong_at >= NEWS_AGE:
-            return EXPIRED, f"{name} has had no normal write in the day since its unusual one."
+            return (
+                EXPIRED,
+                f"A day has passed since the unusual write of {name}, with no normal one by the same writer.",
+            )
         return RETIRED, f"The write of {name} is no longer judged unusual."
     if when:
         did = f'passed its check "{alert.check_name}"' if alert.check_name else "succeeded"

@@ -136,7 +136,9 @@ def _can_wait(slot: Slot, now: datetime) -> bool:
 
 
 def _model_for(slot: Slot) -> Build | None:
-    builds = slot.builds or slot.table.builds
+    if slot.builds:
+        return slot.builds[-1].to_redo
+    builds = slot.table.builds
     return next((one for one in reversed(builds) if one.slot.part == slot.part), builds[-1] if builds else None)
 
 

@@ -47,7 +47,7 @@ class Succession:
         slot, before, kept = build.slot, None, []
         build.replacement, name = None, slot.part if self._is_loose else slot
         for one in self._standing.get(name, ()):
-            if one.slot.end <= slot.end:
+            if one.slot.end <= slot.end and (one is not build.unmended or one.slot is slot):
                 one.replacement, before = build, one
             else:
                 kept.append(one)

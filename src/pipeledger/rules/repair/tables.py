@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import NamedTuple
 
 from pipeledger.model.formatting import as_sentence
@@ -47,7 +48,7 @@ class Build:
 
     __slots__ = (
         *("at", "behind", "first_at", "flaw", "flaw_until", "is_older", "outdated", "owed_since", "replacement"),
-        *("run_id", "slot", "suspect", "writes"),
+        *("run_id", "slot", "suspect", "unmended", "writes"),
     )
 
     def __init__(self, slot: Slot, write: Write) -> None:
@@ -65,10 +66,17 @@ class Build:
         #: A later period had been written already.
         self.is_older = False
         self.replacement: Build | None = None
+        #: Another writer's earlier build, whose unusual volume this one does nothing to mend.
+        self.unmended: Build | None = None
 
     @property
     def is_troubled(self) -> bool:
         return bool(self.flaw or self.suspect or self.outdated or self.behind)
+
+    @property
+    def to_redo(self) -> "Build":
+        """The build whose rerun repairs this one's partition."""
+        return self.unmended if self.unmended and self.unmended.slot is self.slot else self
 
     def suspect_at(self, moment: datetime) -> Origin | None:
         return self.flaw if self.flaw and moment <= self.flaw_until else self.suspect
@@ -176,11 +184,13 @@ class Table:
         for build in self.builds:
             by_run.setdefault(build.run_id, []).append(build)
         failing: dict[Build, dict[str | None, datetime]] = {}
+        unusual: dict[Build, str | None] = {}
         for verdict in verdicts:
             for build in self._judged_by(verdict, by_run.get(verdict.run_id, ())):
                 until = failing.setdefault(build, {})
                 if not verdict.is_good:
                     until[verdict.check_name] = NEVER
+                    unusual |= {} if verdict.check_name else {build: verdict.node_name}
                 elif until.get(verdict.check_name) == NEVER:
                     until[verdict.check_name] = verdict.at
         for build, until in failing.items():
@@ -188,6 +198,26 @@ class Table:
                 name = max(until, key=lambda name: (until[name], name or ""))
                 event = f'failed the check "{name}".' if name else "had an unusual volume."
                 build.flaw, build.flaw_until = Origin(build.slot, event, build.at), until[name]
+        for build, node_name in unusual.items():
+            self._keep_unusual(build, node_name)
+
+    def _keep_unusual(self, unusual: Build, node_name: str | None) -> None:
+        """Let an unusual volume outlast the builds of other writers, which may only add their own rows."""
+        slot, pipeline = unusual.slot, unusual.writes[-1].pipeline_key
+
+        def is_same_writer(write: Write) -> bool:
+            # A write of no run, such as one that a gate has yet to see stored, may be anybody's.
+            is_same_job = self.history.is_asset or write.pipeline_key == pipeline or write.run_type == "backfill"
+            return not (write.run_id and node_name) or (is_same_job and write.node_name == node_name)
+
+        builds = self.builds if self.shape.is_loose else slot.builds
+        for later in islice(builds, builds.index(unusual) + 1, None):
+            if later.slot.part == slot.part and later.slot.end >= slot.end:
+                if any(map(is_same_writer, later.writes)):
+                    return
+                later.unmended = unusual
+                if later.slot is slot and (later.flaw is None or later.flaw_until != NEVER):
+                    later.flaw, later.flaw_until = unusual.flaw, NEVER
 
     def _judged_by(self, verdict: Verdict, of_its_run: Iterable[Build]) -> list[Build]:
         def fits(build: Build) -> bool:

@@ -49,4 +49,4 @@ def run_of(slot: Slot) -> str | None:
     """Return the run that left a partition as it is. The last build is the rehearsed one."""
     if slot.failures and (len(slot.builds) < 2 or slot.failures[-1].at > slot.builds[-2].at):
         return slot.failures[-1].run_id
-    return slot.builds[-2].run_id if len(slot.builds) > 1 else None
+    return slot.builds[-2].to_redo.run_id if len(slot.builds) > 1 else None

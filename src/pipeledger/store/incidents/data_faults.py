@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import and_, bindparam, case, exists, false, func, or_, select, true
+from sqlalchemy import and_, bindparam, case, exists, func, or_, select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
@@ -14,12 +14,13 @@ from pipeledger.rules.incidents.detection import NEWS_AGE
 from pipeledger.rules.incidents.facts import FailedCheck, UnusualWrite
 from pipeledger.rules.slas.freshness import horizon_of
 from pipeledger.store import tables
+from pipeledger.store.datasets.unusual_loads import normal_loads_after, still_stands
 from pipeledger.store.incidents.failures import HORIZON, failed_by_tables, fails_run, same_partition
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.types import Timestamp
 
 _CHECK, _ANOMALY, _RUN, _NODE = tables.checks.c, tables.anomalies.c, tables.runs.c, tables.nodes.c
-_WRITE = tables.dataset_metrics.c
+_WRITE, _LOAD = tables.dataset_metrics.c, tables.volume_checks.c
 
 
 def load_failed_checks(connection: Connection, now: datetime) -> list[FailedCheck]:
@@ -40,9 +41,10 @@ def load_unusual_writes(connection: Connection, now: datetime) -> list[UnusualWr
     return [UnusualWrite(*row) for row in rows]
 
 
-def load_latest_anomalies(connection: Connection, keys: Collection[str]) -> list[UnusualWrite]:
-    """Return the anomalies in these datasets' latest writes, however old."""
-    rows = read_tuples_in(connection, _latest_anomalies(), _ANOMALY.dataset_key, keys)
+def load_latest_anomalies(connection: Connection, keys: Collection[str], now: datetime) -> list[UnusualWrite]:
+    """Return the anomalies in these datasets' latest writes, however old, and those that still stand."""
+    query = _anomalies().where(or_(_is_of_last_write(), still_stands(now)))
+    rows = read_tuples_in(connection, query, _ANOMALY.dataset_key, keys)
     return [UnusualWrite(*row)._replace(is_news=False) for row in rows]
 
 
@@ -81,21 +83,9 @@ def _checks_query() -> Any:
 
 @cache
 def _recent_anomalies() -> Any:
-    load = tables.volume_checks.c
-    is_normal_again = exists().where(
-        load.dataset_key == _ANOMALY.dataset_key,
-        load.observed_at > _ANOMALY.observed_at,
-        load.observed_at <= HORIZON,
-        load.is_anomaly == false(),
-        *(or_(_ANOMALY[name].is_(None), load[name] == _ANOMALY[name]) for name in ("partition", "node_name")),
-    )
+    is_normal_again = normal_loads_after().where(_LOAD.observed_at <= HORIZON).exists()
     lasts = or_(and_(_ANOMALY.kind == "volume", ~is_normal_again), and_(_ANOMALY.kind == "schema", _is_of_last_write()))
     return _anomalies().where(_ANOMALY.observed_at > bindparam("since", type_=Timestamp), lasts)
-
-
-@cache
-def _latest_anomalies() -> Any:
-    return _anomalies().where(_is_of_last_write())
 
 
 def _is_of_last_write() -> Any:

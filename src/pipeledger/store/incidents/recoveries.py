@@ -12,6 +12,7 @@ from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.detection import PARTITION_LIFE
 from pipeledger.rules.incidents.model import Alert, AlertKey
 from pipeledger.store import tables
+from pipeledger.store.datasets.unusual_loads import normal_loads_after
 from pipeledger.store.records import read_tuples_in
 
 
@@ -40,7 +41,19 @@ def last_well_at(connection: Connection, alerts: Collection[Alert], horizon: dat
         for alert in own:
             if well_at := _of_partition(times.get((alert.subject_key, alert.check_name), {}), alert.partition):
                 found[alert.key] = well_at
-    return found
+    return _by_own_writers(connection, found, alerts, horizon)
+
+
+def _by_own_writers(
+    connection: Connection, found: dict[AlertKey, datetime], alerts: Collection[Alert], horizon: datetime
+) -> dict[AlertKey, datetime]:
+    """Count only its own writer's normal loads for an anomaly that is still on record."""
+    keys = {one.evidence: one.key for one in alerts if one.kind == model.VOLUME_ANOMALY and one.key in found}
+    anomaly, at = tables.anomalies.c, tables.volume_checks.c.observed_at
+    last_normal = normal_loads_after().with_only_columns(func.max(at)).where(at <= horizon).scalar_subquery()
+    query = select(anomaly.anomaly_id, last_normal)
+    own = {keys[key]: well_at for key, well_at in read_tuples_in(connection, query, anomaly.anomaly_id, keys)}
+    return {key: well_at for key, well_at in (found | own).items() if well_at}
 
 
 def _source_of(alert: Alert) -> str:
