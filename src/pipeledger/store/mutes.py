@@ -1,5 +1,6 @@
 """meta_mutes: periods in which the alerts of some subjects are not sent."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -9,6 +10,8 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.rules.incidents.model import OBSTACLES
+from pipeledger.rules.slas.compliance import Span
+from pipeledger.rules.slas.freshness import to_the_second
 from pipeledger.store import tables
 from pipeledger.store.records import read_records, select_for
 from pipeledger.store.rows import delete_in, fetch, insert, save
@@ -46,6 +49,11 @@ def load_mutes(connection: Connection, since: datetime) -> list[Mute]:
     """Return the mutes that end after this time, in the order of their starts."""
     query = select_for(Mute, _TABLE).where(_TABLE.c.ends_at > since, _IS_USERS).order_by(_TABLE.c.starts_at)
     return read_records(connection, Mute, query)
+
+
+def excused_spans(mutes: Iterable[Mute], name: str, project: str, environment: str) -> list[Span]:
+    excuses = (mute for mute in mutes if mute.is_excused and mute.covers(name, project, environment))
+    return [(to_the_second(mute.starts_at), to_the_second(mute.ends_at)) for mute in excuses]
 
 
 def add_mute(connection: Connection, mute: Mute, now: datetime) -> None:

@@ -75,6 +75,7 @@ def expired_private_rows(project: ProjectId, horizons: Mapping[str, date]) -> Co
         tables.bad_marks: ("metrics", lambda at: tables.bad_marks.c.marked_at < at),
         tables.notes: ("nodes", lambda at: and_(note.reported_at < at, ~exists().where(_NODE.node_id == note.node_id))),
         tables.shared_details: ("nodes", partial(_unused_detail, project)),
+        tables.sla_misses: ("sla_history", lambda at: tables.sla_misses.c.ended_at < at),
         tables.sla_terms: ("sla_history", lambda at: and_(term.valid_to < at, term.tally_from.is_(None))),
     }
     # The run that expired these edges may be gone, and then nothing would keep them expired.

@@ -14,7 +14,9 @@ def compliance_chart(days: Sequence[DayTotals]) -> Chart:
     def slot(totals: DayTotals) -> Slot:
         met, slas = totals.slas_met, totals.slas
         point = (100 * met / slas, "good" if met == slas else "warn") if slas else None
-        return Slot(day(totals.date), f"{day(totals.date)}: {met:,} of {counted(slas, 'SLA')} kept", point=point)
+        early = f", {totals.slas_before_declared:,} of them declared later" if totals.slas_before_declared else ""
+        title = f"{met:,} of {counted(slas, 'SLA')} kept{early}" if slas else "not measured"
+        return Slot(day(totals.date), f"{day(totals.date)}: {title}", point=point)
 
     return draw([slot(totals) for totals in days], lambda value: f"{value:g}%", from_zero=False, up_to=100)
 

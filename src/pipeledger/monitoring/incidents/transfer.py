@@ -45,3 +45,5 @@ def transfer_incidents(connection: Connection, moves: Mapping[str, str]) -> None
         if connection.execute(select(_TERM.term_id).where(_TERM.subject_key == successor.key).limit(1)).first() is None:
             connection.execute(tables.sla_terms.update().where(_TERM.subject_key == old).values(renamed))
             connection.execute(tables.sla_history.update().where(_DAY.subject_key == old).values(renamed))
+            misses = tables.sla_misses.update().where(tables.sla_misses.c.subject_key == old)
+            connection.execute(misses.values(subject_key=successor.key))

@@ -107,7 +107,7 @@ def note_on(empty_load_at: datetime | None, future_value: str | None, late_parts
 
 def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime, now: datetime) -> list[Breach]:
     found: list[Breach] = []
-    ends = [*map(_arrival, refreshes), None]
+    ends = [*map(arrival, refreshes), None]
     for before, due, ended_at in zip([None, *refreshes], _due_times(sla, refreshes, counts_from), ends, strict=True):
         # Between two readings of a probe, the table may have been written any number of times.
         is_confirmed = before is None or before.newest_until is None or to_the_second(before.newest_until) > due
@@ -156,10 +156,10 @@ def _due_by_age(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -
 
 
 def _due_by_deadline(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
-    due, missed = next(deadlines_from(sla, min([counts_from, *map(_arrival, refreshes[:1])]))), None
+    due, missed = next(deadlines_from(sla, min([counts_from, *map(arrival, refreshes[:1])]))), None
     yield due
     for refresh in refreshes:
-        at = _arrival(refresh)
+        at = arrival(refresh)
         if at > due:
             missed, due = next(deadlines_before(sla, at)), next(deadlines_from(sla, at))
         previous = next(deadlines_before(sla, due))
@@ -177,5 +177,5 @@ def _due_by_window(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime
         yield next(deadlines_from(sla, to_the_second(refresh.at) + window + _SECOND))
 
 
-def _arrival(refresh: Refresh) -> datetime:
+def arrival(refresh: Refresh) -> datetime:
     return to_the_second(refresh.arrived_at or refresh.at)

@@ -11,9 +11,9 @@ from sqlalchemy import Date, and_, bindparam, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
-from pipeledger.model.times import start_of
+from pipeledger.model.times import NEVER, start_of
 from pipeledger.rules.slas.compliance import Lateness
-from pipeledger.rules.slas.freshness import BREACHED
+from pipeledger.rules.slas.freshness import BREACHED, to_the_second
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.records import read_records, read_records_in, select_for
@@ -22,6 +22,7 @@ from pipeledger.store.slas.subjects import SUBJECT_TABLES, Subject
 
 _TABLE = tables.sla_terms
 _TERM = _TABLE.c
+_TALLIED = ("term_id", "tally_from", "tallied_at", "measured_from")
 _DAY = bindparam("day", type_=Date)
 _HAS_ENDED_SINCE = and_(_TERM.tally_from.is_(None), _TERM.valid_to >= bindparam("midnight"))
 _TALLY_AGAIN = where_in(
@@ -47,6 +48,16 @@ class SlaTerm:
     #: The first day whose history is missing or out of date. None once an ended term is complete.
     tally_from: date | None
     tallied_at: datetime
+    #: Where its history begins, which for a subject's first term may be before it. None until it has been tallied.
+    measured_from: datetime | None = None
+
+    @property
+    def start(self) -> datetime:
+        return to_the_second(self.measured_from or self.valid_from)
+
+    @property
+    def is_outdated_from_its_start(self) -> bool:
+        return self.tally_from is not None and self.tally_from <= self.start.date()
 
 
 _TERMS = select_for(SlaTerm, _TABLE)
@@ -55,6 +66,8 @@ _TERMS = select_for(SlaTerm, _TABLE)
 def terms_to_tally(connection: Connection, today: date, limit: int) -> list[SlaTerm]:
     """Return the terms whose history is out of date, longest waiting first."""
     waiting = read_records(connection, SlaTerm, _longest_waiting(_TERMS.where(_TERM.tally_from <= today), limit))
+    # The first release kept no misses.
+    waiting += read_records(connection, SlaTerm, _longest_waiting(_TERMS.where(_TERM.measured_from.is_(None)), limit))
     for kind in SUBJECT_TABLES:
         # No fact marks a term when a breach begins.
         status = kind.status.c
@@ -62,13 +75,16 @@ def terms_to_tally(connection: Connection, today: date, limit: int) -> list[SlaT
             status.state == BREACHED, _TERM.tally_from > today, _TERM.tallied_at <= status.due_at
         )
         waiting += read_records(connection, SlaTerm, _longest_waiting(breached, limit))
-    return sorted(waiting, key=lambda term: term.tallied_at)[:limit]
+    return sorted(dict.fromkeys(waiting), key=lambda term: term.tallied_at)[:limit]
 
 
-def terms_since(connection: Connection, keys: Iterable[str], since: datetime) -> list[SlaTerm]:
-    query = _TERMS.where(or_(_TERM.valid_to.is_(None), _TERM.valid_to >= since, _TERM.tally_from.is_not(None)))
-    terms = read_records_in(connection, SlaTerm, query, _TERM.subject_key, keys)
-    return sorted(terms, key=lambda term: term.valid_from)
+def load_terms(connection: Connection, keys: Iterable[str]) -> dict[str, list[SlaTerm]]:
+    """Return each subject's terms, oldest first."""
+    terms = read_records_in(connection, SlaTerm, _TERMS, _TERM.subject_key, keys)
+    found: dict[str, list[SlaTerm]] = {}
+    for term in sorted(terms, key=lambda term: (term.valid_from, term.valid_to or NEVER)):
+        found.setdefault(term.subject_key, []).append(term)
+    return found
 
 
 def update_terms(connection: Connection, subjects: Mapping[str, Subject | None], now: datetime) -> None:
@@ -96,10 +112,14 @@ def save_history(
 ) -> None:
     """Store the days from `since` on, and how far each term has now been tallied."""
     history, keys = tables.sla_history, {term.subject_key for term in terms}
-    stored = fetch_in(connection, select(history).where(history.c.date >= since), history.c.subject_key, keys)
-    save(connection, history, starmap(_day_row, days), {(row["subject_key"], row["date"]): row for row in stored})
-    rows = [{"term_id": term.term_id, "tally_from": term.tally_from, "tallied_at": term.tallied_at} for term in terms]
-    update(connection, _TABLE, rows)
+    found = fetch_in(connection, select(history).where(history.c.date >= since), history.c.subject_key, keys)
+    stored, rows = {(row["subject_key"], row["date"]): row for row in found}, list(starmap(_day_row, days))
+    save(connection, history, rows, stored)
+    # The fact from which these days were measured has been corrected.
+    for key, day in stored.keys() - {(row["subject_key"], row["date"]) for row in rows}:
+        if stored[key, day]["before_declared"]:
+            connection.execute(history.delete().where(history.c.subject_key == key, history.c.date == day))
+    update(connection, _TABLE, [{name: getattr(term, name) for name in _TALLIED} for term in terms])
 
 
 def invalidate_history(connection: Connection, keys: Iterable[str], day: date) -> None:
@@ -120,6 +140,7 @@ def _day_row(term: SlaTerm, day: date, lateness: Lateness) -> Row:
         "freshness_sla": sla.freshness_sla,
         "due_by": sla.due_by,
         "sla_label": sla.label,
-        "met": lateness.minutes_late == 0,
+        "met": lateness.minutes_late == 0 and not lateness.breaches,
+        "before_declared": day < term.valid_from.date(),
         **vars(lateness),
     }

@@ -64,6 +64,9 @@ sla_terms = Table(
     # The first day whose history is missing or out of date. NULL once an ended term is all there.
     *optional(Date, "tally_from"),
     *required(Timestamp, "tallied_at"),
+    # Where its history begins, which for a subject's first term may be before it. NULL until it has been tallied.
+    *optional(Timestamp, "measured_from"),
+    Index("ix_meta_terms_measured", "measured_from"),
     Index("ix_meta_terms_subject", "subject_key"),
     Index("ix_meta_terms_tally", "tally_from"),
 )
@@ -79,7 +82,22 @@ sla_history = Table(
     *required(Boolean, "met"),
     *required(Integer, "breaches"),
     *required(Float, "minutes_late", "excused_minutes"),
+    # NULL in a row that the first release wrote.
+    *optional(Boolean, "before_declared"),
     Index("ix_meta_history_date", "date"),
+)
+
+#: Each span in which a subject's SLA was breached, across days and terms.
+sla_misses = Table(
+    "meta_sla_misses",
+    metadata,
+    key("miss_id"),
+    *required(Id, "subject_key"),
+    *required(Text, "project", "environment"),
+    *required(Timestamp, "began_at"),
+    *optional(Timestamp, "ended_at", "refreshed_at"),
+    Index("ix_meta_misses_subject", "subject_key", "ended_at"),
+    Index("ix_meta_misses_end", "ended_at"),
 )
 
 #: The last try of each probe.

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import and_, case, func, or_, select, true
 
 from pipeledger.store import tables
-from pipeledger.store.views.dialects import hours_between, month_of
+from pipeledger.store.views.dialects import hours_between, month_of, utc_date
 from pipeledger.store.views.dropped import is_gone
 from pipeledger.store.views.parts import BUSINESS, PIPELINE, hours_since, ratio, sla_state, with_context
 
@@ -61,14 +61,15 @@ def table_freshness() -> Any:
 
 
 def sla_compliance() -> Any:
-    day = select(tables.sla_history, month_of(tables.sla_history.c.date).label("month")).subquery("sla_day").c
+    day = _sla_days().subquery("sla_day").c
     month = (
         select(
             day.month,
             day.subject_key,
             func.max(day.date).label("last_day"),
             func.count().label("days"),
-            func.sum(case((counts_as_met(day), 1), else_=0)).label("days_met"),
+            func.sum(day.counts_as_met).label("days_met"),
+            func.sum(case((day.before_declared == true(), 1), else_=0)).label("days_before_declared"),
             *(func.sum(day[name]).label(name) for name in ("breaches", "minutes_late", "excused_minutes")),
         )
         .group_by(day.month, day.subject_key)
@@ -79,31 +80,36 @@ def sla_compliance() -> Any:
         tables.sla_history, and_(last.subject_key == month.c.subject_key, last.date == month.c.last_day)
     )
     source = with_context(source.outerjoin(tables.pipelines, PIPELINE.pipeline_key == month.c.subject_key))
-    return (
-        select(
-            month.c.month,
-            month.c.subject_key,
-            last.subject_type,
-            last.project,
-            last.environment,
-            last.subject,
-            last.owner,
-            *(func.coalesce(column.element, _DATASET[column.name]).label(column.name) for column in BUSINESS),
-            month.c.days,
-            month.c.days_met,
-            ratio(month.c.days_met, month.c.days).label("compliance_rate"),
-            month.c.breaches,
-            month.c.minutes_late,
-            month.c.excused_minutes,
-        )
-        .select_from(source.outerjoin(tables.datasets, _DATASET.dataset_key == month.c.subject_key))
-        .where(func.coalesce(PIPELINE.state, _DATASET.state, "active") != "retired")
-    )
+    return select(
+        month.c.month,
+        month.c.subject_key,
+        last.subject_type,
+        last.project,
+        last.environment,
+        last.subject,
+        last.owner,
+        *(func.coalesce(column.element, _DATASET[column.name]).label(column.name) for column in BUSINESS),
+        month.c.days,
+        month.c.days_met,
+        ratio(month.c.days_met, month.c.days).label("compliance_rate"),
+        month.c.breaches,
+        month.c.minutes_late,
+        month.c.excused_minutes,
+        month.c.days_before_declared,
+    ).select_from(source.outerjoin(tables.datasets, _DATASET.dataset_key == month.c.subject_key))
 
 
-def counts_as_met(day: Any) -> Any:
-    """Return the SQL for a day of meta_sla_history that was met, or whose lateness was all excused."""
-    return or_(day.met == true(), and_(day.excused_minutes > 0, day.excused_minutes >= day.minutes_late))
+def _sla_days() -> Any:
+    """Each day of history, and whether it counts as met. The last tally may be older than a breach."""
+    day, source, fell_due = tables.sla_history.c, tables.sla_history, []
+    for verdicts, key in ((tables.sla_status, "pipeline_key"), (tables.dataset_freshness, "dataset_key")):
+        verdict = verdicts.c
+        source = source.outerjoin(verdicts, and_(verdict[key] == day.subject_key, verdict.sla_label == day.sla_label))
+        fell_due.append(and_(sla_state(verdict) == "BREACHED", utc_date(verdict.due_at) <= day.date))
+    is_excused = and_(day.excused_minutes > 0, day.excused_minutes >= day.minutes_late)
+    counts_as_met = case((is_excused, 1), (or_(*fell_due), 0), (day.met == true(), 1), else_=0)
+    month = month_of(day.date)
+    return select(tables.sla_history, month.label("month"), counts_as_met.label("counts_as_met")).select_from(source)
 
 
 VIEWS = {"vw_table_freshness": table_freshness, "vw_sla_compliance": sla_compliance}

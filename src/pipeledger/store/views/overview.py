@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import and_, case, func, select
+from sqlalchemy import and_, case, func, or_, select
 
 from pipeledger.store import tables
 from pipeledger.store.views.dialects import days_ago, rounded_down
@@ -10,7 +10,8 @@ from pipeledger.store.views.parts import DAY, IS_LISTED, PIPELINE, in_last, rati
 
 
 def exec_overview() -> Any:
-    windows = {f"{days}d": in_last(days) for days in (7, 30, 90)}
+    # What a retired pipeline cost has been spent all the same.
+    windows = {f"{days}d": and_(IS_LISTED, in_last(days)) for days in (7, 30, 90)}
 
     def success_rate(window: Any, scale: int = 1) -> Any:
         return ratio(sum_over(window, DAY.successes) * scale, sum_over(window, DAY.runs))
@@ -19,7 +20,7 @@ def exec_overview() -> Any:
         was_idle = and_(sum_over(window, DAY.runs).is_(None), func.sum(DAY.cost_usd).is_not(None))
         return case((was_idle, 0.0), else_=sum_over(window, DAY.cost_usd))
 
-    week_before = DAY.date.between(days_ago(13), days_ago(7))
+    week_before = and_(IS_LISTED, DAY.date.between(days_ago(13), days_ago(7)))
     is_recent = and_(DAY.pipeline_key == PIPELINE.pipeline_key, in_last(90))
     return (
         select(
@@ -27,13 +28,13 @@ def exec_overview() -> Any:
             PIPELINE.environment,
             *(func.coalesce(sum_over(days, DAY.runs), 0).label(f"runs_{name}") for name, days in windows.items()),
             *(success_rate(days).label(f"success_rate_{name}") for name, days in windows.items()),
-            *(cost(windows[name]).label(f"cost_{name}") for name in ("7d", "30d")),
+            *(cost(in_last(days)).label(f"cost_{days}d") for days in (7, 30)),
             (success_rate(windows["7d"]) - success_rate(week_before)).label("trend_7d"),
             # Scaled before dividing: 0.29 * 100 falls just short of 29.
             rounded_down(success_rate(windows["7d"], 100)).label("reliability_score"),
         )
         .select_from(tables.pipelines.outerjoin(tables.daily_stats, is_recent))
-        .where(IS_LISTED)
+        .where(or_(IS_LISTED, and_(in_last(30), DAY.cost_usd.is_not(None))))
         .group_by(PIPELINE.project, PIPELINE.environment)
     )
 

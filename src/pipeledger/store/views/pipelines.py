@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Boolean, and_, case, false, func, null, or_, select, true, type_coerce
 
 from pipeledger.store import tables
-from pipeledger.store.views.dialects import as_float, log10
+from pipeledger.store.views.dialects import as_float, days_ago, log10
 from pipeledger.store.views.parts import (
     BUSINESS,
     CRITICALITY,
@@ -171,11 +171,16 @@ def cost_summary() -> Any:
         ms_30d=func.sum(DAY.total_duration_ms),
         cost_7d=sum_over(in_last(7), DAY.cost_usd),
         cost_30d=func.sum(DAY.cost_usd),
+        first_day=func.min(case((DAY.cost_usd.is_not(None), DAY.date))),
         first_source=func.min(source),
         last_source=func.max(source),
     )
     # With a cost in the month, a week with no run cost nothing. A week of unpriced runs is unknown.
     cost_7d = case((and_(month.c.ms_7d.is_(None), month.c.cost_30d.is_not(None)), 0.0), else_=month.c.cost_7d)
+    # A younger pipeline would seem to grow, and so would one that runs once a month.
+    earlier = tables.daily_stats.alias("earlier").c
+    first_day = select(func.min(earlier.date)).where(earlier.pipeline_key == PIPELINE.pipeline_key).scalar_subquery()
+    has_trend = and_(IS_LISTED, first_day <= days_ago(29), month.c.first_day < days_ago(6))
     with_health = tables.pipelines.join(tables.health, HEALTH.pipeline_key == PIPELINE.pipeline_key)
     return (
         select(
@@ -188,10 +193,10 @@ def cost_summary() -> Any:
                 (month.c.first_source != month.c.last_source, "mixed"),
                 else_=func.coalesce(month.c.first_source, "none"),
             ).label("cost_source"),
-            (ratio(cost_7d * 30, month.c.cost_30d * 7) - 1).label("cost_trend"),
+            case((has_trend, ratio(cost_7d * 30, month.c.cost_30d * 7) - 1)).label("cost_trend"),
         )
         .select_from(with_health.outerjoin(month, month.c.pipeline_key == PIPELINE.pipeline_key))
-        .where(IS_LISTED)
+        .where(or_(IS_LISTED, month.c.cost_30d.is_not(None)))
     )
 
 

@@ -39,8 +39,7 @@ def overview(context: Context) -> Response:
             "slas": Counter(sla.state for sla in slas if sla) + Counter(MET=met),
             "month": trends.total(days),
             "week": trends.total(days[-7:]),
-            # Today is not over, so whole days are compared.
-            "whole_weeks": (trends.total(days[-15:-8]), trends.total(days[-8:-1])),
+            "cost_change": trends.cost_change(days),
             "compliance_chart": trend_charts.compliance_chart(days),
             "runs_chart": trend_charts.runs_chart(days),
             "cost_chart": trend_charts.cost_chart(days),

@@ -255,13 +255,17 @@ def test_cost_summary(store_url, write_config):
     store(
         *(past_run("flat", day(days), minutes=60) for days in range(31)),
         past_run("new", day(6), minutes=30),
-        past_run("ended", day(7), minutes=30),
+        *(past_run("young", day(days), minutes=60) for days in range(29)),
+        *(past_run("monthly", day(days), minutes=30) for days in (2, 32)),
+        *(past_run("ended", day(days), minutes=30) for days in (7, 40)),
         past_run("unpriced", day(1), project="other"),
     )
     names = ("runtime_hours_7d", "runtime_hours_30d", "cost_7d", "cost_30d", "cost_source", "cost_trend")
     assert read(store_url, "vw_cost_summary", *names) == {
         "flat": (7, 30, 14, 60, "configured_rate", 0),
-        "new": (0.5, 0.5, 1, 1, "configured_rate", pytest.approx(30 / 7 - 1)),
+        "new": (0.5, 0.5, 1, 1, "configured_rate", None),
+        "young": (7, 29, 14, 58, "configured_rate", None),
+        "monthly": (0.5, 0.5, 1, 1, "configured_rate", None),
         "ended": (0, 0.5, 0, 1, "configured_rate", -1),
         "unpriced": (pytest.approx(1 / 6), pytest.approx(1 / 6), None, None, "none", None),
     }
@@ -305,14 +309,25 @@ def test_sla_compliance(store_url):
     }
 
 
-def test_retired_pipeline_leaves_every_view(store_url, write_config):
+def test_retired_pipeline_leaves_the_views_of_the_present(store_url, write_config):
     write_config("pipelines: [{pipeline: orders, freshness_sla: 1h}]")
     store(past_run("orders", ago(hours=1), error="boom"))
     cli("tick")
     listed = [view for view in VIEWS if query(store_url, f"SELECT * FROM {view}")]
     assert set(VIEWS) - set(listed) <= {"vw_table_freshness", "vw_sla_compliance"}
     assert cli("retire", "orders").code == 0
-    assert [view for view in VIEWS if query(store_url, f"SELECT * FROM {view}")] == []
+    assert [view for view in VIEWS if query(store_url, f"SELECT * FROM {view}")] == ["vw_sla_compliance"]
+
+
+def test_retired_pipeline_keeps_its_past_cost(store_url, write_config):
+    write_config("system: {cost_per_compute_hour: 6}")  # a dollar a run
+    store(*(past_run("old", day(days)) for days in (1, 10, 40)), past_run("kept", day(1), error="boom"))
+    assert cli("retire", "old").code == 0
+    assert read(store_url, "vw_cost_summary", "cost_7d", "cost_30d", "cost_trend")["old"] == (1, 2, None)
+    names = ("cost_7d", "cost_30d", "runs_30d", "success_rate_30d")
+    assert read(store_url, "vw_exec_overview", *names, by="project") == {"default": (2, 3, 1, 0)}
+    assert cli("retire", "kept").code == 0
+    assert read(store_url, "vw_exec_overview", *names, by="project") == {"default": (2, 3, 0, None)}
 
 
 def test_context_typed_by_hand_outlasts_the_config(store_url, write_config):
