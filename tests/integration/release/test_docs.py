@@ -15,6 +15,7 @@ from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.events import CheckResult, Detail
 from pipeledger.store import tables
 from tests.support.cli import cli
+from tests.support.manual import BLOCK
 from tests.support.past_runs import ago, past_run, store
 from tests.support.sql import query
 
@@ -62,19 +63,39 @@ def test_sql_finds_something(text, sqlite_url):
 @pytest.mark.parametrize("text", [one for one in snippets("sh") if "\npipeledger " in f"\n{one.values[0]}"])
 def test_commands_and_their_options_exist(text):
     for line in re.findall(r"^pipeledger (.*)", text, re.MULTILINE):
-        command, words = typer.main.get_command(build()), shlex.split(line)
+        command, words = typer.main.get_command(build()), shlex.split(line.partition(" >")[0], comments=True)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context("pipeledger", words)
 
 
+def prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def links(page):
+    return re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", prose(page))
+
+
+def anchors(page):
+    """Return the anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
+
+
 def test_links_lead_somewhere():
+    broken = []
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", page.read_text()):
+        for path, anchor in links(page):
             target = page.parent / path if path else page
-            assert target.exists(), f"{page.name}: {path}"
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
-            assert not anchor or anchor in [one.lower().replace(" ", "-") for one in headings], anchor
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *pages = PAGES
+    assert set(pages) - {ROOT / path for path, _ in links(readme)} == set()
 
 
 def test_documented_columns_exist():
