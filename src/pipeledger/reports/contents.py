@@ -17,6 +17,14 @@ class Contents:
     open_alerts: int
     has_processes: bool
 
+    @property
+    def projects(self) -> set[str]:
+        return {project for project, _ in self.scopes}
+
+    @property
+    def environments(self) -> set[str]:
+        return {environment for _, environment in self.scopes}
+
 
 def read_contents(connection: Connection, allowed: Selection, within: Selection) -> Contents:
     pipeline = tables.pipelines.c

@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.formatting import number
 from pipeledger.model.results import DatasetTrouble
+from pipeledger.model.search import folded
 from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, is_among
@@ -125,7 +126,7 @@ def dataset_statuses(
         state = "DROPPED" if was_dropped and state != "BREACHED" else state
         state = "FAILED" if key in failed and state != "BREACHED" else state
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
-    return sorted(statuses, key=lambda status: (_RANKS[status.state], status.dataset_name, status.dataset_key))
+    return sorted(statuses, key=lambda status: (_RANKS[status.state], folded(status.dataset_name), status.dataset_key))
 
 
 def list_loads(connection: Connection, key: str, part: Slice) -> list[Load]:

@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.model.errors import ConfigError, UnknownNameError, did_you_mean
 from pipeledger.model.ids import PipelineId
+from pipeledger.model.search import folded
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declarations import pipeline_ids
@@ -57,17 +58,23 @@ def find_subject(
 
 def choose(noun: str, typed: str, names: Mapping[_Item, tuple[str, str]]) -> _Item:
     """Return the one item that `typed` matches. `names` has each item's name and its unique, qualified name."""
-    lowered = typed.lower()
+    lowered, plain = typed.lower(), folded(typed)
     for found in (
         [item for item, both in names.items() if typed in both],
         [item for item, (name, _) in names.items() if name.endswith(f".{typed}")],
         [item for item, (name, _) in names.items() if f".{name.lower()}".endswith(f".{lowered}")],
+        [
+            item
+            for item, (name, full) in names.items()
+            if f".{folded(name)}".endswith(f".{plain}") or folded(full) == plain
+        ],
     ):
         if len(found) == 1:
             return found[0]
         if found:
             candidates = sorted(names[item][1] for item in found)
             listed = "".join(f"\n  {candidate}" for candidate in candidates[:_MAX_CANDIDATES])
+            listed += f"\n  and {len(found) - _MAX_CANDIDATES:,} more" * (len(found) > _MAX_CANDIDATES)
             raise ConfigError(f'"{typed}" matches {len(found)} {noun}s. Write one of them in full:{listed}')
     hint = did_you_mean(typed, [name for name, _ in names.values()])
     raise UnknownNameError(f'There is no {noun} called "{typed[:200]}".', hint)

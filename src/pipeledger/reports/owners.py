@@ -1,10 +1,13 @@
 """The owners that the store knows, and the one that a user typed."""
 
+from collections.abc import Iterable
+
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.errors import UnknownNameError, did_you_mean
 from pipeledger.model.owners import split_owners
+from pipeledger.model.search import alphabetical, folded
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
 
@@ -14,7 +17,7 @@ _OWNER = tables.owners.c
 def list_owners(connection: Connection, within: Selection) -> list[str]:
     """Return the owners of the selected pipelines and datasets, each in one spelling."""
     query = select(func.min(_OWNER.owner)).where(*within.conditions(tables.owners, "subject_key"))
-    return sorted(connection.execute(query.group_by(_OWNER.owner_key)).scalars(), key=str.casefold)
+    return sorted(connection.execute(query.group_by(_OWNER.owner_key)).scalars(), key=alphabetical)
 
 
 def find_owner(connection: Connection, typed: str) -> str:
@@ -25,6 +28,13 @@ def find_owner(connection: Connection, typed: str) -> str:
         for table in (tables.sla_terms, tables.alerts):
             texts = connection.execute(select(table.c.owner).distinct()).scalars()
             known = {owner.lower(): owner for text in texts for owner in split_owners(text)} | known
+    wanted = [owner if owner in known else _accented(owner, known) for owner in wanted]
     if not wanted or not known.keys() >= set(wanted):
         raise UnknownNameError(f'Nothing has the owner "{typed[:200]}".', did_you_mean(typed, list(known.values())))
     return ", ".join(known[owner] for owner in wanted)
+
+
+def _accented(typed: str, known: Iterable[str]) -> str:
+    """Return the one owner that differs only in accents, if there is one."""
+    alike = [owner for owner in known if folded(owner) == folded(typed)]
+    return alike[0] if len(alike) == 1 else typed

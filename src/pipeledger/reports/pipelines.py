@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import CANCELLED
 from pipeledger.model.results import DatasetTrouble
+from pipeledger.model.search import folded
 from pipeledger.monitoring.causes.faults import load_faults
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.reports.slow_runs import slow_runs
@@ -144,7 +145,7 @@ def pipeline_statuses(
         )
     return sorted(
         statuses,
-        key=lambda row: (*_urgency(row.state, row.business_criticality, row.sla), row.pipeline_name, row.pipeline_key),
+        key=lambda row: (*_urgency(row.state, row.business_criticality, row.sla), folded(row.pipeline_name), row.key),
     )
 
 
@@ -172,7 +173,7 @@ def dataset_slas(
         state = sla.state if sla.state != "MET" else "OK" if sla.last_success_at else "UNWRITTEN"
         state = min(state, of_data.get(verdict.key, "OK"), key=STATES.index)
         statuses.append(DatasetSla(*identity, owner, state, sla))
-    return sorted(statuses, key=lambda status: (*_urgency(status.state, None, status.sla), status.dataset_name))
+    return sorted(statuses, key=lambda status: (*_urgency(status.state, None, status.sla), folded(status.dataset_name)))
 
 
 def _held_by(faults: Sequence[Finding], kind: str) -> dict[str, Alert]:

@@ -1,23 +1,28 @@
 """The control tables, for their page."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import and_, case, false, func, or_, select, true
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.search import folded
+from pipeledger.reports.selection import is_among
+from pipeledger.store.records import Slice, count_rows, read_records
 from pipeledger.store.rows import Row, fetch
 from pipeledger.store.tables.control import etl_processes
 from pipeledger.store.views import control
 from pipeledger.store.views.control import STEP
 
-_DAYS_BACK = 62
-_MAX_BLOCKERS = 200
+_RECENT = timedelta(days=62)
+_STAGES = ("FAILED", "RUNNING", "QUEUED")
 
 
 @dataclass(frozen=True)
 class ProcessStatus:
+    key: str
     project: str
     process: str
     owner: str | None
@@ -32,23 +37,43 @@ class ProcessStatus:
 
 
 @dataclass(frozen=True)
-class Processes:
-    statuses: list[ProcessStatus]
-    #: Rows of v_mandatoryBlockers and v_watermarks.
-    blockers: list[Row]
-    watermarks: list[Row]
+class OpenTask:
+    """A task that has failed, is running, or holds its process up, by its newest step for a period."""
+
+    project: str
+    process: str
+    task: str
+    #: FAILED, RUNNING or QUEUED.
+    state: str
+    is_mandatory: bool
+    is_switched_off: bool
+    day: date
+    started_at: datetime | None
+    message: str | None
 
 
-def read_processes(connection: Connection, project: str | None, now: datetime) -> Processes:
-    def rows_of(view: Any, *order: str, limit: int | None = None) -> list[Row]:
+@dataclass(frozen=True)
+class Watermark:
+    project: str
+    process: str
+    parameter: str
+    state: str
+    value: str | None
+
+
+def process_statuses(connection: Connection, project: str | None, now: datetime) -> list[ProcessStatus]:
+    """Return every process, the failed ones first."""
+
+    def rows_of(view: Any) -> list[Row]:
         column = view.subquery().c
-        query = select(*column).where(*([column.ProjectCode == project] if project else []))
-        return fetch(connection, query.order_by(*(column[name].desc() for name in order)).limit(limit))
+        return fetch(connection, select(*column).where(*([column.ProjectCode == project] if project else [])))
 
-    recent = control.process_status(STEP.QueuedOn >= now - timedelta(_DAYS_BACK))
-    newest = {(row["ProjectCode"], row["ProcessLoad"]): row for row in reversed(rows_of(recent, "ProcessingDate"))}
+    days = rows_of(control.process_status(STEP.QueuedOn >= now - _RECENT))
+    days.sort(key=lambda row: row["ProcessingDate"])
+    newest = {(row["ProjectCode"], row["ProcessLoad"]): row for row in days}
     statuses = [
         ProcessStatus(
+            process["ProcessKey"],
             process["ProjectCode"],
             process["ProcessLoad"],
             process["ProcessOwner"],
@@ -59,8 +84,63 @@ def read_processes(connection: Connection, project: str | None, now: datetime) -
         for process in rows_of(select(etl_processes))
         for day in [newest.get((process["ProjectCode"], process["ProcessLoad"]), {})]
     ]
-    return Processes(
-        sorted(statuses, key=lambda status: (status.state != "FAILED", status.project, status.process)),
-        rows_of(control.mandatory_blockers(), "ProcessingDate", limit=_MAX_BLOCKERS),
-        rows_of(control.watermarks(), "ProjectCode", "ProcessLoad", "ParameterName")[::-1],
+    return sorted(
+        statuses, key=lambda one: (one.state != "FAILED", not one.failed, folded(one.process), folded(one.project))
     )
+
+
+def open_tasks(
+    connection: Connection, processes: Collection[ProcessStatus], now: datetime, part: Slice
+) -> tuple[list[OpenTask], int]:
+    """Return a part of these processes' open tasks, worst first, and how many there are in all."""
+    if not processes:
+        return [], 0
+    is_running = and_(STEP.StartTime.is_not(None), STEP.EndTime.is_(None))
+    blocks = and_(STEP.TaskMandatory == true(), control.IS_WANTED)
+    # A failure that blocks nothing is never retried, so it would otherwise be listed for ever.
+    is_news = and_(STEP.QueuedOn >= now - _RECENT, or_(STEP.Status == "FAIL", is_running))
+    newest_first = STEP.QueuedOn.desc(), STEP.Attempts.desc(), STEP.StepKey
+    ranked = (
+        select(STEP.ProjectCode, STEP.ProcessLoad, STEP.TaskName, STEP.TaskMandatory, STEP.ProcessingDate)
+        .add_columns(STEP.StartTime, STEP.LogMessage, STEP.WorkFlowID, STEP.SequenceID, STEP.TaskID, STEP.StepKey)
+        .add_columns(
+            case((is_running, 1), (STEP.Status == "FAIL", 0), else_=2).label("stage"),
+            control.flag(control.IS_WANTED).label("is_wanted"),
+            control.flag(blocks).label("blocks"),
+            control.flag(is_news).label("is_news"),
+            func.row_number().over(partition_by=(STEP.TaskKey, STEP.PeriodStart), order_by=newest_first).label("place"),
+        )
+        .select_from(control.STEPS)
+        .where(STEP.Status.in_([*control.QUEUED, "FAIL"]), STEP.IsSuperseded == false())
+        .where(is_among(STEP.ProcessKey, [one.key for one in processes]))
+        .subquery("steps")
+    )
+    step = ranked.c
+    is_open = step.place == 1, or_(step.blocks == 1, step.is_news == 1)
+    worst_first = step.stage, step.blocks.desc(), step.ProcessingDate.desc(), step.ProjectCode, step.ProcessLoad
+    query = select(ranked).where(*is_open)
+    query = query.order_by(*worst_first, step.WorkFlowID, step.SequenceID, step.TaskID, step.StepKey)
+    tasks = [
+        OpenTask(
+            row["ProjectCode"],
+            row["ProcessLoad"],
+            row["TaskName"],
+            _STAGES[row["stage"]],
+            row["TaskMandatory"],
+            not row["is_wanted"],
+            row["ProcessingDate"],
+            row["StartTime"],
+            row["LogMessage"],
+        )
+        for row in fetch(connection, query.limit(part.limit).offset(part.offset))
+    ]
+    return tasks, count_rows(connection, ranked, *is_open)
+
+
+def list_watermarks(connection: Connection, processes: Collection[ProcessStatus]) -> list[Watermark]:
+    names, column = {(one.project, one.process) for one in processes}, control.watermarks().subquery().c
+    query = select(
+        column.ProjectCode, column.ProcessLoad, column.ParameterName, column.WatermarkState, column.ActiveValue
+    )
+    found = [one for one in read_records(connection, Watermark, query) if (one.project, one.process) in names]
+    return sorted(found, key=lambda one: (folded(one.process), folded(one.project), folded(one.parameter)))

@@ -22,7 +22,7 @@ _TONES = {
     "busy": ("RUNNING",),
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
-_LABELS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "Never written", "WAITING": "Never run"}
+_LABELS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "Never written", "WAITING": "No run yet"}
 #: A name this short fits a phone's column.
 _UNBROKEN = 24
 _PIECE = re.compile(rf"[^._/@]{{0,{_UNBROKEN}}}[._/@]{{1,3}}|\S{{1,{_UNBROKEN}}}\s*|\s+")

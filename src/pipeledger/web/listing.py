@@ -5,10 +5,13 @@ import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
+from itertools import islice
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Depends, Query, Response
 
+from pipeledger.model.search import Search, folded
 from pipeledger.store.records import Slice
 
 _Row = TypeVar("_Row")
@@ -37,11 +40,13 @@ class Listing:
     page: int
     is_export: bool
 
+    @cached_property
+    def query(self) -> Search:
+        return Search(self.search)
+
     def matches(self, *texts: str | None) -> bool:
         """Return whether every search term is in one of the texts."""
-        return not self.search or all(
-            word in " ".join(filter(None, texts)).casefold() for word in self.search.casefold().split()
-        )
+        return self.query.matches(*texts)
 
     def ordered(self, rows: Sequence[_Row], sortable: Sequence[str]) -> Sequence[_Row]:
         """Sort by a field, descending if it starts with a minus. Unknown values come last."""
@@ -49,7 +54,7 @@ class Listing:
         if field not in sortable:
             return rows
         known = [row for row in rows if _value(row, field) is not None]
-        known.sort(key=lambda row: _value(row, field), reverse=self.sort != field)
+        known.sort(key=lambda row: _sort_key(_value(row, field)), reverse=self.sort != field)
         return known + [row for row in rows if _value(row, field) is None]
 
     def page_of(self, rows: Sequence[_Row], size: int = _PAGE_ROWS) -> Page[_Row]:
@@ -59,18 +64,26 @@ class Listing:
     def fetch(self, read: Callable[[Slice], Sequence[_Row]], size: int = _PAGE_ROWS) -> Page[_Row]:
         """Read one page of rows from the store."""
         if self.is_export:
-            return Page(read(Slice(_EXPORT_ROWS)), 1, False, 0)
+            # One too many, so that `export` knows that it cuts.
+            return Page(read(Slice(_EXPORT_ROWS + 1)), 1, False, 0)
         start = (self.page - 1) * size
         rows = read(Slice(size + 1, start))
         return Page(rows[:size], self.page, len(rows) > size, start)
 
 
 def export(name: str, fields: Sequence[str], rows: Iterable[object]) -> Response:
-    """Return a CSV file that a spreadsheet opens as UTF-8, and in which no cell is taken for a formula."""
-    text = io.StringIO()
+    """Return a CSV file that a spreadsheet opens as UTF-8, and in which no cell is taken for a formula.
+
+    If there are too many rows, its name and its last line say so.
+    """
+    text, remaining = io.StringIO(), iter(rows)
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(field.replace(".", "_") for field in fields)
-    writer.writerows([_cell(_value(row, field)) for field in fields] for row in rows)
+    writer.writerows([_cell(_value(row, field)) for field in fields] for row in islice(remaining, _EXPORT_ROWS))
+    if next(remaining, None) is not None:
+        note = f"Only the first {_EXPORT_ROWS:,} rows are here. Narrow the filter to export the others."
+        writer.writerow([note, *[None] * (len(fields) - 1)])
+        name += f"-first-{_EXPORT_ROWS}"
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
     return Response(text.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
 
@@ -79,6 +92,10 @@ def _value(row: Any, field: str) -> Any:
     for name in field.split("."):
         row = None if row is None else getattr(row, name)
     return row
+
+
+def _sort_key(value: Any) -> Any:
+    return folded(value) if isinstance(value, str) else value
 
 
 def _cell(value: object) -> object:

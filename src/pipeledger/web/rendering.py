@@ -1,7 +1,9 @@
 """Renders the templates. They escape every value, and load nothing from another host."""
 
 from base64 import b64encode
-from functools import cache
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pipeledger.reports.contents import read_contents
+from pipeledger.reports.namesakes import Namesake, dataset_namesakes, pipeline_namesakes
 from pipeledger.web import stored_token
 from pipeledger.web.access import current_user
 from pipeledger.web.filters import FILTERS
@@ -46,6 +49,7 @@ def page(context: RequestContext, template: str, **values: Any) -> HTMLResponse:
         "now": context.now,
         "link": context.link,
         "here": context.here,
+        "difference": _difference_finder(context),
         "user": current_user(context.request),
         "contents": context.read(lambda connection: read_contents(connection, context.allowed, context.within)),
         "assets": [name for name in ASSETS if name != stored_token.SCRIPT],
@@ -72,6 +76,18 @@ def bare_page(request: Request, template: str, status: int = 200, script: str = 
 @cache
 def asset(name: str) -> bytes:
     return (Path(__file__).with_name("static") / name).read_text("utf-8").encode()
+
+
+def _difference_finder(context: RequestContext) -> Callable[[str, str], str]:
+    """Return a function of a subject's type and key: what tells it from others of its name, if there are any."""
+    within = replace(context.allowed, environment=context.env)
+    readers = {"pipeline": pipeline_namesakes, "dataset": dataset_namesakes}
+
+    @cache
+    def namesakes(kind: str) -> dict[str, Namesake]:
+        return context.read(partial(readers[kind], within=within)) if kind in readers else {}
+
+    return lambda kind, key: found.difference if (found := namesakes(kind).get(key)) else ""
 
 
 def _hash_source(name: str) -> str:

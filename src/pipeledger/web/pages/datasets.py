@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Response
 from sqlalchemy.engine import Connection
 
+from pipeledger.model.search import alphabetical
 from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports import datasets as reports
 from pipeledger.reports.alerts import AlertFilter, list_alerts
@@ -15,6 +16,7 @@ from pipeledger.reports.trends import read_days, total
 from pipeledger.reports.troubles import visible
 from pipeledger.reports.why import explain_within
 from pipeledger.store.records import Slice
+from pipeledger.web.found import find_datasets, owner_choices
 from pipeledger.web.listing import ListParams, export
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Context
@@ -30,12 +32,8 @@ _WRITE_ROWS, _MAX_SERIES, _CHARTED_LOADS = 10, 3, 90
 
 @router.get("/datasets")
 def datasets(context: Context, listing: ListParams, state: str = "", namespace: str = "") -> Response:
-    everything = context.read(partial(reports.dataset_statuses, within=context.within, now=context.now))
-    found = [
-        row
-        for row in everything
-        if listing.matches(row.dataset_name, row.namespace, row.owner, row.kind) and namespace in ("", row.namespace)
-    ]
+    everything, matching = find_datasets(context, listing)
+    found = [row for row in matching if namespace in ("", row.namespace)]
     rows = listing.ordered([row for row in found if state in ("", row.state)], _SORTABLE)
     if listing.is_export:
         return export("datasets", EXPORTED, rows)
@@ -45,9 +43,11 @@ def datasets(context: Context, listing: ListParams, state: str = "", namespace: 
         "datasets.html",
         listing=listing,
         page=listing.page_of(rows),
-        is_empty=not everything,
+        is_empty=not (everything or context.owner),
         states={name: counts[name] for name in reports.DATASET_STATES if counts[name]},
-        namespaces=sorted({row.namespace for row in everything}),
+        namespaces=sorted({row.namespace for row in everything}, key=alphabetical),
+        owners=owner_choices(context),
+        has_environments=len({row.environment for row in everything}) > 1,
     )
 
 

@@ -76,7 +76,7 @@ def pipeline_page(
         )
 
     def read(connection: Connection) -> dict[str, Any]:
-        status = next(iter(pipeline_statuses(connection, within, now)), None)
+        status = next(iter(pipeline_statuses(connection, within, now, with_idle=True)), None)
         recent = runs.list_runs(connection, within, Slice(_CHARTED_RUNS))
         last_run_id = (status.last_run_id if status else None) or (recent[0].run_id if recent else "")
         is_open = AlertFilter(is_open=True, subject_keys=(key,))

@@ -1,11 +1,10 @@
 from collections import Counter
-from dataclasses import replace
-from functools import partial
 
 from fastapi import APIRouter, Response
 
-from pipeledger.reports.owners import list_owners
-from pipeledger.reports.pipelines import STATES, pipeline_statuses
+from pipeledger.model.search import alphabetical
+from pipeledger.reports.pipelines import STATES
+from pipeledger.web.found import find_pipelines, owner_choices
 from pipeledger.web.listing import ListParams, export
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Context
@@ -21,13 +20,8 @@ _EXPORTED = (
 
 @router.get("/pipelines")
 def pipelines(context: Context, listing: ListParams, state: str = "", layer: str = "") -> Response:
-    everything = context.read(partial(pipeline_statuses, within=context.within, now=context.now))
-    found = [
-        row
-        for row in everything
-        if listing.matches(row.pipeline_name, row.owner, row.layer, row.orchestrator, row.error_summary)
-        and layer in ("", row.layer)
-    ]
+    everything, matching = find_pipelines(context, listing)
+    found = [row for row in matching if layer in ("", row.layer)]
     rows = listing.ordered([row for row in found if state in ("", row.state)], _SORTABLE)
     if listing.is_export:
         return export("pipelines", _EXPORTED, rows)
@@ -37,8 +31,8 @@ def pipelines(context: Context, listing: ListParams, state: str = "", layer: str
         "pipelines.html",
         listing=listing,
         page=listing.page_of(rows),
-        is_empty=not everything,
+        is_empty=not (everything or context.owner),
         states={name: counts[name] for name in STATES if counts[name]},
-        owners=context.read(partial(list_owners, within=replace(context.within, owner=None))),
-        layers=sorted({row.layer for row in everything if row.layer}),
+        owners=owner_choices(context),
+        layers=sorted({row.layer for row in everything if row.layer}, key=alphabetical),
     )

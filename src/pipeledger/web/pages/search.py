@@ -1,9 +1,7 @@
-from functools import partial
-
 from fastapi import APIRouter, Response
 
-from pipeledger.reports.datasets import dataset_statuses
-from pipeledger.reports.pipelines import pipeline_statuses
+from pipeledger.model.search import folded
+from pipeledger.web.found import find_datasets, find_pipelines, owner_choices
 from pipeledger.web.listing import ListParams
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Context
@@ -13,12 +11,18 @@ router = APIRouter()
 
 @router.get("/search")
 def search(context: Context, listing: ListParams) -> Response:
-    pipelines = context.read(partial(pipeline_statuses, within=context.within, now=context.now))
-    datasets = context.read(partial(dataset_statuses, within=context.within, now=context.now))
+    (_, pipelines), (_, datasets) = find_pipelines(context, listing), find_datasets(context, listing)
+    ending = f".{folded(listing.search)}"
+
+    def is_loose(name: str) -> bool:
+        return not f".{folded(name)}".endswith(ending)
+
+    # What has exactly this name comes first, however many in trouble have it as a part of theirs.
     return page(
         context,
         "search.html",
         listing=listing,
-        pipelines=[row for row in pipelines if listing.matches(row.pipeline_name, row.owner, row.error_summary)],
-        datasets=[row for row in datasets if listing.matches(row.dataset_name, row.namespace, row.owner)],
+        pipelines=sorted(pipelines, key=lambda row: is_loose(row.pipeline_name)),
+        datasets=sorted(datasets, key=lambda row: is_loose(row.dataset_name)),
+        owners=[owner for owner in owner_choices(context) if listing.matches(owner)],
     )

@@ -1,0 +1,61 @@
+"""Tells apart the pipelines, and the datasets, that have the same name."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.engine import Connection
+
+from pipeledger.model.datasets import dataset_label
+from pipeledger.model.ids import DatasetId
+from pipeledger.reports.selection import Selection
+from pipeledger.store import tables
+
+
+@dataclass(frozen=True)
+class Namesake:
+    #: Its project or namespace, its environment, or both: whichever differ among those of its name.
+    difference: str
+    #: In the form that commands accept.
+    full_name: str
+
+
+def pipeline_namesakes(connection: Connection, within: Selection) -> dict[str, Namesake]:
+    """Return the selected pipelines that share a name, by key."""
+    found = _namesakes(connection, tables.pipelines, "pipeline", "project", within.conditions(tables.pipelines))
+    return {
+        key: Namesake(difference, f"{project}/{environment}/{name}")
+        for key, project, environment, name, difference, _ in found
+    }
+
+
+def dataset_namesakes(connection: Connection, within: Selection) -> dict[str, Namesake]:
+    """Return the selected datasets that share a name, by key."""
+    conditions, namesakes = within.across_projects().conditions(tables.datasets, "dataset_key"), {}
+    for key, namespace, environment, name, difference, is_spread in _namesakes(
+        connection, tables.datasets, "dataset", "namespace", conditions
+    ):
+        label = dataset_label(DatasetId(namespace, name))
+        namesakes[key] = Namesake(difference, f"{label} (--env {environment})" if is_spread else label)
+    return namesakes
+
+
+def _namesakes(
+    connection: Connection, table: Any, noun: str, home: str, conditions: list[Any]
+) -> Iterator[tuple[str, str, str, str, str, bool]]:
+    """Yield each one's key, home, environment, name and difference, and whether its name is in other environments."""
+    name = table.c[f"{noun}_name"]
+    shared = select(name).where(*conditions).group_by(name).having(func.count() > 1).subquery("shared")
+    query = select(table.c[f"{noun}_key"], table.c[home], table.c.environment, name).where(*conditions)
+    groups = defaultdict(list)
+    for key, where, environment, text in connection.execute(
+        query.join_from(table, shared, shared.c[name.name] == name)
+    ):
+        groups[text].append((key, where, environment))
+    for text, rows in groups.items():
+        _, homes_differ, is_spread = (len(set(column)) > 1 for column in zip(*rows, strict=True))
+        for key, where, environment in rows if homes_differ or is_spread else ():
+            difference = " / ".join([where] * homes_differ + [environment] * is_spread)
+            yield key, where, environment, text, difference, is_spread

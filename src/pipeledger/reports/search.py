@@ -1,0 +1,47 @@
+"""Searches pipelines and datasets. It is done here, since no two engines ignore accents in the same way."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from sqlalchemy import select
+from sqlalchemy.engine import Connection
+
+from pipeledger.lineage.lookup import datasets_called
+from pipeledger.model.datasets import dataset_label
+from pipeledger.model.ids import DEFAULT, DatasetId
+from pipeledger.model.search import Search
+from pipeledger.store import tables
+
+_MAX_LOOKED_UP = 3
+
+
+class DatasetSearch:
+    """A search that knows a dataset by each of its names."""
+
+    def __init__(self, connection: Connection, search: Search) -> None:
+        self._search, self._has_uri = search, any("://" in word for word in search.words)
+        self._aliases: dict[str, list[str]] = defaultdict(list)
+        if not search.words:
+            return
+        name = tables.dataset_names.c
+        others = select(name.dataset_key, name.namespace, name.dataset_name).where(name.name_key != name.dataset_key)
+        for key, namespace, alias in connection.execute(others):
+            self._aliases[key] += self._spellings(namespace, alias)
+        # A path may match an alias's pattern, or be spelled as another tool does.
+        for word in search.words[:_MAX_LOOKED_UP]:
+            for key in _keys_called(connection, word) if "/" in word else ():
+                self._aliases[key].append(word)
+
+    def matches(self, key: str, namespace: str, name: str, *texts: str | None) -> bool:
+        return not self._search.words or self._search.matches(
+            *self._spellings(namespace, name), *self._aliases.get(key, ()), *texts
+        )
+
+    def _spellings(self, namespace: str, name: str) -> tuple[str, ...]:
+        if namespace == DEFAULT:
+            return (name,)
+        return (namespace, name, dataset_label(DatasetId(namespace, name))) if self._has_uri else (namespace, name)
+
+
+def _keys_called(connection: Connection, typed: str) -> Iterable[str]:
+    return (match.key for _, match in datasets_called(connection, typed, None))
