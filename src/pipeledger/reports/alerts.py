@@ -7,18 +7,19 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any, cast
 
-from sqlalchemy import case, func, null, or_, select
+from sqlalchemy import case, func, null, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import PipelineId
 from pipeledger.monitoring.causes.dependencies import DependencyGraph, load_graph
 from pipeledger.reports.held import HeldSubject, parse_held
 from pipeledger.reports.recipients import SentMessage, Silences, first_to_each, in_sentences, messages_of
+from pipeledger.reports.search import alerts_matching
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.incidents.model import CHECK_FAILED, CLOSED_BY_HAND, LATENESS, OBSTACLES, SOURCE_SILENT
 from pipeledger.store import tables
 from pipeledger.store.incidents.outbox import UNSENT
-from pipeledger.store.records import Slice, contains, read_in_turn, read_records_in, read_tuples_in, select_for
+from pipeledger.store.records import Slice, read_in_turn, read_records_in, read_tuples_in, select_for
 from pipeledger.store.seeks import row_filter
 
 _ALERTS = tables.alerts
@@ -88,7 +89,7 @@ class AlertFilter:
     kind: str | None = None
     since: datetime | None = None
     subject_keys: tuple[str, ...] | None = None
-    #: Part of the subject or the owner.
+    #: Words of the subject or the owner.
     search: str | None = None
     alert_ids: tuple[str, ...] | None = None
     incident: int | None = None
@@ -96,7 +97,7 @@ class AlertFilter:
 
 def list_alerts(connection: Connection, within: Selection, part: Slice, wanted: AlertFilter) -> list[AlertRecord]:
     """Return alerts: the open ones first, then newest first."""
-    alert, query = _ALERTS.c, _RECORDS.where(*alert_conditions(within, wanted))
+    alert, query = _ALERTS.c, _RECORDS.where(*alert_conditions(connection, within, wanted))
     newest = query.order_by(alert.opened_at.desc(), alert.subject, alert.alert_id)
     still_open, closed = (
         newest.where(alert.resolved_at.is_(None)),
@@ -117,7 +118,7 @@ def alerts_by_id(
     return _with_deliveries(connection, alerts, within) if with_deliveries else alerts
 
 
-def alert_conditions(within: Selection, wanted: AlertFilter) -> list[Any]:
+def alert_conditions(connection: Connection, within: Selection, wanted: AlertFilter) -> list[Any]:
     """Return the SQL of all but `is_open`."""
     alert, incident = _ALERTS.c, tables.incidents.c
     conditions = within.conditions(_ALERTS, "subject_key")
@@ -133,7 +134,7 @@ def alert_conditions(within: Selection, wanted: AlertFilter) -> list[Any]:
         numbered = select(incident.incident_id).where(incident.number == wanted.incident).correlate(None)
         conditions.append(alert.incident_id.in_(numbered))
     if wanted.search:
-        conditions.append(or_(*(contains(column, wanted.search) for column in (alert.subject, alert.owner))))
+        conditions.append(alerts_matching(connection, wanted.search, *conditions))
     return conditions
 
 

@@ -13,6 +13,7 @@ from pipeledger.common.batching import chunks
 from pipeledger.model.errors import UnknownNameError
 from pipeledger.model.owners import split_owners
 from pipeledger.model.results import IncidentSummary
+from pipeledger.model.search import alphabetical
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, alert_conditions, alerts_by_id
 from pipeledger.reports.selection import Selection
 from pipeledger.rules.incidents import model
@@ -146,7 +147,7 @@ def _conditions(connection: Connection, within: Selection, wanted: IncidentSearc
         return [has_alert(*selected)]
     digits = wanted.search.removeprefix("#")
     numbered = [_INCIDENT.number == int(digits)] if digits.isdecimal() and len(digits) < 10 else []
-    matches = has_alert(*alert_conditions(within, AlertFilter(search=wanted.search)))
+    matches = has_alert(*alert_conditions(connection, within, AlertFilter(search=wanted.search)))
     return [has_alert(*selected), or_(matches, *numbered)]
 
 
@@ -215,4 +216,4 @@ def owners_of_incidents(connection: Connection, within: Selection) -> list[str]:
     query = select(_ALERT.owner).where(*within.conditions(tables.alerts, "subject_key"))
     queries = query.where(_ALERT.resolved_at.is_(None)).distinct(), query.order_by(_ALERT.opened_at.desc()).limit(1_000)
     texts = {text for one in queries for text in connection.execute(one).scalars()}
-    return sorted({owner for text in texts for owner in split_owners(text)}, key=str.casefold)
+    return sorted({owner for text in texts for owner in split_owners(text)}, key=alphabetical)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import func, select
@@ -40,6 +40,13 @@ def dataset_namesakes(connection: Connection, within: Selection) -> dict[str, Na
         label = dataset_label(DatasetId(namespace, name))
         namesakes[key] = Namesake(difference, f"{label} (--env {environment})" if is_spread else label)
     return namesakes
+
+
+def full_names(connection: Connection, within: Selection) -> dict[str, str]:
+    """Return the full name of each selected pipeline and dataset whose short one is ambiguous, by key."""
+    within = replace(within, owner=None)
+    found = pipeline_namesakes(connection, within) | dataset_namesakes(connection, within)
+    return {key: one.full_name for key, one in found.items()}
 
 
 def _namesakes(

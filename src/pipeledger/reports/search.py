@@ -1,15 +1,17 @@
-"""Searches pipelines and datasets. It is done here, since no two engines ignore accents in the same way."""
+"""Searches datasets and alerts. It is done here, since no two engines ignore accents in the same way."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import and_, false, or_, select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.lookup import datasets_called
 from pipeledger.model.datasets import dataset_label
 from pipeledger.model.ids import DEFAULT, DatasetId
 from pipeledger.model.search import Search
+from pipeledger.reports.selection import is_among
 from pipeledger.store import tables
 
 _MAX_LOOKED_UP = 3
@@ -41,6 +43,30 @@ class DatasetSearch:
         if namespace == DEFAULT:
             return (name,)
         return (namespace, name, dataset_label(DatasetId(namespace, name))) if self._has_uri else (namespace, name)
+
+
+def alerts_matching(connection: Connection, typed: str, *conditions: Any) -> Any:
+    """Return the SQL for the alerts whose subject and owner have the words. `conditions` only narrow what is read."""
+    alert, dataset = tables.alerts.c, tables.datasets.c
+    subjects = select(alert.subject_key, alert.subject, alert.owner).where(*conditions).distinct().subquery("subjects")
+    query = select(subjects, dataset.namespace).outerjoin_from(
+        subjects, tables.datasets, dataset.dataset_key == subjects.c.subject_key
+    )
+    search, found, missed = DatasetSearch(connection, Search(typed)), set(), set()
+    for key, name, owner, namespace in connection.execute(query).all():
+        if search.matches(key, namespace or DEFAULT, name, owner):
+            found.add((key, owner))
+        else:
+            missed.add(key)
+    # An alert keeps the owner of its time, so only some of a subject's alerts may match.
+    by_owner = defaultdict(set)
+    for key, owner in found:
+        by_owner[owner if key in missed else None].add(key)
+    matching = (
+        and_(is_among(alert.subject_key, keys), alert.owner == owner if owner else true())
+        for owner, keys in by_owner.items()
+    )
+    return or_(false(), *matching)
 
 
 def _keys_called(connection: Connection, typed: str) -> Iterable[str]:

@@ -56,8 +56,3 @@ def read_tuples_in(connection: Connection, query: Any, column: Any, values: Iter
 
 def count_rows(connection: Connection, table: Any, *conditions: Any) -> int:
     return connection.execute(select(func.count()).select_from(table).where(*conditions)).scalar_one()
-
-
-def contains(column: Any, text: str) -> Any:
-    """Match part of a column in any letter case, with % and _ as themselves."""
-    return func.lower(column).contains(text.lower(), autoescape=True)

@@ -73,6 +73,37 @@ def test_lists_and_the_search_page_find_the_same(get):
         assert [one.text for one in links if "title=" in one.markup] == pipelines + datasets, typed
 
 
+def test_alerts_and_incidents_are_searched_in_the_same_way(store_url, configure, clock):
+    slas = "datasets: [{dataset: shop.orders, freshness_sla: 1h, aliases: [legacy.sales]}]"
+    configure(CONFIG.partition("datasets:")[0] + slas)
+    clock.store(past_run("load", ago(hours=3), detail=flow(outputs=["postgres://db/shop/orders"])))
+    clock.store(*(past_run(name, ago(minutes=9), error="boom") for name in ("café_sales", "Zebra_daily")))
+    clock.tick(ago())
+    with reading() as get:
+        for typed, subjects in [
+            ("ÉQUIPE", ["café_sales"]),
+            ("sales cafe", ["café_sales"]),
+            ("data@x.com", ["café_sales"]),
+            ("daily bigdata@", ["Zebra_daily"]),
+            ("postgresql://db/shop/orders", ["shop.orders"]),
+            ("legacy", ["shop.orders"]),
+            ("_%", []),
+        ]:
+            for path in ("/alerts", "/incidents"):
+                assert exported(get, f"{path}?q={quote(typed)}", "subject") == subjects, (path, typed)
+
+
+def test_alert_is_found_by_the_owner_of_its_time(sqlite_url, configure, clock):
+    for hours, owner in ((30, "before@x"), (3, "since@x")):
+        configure(f"pipelines: [{{pipeline: load, owner: {owner}}}]")
+        for minutes, error in ((50, "boom"), (10, None)):
+            clock.store(past_run("load", ago(hours=hours, minutes=minutes), error=error))
+            clock.tick(ago(hours=hours, minutes=minutes - 1))
+    with reading() as get:
+        assert exported(get, "/alerts?q=load", "owner") == ["since@x", "before@x"]
+        assert exported(get, "/alerts?q=before@x", "owner") == ["before@x"]
+
+
 def test_sorting_and_the_choice_of_an_owner(get):
     names = ["apple", "café_sales", "étoile_daily_load", "Zebra_daily"]
     assert exported(get, "/pipelines?sort=", "pipeline_name") == names
@@ -147,3 +178,25 @@ def test_user_learns_nothing_of_a_namesake_that_they_may_not_see(namesakes):
     with reading(User(frozenset(["read"]), frozenset(["load"]))) as get:
         assert [row.text.partition(" 1h")[0] for row in get("/search").all("li")] == ["OK load", "OK shop.orders"]
         assert "Nothing matches" in get(f"/search?q={WEST}/shop/orders")
+
+
+def test_commands_and_exports_give_equal_names_in_full(sqlite_url, configure, clock, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "250")
+    east, west = (f"{namespace}/shop.orders" for namespace in (EAST, WEST))
+    configure(f"datasets: [{{dataset: '{east}', freshness_sla: 1h}}, {{dataset: '{west}', freshness_sla: 1h}}]")
+    clock.store(
+        past_run("load", ago(hours=4), detail=flow(outputs=[east, west], columns=(("a", "int"), ("b", "int")))),
+        past_run("load", ago(hours=3), detail=flow(outputs=[east, west], columns=(("a", "int"),))),
+        past_run("load", ago(hours=2), project="web", error="boom"),
+    )
+    clock.tick(ago())
+    for command in ("sla", "alerts", "anomalies"):
+        shown = cli(*command.split()).out
+        assert (east in shown, west in shown) == (True, True), command
+    for command in ("runs --limit 1", "failures", "status"):
+        assert "web/default/load" in cli(*command.split()).out, command
+    assert 'project "web"' in cli("sla", "suggest").out
+    assert [one["dataset"] for one in cli("sla", "suggest", west, "--json").json] == [west]
+    with reading() as get:
+        assert set(exported(get, "/alerts?kind=sla_breach", "full_name")) == {east, west}
+        assert "web/default/load" in exported(get, "/incidents?state=open", "full_name")

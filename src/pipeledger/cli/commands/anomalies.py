@@ -10,6 +10,7 @@ from pipeledger.config.settings import Options
 from pipeledger.lineage.lookup import find_dataset
 from pipeledger.model.formatting import counted, minute, partition_or_period
 from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
+from pipeledger.reports.namesakes import full_names
 from pipeledger.store.queues.anomaly_queue import count_waiting_datasets
 from pipeledger.store.records import Slice
 
@@ -35,6 +36,7 @@ def command(
 
     with reading(options) as store:
         anomalies, waiting = store.read(read), store.read(count_waiting_datasets)
+        names = store.read(lambda connection: full_names(connection, within))
     if as_json:
         output.print_json(anomalies)
     elif not anomalies:
@@ -42,7 +44,7 @@ def command(
     else:
         for anomaly in anomalies:
             partition = partition_or_period(anomaly.partition, anomaly.period_end)
-            name = anomaly.dataset_name + (f" [{partition}]" if partition else "")
+            name = names.get(anomaly.dataset_key, anomaly.dataset_name) + (f" [{partition}]" if partition else "")
             output.item(f"{minute(anomaly.observed_at)} UTC  {anomaly.kind}  {name}", anomaly.detail)
     output.mention_limit(len(anomalies), part.limit, was_asked_for=limit is not None)
     if waiting:

@@ -3,12 +3,12 @@ from typing import Annotated
 import typer
 
 from pipeledger.cli import commands, output
-from pipeledger.cli.naming import pipeline_labels
 from pipeledger.cli.options import AsJson, Limit, Owner, PipelineName, Project, Since, read_time, rows_to_show
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import minute, partition_or_period
 from pipeledger.reports.names import select_pipeline
+from pipeledger.reports.namesakes import full_names
 from pipeledger.reports.runs import list_failures
 from pipeledger.store.records import Slice
 
@@ -30,14 +30,14 @@ def command(
     part = Slice(limit or rows_to_show(as_json))
     with reading(options) as store:
         failures = store.read(lambda db: list_failures(db, select_pipeline(db, within, pipeline), part, since=start))
+        names = store.read(lambda connection: full_names(connection, within))
     if as_json:
         output.print_json(failures)
     elif not failures:
         output.say("No failure matches.")
     else:
-        labels = pipeline_labels(failures)
         for failure in failures:
-            place = " / ".join(filter(None, (labels[failure.pipeline_key], failure.place)))
+            place = " / ".join(filter(None, (names.get(failure.pipeline_key, failure.pipeline_name), failure.place)))
             if partition := partition_or_period(failure.partition, failure.period_end, failure.partitions):
                 place += f" ({partition})"
             code = f" [{failure.error_code}]" if failure.error_code else ""

@@ -4,7 +4,6 @@ import typer
 from sqlalchemy.engine import Connection
 
 from pipeledger.cli import commands, output
-from pipeledger.cli.naming import pipeline_labels
 from pipeledger.cli.options import AsJson, Limit, Owner, PipelineName, Project, Since, read_time, rows_to_show
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import reading, selection
@@ -12,6 +11,7 @@ from pipeledger.config.settings import Options
 from pipeledger.model.events import CANCELLED
 from pipeledger.model.formatting import elapsed, minute, number, partition_or_period
 from pipeledger.reports.names import select_pipeline
+from pipeledger.reports.namesakes import full_names
 from pipeledger.reports.runs import RunRecord, list_runs, with_written_partitions
 from pipeledger.store.records import Slice
 
@@ -38,12 +38,12 @@ def command(
 
     with reading(options) as store:
         runs = store.read(read)
+        names = store.read(lambda connection: full_names(connection, within))
     if as_json:
         output.print_json(runs)
     elif not runs:
         output.say("No run matches.")
     else:
-        labels = pipeline_labels(runs)
         partitions = {run.run_id: partition_or_period(run.partition, run.period_end, run.partitions) for run in runs}
         has_partitions = any(partitions.values())
         output.table(
@@ -61,7 +61,7 @@ def command(
             [
                 (
                     output.state("CANCELLED" if run.native_status == CANCELLED else run.status),
-                    labels[run.pipeline_key],
+                    names.get(run.pipeline_key, run.pipeline_name),
                     *([partitions[run.run_id]] if has_partitions else []),
                     minute(run.run_end_at),
                     elapsed(run.duration_ms),

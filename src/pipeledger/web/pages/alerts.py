@@ -1,10 +1,12 @@
 from functools import partial
+from types import SimpleNamespace
 from typing import Literal
 
 from fastapi import APIRouter, Response
 
 from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.incident_list import incident_row
+from pipeledger.reports.namesakes import full_names
 from pipeledger.rules.incidents.routing import ALERT_KINDS
 from pipeledger.web.api.reports import unknown_as_404
 from pipeledger.web.listing import ListParams, export
@@ -14,7 +16,7 @@ from pipeledger.web.request_context import Context
 router = APIRouter()
 _EXPORTED = (
     *("kind", "severity", "project", "environment", "subject_type", "subject", "owner"),
-    *("opened_at", "resolved_at", "message", "cause", "delivery", "incident"),
+    *("opened_at", "resolved_at", "message", "cause", "delivery", "incident", "full_name"),
 )
 
 
@@ -40,7 +42,9 @@ def alerts(
             row = context.read(partial(incident_row, allowed=context.allowed, number=incident, now=context.now))
     found = listing.fetch(lambda part: context.read(partial(list_alerts, within=within, part=part, wanted=wanted)), 25)
     if listing.is_export:
-        return export("alerts", _EXPORTED, found.rows)
+        names = context.read(partial(full_names, within=context.allowed))
+        rows = (SimpleNamespace(**vars(one), full_name=names.get(one.subject_key, one.subject)) for one in found.rows)
+        return export("alerts", _EXPORTED, rows)
     is_empty = not (found.rows or found.skipped or state or kind or subject or incident or listing.search)
     values = {"kinds": ALERT_KINDS, "is_empty": is_empty, "incident": row}
     return page(context, "alerts.html", listing=listing, page=found, **values)

@@ -17,6 +17,7 @@ from pipeledger.model.results import IncidentSummary
 from pipeledger.monitoring.incidents.responding import store_response
 from pipeledger.reports.incident_list import IncidentSearch, count_open_incidents, incident_rows, owners_of_incidents
 from pipeledger.reports.incident_view import Members, concerns_only, load_members, repair_of, view_incident
+from pipeledger.reports.namesakes import full_names
 from pipeledger.reports.selection import selection_of_dags
 from pipeledger.rules.incidents.repairs import repair_command
 from pipeledger.store.database import LONG_READ_SECONDS
@@ -40,9 +41,15 @@ def incidents(context: Context, listing: ListParams, state: Literal["", "open", 
     read = partial(incident_rows, within=within, wanted=wanted, now=context.now)
     found = listing.fetch(lambda part: context.read(partial(read, part=part)), 25)
     if listing.is_export:
-        summaries = (row.summary for row in found.rows)
-        rows = (SimpleNamespace(**vars(one) | {"owners": ", ".join(one.owners)}) for one in summaries)
-        return export("incidents", _EXPORTED, rows)
+        names = context.read(partial(full_names, within=context.allowed))
+        rows = (
+            SimpleNamespace(
+                **vars(row.summary) | {"owners": ", ".join(row.summary.owners)},
+                full_name=names.get(row.lead.subject_key if row.lead else "", row.summary.subject),
+            )
+            for row in found.rows
+        )
+        return export("incidents", [*_EXPORTED, "full_name"], rows)
     return page(
         context,
         "incidents.html",

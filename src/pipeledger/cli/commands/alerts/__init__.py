@@ -9,6 +9,8 @@ from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.formatting import minute, scope_suffix
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
+from pipeledger.reports.namesakes import full_names
+from pipeledger.rules.incidents.model import DATASET
 from pipeledger.rules.incidents.routing import ALERT_KINDS
 from pipeledger.store.records import Slice
 
@@ -33,23 +35,26 @@ def command(
     within, part = selection(options, project, owner), Slice(limit or rows_to_show(as_json))
     with reading(options) as store:
         alerts = store.read(lambda connection: list_alerts(connection, within, part, wanted))
+        names = store.read(lambda connection: full_names(connection, within))
     if as_json:
         output.print_json(alerts)
     elif not alerts:
         output.say("No alert matches.")
     else:
         for alert in alerts:
-            _show(alert)
+            _show(alert, names.get(alert.subject_key) if alert.subject_type == DATASET else None)
     output.mention_limit(len(alerts), part.limit, was_asked_for=limit is not None)
 
 
-def _show(alert: AlertRecord) -> None:
+def _show(alert: AlertRecord, full_name: str | None) -> None:
     heading = (
         output.text("CLOSED", "green" if alert.outcome in (None, "recovered") else "dim")
         if alert.resolved_at
         else output.text("OPEN  ", "bold red")
     )
-    heading += output.text(f" {minute(alert.opened_at)} UTC  {alert.kind}  {alert.subject}", "bold default")
+    heading += output.text(
+        f" {minute(alert.opened_at)} UTC  {alert.kind}  {full_name or alert.subject}", "bold default"
+    )
     heading += output.text(scope_suffix(alert.project, alert.environment))
     if alert.incident:
         heading += output.text(f"  #{alert.incident}", "dim")

@@ -1,3 +1,4 @@
+from collections import Counter
 from typing import Annotated
 
 import typer
@@ -7,7 +8,11 @@ from pipeledger.cli.options import AsJson, Owner, Project, read_time
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import open_channel, selection
 from pipeledger.config.settings import Options
+from pipeledger.model.datasets import dataset_label
 from pipeledger.model.formatting import elapsed, minute
+from pipeledger.model.ids import DEFAULT, DatasetId
+from pipeledger.model.results import SlaStatus
+from pipeledger.rules.incidents.model import DATASET
 
 PANEL = commands.REPORTS
 _WORST_FIRST = {"BREACHED": 0, "UNKNOWN": 1, "AT_RISK": 2}
@@ -33,6 +38,8 @@ def command(
             if within.has_scope(status.project, status.environment) and within.has_owner(status.owner)
         ]
     statuses.sort(key=lambda status: _WORST_FIRST.get(status.state, len(_WORST_FIRST)))
+    uses = Counter(status.subject for status in statuses)
+    names = [status.subject if uses[status.subject] == 1 else _in_full(status) for status in statuses]
     if as_json:
         output.print_json(statuses)
     elif not statuses and within.owner:
@@ -52,17 +59,24 @@ def command(
             [
                 (
                     output.state(status.state),
-                    status.subject,
+                    name,
                     status.sla,
                     minute(status.last_success_at),
                     minute(status.due_at),
                     elapsed(status.hours_overdue and round(status.hours_overdue * 3_600) * 1_000),
                 )
-                for status in statuses
+                for status, name in zip(statuses, names, strict=True)
             ],
         )
-    for status in statuses if not as_json else ():
+    for status, name in zip(statuses, names, strict=True) if not as_json else ():
         if remark := status.problem or status.note:
-            output.item(status.subject, remark)
+            output.item(name, remark)
     if check and any(status.state in ("BREACHED", "UNKNOWN") for status in statuses):
         output.exit_with_findings()
+
+
+def _in_full(status: SlaStatus) -> str:
+    if status.subject_type != DATASET:
+        return f"{status.project}/{status.environment}/{status.subject}"
+    label = dataset_label(DatasetId(status.namespace or DEFAULT, status.subject))
+    return label if status.environment == DEFAULT else f"{label} (--env {status.environment})"

@@ -39,8 +39,11 @@ def command(
         output.print_json(suggestions)
         return
     sections: dict[str, list[str]] = {} if suggestions else {"pipeline": []}
+    projects = {one.project for one in suggestions if one.pipeline}
     for suggestion in suggestions:
         noun = "dataset" if suggestion.dataset else "pipeline"
+        if suggestion.pipeline and len(projects) > 1:
+            sections.setdefault(noun, []).append(f"# For the config of the project {json.dumps(suggestion.project)}.")
         sections.setdefault(noun, []).extend(_config_lines(suggestion, noun, days))
     for noun, lines in sections.items():
         output.say(f"{noun}s:")
