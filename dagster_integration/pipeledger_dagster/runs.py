@@ -103,7 +103,8 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
     attempts = steps.sort_into_attempts(log.events or ())
     run_type, period = run_type_of(run), _period_end(log, catalog)
     offset = _TIE_BREAK * ((log.events is not None) + _is_defined(log, catalog))
-    started = [RunStarted(key, started_at, run_type, period, url, partition=partition_of(run))] if started_at else []
+    part, first = partition_of(run), run.root_run_id
+    started = [RunStarted(key, started_at, run_type, period, url, partition=part, rerun_of=first)] if started_at else []
     declared = declarations_in(one for one in log.events or () if run.status in FINISHED or one.storage_id > after_id)
     if run.status not in FINISHED:
         so_far = _reports(log, key, attempts, catalog, url, offset, after_id)
@@ -140,7 +141,8 @@ def read_run(log: RunLog, pipeline: PipelineId, catalog: RepoCatalog, url: str |
         declaration.owner,
         declaration.layer,
         _run_failure(run, endings),
-        partition=partition_of(run),
+        partition=part,
+        rerun_of=first,
         will_retry=has_failed and run.tags.get("dagster/will_retry", "").lower() == "true",
         failed_outputs=failed,
         skipped_outputs=skipped,

@@ -209,8 +209,9 @@ class RunStarted:
     url: str | None = None
     #: As in AttemptReported.
     run_began_at: datetime | None = None
-    #: As in RunFinished.
+    #: These two are as in RunFinished.
     partition: str | None = None
+    rerun_of: str | None = None
 
 
 @dataclass(frozen=True)
@@ -248,6 +249,8 @@ class RunFinished:
     logical_date: datetime | None = None
     #: The other partitions that it was to write, and did not get to. They are kept as `failed_outputs` are.
     skipped_outputs: tuple[Output, ...] = ()
+    #: For a re-execution that has an id of its own: the native id of the first run that it repeats.
+    rerun_of: str | None = None
 
     @property
     def has_unwritten(self) -> bool:

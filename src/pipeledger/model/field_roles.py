@@ -38,7 +38,7 @@ _FIELDS = {
     Role.IDENTIFIER: """PipelineId.name PipelineRule.name PipelineRule.pattern dag_id dag_run_id job_name map_key names
         dbt_invocations native_run_id node_deadlines node_due_by node_max_duration node_name run_id sla_node task_id
         task_states tasks teardown_nodes terminal_nodes triggers waits_for dbt_invocation job_namespace node_days
-        node_on_day_off node_working_day""",
+        node_on_day_off node_working_day rerun_of""",
     Role.KEYWORD: """ColumnEdge.kind Output.kind StoppedTrigger.kind anomaly_sensitivity business_criticality closed
         code component due_by freshness_anchor freshness_sla holidays level max_duration native_status orchestrator
         presence providers reporter role routes_id run_type severity state status timezone job_type

@@ -1,10 +1,13 @@
 """Formats numbers, lists and times for display. None stays None."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from pipeledger.model.durations import format_duration
 from pipeledger.model.ids import DEFAULT
+
+_DATE = re.compile(r"(?<!\d)(?:19|20)\d\d[-/_.]?[WQ]?\d|\byear=|^\d{4}$", re.IGNORECASE)
 
 
 def counted(count: int, noun: str) -> str:
@@ -46,10 +49,18 @@ def minute(moment: datetime | None) -> str | None:
 def partition_or_period(
     partition: str | None, period_end: datetime | None, several: Sequence[str] | None = None
 ) -> str | None:
-    """Name what a run or a write is for: its partition's key, or else its period, by when that ends."""
-    if several:
-        return f"{several[0]} and {len(several) - 1:,} more"
-    return partition or (f"to {minute(period_end)}" if period_end else None)
+    """Name what a run or a write is for: its partition's key, and its period's end unless the key has a date."""
+    key = f"{several[0]} and {len(several) - 1:,} more" if several else partition
+    if period_end is None or _DATE.search(several[0] if several else partition or ""):
+        return key or None
+    return f"{key}, to {minute(period_end)}" if key else f"to {minute(period_end)}"
+
+
+def with_period(partition: str | None, period: str) -> str:
+    """Give a partition's key the name of its period, unless it has a date."""
+    if not partition:
+        return period
+    return partition if _DATE.search(partition) else f"{period}/{partition}"
 
 
 def ago(moment: datetime | None, now: datetime, past: str = "ago") -> str | None:

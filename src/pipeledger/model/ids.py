@@ -68,6 +68,10 @@ class RunKey:
         """Identify the native run, across its executions."""
         return stable_id("native run", self.pipeline.key, self.source, self.native_run_id)
 
+    def rerun_key(self, first_native_run_id: str) -> str:
+        """Identify the re-executions of a run, which may be of other pipelines if they build fewer assets."""
+        return stable_id("reruns", *self.pipeline.scope, self.source, first_native_run_id)
+
     @cached_property
     def id(self) -> str:
         return stable_id("run", self.native_key, self.execution)

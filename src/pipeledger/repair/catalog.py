@@ -1,10 +1,10 @@
 """Every dataset and pipeline that is in use, and what each is built from."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
@@ -36,13 +36,13 @@ class Dataset(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, connection: Connection, since: datetime) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, since: datetime, only: Collection[str] | None = None) -> None:
+        """`only` limits it to those datasets and pipelines."""
+        self._connection, self._only = connection, only
         columns = _DATASET.dataset_key, _DATASET.dataset_name, _DATASET.environment, _DATASET.owner
         query = select(*columns, _DATASET.partitions_json, _DATASET.rerun_json, last_write_column("pipeline_key"))
-        self.datasets = {
-            row[0]: Dataset._make(row) for row in connection.execute(query.where(_DATASET.state != "retired")).all()
-        }
+        rows = self._rows(query.where(_DATASET.state != "retired"), _DATASET.dataset_key)
+        self.datasets = {row[0]: Dataset._make(row) for row in rows}
         self.pipelines: dict[str, Pipeline] = {}
         #: The pipelines whose runs have something of their own to say.
         self.judged: set[str] = set()
@@ -56,7 +56,8 @@ class Catalog:
         self._read_edges()
         self._add_mappings()
         # A run that writes nothing leaves no edge.
-        waits.update(pair for pair in inputs_of_failed_runs(connection) if not self._written_by(pair[1]))
+        failed_reads = inputs_of_failed_runs(connection) if only is None else ()
+        waits.update(pair for pair in failed_reads if not self._written_by(pair[1]))
         self._add_waits(waits)
         for key, inputs in self._inputs.items():
             for above in inputs:
@@ -102,6 +103,11 @@ class Catalog:
                 sources.setdefault(grid.look_back, set()).update((key, *self.outputs(key)))
         return {key: length for length in sorted(sources) for key in reach(sources[length], self.readers)}
 
+    def _rows(self, query: Any, key: Any) -> Sequence[Sequence[Any]]:
+        if self._only is None:
+            return self._connection.execute(query).all()
+        return read_tuples_in(self._connection, query, key, self._only)
+
     def _read_pipelines(self, since: datetime) -> set[tuple[str, str]]:
         """Return (upstream, pipeline) for what each waits for, which is a pipeline or a dataset."""
         of_pipeline = select(_RUN.orchestrator).where(_RUN.pipeline_key == _PIPELINE.pipeline_key).limit(1)
@@ -113,7 +119,7 @@ class Catalog:
             *(_PIPELINE.partitions_json, _PIPELINE.rerun_json, func.coalesce(_PIPELINE.orchestrator, last_run, "")),
             failures.correlate(tables.pipelines).scalar_subquery(),
         )
-        rows = self._connection.execute(query.where(_PIPELINE.state != "retired")).all()
+        rows = self._rows(query.where(_PIPELINE.state != "retired"), _PIPELINE.pipeline_key)
         named = self._datasets_named({name for row in rows if row[5] for name in json.loads(row[5])})
         projects = load_projects(self._connection, {(row[1], row[2]) for row in rows})
         waits = set(declared_upstreams([tuple(row[:5]) for row in rows]))
@@ -139,7 +145,7 @@ class Catalog:
                 if writer in self.judged:
                     self._judged_writers.setdefault(key, []).append(writer)
         query = select(_EDGE.upstream_key, _EDGE.downstream_key, _EDGE.pipeline_key, _EDGE.node_name, _EDGE.origin)
-        for above, below, pipeline, node, origin in self._connection.execute(query.where(_EDGE.is_current)).all():
+        for above, below, pipeline, node, origin in self._rows(query.where(_EDGE.is_current), _EDGE.downstream_key):
             if above in self.datasets and below in self.datasets:
                 inputs = self._inputs.setdefault(below, {})
                 known = inputs[above].readers if above in inputs else ()

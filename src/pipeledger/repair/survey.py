@@ -20,7 +20,7 @@ from pipeledger.rules.repair.plans import Due, concerning, first_deadline, first
 from pipeledger.rules.repair.rehearsal import Rehearsal
 from pipeledger.rules.repair.states import judge
 from pipeledger.rules.repair.steps import step_of
-from pipeledger.rules.repair.tables import Slot
+from pipeledger.rules.repair.tables import Slot, Table
 from pipeledger.rules.repair.troubles import causes_in, statuses_of
 from pipeledger.rules.repair.work import run_of
 
@@ -29,11 +29,19 @@ class Survey:
     """Covers the last 35 days, or each subject's `look_back`.
 
     With `since`, it reaches back to then at least. With `only_since` it reads nothing older, which is quicker.
+    With `only` it knows of no other datasets and pipelines than those.
     """
 
     def __init__(
-        self, connection: Connection, now: datetime, since: datetime | None = None, *, only_since: bool = False
+        self,
+        connection: Connection,
+        now: datetime,
+        since: datetime | None = None,
+        *,
+        only_since: bool = False,
+        only: Collection[str] | None = None,
     ) -> None:
+        self._only = only
         self._connection, self._now, self._since, self._only_since = connection, now, since, only_since
         self._start = min(now - LOOK_BACK, since or now)
         self._judged: Lineage | None = None
@@ -41,7 +49,7 @@ class Survey:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self._connection, self._start)
+        return Catalog(self._connection, self._start, self._only)
 
     @cached_property
     def _histories(self) -> Histories:
@@ -65,6 +73,17 @@ class Survey:
             for key, table in self._judged.tables.items():
                 judge(table, self._judged.readings(key), self._now)
         return self._judged
+
+    @gc_paused()
+    def judged_among(self, key: str, above: Collection[str]) -> Table | None:
+        """Judge a subject as if nothing else lay above it than these, and the runs or outputs that speak for it."""
+        if not self._existing([key]):
+            return None
+        own = set(self.catalog.sources(key)) - {one.key for one in self.catalog.inputs(key)}
+        lineage = Lineage(self._histories.of({key, *own, *above}), self.catalog.inputs, self._now)
+        for one, table in lineage.tables.items():
+            judge(table, lineage.readings(one), self._now)
+        return lineage.tables[key]
 
     @gc_paused()
     def plan(self, keys: Collection[str]) -> RepairPlan:

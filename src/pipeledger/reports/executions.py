@@ -9,7 +9,7 @@ from sqlalchemy import func, literal, null, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.events import CANCELLED
-from pipeledger.model.ids import EXECUTIONS_PER_GENERATION, stable_id
+from pipeledger.model.ids import EXECUTIONS_PER_GENERATION, Orchestrator, PipelineId, RunKey, stable_id
 from pipeledger.model.times import elapsed_ms
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.incidents.detection import NEWS_AGE
@@ -28,9 +28,8 @@ class Execution:
     pipeline_name: str
     project: str
     environment: str
-    orchestrator: str
+    orchestrator: Orchestrator
     source: str
-    native_key: str
     native_run_id: str
     execution: int
     run_type: str
@@ -44,6 +43,7 @@ class Execution:
     rows_processed: int | None
     estimated_cost_usd: float | None
     error_summary: str | None
+    rerun_of: str | None
 
     @property
     def state(self) -> str:
@@ -60,7 +60,6 @@ class Execution:
 @dataclass(frozen=True)
 class RunIncident:
     number: int
-    cause_subject: str | None
     closed_at: datetime | None
 
 
@@ -86,7 +85,11 @@ def running_executions(connection: Connection, within: Selection) -> list[Execut
 
 def executions_of(connection: Connection, within: Selection, run: Execution) -> list[Execution]:
     """Return this run and those that it repeats or that repeat it, oldest first."""
-    return sorted(_where(connection, within, "native_key", run.native_key), key=_order)
+    pipeline, first_id = PipelineId(run.pipeline_name, run.project, run.environment), run.rerun_of or run.native_run_id
+    first = RunKey(pipeline, run.orchestrator, first_id, source=run.source)
+    found = [run, *_where(connection, within, "native_key", first.native_key)]
+    found += _where(connection, within, "rerun_key", first.rerun_key(first_id))
+    return sorted({one.run_id: one for one in found}.values(), key=_order)
 
 
 def incidents_of(
@@ -104,8 +107,7 @@ def incidents_of(
         if run.partition:
             streak &= func.coalesce(alert.partition, run.partition) == run.partition
         is_shown |= streak
-    # A limited user is not told what the cause is, which may be another team's.
-    query = select_for(RunIncident, tables.incidents, **({"cause_subject": null()} if within.is_limited else {}))
+    query = select_for(RunIncident, tables.incidents)
     own = select(alert.incident_id).where(
         is_shown,
         or_(alert.resolved_at.is_(None), alert.resolved_at >= began_at),

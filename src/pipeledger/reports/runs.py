@@ -88,10 +88,12 @@ class FailureRecord:
     url: str | None = None
 
     @property
+    def task(self) -> str | None:
+        return self.node_name and instance_name(self.node_name, self.map_key, self.map_label)
+
+    @property
     def place(self) -> str | None:
-        """Name its node, instance and try."""
-        name = self.node_name and instance_name(self.node_name, self.map_key, self.map_label)
-        return f"{name}, try {self.attempt}" if name and self.attempt else name
+        return f"{self.task}, try {self.attempt}" if self.attempt else self.task
 
 
 _RUNS = select_for(RunRecord, tables.runs, partitions=null())

@@ -61,6 +61,7 @@ def merge_runs(first: RunFinished, second: RunFinished) -> RunFinished:
     partitions = [record.partition for record in (first, second) if record.partition is not None]
     dates = [record.logical_date for record in (first, second) if record.logical_date]
     winner = max(first, second, key=_record_rank)
+    winner = replace(winner, rerun_of=max(first.rerun_of or "", second.rerun_of or "") or None)
     return replace(winner, partition=max(partitions, default=None), logical_date=max(dates, default=None))
 
 
@@ -127,7 +128,8 @@ def _outcome_rank(report: AttemptReported) -> tuple[Any, ...]:
 
 def _record_rank(record: RunFinished) -> tuple[Any, ...]:
     # The failure comes last: cleanup erases it, and that must not change which record wins.
-    rest = repr(replace(record, failure=None, partition=None, failed_outputs=(), skipped_outputs=(), logical_date=None))
+    merged = replace(record, partition=None, logical_date=None, rerun_of=None)
+    rest = repr(replace(merged, failure=None, failed_outputs=(), skipped_outputs=()))
     known = record.terminal_nodes is not None, bool(record.teardown_nodes)
     when = (_AUTHORITY[record.reporter], record.reported_at)
     # Dagster marks a run for a retry just after its end, so the record with the mark is the later one.

@@ -14,6 +14,7 @@ from pipeledger.web.pages import (
     alerts,
     assets,
     dag,
+    dataset,
     datasets,
     lineage,
     overview,
@@ -27,7 +28,20 @@ from pipeledger.web.pages import (
 from pipeledger.web.pages import incidents as incident_pages
 from pipeledger.web.tokens import TokenGuard
 
-_PAGES = (overview, incident_pages, pipelines, pipeline, runs, datasets, lineage, alerts, processes, search, assets)
+_PAGES = (
+    overview,
+    incident_pages,
+    pipelines,
+    pipeline,
+    runs,
+    datasets,
+    dataset,
+    lineage,
+    alerts,
+    processes,
+    search,
+    assets,
+)
 #: Each router with the scope that it requires.
 _ROUTERS = (
     (reports.router, "read"),

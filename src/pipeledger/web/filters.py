@@ -7,7 +7,17 @@ from typing import Any
 
 from markupsafe import Markup
 
-from pipeledger.model.formatting import ago, counted, elapsed, minute, number, partition_or_period, percent, shortened
+from pipeledger.model.formatting import (
+    ago,
+    counted,
+    elapsed,
+    minute,
+    number,
+    partition_or_period,
+    percent,
+    shortened,
+    with_period,
+)
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.model import HEADINGS
 
@@ -18,7 +28,7 @@ _TONES = {
         *("SLOW", "DROPPED", "PARTLY_SENT"),
         *("WARNING", "RETRYING", "UPSTREAM_FAILED", "MEDIUM", "ACKNOWLEDGED", "SNOOZED"),
     ),
-    "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE", "PASSED", "SENT"),
+    "good": ("OK", "MET", "SUCCESS", "CLOSED", "COMPLETE", "DONE", "PASSED", "PRESENT", "SENT"),
     "busy": ("RUNNING",),
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
@@ -93,5 +103,5 @@ def web_address(url: str | None) -> str | None:
 
 
 _OWN_FILTERS = (tone, humanize, heading, money, compact, day, breakable, more_of, split_owners, web_address)
-_SHARED_FILTERS = (ago, counted, elapsed, minute, number, partition_or_period, percent, shortened)
+_SHARED_FILTERS = (ago, counted, elapsed, minute, number, partition_or_period, percent, shortened, with_period)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
 from typing import Annotated, TypeVar
 
-from fastapi import Depends, Query
+from fastapi import Depends, HTTPException, Query
 
+from pipeledger.model.times import start_of, utc_now
 from pipeledger.store.records import Slice
 from pipeledger.web.listing import Listing, ListParams, Page
 
 _Row = TypeVar("_Row")
 _PAGE_ROWS = 50
+_FURTHEST_BACK = timedelta(days=3_653)
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Sections:
     listing: Listing
     #: The list that is paged. Empty for the page's main one.
     chosen: str = ""
+    #: How far back partitions are wanted, if further than usual.
+    since: datetime | None = None
 
     def page_of(self, name: str, rows: Sequence[_Row], first: int, size: int = _PAGE_ROWS) -> Page[_Row]:
         listing, size = self._paging(name, first, size)
@@ -33,8 +38,12 @@ class Sections:
         return self.listing, max(first, size) if name else first
 
 
-async def _sections(listing: ListParams, chosen: Annotated[str, Query(alias="list", max_length=50)] = "") -> Sections:
-    return Sections(listing, chosen)
+async def _sections(
+    listing: ListParams, chosen: Annotated[str, Query(alias="list", max_length=50)] = "", since: date | None = None
+) -> Sections:
+    if since and not timedelta() <= utc_now().date() - since <= _FURTHEST_BACK:
+        raise HTTPException(422, "since must be a day of the last ten years.")
+    return Sections(listing, chosen, start_of(since) if since else None)
 
 
 SectionParams = Annotated[Sections, Depends(_sections)]

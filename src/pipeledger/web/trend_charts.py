@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from pipeledger.model.formatting import counted, elapsed, minute, percent
-from pipeledger.reports.datasets import Load
 from pipeledger.reports.runs import RunRecord
 from pipeledger.reports.trends import DayTotals
+from pipeledger.reports.volumes import Load
 from pipeledger.web.drawing.charts import Chart, Slot, draw, fine_steps, time_steps
 from pipeledger.web.filters import compact, day, humanize, money, tone
 

@@ -184,6 +184,7 @@ def test_resource_failure_shows_the_users_exception(shop, job, node):
 def test_reexecution_is_a_new_run_of_the_steps_that_ran_again(shop):
     assert attempts_of(shop, "rerun") == [("publish", 1, "SUCCESS", "success"), ("transform", 1, "SUCCESS", "success")]
     assert [run_of(shop, name)["status"] for name in ("fails", "rerun")] == ["FAILURE", "SUCCESS"]
+    assert [run_of(shop, name)["rerun_of"] for name in ("fails", "rerun")] == [None, shop.runs["fails"]]
 
 
 def test_failures_alert_once_a_rerun_recovers_and_a_cancel_is_silent(shop):

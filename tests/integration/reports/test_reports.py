@@ -25,7 +25,7 @@ def test_runs_are_filtered_and_listed_newest_first(store_url):
 
 def test_failures_give_node_error_and_trace(store_url):
     store(past_run("orders", ago(hours=1), error="boom", node="extract"), past_run("users", ago(hours=1)))
-    assert "orders / extract ValueError: boom Traceback of extract" in cli("failures", "--trace").words
+    assert "orders / extract, try 1 ValueError: boom Traceback of extract" in cli("failures", "--trace").words
     assert cli("failures", "users", "--json").json == []
 
 

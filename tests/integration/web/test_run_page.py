@@ -64,6 +64,7 @@ def test_four_tasks_that_fail_three_tries_each_have_twelve_errors_that_name_thei
         assert all(f"Try {number} ValueError" in task for number in (1, 2, 3))
         assert task.address("Log") == f"https://airflow/{name}/3"
     assert page.address("Open in Airflow") == "https://airflow/run"
+    assert "Took 30m Queued 1m" in page
     assert all(f"nightly / {name}, try {number}" in cli("failures").out for name in "abcd" for number in (1, 2, 3))
     exported = list(csv.DictReader(io.StringIO(get(page.address("Export CSV")).markup.lstrip("\ufeff"))))
     assert [(row["task"], row["attempt"]) for row in exported] == [
@@ -193,3 +194,19 @@ def test_only_a_reader_of_its_dag_sees_a_run(get, store_url):
         in_tab = limited("/dag?dag_id=nightly").follow("Open the run")
         assert "load broke on 1" in in_tab.part("failures")
         assert "<header" not in in_tab.markup
+
+
+def test_dagster_run_points_to_its_re_execution_whichever_pipeline_that_is_of(get, store_url):
+    first = replace(RUN, orchestrator="dagster", native_run_id="first")
+    store([tried("load", "failed", run=first), ended(run=first)])
+    address = f"/runs/{run_ids(store_url)[0]}"
+    second = replace(first, native_run_id="second")
+    store([RunStarted(second, START + timedelta(hours=1), rerun_of="first")])
+    assert "Run second Running" in get(address).part("later").follow("Open it")
+    third = replace(first, pipeline=replace(first.pipeline, name="one_asset"), native_run_id="third")
+    store([ended(run=second, minute=60, rerun_of="first"), ended("success", run=third, minute=120, rerun_of="first")])
+    store([ended(run=second, minute=60)])  # as a host of the first release reports it
+    page = get(address)
+    assert "Run first Failed" in page.part("run")
+    assert [row.split()[0] for row in page.part("executions").texts("li")] == ["Success", "Failed", "Failed"]
+    assert "Run third Success" in page.part("later").follow("Open it")

@@ -29,7 +29,7 @@ IDENTIFIERS = {
     "PipelineId.name", "PipelineRule.name", "PipelineRule.pattern", "dag_id", "dag_run_id", "job_name", "map_key",
     "names", "native_run_id", "node_deadlines", "node_due_by", "node_max_duration", "node_name", "run_id", "sla_node",
     "task_id", "task_states", "tasks", "teardown_nodes", "terminal_nodes", "triggers", "waits_for", "dbt_invocations",
-    "dbt_invocation", "job_namespace", "node_on_day_off", "node_working_day",
+    "dbt_invocation", "job_namespace", "node_on_day_off", "node_working_day", "rerun_of",
 }  # fmt: skip
 
 

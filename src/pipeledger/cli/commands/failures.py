@@ -37,9 +37,10 @@ def command(
         output.say("No failure matches.")
     else:
         for failure in failures:
-            place = " / ".join(filter(None, (names.get(failure.pipeline_key, failure.pipeline_name), failure.place)))
+            place = " / ".join(filter(None, (names.get(failure.pipeline_key, failure.pipeline_name), failure.task)))
             if partition := partition_or_period(failure.partition, failure.period_end, failure.partitions):
                 place += f" ({partition})"
+            place += f", try {failure.attempt}" if failure.attempt else ""
             code = f" [{failure.error_code}]" if failure.error_code else ""
             error = f"{failure.error_type}: {failure.error_message}"
             detail = f"{error}\n{failure.stack_trace}" if trace and failure.stack_trace else error

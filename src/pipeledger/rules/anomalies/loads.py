@@ -60,7 +60,7 @@ class Write(NamedTuple):
     @property
     def series(self) -> tuple[object, ...]:
         """Return the key that comparable loads share: one node writing one partition, whatever its date."""
-        return *self.writer, self.partition and _undated(self.partition), self.is_backfill
+        return *self.writer, self.partition and undated(self.partition), self.is_backfill
 
     @property
     def series_id(self) -> str:
@@ -128,5 +128,5 @@ def _order(write: Write) -> tuple[datetime, datetime, str]:
 
 
 @lru_cache(maxsize=10_000)
-def _undated(partition: str) -> str:
+def undated(partition: str) -> str:
     return _TIMESTAMP_PART.sub(r"\1=", _TIMESTAMP.sub("", partition))

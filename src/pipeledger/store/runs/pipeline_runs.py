@@ -180,14 +180,14 @@ def _newer_start(first: Row, second: Row) -> Row:
 
 
 def _active_rank(row: Row) -> tuple[int, datetime, str]:
-    rest = row["run_type"], row["period_end"], row["url"], row["partition"] or ""
+    rest = row["run_type"], row["period_end"], row["url"], row["partition"] or "", row["rerun_of"] or ""
     return row["execution"], row["run_start_at"], repr(rest)
 
 
 def start_in(row: Row, run: RunKey) -> RunStarted:
     """Return the event that a row of meta_active_runs was made from."""
     about = row["run_start_at"], row["run_type"], row["period_end"], row["url"]
-    return RunStarted(run, *about, partition=row["partition"])
+    return RunStarted(run, *about, partition=row["partition"], rerun_of=row["rerun_of"])
 
 
 def _key_in(row: Row) -> RunKey:
@@ -213,7 +213,12 @@ def _active_row(event: RunStarted) -> Row:
         "period_end": event.period_end,
         "url": event.url,
         "partition": event.partition,
+        **_rerun_columns(event),
     }
+
+
+def _rerun_columns(event: RunStarted | RunFinished) -> Row:
+    return {"rerun_of": event.rerun_of, "rerun_key": event.run.rerun_key(event.rerun_of) if event.rerun_of else None}
 
 
 def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
@@ -235,6 +240,7 @@ def _run_row(record: RunFinished, rollup: Rollup, now: datetime) -> Row:
         "partition": record.partition,
         "will_retry": record.will_retry,
         "logical_date": record.logical_date,
+        **_rerun_columns(record),
         "failed_node_id": rollup.first_failure.node_id if rollup.first_failure else None,
         "teardowns_failed": rollup.teardowns_failed or None,
     }
@@ -286,6 +292,7 @@ def record_in(row: Row, run: RunKey) -> RunFinished:
         bool(row["will_retry"]),
         teardown_nodes=later[0] if later else (),
         logical_date=row["logical_date"],
+        rerun_of=row["rerun_of"],
     )
 
 

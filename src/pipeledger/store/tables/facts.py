@@ -1,10 +1,16 @@
 """Runs, attempts and failures, and the locks that their writers take."""
 
-from typing import Any
+from sqlalchemy import BigInteger, Boolean, Date, Float, Index, Integer, Table, Text
 
-from sqlalchemy import BigInteger, Boolean, Date, Float, Index, Integer, Table, Text, text
-
-from pipeledger.store.tables.columns import index_with_rows, key, metadata, optional, pipeline_identity, required
+from pipeledger.store.tables.columns import (
+    index_with_rows,
+    key,
+    metadata,
+    optional,
+    pipeline_identity,
+    required,
+    where_set,
+)
 from pipeledger.store.types import Id, Timestamp, Word
 
 runs = Table(
@@ -40,6 +46,9 @@ runs = Table(
     # NULL for none.
     *optional(Integer, "teardowns_failed"),
     *optional(Timestamp, "logical_date"),
+    *optional(Text, "rerun_of"),
+    *optional(Id, "rerun_key"),
+    Index("ix_meta_runs_rerun", "rerun_key", **where_set("rerun_key")),
     Index("ix_meta_runs_pipeline_end", "pipeline_key", "run_end_at"),
     Index("ix_meta_runs_pipeline_status_end", "pipeline_key", "status", "run_end_at"),
     Index("ix_meta_runs_pipeline_period", "pipeline_key", "period_end"),
@@ -47,12 +56,6 @@ runs = Table(
     Index("ix_meta_runs_end", "run_end_at"),
     Index("ix_meta_runs_native", "native_key"),
 )
-
-
-def _where_set(column: str) -> dict[str, Any]:
-    """Return the options for an index that leaves out NULLs, on the engines that can."""
-    return dict.fromkeys(("sqlite_where", "postgresql_where"), text(f"{column} IS NOT NULL"))
-
 
 nodes = Table(
     "meta_node_runs",
@@ -81,8 +84,8 @@ nodes = Table(
     *optional(Text, "map_label"),
     *optional(Boolean, "completes_node"),
     Index("ix_meta_nodes_instance", "run_id", "instance_hash"),
-    Index("ix_meta_nodes_lineage", "run_id", "node_key", "lineage_at", **_where_set("lineage_at")),
-    Index("ix_meta_nodes_lineage_last", "node_key", "lineage_last_at", "run_id", **_where_set("lineage_last_at")),
+    Index("ix_meta_nodes_lineage", "run_id", "node_key", "lineage_at", **where_set("lineage_at")),
+    Index("ix_meta_nodes_lineage_last", "node_key", "lineage_last_at", "run_id", **where_set("lineage_last_at")),
     Index("ix_meta_nodes_node_end", "node_key", "run_end_at"),
 )
 
@@ -154,7 +157,8 @@ active_runs = Table(
     *required(Integer, "execution"),
     *required(Word, "run_type"),
     *optional(Timestamp, "period_end"),
-    *optional(Text, "url", "partition"),
+    *optional(Text, "url", "partition", "rerun_of"),
+    *optional(Id, "rerun_key"),
     Index("ix_meta_active_pipeline", "pipeline_key"),
     Index("ix_meta_active_run", "run_id"),
 )

@@ -4,7 +4,15 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
-from pipeledger.store.tables.columns import index_with_rows, key, metadata, optional, pipeline_identity, required
+from pipeledger.store.tables.columns import (
+    index_with_rows,
+    key,
+    metadata,
+    optional,
+    pipeline_identity,
+    required,
+    where_set,
+)
 from pipeledger.store.types import Id, Timestamp, Word
 
 dataset_metrics = Table(
@@ -36,6 +44,7 @@ dataset_metrics = Table(
     Index("ix_meta_metrics_dataset_refresh", "dataset_key", "refreshed_at"),
     Index("ix_meta_metrics_dataset_period", "dataset_key", "period_end"),
     index_with_rows("ix_meta_metrics_with_rows", "dataset_key", "refreshed_at", "row_count"),
+    Index("ix_meta_metrics_schema", "dataset_key", "schema_id", "observed_at", **where_set("schema_id")),
     Index("ix_meta_metrics_run", "run_id"),
     Index("ix_meta_metrics_node", "node_id"),
 )

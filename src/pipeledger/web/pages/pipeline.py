@@ -9,14 +9,17 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.reports import runs, trends
 from pipeledger.reports.alerts import AlertFilter, list_alerts
-from pipeledger.reports.datasets import dataset_statuses, datasets_of_pipeline
+from pipeledger.reports.datasets import dataset_statuses
 from pipeledger.reports.executions import find_execution, running_executions
+from pipeledger.reports.partition_grids import pipeline_grid
 from pipeledger.reports.pipelines import pipeline_statuses
 from pipeledger.reports.profiles import Profile, pipeline_profile
 from pipeledger.reports.run_tasks import folded, list_tasks
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.why import explain_within
+from pipeledger.reports.writes import datasets_of_pipeline
 from pipeledger.store.records import Slice
+from pipeledger.web.drawing.partitions import laid_out
 from pipeledger.web.listing import export
 from pipeledger.web.pages.runs import run_page, timeline_of
 from pipeledger.web.rendering import page
@@ -87,6 +90,7 @@ def pipeline_page(
             "status": status,
             "why": explain_within(connection, allowed, key, now),
             "month": trends.total(trends.read_days(connection, within, now.date())),
+            **laid_out(pipeline_grid(connection, allowed, profile, now, sections.since), sections),
             "running": sections.page_of("running", running_executions(connection, within), _FIRST_ROWS),
             "history": sections.fetch("", partial(read_history, connection), _HISTORY_ROWS),
             "alerts": sections.fetch("alerts", partial(list_alerts, connection, allowed, wanted=is_open), _FIRST_ROWS),
