@@ -213,9 +213,18 @@ class Ledger:
         return self._reach(dataset, "downstream", depth)
 
     def column_lineage(
-        self, dataset: str, column: str, *, downstream: bool = False, indirect: bool = False, depth: int | None = None
+        self,
+        dataset: str,
+        column: str,
+        *,
+        downstream: bool = False,
+        indirect: bool | None = None,
+        depth: int | None = None,
     ) -> list[LineageColumn]:
-        """Return a column's source columns, nearest first. `indirect` adds join keys and filters."""
+        """Return a column's source columns, nearest first.
+
+        `indirect` adds join keys and filters. By default they are followed only from a column with no other use.
+        """
         from pipeledger.lineage.queries import find_column_lineage
 
         query = partial(find_column_lineage, name=dataset, column=column, depth=depth, indirect=indirect)

@@ -64,9 +64,15 @@ def walk_columns(
     direction: Direction,
     depth: int | None = None,
     *,
-    indirect: bool = False,
+    indirect: bool | None = None,
     may_see: Callable[[str], bool] = lambda key: True,
 ) -> ColumnWalk:
+    """`indirect` follows join keys and filters. None does so for a column that is used for nothing else."""
+    if indirect is None:
+        direct = walk_columns(connection, start, direction, depth, indirect=False, may_see=may_see)
+        if direct.steps or direction == "upstream":
+            return direct
+        indirect = True
     near, far = ("downstream", "upstream")[:: 1 if direction == "upstream" else -1]
     ends = {f"near_{part}": _EDGE[f"{near}_{part}"] for part in ("key", "column")}
     ends |= {f"far_{part}": _EDGE[f"{far}_{part}"] for part in ("key", "namespace", "name", "column")}

@@ -15,6 +15,7 @@ from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
 
 Direction = Literal["upstream", "downstream"]
+DIRECTIONS: tuple[Direction, ...] = ("upstream", "downstream")
 
 _EDGE, _DATASET = tables.edges.c, tables.datasets.c
 

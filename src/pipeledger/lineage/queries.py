@@ -5,6 +5,7 @@ import json
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
+from pipeledger.lineage.column_gaps import column_gaps, tables_of
 from pipeledger.lineage.columns import columns_of, walk_columns
 from pipeledger.lineage.graph import Direction, walk
 from pipeledger.lineage.lookup import DatasetMatch, find_dataset
@@ -27,11 +28,27 @@ def find_column_lineage(
     column: str,
     direction: Direction,
     depth: int | None,
-    indirect: bool,
+    indirect: bool | None,
 ) -> list[LineageColumn]:
     dataset = find_dataset(connection, name, environment)
     start = dataset.key, find_column(connection, dataset, column).lower()
     return walk_columns(connection, start, direction, depth, indirect=indirect).columns
+
+
+def find_column_gaps(
+    connection: Connection,
+    environment: str | None,
+    *,
+    name: str,
+    column: str,
+    direction: Direction,
+    depth: int | None,
+    indirect: bool | None,
+) -> list[LineageDataset]:
+    dataset = find_dataset(connection, name, environment)
+    start = dataset.key, find_column(connection, dataset, column).lower()
+    found = walk_columns(connection, start, direction, depth, indirect=indirect)
+    return tables_of(column_gaps(connection, start, found, direction, depth))
 
 
 def find_column(connection: Connection, dataset: DatasetMatch, typed: str) -> str:

@@ -22,7 +22,7 @@ from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.model import HEADINGS
 
 _TONES = {
-    "bad": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "CRITICAL", "HIGH", "OPEN", "FAIL", "NOT_SENT"),
+    "bad": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "CRITICAL", "HIGH", "OPEN", "FAIL", "LOAD_FAILED", "NOT_SENT"),
     "warn": (
         *("STUCK", "AT_RISK", "UNKNOWN", "SILENT", "STALE", "ANOMALY", "MISSING", "OUTDATED"),
         *("SLOW", "DROPPED", "PARTLY_SENT"),

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated, Any
@@ -10,10 +11,12 @@ from pipeledger.cli.drawing import Arrow, Vertex
 from pipeledger.cli.options import AsJson
 from pipeledger.cli.stores import reading, selection
 from pipeledger.config.settings import Options
-from pipeledger.lineage.columns import walk_columns
+from pipeledger.lineage.column_gaps import ColumnGap, column_gaps, tables_of
+from pipeledger.lineage.columns import ColumnWalk, Place, walk_columns
 from pipeledger.lineage.graph import Direction, walk
 from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.lineage.queries import find_column
+from pipeledger.model.formatting import counted
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.troubles import Troubles, current_troubles
 from pipeledger.store.slas.subjects import load_subjects
@@ -33,6 +36,8 @@ class _Lineage:
     vertices: dict[str, Vertex]
     document: dict[str, Any]
     arrows: list[Arrow] = field(default_factory=list)
+    #: What is left out, in sentences.
+    notes: list[str] = field(default_factory=list)
 
 
 def command(
@@ -69,6 +74,8 @@ def command(
         output.print_json(lineage.document)
     elif form is Format.tree:
         _show_trees(lineage, directions)
+        for note in lineage.notes:
+            output.say(output.text(f"\n{note}"))
         if surveyed.found:
             troubles.headline(surveyed.found)
             troubles.show_troubles(surveyed.found, "--json")
@@ -92,6 +99,10 @@ def _of_dataset(
     lineage = _start(connection, dataset, None)
     for direction in directions:
         found = walk(connection, [dataset.key], direction, depth)
+        ends_of_walk = [one.key for one in found.datasets if one.depth == depth]
+        beyond = {one.key for one in walk(connection, ends_of_walk, direction, 1).datasets}
+        if beyond.difference([dataset.key], (one.key for one in found.datasets)):
+            lineage.notes.append(f"There is more {direction}. To see it, leave out --depth.")
         lineage.document[direction] = found.datasets
         lineage.vertices |= {other.key: Vertex(other.name, other.owner) for other in found.datasets}
         for edge in found.edges:
@@ -110,9 +121,13 @@ def _of_column(
     indirect: bool,
 ) -> _Lineage:
     lineage = _start(connection, dataset, column)
+    start = dataset.key, column.lower()
     untraced: set[str] = set()
+    gaps: list[ColumnGap] = []
     for direction in directions:
-        found = walk_columns(connection, (dataset.key, column.lower()), direction, depth, indirect=indirect)
+        found = walk_columns(connection, start, direction, depth, indirect=indirect or None)
+        gaps += column_gaps(connection, start, found, direction, depth)
+        lineage.notes += _left_out(connection, start, found, direction, depth, indirect)
         lineage.document[direction] = found.columns
         for other in found.columns:
             vertex = Vertex(f"{other.name}.{other.column}", other.owner)
@@ -125,10 +140,33 @@ def _of_column(
             lineage.arrows.append(Arrow(" ".join(step.near), " ".join(step.far), job, direction == "upstream"))
             lineage.document["edges"].append(vars(step.edge) | extra)
     lineage.document["untraced"] = sorted(lineage.vertices[key].label for key in untraced)
+    lineage.document["without_column_lineage"] = tables_of(gaps)
     for key in untraced:
-        note = "; ".join(filter(None, (lineage.vertices[key].note, "has a source that cannot be traced")))
-        lineage.vertices[key] = replace(lineage.vertices[key], note=note)
+        _note(lineage, key, "has a source that cannot be traced")
+    for gap in gaps:
+        near, table = " ".join(gap.place), gap.dataset
+        if gap.edges:
+            lineage.vertices[table.key] = Vertex(table.name, table.owner)
+            lineage.arrows += [Arrow(near, table.key, edge.job, False) for edge in gap.edges]
+        _note(lineage, table.key if gap.edges else near, "no column lineage")
     return lineage
+
+
+def _left_out(
+    connection: Connection, start: Place, found: ColumnWalk, direction: Direction, depth: int | None, indirect: bool
+) -> Iterator[str]:
+    def count(depth: int | None, indirect: bool | None) -> int:
+        return len(walk_columns(connection, start, direction, depth, indirect=indirect).columns) - len(found.columns)
+
+    if depth and count(depth + 1, indirect or None):
+        yield f"There is more {direction}. To see it, leave out --depth."
+    if not indirect and (more := count(depth, True)):
+        yield f"--indirect adds {counted(more, 'column')} {direction}, through joins and filters."
+
+
+def _note(lineage: _Lineage, key: str, text: str) -> None:
+    vertex = lineage.vertices[key]
+    lineage.vertices[key] = replace(vertex, note="; ".join(filter(None, (vertex.note, text))))
 
 
 def _add_troubles(connection: Connection, lineage: _Lineage) -> Troubles:

@@ -12,10 +12,10 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.graph import Direction, Walk, walk
 from pipeledger.lineage.lookup import find_dataset
-from pipeledger.lineage.queries import find_column_lineage
+from pipeledger.lineage.queries import find_column_gaps, find_column_lineage
 from pipeledger.model.errors import ConfigError, UnknownNameError
 from pipeledger.model.repairs import RepairRequest
-from pipeledger.model.results import LineageColumn, PartitionStatus, RepairPlan, SlaStatus
+from pipeledger.model.results import LineageColumn, LineageDataset, PartitionStatus, RepairPlan, SlaStatus
 from pipeledger.model.times import as_utc
 from pipeledger.reports import runs
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
@@ -175,11 +175,25 @@ def column_lineage(
     column: str,
     direction: Direction = "upstream",
     depth: Depth = None,
-    indirect: bool = False,
+    indirect: bool | None = None,
 ) -> list[LineageColumn]:
     query = partial(
         find_column_lineage, name=dataset, column=column, direction=direction, depth=depth, indirect=indirect
     )
+    return _read_or_404(context, lambda db: query(db, context.env))
+
+
+@router.get("/lineage/column-gaps")
+def column_gaps(
+    context: Context,
+    dataset: str,
+    column: str,
+    direction: Direction = "upstream",
+    depth: Depth = None,
+    indirect: bool | None = None,
+) -> list[LineageDataset]:
+    """The tables at which a column's trail ends only because they have no column lineage."""
+    query = partial(find_column_gaps, name=dataset, column=column, direction=direction, depth=depth, indirect=indirect)
     return _read_or_404(context, lambda db: query(db, context.env))
 
 

@@ -1,53 +1,44 @@
-from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy.engine import Connection
 
-from pipeledger.lineage.columns import columns_of, walk_columns
-from pipeledger.lineage.graph import Direction, Edge, walk
-from pipeledger.model.results import DatasetTrouble
-from pipeledger.monitoring.troubles import current_troubles
-from pipeledger.reports.datasets import DATASET_STATES, dataset_statuses
-from pipeledger.reports.profiles import dataset_profile
-from pipeledger.reports.troubles import visible
+from pipeledger.lineage.columns import columns_of
+from pipeledger.lineage.graph import Direction
+from pipeledger.reports.lineage import Item, Lineage, Link, jobs_of, read_lineage
+from pipeledger.reports.lineage_starts import read_starts
+from pipeledger.reports.profiles import dataset_profile, pipeline_profile
 from pipeledger.web.drawing import graph
-from pipeledger.web.drawing.neighbourhood import around
+from pipeledger.web.drawing import lineage as drawing
+from pipeledger.web.drawing.neighbourhood import EXPANSION, Neighbourhood, handle
 from pipeledger.web.listing import Listing, ListParams, export
 from pipeledger.web.pages.datasets import NO_SUCH_DATASET
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Context, RequestContext
 
 router = APIRouter()
-_DIRECTIONS: tuple[Direction, ...] = ("upstream", "downstream")
-_EXPORTED = ("direction", "depth", "namespace", "name", "column", "state", "owner")
+_EXPORTED = ("direction", "depth", "namespace", "name", "column", "state", "owner", "type", "jobs", "note")
+_DEFAULT_DEPTH, _MAX_EXPANSIONS = 3, 24
 
 
-@dataclass
-class _Box:
-    """A dataset, or one of its columns."""
+@dataclass(frozen=True)
+class _Row:
+    direction: Direction
+    depth: int
+    id: str
+    item: Item
+    is_indirect: bool
+    #: Those of the edges by which it is reached.
+    jobs: str = ""
 
-    key: str
-    namespace: str
-    name: str
-    column: str | None
-    owner: str | None
-    depth: int = 0
-    direction: str = ""
-    state: str = "UNWRITTEN"
-    is_untraced: bool = False
+    @property
+    def note(self) -> str:
+        return ", ".join(filter(None, ("indirect" * self.is_indirect, self.item.gap)))
 
-
-@dataclass
-class _Lineage:
-    start: str
-    boxes: dict[str, _Box]
-    #: The jobs on each edge, by direction.
-    jobs: dict[str, dict[graph.Edge, set[str]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(set)))
-    troubles: list[DatasetTrouble] = field(default_factory=list)
-    unsurveyed: int = 0
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.item, name)
 
 
 @router.get("/lineage")
@@ -55,84 +46,109 @@ def lineage(
     context: Context,
     listing: ListParams,
     dataset: str = "",
+    pipeline: str = "",
     column: str = "",
-    depth: Annotated[int, Query(ge=1, le=10)] = 3,
+    depth: Annotated[int, Query(ge=0, le=10)] = 0,
     side: Literal["", "upstream", "downstream"] = "",
+    follow: Literal["", "direct"] = "",
+    expand: Annotated[str, Query(max_length=1_000)] = "",
+    kind: Literal["", "trouble", "pipelines", "datasets"] = "",
 ) -> Response:
-    if not dataset:
-        return _dataset_picker(context, listing)
-    allowed = context.allowed
-    if (profile := context.read(partial(dataset_profile, within=allowed, key=dataset))) is None:
-        raise HTTPException(404, NO_SUCH_DATASET)
-    start = _Box(dataset, profile.home, profile.name, column or None, profile.owner)
-    found = context.read(partial(_find, context=context, start=start, depth=depth))
-    listed = [
-        box
-        for box in found.boxes.values()
-        if box.depth and side in ("", box.direction) and listing.matches(box.name, box.column, box.owner)
-    ]
-    listed.sort(key=lambda box: (box.depth, DATASET_STATES.index(box.state), box.name))
+    if not (dataset or pipeline):
+        return _start_page(context, listing, kind)
+
+    def read(connection: Connection) -> tuple[Lineage, list[str]]:
+        start = _start(connection, context, dataset, pipeline, column)
+        found = read_lineage(connection, context.allowed, context.now, start, indirect=not follow)
+        return found, columns_of(connection, dataset) if dataset else []
+
+    found, columns = context.read(read)
+    rows = _rows(found)
+    near = [row for row in rows if row.depth <= depth] if depth else rows
+    listed = [row for row in near if side in ("", row.direction) and _matches(listing, row.item)]
     if listing.is_export:
-        return export("lineage", _EXPORTED, listed)
-    values = {"profile": profile, "listing": listing, "depth": depth, "column": column}
-    columns = context.read(partial(columns_of, key=dataset))
-    return page(context, "lineage.html", page=listing.page_of(listed, 25), columns=columns, **values, **_drawing(found))
+        return export("lineage", _EXPORTED, _with_jobs(found, listed))
+    expansions = list(filter(None, expand.split(".")))[:_MAX_EXPANSIONS]
+    chosen = Neighbourhood(found, depth or _DEFAULT_DEPTH, expansions)
+    shown = listing.page_of(listed, 25)
+    return page(
+        context,
+        "lineage.html",
+        lineage=found,
+        start=found.items[found.start],
+        noun="column"
+        if dataset and column
+        else "item"
+        if any(row.item.type == "pipeline" for row in rows)
+        else "dataset",
+        columns=columns,
+        depth=depth,
+        levels=depth or _DEFAULT_DEPTH,
+        follow=follow,
+        listing=listing,
+        page=replace(shown, rows=_with_jobs(found, list(shown.rows))),
+        counts={way: sum(row.direction == way for row in near) for way in found.sides},
+        deeper=len(rows) - len(near),
+        gaps=[item for item in found.items.values() if item.gap],
+        undrawn=_undrawn(found, chosen),
+        causes=_causes(found, chosen),
+        picture=drawing.draw(found, chosen) if graph.is_installed() else None,
+        box_size=(drawing.WIDTH, drawing.HEIGHT),
+        expansions=expansions,
+        expansion_size=EXPANSION,
+        can_expand=len(expansions) < _MAX_EXPANSIONS,
+    )
 
 
-def _dataset_picker(context: RequestContext, listing: Listing) -> Response:
-    everything = context.read(partial(dataset_statuses, within=context.within, now=context.now))
-    rows = [row for row in everything if listing.matches(row.dataset_name, row.namespace, row.owner)]
-    return page(context, "lineage_start.html", listing=listing, page=listing.page_of(rows), is_empty=not everything)
+def _start_page(context: RequestContext, listing: Listing, kind: str) -> Response:
+    starts = context.read(partial(read_starts, within=context.within, now=context.now))
+    found = {name: [item for item in items if _matches(listing, item)] for name, items in vars(starts).items()}
+    values = {"found": found, "kind": kind, "page": listing.page_of(found[kind]) if kind else None}
+    return page(context, "lineage_start.html", listing=listing, starts=starts, **values)
 
 
-def _find(connection: Connection, context: RequestContext, start: _Box, depth: int) -> _Lineage:
-    allowed, place = context.allowed, (start.key, (start.column or "").lower())
-    found = _Lineage(" ".join(place), {" ".join(place): start})
-
-    def add_job(direction: str, ends: graph.Edge, edge: Edge) -> None:
-        found.jobs[direction][ends].add((edge.job if allowed.has_pipeline(edge.pipeline_key) else None) or "")
-
-    for direction in _DIRECTIONS:
-        if start.column:
-            columns = walk_columns(connection, place, direction, depth, may_see=allowed.has_dataset)
-            for item in columns.columns:
-                box = _Box(item.key, item.namespace, item.name, item.column, item.owner, item.depth, direction)
-                found.boxes.setdefault(f"{item.key} {item.column.lower()}", box)
-            for step in columns.steps:
-                near, far = " ".join(step.near), " ".join(step.far)
-                add_job(direction, (far, near) if direction == "upstream" else (near, far), step.edge)
-            for untraced in columns.untraced:
-                found.boxes[" ".join(untraced)].is_untraced = True
-        else:
-            datasets = walk(connection, [start.key], direction, depth, allowed.has_dataset)
-            for other in datasets.datasets:
-                box = _Box(other.key, other.namespace, other.name, None, other.owner, other.depth, direction)
-                found.boxes.setdefault(f"{other.key} ", box)
-            for edge in datasets.edges:
-                add_job(direction, (f"{edge.upstream_key} ", f"{edge.downstream_key} "), edge)
-    keys = {box.key for box in found.boxes.values()}
-    surveyed = current_troubles(connection, context.now, keys)
-    found.troubles, found.unsurveyed = visible(connection, surveyed.found, allowed), surveyed.unsurveyed
-    statuses = dataset_statuses(connection, allowed, context.now, keys, with_gone=True, troubles=found.troubles)
-    states = {status.dataset_key: status.state for status in statuses}
-    for box in found.boxes.values():
-        box.state = states.get(box.key, box.state)
-    return found
+def _start(connection: Connection, context: RequestContext, dataset: str, pipeline: str, column: str) -> Item:
+    if dataset:
+        if (found := dataset_profile(connection, context.allowed, dataset)) is None:
+            raise HTTPException(404, NO_SUCH_DATASET)
+        return Item("dataset", found.key, found.home, found.name, found.owner, column or None)
+    if (found := pipeline_profile(connection, context.allowed.only(pipeline))) is None:
+        raise HTTPException(404, "There is no such pipeline.")
+    return Item("pipeline", found.key, found.home, found.name, found.owner, state="WAITING")
 
 
-def _drawing(found: _Lineage) -> dict[str, Any]:
-    def urgency(node: str) -> tuple[int, str]:
-        return DATASET_STATES.index(found.boxes[node].state), found.boxes[node].name
+def _matches(listing: Listing, item: Item) -> bool:
+    return listing.matches(item.name, item.namespace, item.column, item.owner)
 
-    near = around(found.start, found.jobs["upstream"], found.jobs["downstream"], urgency)
-    jobs = {edge: sorted(filter(None, names)) for side in found.jobs.values() for edge, names in side.items()}
-    return {
-        "start": found.start,
-        "boxes": found.boxes,
-        "troubles": found.troubles,
-        "unsurveyed": found.unsurveyed,
-        "near": near,
-        "jobs": jobs,
-        "layout": graph.lay_out([*near.nodes, *near.overflows], near.edges),
-        "box_size": (graph.BOX_WIDTH, graph.BOX_HEIGHT),
-    }
+
+def _rows(found: Lineage) -> list[_Row]:
+    """Return what is in trouble first, and the rest nearest first."""
+    rows = []
+    for direction, side in found.sides.items():
+        direct = side.reached_directly(found.start) if found.items[found.start].column else side.depths
+        rows += [_Row(direction, at, one, found.items[one], one not in direct) for one, at in side.depths.items()]
+    return sorted(rows, key=lambda row: (not row.item.is_cause, not row.item.is_troubled, row.depth, row.item.urgency))
+
+
+def _with_jobs(found: Lineage, rows: list[_Row]) -> list[_Row]:
+    links: dict[tuple[str, str], set[Link]] = {(row.direction, row.id): set() for row in rows}
+    for direction, side in found.sides.items():
+        for beside in side.links.values():
+            for far, own in beside.items():
+                if (direction, far) in links:
+                    links[direction, far] |= own
+    return [replace(row, jobs=", ".join(jobs_of(links[row.direction, row.id]))) for row in rows]
+
+
+def _undrawn(found: Lineage, chosen: Neighbourhood) -> list[tuple[Direction, int, int]]:
+    """Return how many items of each side are not drawn, and how many of those are in trouble."""
+    left_out = {way: side.depths.keys() - chosen.drawn.keys() for way, side in found.sides.items()}
+    return [(way, len(ids), len(ids & chosen.troubled[way].keys())) for way, ids in left_out.items() if ids]
+
+
+def _causes(found: Lineage, chosen: Neighbourhood) -> list[tuple[Item, int, str | None]]:
+    """Return the likely causes of trouble, each with its distance, and its box's handle if it is drawn."""
+    distances = {found.start: 0} if found.items[found.start].has_failed_load else {}
+    distances |= {one: at for one, at in chosen.troubled["upstream"].items() if found.items[one].is_cause}
+    distances = distances or chosen.troubled["upstream"]
+    return [(found.items[one], at, handle(one) if one in chosen.drawn else None) for one, at in distances.items()]

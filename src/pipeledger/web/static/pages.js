@@ -42,13 +42,6 @@ addEventListener("DOMContentLoaded", () => {
     }
   });
 
-  const start = document.querySelector(".graph .start");
-  if (start) {
-    const graph = start.closest(".graph");
-    graph.scrollLeft = start.getBBox().x + start.getBBox().width / 2 - graph.clientWidth / 2;
-    graph.scrollTop = start.getBBox().y - graph.clientHeight / 2;
-  }
-
   const seconds = document.querySelector("[data-refresh]")?.dataset.refresh;
   // Asking first keeps a wall display from ending on the browser's error page while the server restarts.
   const refresh = () => fetch(location.href).then((answer) => answer.ok && location.reload(), () => {});
