@@ -115,8 +115,12 @@ def table(columns: Sequence[str | Column], rows: Iterable[Sequence[object]]) -> 
 
 
 def print_json(value: object) -> None:
-    """Print dataclasses as objects, and times in ISO 8601."""
-    sys.stdout.write(json.dumps(value, default=_to_json, indent=2) + "\n")
+    sys.stdout.write(json_text(value))
+
+
+def json_text(value: object) -> str:
+    """Write dataclasses as objects, and times in ISO 8601."""
+    return json.dumps(value, default=_to_json, indent=2) + "\n"
 
 
 @contextmanager

@@ -11,7 +11,7 @@ _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d[-/_.]?[WQ]?\d|\byear=|^\d{4}$", re.IGN
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun if count == 1 else _plural(noun)}"
 
 
 def as_sentence(text: str) -> str:
@@ -90,3 +90,20 @@ def percent(rate: float | None, decimals: int = 0) -> str | None:
 
 def number(count: float | None) -> str | None:
     return None if count is None else f"{count:,.0f}"
+
+
+def money(amount: float | None) -> str | None:
+    if amount is None:
+        return None
+    has_cents = abs(amount) < 100 and round(amount, 2) % 1 != 0
+    return f"{'-' * (amount < 0)}${abs(amount):,.{2 * has_cents}f}"
+
+
+def more_of(count: int | None, noun: str) -> str:
+    """Say how many are left out: "3 more anomalies"."""
+    noun = noun if count == 1 else _plural(noun)
+    return f"More {noun}" if count is None else f"{count:,} more {noun}"
+
+
+def _plural(noun: str) -> str:
+    return re.sub("(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "ch", "x")) else "s")

@@ -72,7 +72,7 @@ def read_compliance(
 
     applies = [*scope.conditions(tables.sla_terms, "subject_key")]
     applies.append(or_(_TERM.valid_to.is_(None), _TERM.valid_to >= window.start))
-    records = []
+    records: list[SlaRecord] = []
     if most_afresh is not None:
         stands_apart = _stands_apart(scope, window, now, afresh)
         records += _alike(connection, [*applies, ~stands_apart], window)
@@ -166,7 +166,7 @@ def _one_by_one(
 ) -> Iterator[SlaRecord]:
     names = ("project", "environment", "subject", "subject_key", "term_id", "owner")
     times = _TERM.measured_from, _TERM.valid_from, _TERM.valid_to
-    rows = connection.execute(select(*(_TERM[name] for name in names), *times).where(*conditions)).all()
+    rows: Sequence[Any] = connection.execute(select(*(_TERM[name] for name in names), *times).where(*conditions)).all()
     floors, mutes = _floors(connection, rows, window), load_mutes(connection, window.start)
     mutes = [mute for mute in mutes if mute.is_excused]
     owners = current_owners(connection, {row[3] for row in rows if not row[5]})

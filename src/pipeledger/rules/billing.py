@@ -1,6 +1,6 @@
 """One pipeline's cost for a day, from imported bills and estimates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pipeledger.rules.cost import sum_costs
@@ -38,12 +38,17 @@ def shares(durations: Sequence[int | None]) -> list[float]:
     return [(duration or 0) / total if total else 1 / len(durations) for duration in durations]
 
 
+def price_runs(runs: Sequence[BilledRun], day_charges: Sequence[Charge]) -> list[float | None]:
+    """Return the cost of each of a day's runs: what it was billed, else its estimate."""
+    billed = zip(runs, _charges_of(runs, day_charges), strict=True)
+    return [sum(charge.amount for charge in own) if own else run.estimate for run, own in billed]
+
+
 def price_day(runs: Sequence[BilledRun], day_charges: Sequence[Charge]) -> DayCost:
     """Total a day's cost. Its amount is split over its runs by duration; a run's own amount replaces its share."""
     charges: list[Charge] = []
     unbilled = []
-    for run, share in zip(runs, shares([run.duration_ms for run in runs]), strict=True):
-        own = run.charges or [Charge(charge.source, charge.amount * share) for charge in day_charges]
+    for run, own in zip(runs, _charges_of(runs, day_charges), strict=True):
         charges += own
         if not own:
             unbilled.append(run)
@@ -52,3 +57,8 @@ def price_day(runs: Sequence[BilledRun], day_charges: Sequence[Charge]) -> DayCo
     sources = {charge.source for charge in charges} | ({ESTIMATED} if estimated is not None else set())
     source = MIXED if len(sources) > 1 else next(iter(sources), NO_COST)
     return DayCost(actual, sum_costs([actual, estimated]), source, is_actual=not unbilled)
+
+
+def _charges_of(runs: Sequence[BilledRun], day_charges: Sequence[Charge]) -> Iterator[Sequence[Charge]]:
+    for run, share in zip(runs, shares([run.duration_ms for run in runs]), strict=True):
+        yield run.charges or [Charge(charge.source, charge.amount * share) for charge in day_charges]

@@ -12,6 +12,8 @@ from pipeledger.model.formatting import (
     counted,
     elapsed,
     minute,
+    money,
+    more_of,
     number,
     partition_or_period,
     percent,
@@ -59,13 +61,6 @@ def heading(kind: str, count: int | None = None) -> str:
     return f"{'alert' if count == 1 else 'alerts'} of {noun} {rest}"
 
 
-def money(amount: float | None) -> str | None:
-    if amount is None:
-        return None
-    has_cents = abs(amount) < 100 and round(amount, 2) % 1 != 0
-    return f"{'-' * (amount < 0)}${abs(amount):,.{2 * has_cents}f}"
-
-
 def compact(value: float | None) -> str | None:
     if value is None:
         return None
@@ -86,13 +81,6 @@ def breakable(name: str | None) -> str | None:
     return Markup("<wbr>").join(_PIECE.findall(name))
 
 
-def more_of(count: int | None, noun: str) -> str:
-    """Say how many are left out: "3 more anomalies"."""
-    if count != 1:
-        noun = re.sub("(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "ch", "x")) else "s")
-    return f"More {noun}" if count is None else f"{count:,} more {noun}"
-
-
 def split_owners(text: str | None) -> list[str]:
     return [owner for part in (text or "").split(",") if (owner := part.strip())]
 
@@ -102,6 +90,9 @@ def web_address(url: str | None) -> str | None:
     return url if url and scheme_of(url) in ("http", "https") else None
 
 
-_OWN_FILTERS = (tone, humanize, heading, money, compact, day, breakable, more_of, split_owners, web_address)
-_SHARED_FILTERS = (ago, counted, elapsed, minute, number, partition_or_period, percent, shortened, with_period)
+_OWN_FILTERS = (tone, humanize, heading, compact, day, breakable, split_owners, web_address)
+_SHARED_FILTERS = (
+    *(ago, counted, elapsed, minute, money, more_of, number),
+    *(partition_or_period, percent, shortened, with_period),
+)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

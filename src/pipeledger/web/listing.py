@@ -1,23 +1,20 @@
 """Searching, sorting, paging and CSV export, shared by every list."""
 
-import csv
-import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 from itertools import islice
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Depends, Query, Response
 
+from pipeledger.common.spreadsheets import csv_file
 from pipeledger.model.search import Search, folded
 from pipeledger.store.records import Slice
 
 _Row = TypeVar("_Row")
 _PAGE_ROWS = 50
 _EXPORT_ROWS = 100_000
-_FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 @dataclass(frozen=True)
@@ -72,20 +69,16 @@ class Listing:
 
 
 def export(name: str, fields: Sequence[str], rows: Iterable[object]) -> Response:
-    """Return a CSV file that a spreadsheet opens as UTF-8, and in which no cell is taken for a formula.
-
-    If there are too many rows, its name and its last line say so.
-    """
-    text, remaining = io.StringIO(), iter(rows)
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(field.replace(".", "_") for field in fields)
-    writer.writerows([_cell(_value(row, field)) for field in fields] for row in islice(remaining, _EXPORT_ROWS))
+    """Return a CSV file. If there are too many rows, its name and its last line say so."""
+    remaining = iter(rows)
+    lines: list[list[object]] = [[field.replace(".", "_") for field in fields]]
+    lines += ([_value(row, field) for field in fields] for row in islice(remaining, _EXPORT_ROWS))
     if next(remaining, None) is not None:
         note = f"Only the first {_EXPORT_ROWS:,} rows are here. Narrow the filter to export the others."
-        writer.writerow([note, *[None] * (len(fields) - 1)])
+        lines.append([note, *[None] * (len(fields) - 1)])
         name += f"-first-{_EXPORT_ROWS}"
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return Response(text.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
+    return Response(csv_file(lines), headers=headers, media_type="text/csv")
 
 
 def _value(row: Any, field: str) -> Any:
@@ -96,14 +89,6 @@ def _value(row: Any, field: str) -> Any:
 
 def _sort_key(value: Any) -> Any:
     return folded(value) if isinstance(value, str) else value
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M:%S}"
-    if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_SIGNS) or value.startswith(("\t", "\r"))):
-        return f"'{value}"
-    return value
 
 
 async def _listing(

@@ -27,6 +27,7 @@ ASSETS = {
     "detail.css": "text/css",
     "incidents.css": "text/css",
     "lineage.css": "text/css",
+    "report.css": "text/css",
     "pages.js": "text/javascript",
     "lineage.js": "text/javascript",
     "framed.js": "text/javascript",

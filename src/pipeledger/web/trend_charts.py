@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from pipeledger.model.formatting import counted, elapsed, minute, percent
+from pipeledger.model.formatting import counted, elapsed, minute, money, percent
 from pipeledger.reports.runs import RunRecord
 from pipeledger.reports.trends import DayTotals
 from pipeledger.reports.volumes import Load
 from pipeledger.web.drawing.charts import Chart, Slot, draw, fine_steps, time_steps
-from pipeledger.web.filters import compact, day, humanize, money, tone
+from pipeledger.web.filters import compact, day, humanize, tone
 
 
 def compliance_chart(days: Sequence[DayTotals]) -> Chart:

@@ -46,13 +46,13 @@ def load_graph(connection: Connection) -> DependencyGraph:
     return base.extended(map(tuple, connection.execute(_EDGES)), map(tuple, connection.execute(_LAST_WRITERS)))
 
 
-def load_graph_above(connection: Connection, key: str) -> DependencyGraph:
-    """Load a graph that is complete for one subject and its ancestors, and may lack the rest."""
+def load_graph_above(connection: Connection, *keys: str) -> DependencyGraph:
+    """Load a graph that is complete for some subjects and their ancestors, and may lack the rest."""
     base = _PipelineGraph(connection)
     edges: set[tuple[Any, ...]] = set()
     writers: set[tuple[Any, ...]] = set()
     loaded: set[str] = set()
-    frontier = {key}
+    frontier = set(keys)
     for _ in range(_MAX_LEVELS):
         datasets = frontier - base.pipelines
         edges.update(read_tuples_in(connection, _EDGES, _EDGE.downstream_key, datasets))
@@ -60,7 +60,7 @@ def load_graph_above(connection: Connection, key: str) -> DependencyGraph:
         writers.update(read_tuples_in(connection, _LAST_WRITERS, _DATASET.dataset_key, datasets))
         loaded |= frontier
         graph = base.extended(edges, writers)
-        if not (frontier := graph.ancestors([key]) - loaded):
+        if not (frontier := graph.ancestors(keys) - loaded):
             return graph
         if len(loaded | frontier) > _MAX_SUBJECTS:
             break

@@ -84,7 +84,7 @@ def needs_probing(state: str, last_probe: LastProbe | None, every: timedelta, no
 
 def due_at(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> datetime:
     """Return when the SLA is next due. `refreshes` are in arrival order; with none, count from `counts_from`."""
-    *_, due = _due_times(sla, refreshes, counts_from)
+    *_, due = due_times(sla, refreshes, counts_from)
     return due
 
 
@@ -108,7 +108,7 @@ def note_on(empty_load_at: datetime | None, future_value: str | None, late_parts
 def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime, now: datetime) -> list[Breach]:
     found: list[Breach] = []
     ends = [*map(arrival, refreshes), None]
-    for before, due, ended_at in zip([None, *refreshes], _due_times(sla, refreshes, counts_from), ends, strict=True):
+    for before, due, ended_at in zip([None, *refreshes], due_times(sla, refreshes, counts_from), ends, strict=True):
         # Between two readings of a probe, the table may have been written any number of times.
         is_confirmed = before is None or before.newest_until is None or to_the_second(before.newest_until) > due
         if is_confirmed and (ended_at or to_the_second(now)) > due:
@@ -142,7 +142,7 @@ def to_the_second(moment: datetime) -> datetime:
     return moment.replace(microsecond=0)
 
 
-def _due_times(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
+def due_times(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime) -> Iterator[datetime]:
     """Yield the due time before any refresh, and after each."""
     counts_from = to_the_second(counts_from)
     by_deadline = _due_by_window if sla.due_window_seconds else _due_by_deadline

@@ -101,7 +101,8 @@ def sla_compliance() -> Any:
 
 def _sla_days() -> Any:
     """Each day of history, and whether it counts as met. The last tally may be older than a breach."""
-    day, source, fell_due = tables.sla_history.c, tables.sla_history, []
+    day, fell_due = tables.sla_history.c, []
+    source: Any = tables.sla_history
     for verdicts, key in ((tables.sla_status, "pipeline_key"), (tables.dataset_freshness, "dataset_key")):
         verdict = verdicts.c
         source = source.outerjoin(verdicts, and_(verdict[key] == day.subject_key, verdict.sla_label == day.sla_label))

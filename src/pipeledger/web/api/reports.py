@@ -21,6 +21,7 @@ from pipeledger.reports import runs
 from pipeledger.reports.alerts import AlertFilter, AlertRecord, list_alerts
 from pipeledger.reports.anomalies import AnomalyRecord, list_anomalies
 from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
+from pipeledger.reports.monthly.model import MonthlyReport
 from pipeledger.reports.names import find_subject, select_pipeline
 from pipeledger.reports.owners import find_owner
 from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
@@ -30,6 +31,7 @@ from pipeledger.reports.why import Explanation
 from pipeledger.reports.why_data import explain_fully
 from pipeledger.rules.repair.facts import MISSING
 from pipeledger.store.records import Slice
+from pipeledger.web.monthly import month_in, report_of
 from pipeledger.web.request_context import Context, RequestContext
 
 router = APIRouter(prefix="/api/v1", tags=["Reports"])
@@ -126,6 +128,14 @@ def alerts(
 @router.get("/anomalies", dependencies=[BY_OWNER])
 def anomalies(context: Context, part: Part, since: Since) -> list[AnomalyRecord]:
     return context.read(partial(list_anomalies, within=context.within, part=part, since=since))
+
+
+@router.get("/report", dependencies=[BY_OWNER])
+def report(
+    context: Context, month: Annotated[str | None, Query(description="Such as 2026-11. Default: last month.")] = None
+) -> MonthlyReport:
+    """A month's SLAs, misses, incidents, errors, trends and costs, with every row."""
+    return report_of(context, month_in(month, context), None)
 
 
 @router.get("/slas", dependencies=[BY_OWNER])
