@@ -4,6 +4,8 @@ from datetime import timedelta
 
 import pytest
 
+from pipeledger.delivery.gate import check_gate
+from pipeledger.model.gates import GateRequest
 from pipeledger.rules.anomalies.volume.forecast import forecasts
 from pipeledger.rules.anomalies.volume.level import PADDING
 from pipeledger.rules.anomalies.volume.series import SENSITIVITIES, Series
@@ -11,7 +13,7 @@ from pipeledger.rules.anomalies.volume.weekdays import weekday_factors, weekday_
 from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.manual import blocks, page, sections, tables
-from tests.support.past_runs import flow, past_run
+from tests.support.past_runs import flow, open_channel, past_run
 
 SECTIONS = sections(page("anomalies"))
 WEEKS, STEPS, RANGES = tables(SECTIONS["A worked example"])
@@ -27,12 +29,15 @@ def range_of(index, sensitivity="medium"):
 
 def test_a_ledger_flags_the_bold_loads_in_the_words_shown(clock):
     loads = zip(TIMES, COUNTS, strict=True)
-    clock.store(*(past_run("load", time, detail=flow(outputs=["orders"], rows=rows)) for time, rows in loads))
+    clock.store(*(past_run("load", time, detail=flow(outputs=["silver.orders"], rows=rows)) for time, rows in loads))
     clock.tick()
     flagged = [one["observed"] for one in reversed(cli("anomalies", "--json").json)]
     assert flagged == [rows for rows, cell in zip(COUNTS, CELLS, strict=True) if cell.startswith("**")]
     [shown] = blocks(SECTIONS["A worked example"])
     assert shown.text.strip() in cli("anomalies").words
+    with open_channel() as channel:
+        result = check_gate(channel, GateRequest("silver.orders"), 30)
+    assert (result.verdict, f"{result.message}\n") == ("block", blocks(SECTIONS["Gates"])[-1].text)
 
 
 def test_each_step():
