@@ -17,12 +17,12 @@ from tests.support.manual import ROOT, blocks
 from tests.support.waiting import free_port, wait_for
 
 _VARYING = {
+    r"\s+": " ",
     r"\d{4}-\d\d-\d\d(?:[ T]\d\d(?::|%3A)\d\d(?:(?::|%3A)\d\d(?:\.\d+)?)?(?:(?:\+|%2B)00(?::|%3A)00)?)?": "DATE",
     r"\b\d\d:\d\d\b": "DATE",
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}": "ID",
     r"\b(?:\d+(?:\.\d+)?(?:ms|[dhms]))+\b(?: ago)?|just now": "DURATION",
     r"─+": "─",
-    r"\s+": " ",
 }
 #: These change nothing, so a reader who was too quick types them again.
 _REPORTS = re.compile(r"pipeledger (status|why|runs|repair|incidents|incident show|sla|lineage|partitions)\b")
