@@ -88,9 +88,14 @@ def owned_by(owner: str) -> Any:
 def _is_owned_by(owner: str, table: Any, key: str) -> Any:
     if key != "subject_key" or "owner" not in table.c or "owner_key" in table.c:
         return table.c[key].in_(owned_by(owner))
-    # An alert or a day of an SLA keeps the owners of its time. Both sides are lowered by the engine, in its own way.
-    listed = literal(",", Text) + func.replace(func.lower(table.c.owner, type_=Text), ", ", ",", type_=Text) + ","
-    return listed.like(func.lower("%," + re.sub(r"[/%_[]", r"/\g<0>", owner) + ",%"), escape="/")
+    # An alert or a day of an SLA keeps the owners of its time.
+    listed: Any = func.replace(func.lower(table.c.owner), ", ", ",", type_=Text)
+    for letter in sorted({*owner.lower()}):
+        # Some engines lower only ASCII.
+        if not letter.isascii() and letter.upper().lower() == letter != letter.upper():
+            listed = func.replace(listed, letter.upper(), letter, type_=Text)
+    pattern = "%," + re.sub(r"[/%_[]", r"/\g<0>", owner.lower()) + ",%"
+    return (literal(",", Text) + listed + ",").like(pattern, escape="/")
 
 
 def selection_of_dags(

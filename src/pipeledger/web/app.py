@@ -25,6 +25,7 @@ from pipeledger.web.pages import (
     runs,
     search,
     sign_in,
+    teams,
 )
 from pipeledger.web.pages import incidents as incident_pages
 from pipeledger.web.tokens import TokenGuard
@@ -41,6 +42,7 @@ _PAGES = (
     alerts,
     report,
     processes,
+    teams,
     search,
     assets,
 )

@@ -90,7 +90,7 @@ async def _context(
     project: Annotated[str | None, Query(description="Only this project.")] = None,
     env: Annotated[str | None, Query(description="Only this environment.")] = None,
     # The routes that it narrows describe it themselves.
-    owner: Annotated[str, Query(include_in_schema=False, max_length=5_000)] = "",
+    owner: Annotated[str, Query(include_in_schema=False, max_length=500)] = "",
 ) -> RequestContext:
     return RequestContext(request, utc_now(), project or None, env or None, owner.strip() or None)
 

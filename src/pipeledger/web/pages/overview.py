@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -12,7 +13,7 @@ from pipeledger.reports.status import read_status
 from pipeledger.store.records import Slice
 from pipeledger.web import trend_charts
 from pipeledger.web.rendering import page
-from pipeledger.web.request_context import Context
+from pipeledger.web.request_context import Context, RequestContext
 
 router = APIRouter()
 _MOST_SHOWN = 8
@@ -21,30 +22,30 @@ _RANKED = Slice(5)
 
 @router.get("/")
 def overview(context: Context) -> Response:
+    return page(context, "overview.html", **context.read(partial(read_overview, context)))
+
+
+def read_overview(context: RequestContext, connection: Connection) -> dict[str, Any]:
     within = context.within
-
-    def read(connection: Connection) -> dict[str, Any]:
-        status = read_status(connection, context.settings, within, context.now, skip_met=True, with_causes=False)
-        concerns = read_concerns(connection, status, within, _MOST_SHOWN)
-        met = count_dataset_slas(connection, within) - len(status.datasets)
-        slas = [*(row.sla for row in status.pipelines), *(row.sla for row in status.datasets)]
-        days = trends.read_days(connection, within, context.now.date())
-        states = concerns.states + Counter(OK=met)
-        return {
-            "status": status,
-            "open_incidents": open_incidents(connection, within, context.now, _MOST_SHOWN),
-            "unattended": concerns.unattended,
-            "most_shown": _MOST_SHOWN,
-            "states": {state: states[state] for state in STATES if states[state]},
-            "slas": Counter(sla.state for sla in slas if sla) + Counter(MET=met),
-            "month": trends.total(days),
-            "week": trends.total(days[-7:]),
-            "cost_change": trends.cost_change(days),
-            "compliance_chart": trend_charts.compliance_chart(days),
-            "runs_chart": trend_charts.runs_chart(days),
-            "cost_chart": trend_charts.cost_chart(days),
-            "risks": trends.riskiest(connection, within, _RANKED),
-            "costliest": trends.costliest(connection, within, _RANKED),
-        }
-
-    return page(context, "overview.html", **context.read(read))
+    status = read_status(connection, context.settings, within, context.now, skip_met=True, with_causes=False)
+    concerns = read_concerns(connection, status, within, _MOST_SHOWN)
+    met = count_dataset_slas(connection, within) - len(status.datasets)
+    slas = [*(row.sla for row in status.pipelines), *(row.sla for row in status.datasets)]
+    days = trends.read_days(connection, within, context.now.date())
+    states = concerns.states + Counter(OK=met)
+    return {
+        "status": status,
+        "open_incidents": open_incidents(connection, within, context.now, _MOST_SHOWN),
+        "unattended": concerns.unattended,
+        "most_shown": _MOST_SHOWN,
+        "states": {state: states[state] for state in STATES if states[state]},
+        "slas": Counter(sla.state for sla in slas if sla) + Counter(MET=met),
+        "month": trends.total(days),
+        "week": trends.total(days[-7:]),
+        "cost_change": trends.cost_change(days),
+        "compliance_chart": trend_charts.compliance_chart(days),
+        "runs_chart": trend_charts.runs_chart(days),
+        "cost_chart": trend_charts.cost_chart(days),
+        "risks": trends.riskiest(connection, within, _RANKED),
+        "costliest": trends.costliest(connection, within, _RANKED),
+    }
