@@ -38,13 +38,13 @@ def first_runs():
         yield from (started, replace(last, detail=detail), *others)
 
 
-def copy_back(url, first_day, days):
+def copy_back(url, first_day, days, written="%0"):
     """Copy each first run, with one of its nodes, one write and its guard rows, to each of these earlier days."""
     is_sqlite = url.startswith("sqlite")
     originals = "SELECT run_id FROM meta_pipeline_runs WHERE native_run_id = 'first'"
     for table, only in (
         (tables.nodes, "node_name = 'node_0'"),
-        (tables.dataset_metrics, "dataset_name LIKE '%0'"),
+        (tables.dataset_metrics, f"dataset_name LIKE '{written}'"),
         (tables.guard, "1 = 1"),
         (tables.runs, "1 = 1"),
     ):

@@ -19,9 +19,10 @@ def at(text):
 class Clock:
     def __init__(self, monkeypatch, now):
         self.now = now
-        # These two load every module that reads the time.
+        # These load every module that reads the time.
         build()
         import_module("pipeledger.delivery.backends.sql")
+        import_module("pipeledger.monitoring.incidents.responding")
         for name, module in list(sys.modules.items()):
             if name.startswith("pipeledger.") and module is not times and getattr(module, "utc_now", None) is _REAL:
                 monkeypatch.setattr(module, "utc_now", lambda: self.now)

@@ -34,5 +34,5 @@ def print_document(document: Document) -> None:
 
 
 def _cell(cell: Cell) -> Text:
-    texts = [output.text(one.text, _STYLES.get(one.style, "")) for one in cell.texts] or [Text("-", "dim")]
+    texts = [output.text(one.text, _STYLES.get(one.style, "")) for one in cell.plain] or [Text("-", "dim")]
     return Text.assemble(*texts, output.text(cell.note and f"\n{cell.note}", "dim"))

@@ -42,6 +42,7 @@ class SlaRecord(NamedTuple):
     tenures: Sequence[Tenure]
     misses: Sequence[Miss] = ()
     excuses: Sequence[Span] = ()
+    name: str = ""
 
     def score(self, window: Window, tenures: Sequence[Tenure] | None = None) -> Score:
         return score(window, tenures or self.tenures, self.misses, self.excuses)
@@ -170,19 +171,20 @@ def _one_by_one(
     floors, mutes = _floors(connection, rows, window), load_mutes(connection, window.start)
     mutes = [mute for mute in mutes if mute.is_excused]
     owners = current_owners(connection, {row[3] for row in rows if not row[5]})
-    tenures, excuses = defaultdict(list), {}
+    tenures, excuses, subjects = defaultdict(list), {}, {}
     for project, environment, name, key, term_id, owner, start, declared_at, end in rows:
         if (start := starts.get(term_id, start)) is None:
             continue
         start, end = max(start, floors[project, environment]), to_the_second(end) if end else window.end
         if start < window.end and start <= end:
             tenures[key].append(Tenure(term_id, owner or owners.get(key), start, min(end, window.end), declared_at))
+            subjects[key] = name
             if mutes and key in misses:
                 excuses[key] = excused_spans(mutes, name, project, environment)
     for key, own in tenures.items():
         if len(own) > 1:
             own.sort(key=lambda tenure: (tenure.start, tenure.end))
-        yield SlaRecord(key, 1, own, misses.get(key, ()), excuses.get(key, ()))
+        yield SlaRecord(key, 1, own, misses.get(key, ()), excuses.get(key, ()), subjects[key])
 
 
 def _floors(connection: Connection, rows: Sequence[Any], window: Window) -> dict[tuple[str, str], datetime]:

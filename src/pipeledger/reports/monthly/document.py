@@ -13,7 +13,7 @@ NO_OWNER = "No owner"
 
 class Text(NamedTuple):
     text: str
-    #: name, dim, good or bad.
+    #: name, dim, good or bad; or link, if it means nothing where there are no links.
     style: str = ""
     #: The page that it links to.
     path: str | None = None
@@ -25,6 +25,10 @@ class Cell(NamedTuple):
     texts: Sequence[Text]
     #: A smaller line below.
     note: str = ""
+
+    @property
+    def plain(self) -> list[Text]:
+        return [one for one in self.texts if one.style != "link"]
 
 
 class Column(NamedTuple):

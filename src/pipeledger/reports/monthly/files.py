@@ -83,7 +83,7 @@ def _aligned(column: Column) -> str:
 def _cell(cell: Cell, column: Column) -> str:
     texts = (
         f'<span style="{_STYLES[one.style]}">{escape(one.text)}</span>' if one.style else escape(one.text)
-        for one in cell.texts
+        for one in cell.plain
     )
     lines = "<br>".join(map(escape, cell.note.splitlines()))
     note = f'<br><small style="{_DIM}">{lines}</small>' if cell.note else ""

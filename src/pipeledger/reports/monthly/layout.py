@@ -120,11 +120,13 @@ def _miss(miss: SlaMiss, labels: Labels) -> list[Cell]:
     cause = [Text(cut(" ".join(miss.cause.split()), _CAUSE_LENGTH))]
     if miss.incident:
         cause += Text(" "), Text(f"Incident\N{NO-BREAK SPACE}{miss.incident}", path=f"/incidents/{miss.incident}")
+    elif miss.run_id:
+        cause += Text(" "), Text("The\N{NO-BREAK SPACE}run", "link", f"/runs/{miss.run_id}")
     return [
         labels.cell(miss, miss.owner or ""),
         cell(minute(miss.began_at), "undeclared" * miss.before_declared),
         cell(_duration(miss.minutes), "\n".join(map(str, filter(None, remarks))), "" if miss.ended_at else "bad"),
-        Cell([Text(cause[0].text, path=f"/runs/{miss.run_id}" if miss.run_id else None), *cause[1:]]),
+        Cell(cause),
     ]
 
 

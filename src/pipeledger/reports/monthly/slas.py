@@ -49,7 +49,7 @@ class SlaPart:
 
 
 def read_slas(scope: ReportScope) -> SlaPart:
-    most = scope.limit and max(_MOST_AFRESH, scope.limit)
+    most = scope.limit and _MOST_AFRESH
     found = read_compliance(scope.connection, scope.within, scope.window, scope.now, most_afresh=most)
     if found.behind:
         scope.notes.append(
@@ -64,7 +64,7 @@ def read_slas(scope: ReportScope) -> SlaPart:
     listed = worst if scope.limit else [*worst, *(one for one in results if not one.subjects_missed)]
     subjects = scope.cut("slas_by_subject", listed)
     charges = [(one.record, charge) for one in results for charge in one.charges]
-    charges.sort(key=lambda pair: (pair[1].excused_seconds - pair[1].seconds, pair[1].miss.began_at, pair[0].key))
+    charges.sort(key=lambda pair: (pair[1].excused_seconds - pair[1].seconds, pair[0].name, pair[0].key))
     charges = scope.cut("misses", charges)
 
     shown = [*(one.record for own in (subjects, *missed.values()) for one in own), *(record for record, _ in charges)]
@@ -114,7 +114,7 @@ def _by_team(scope: ReportScope, results: Iterable[_Result]) -> dict[str | None,
 
 def _longest_first(results: Iterable[_Result]) -> list[_Result]:
     missed = [one for one in results if one.subjects_missed]
-    return sorted(missed, key=lambda one: (one.excused_seconds - one.seconds, one.record.key))
+    return sorted(missed, key=lambda one: (one.excused_seconds - one.seconds, one.record.name, one.record.key))
 
 
 def _figures(results: Collection[_Result]) -> SlaFigures:

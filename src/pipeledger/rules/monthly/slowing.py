@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import combinations
-from math import ceil, sqrt
+from math import floor, sqrt
 from statistics import median
 
 from pipeledger.model.declarations import Sla
@@ -67,7 +67,7 @@ def first_late_day(trend: Trend, sla: Sla, refreshes: Sequence[Refresh]) -> date
         margins.append(parse_duration(sla.freshness_sla) / _MILLISECOND - trend.last_ms)
     if sla.due_by and len(refreshes) > _RECENT_REFRESHES // 2:
         margins.append(_margin_before_deadline(trend, sla, refreshes))
-    days = ceil(max(0.0, min(margins)) / trend.ms_per_day) if margins else None
+    days = max(0, floor(min(margins) / trend.ms_per_day) + 1) if margins else None
     return None if days is None or days > _FORESIGHT_DAYS else trend.last_day + timedelta(days=days)
 
 

@@ -1,14 +1,11 @@
-from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import TypeAdapter
 
-from pipeledger.model.errors import UnknownNameError
 from pipeledger.reports.monthly.files import MAILED_ROWS, as_csv, as_html
 from pipeledger.reports.monthly.layout import lay_out
 from pipeledger.reports.monthly.model import MonthlyReport
-from pipeledger.reports.owners import find_owner
 from pipeledger.rules.monthly.months import month_after, month_before
 from pipeledger.web.monthly import month_in, report_of
 from pipeledger.web.rendering import page
@@ -32,11 +29,6 @@ def report(
     format: Literal["", "html", "csv", "json"] = "",
 ) -> Response:
     first_day = month_in(month, context)
-    if context.owner and not context.allowed.is_limited:
-        try:
-            context.read(partial(find_owner, typed=context.owner))
-        except UnknownNameError as error:
-            raise HTTPException(404, str(error)) from None
     if format:
         media_type, write, limit = _FILES[format]
         headers = {"Content-Disposition": f'attachment; filename="report-{first_day:%Y-%m}.{format}"'}
