@@ -20,6 +20,7 @@ from pipeledger.model.formatting import (
     shortened,
     with_period,
 )
+from pipeledger.model.owners import split_owners
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.model import HEADINGS
 
@@ -37,7 +38,7 @@ _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
 _LABELS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "Never written", "WAITING": "No run yet"}
 #: A name this short fits a phone's column.
 _UNBROKEN = 24
-_PIECE = re.compile(rf"[^._/@]{{0,{_UNBROKEN}}}[._/@]{{1,3}}|\S{{1,{_UNBROKEN}}}\s*|\s+")
+_PIECE = re.compile(rf"[^._/@]{{0,{_UNBROKEN}}}[._/@]{{1,3}}|.{{1,{_UNBROKEN}}}")
 
 
 def tone(state: str) -> str:
@@ -74,15 +75,15 @@ def day(moment: date) -> str:
     return f"{moment:%b} {moment.day}"
 
 
-def breakable(name: str | None) -> str | None:
-    """Let a long name wrap between its parts. What a reader copies is still the name."""
-    if name is None or len(name) <= _UNBROKEN:
-        return name
-    return Markup("<wbr>").join(_PIECE.findall(name))
-
-
-def split_owners(text: str | None) -> list[str]:
-    return [owner for part in (text or "").split(",") if (owner := part.strip())]
+def breakable(text: str | None) -> str | None:
+    """Let each long name in a text wrap between its parts. What a reader copies is still the text."""
+    if text is None or len(text) <= _UNBROKEN:
+        return text
+    words = re.split(r"(\s+)", text)
+    return Markup().join(
+        Markup("<wbr>").join(_PIECE.findall(word)) if len(word) > _UNBROKEN and not word.isspace() else word
+        for word in words
+    )
 
 
 def web_address(url: str | None) -> str | None:
@@ -90,9 +91,9 @@ def web_address(url: str | None) -> str | None:
     return url if url and scheme_of(url) in ("http", "https") else None
 
 
-_OWN_FILTERS = (tone, humanize, heading, compact, day, breakable, split_owners, web_address)
+_OWN_FILTERS = (tone, humanize, heading, compact, day, breakable, web_address)
 _SHARED_FILTERS = (
     *(ago, counted, elapsed, minute, money, more_of, number),
-    *(partition_or_period, percent, shortened, with_period),
+    *(partition_or_period, percent, shortened, split_owners, with_period),
 )
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

@@ -91,6 +91,7 @@ def test_alerts_and_incidents_are_searched_in_the_same_way(store_url, configure,
         ]:
             for path in ("/alerts", "/incidents"):
                 assert exported(get, f"{path}?q={quote(typed)}", "subject") == subjects, (path, typed)
+        assert get("/alerts").all("select")[0].texts("option")[1:] == ["bigdata@x.com", "data@x.com", "Équipe Données"]
 
 
 def test_alert_is_found_by_the_owner_of_its_time(sqlite_url, configure, clock):

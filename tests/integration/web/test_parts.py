@@ -47,7 +47,7 @@ def test_more_is_said_without_a_count_but_not_of_nothing():
 
 
 @pytest.mark.parametrize(
-    "name", ["s3://lake/finance.fct_revenue__by_region", "x" * 300, "<b>a</b> & two  words\n" * 3, "." * 40]
+    "name", ["s3://lake/finance.fct_revenue__by_region", "x" * 300, "<b>a</b>&two_words_and_more" * 3, "." * 40]
 )
 def test_long_name_is_whole_and_has_no_long_piece(name):
     pieces = draw("{{ name|breakable }}", name=name).split("<wbr>")
@@ -58,6 +58,12 @@ def test_long_name_is_whole_and_has_no_long_piece(name):
 def test_long_name_breaks_between_its_parts():
     pieces = draw("{{ 's3://lake/finance.fct_revenue__by_region'|breakable }}").split("<wbr>")
     assert pieces == ["s3://", "lake/", "finance.", "fct_", "revenue__", "by_", "region"]
+
+
+def test_sentence_gains_breaks_only_in_its_long_names():
+    text = "<i>  raw.orders feeds\nanalytics_prod.finance.revenue, e.g. daily"
+    expected = "&lt;i&gt;  raw.orders feeds\nanalytics_<wbr>prod.<wbr>finance.<wbr>revenue, e.g. daily"
+    assert draw("{{ text|breakable }}", text=text) == expected
 
 
 def test_each_owner_has_a_link():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Literal
@@ -5,7 +6,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from pipeledger.reports.alerts import AlertFilter, list_alerts
-from pipeledger.reports.incident_list import incident_row
+from pipeledger.reports.incident_list import incident_row, owners_of_incidents
 from pipeledger.reports.namesakes import full_names
 from pipeledger.rules.incidents.routing import ALERT_KINDS
 from pipeledger.web.api.reports import unknown_as_404
@@ -45,6 +46,9 @@ def alerts(
         names = context.read(partial(full_names, within=context.allowed))
         rows = (SimpleNamespace(**vars(one), full_name=names.get(one.subject_key, one.subject)) for one in found.rows)
         return export("alerts", _EXPORTED, rows)
-    is_empty = not (found.rows or found.skipped or state or kind or subject or incident or listing.search)
-    values = {"kinds": ALERT_KINDS, "is_empty": is_empty, "incident": row}
+    is_empty = not (
+        found.rows or found.skipped or state or kind or subject or incident or listing.search or context.owner
+    )
+    owners = context.read(partial(owners_of_incidents, within=replace(within, owner=None)))
+    values = {"owners": owners, "kinds": ALERT_KINDS, "is_empty": is_empty, "incident": row}
     return page(context, "alerts.html", listing=listing, page=found, **values)
