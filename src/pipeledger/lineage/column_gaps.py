@@ -36,7 +36,7 @@ def column_gaps(
 ) -> list[ColumnGap]:
     """Return the gaps at the ends of a walk, nearest first."""
     levels = {(one.key, one.column.lower()): one.depth for one in found.columns} | {start: 0}
-    places = {place: level for place, level in levels.items() if level != depth}
+    places = {place: level for place, level in levels.items() if level not in (depth, found.stopped_at)}
     gaps = (_above if direction == "upstream" else _below)(connection, places, may_see)
     return sorted(gaps, key=lambda gap: (gap.dataset.depth, gap.dataset.name, gap.dataset.namespace, gap.place))
 

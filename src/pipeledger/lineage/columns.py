@@ -29,12 +29,14 @@ class ColumnStep:
     edge: Edge
 
 
-@dataclass(frozen=True)
+@dataclass
 class ColumnWalk:
     columns: list[LineageColumn]
     steps: list[ColumnStep]
     #: Where a column's source could not be traced.
     untraced: set[Place]
+    #: The level after which it stopped, since it had more than `enough` columns.
+    stopped_at: int | None = None
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,11 @@ def walk_columns(
     *,
     indirect: bool | None = None,
     may_see: Callable[[str], bool] = lambda key: True,
+    enough: float = float("inf"),
 ) -> ColumnWalk:
     """`indirect` follows join keys and filters. None does so for a column that is used for nothing else."""
     if indirect is None:
-        direct = walk_columns(connection, start, direction, depth, indirect=False, may_see=may_see)
+        direct = walk_columns(connection, start, direction, depth, indirect=False, may_see=may_see, enough=enough)
         if direct.steps or direction == "upstream":
             return direct
         indirect = True
@@ -97,6 +100,9 @@ def walk_columns(
     result = ColumnWalk([], [], set())
     frontier, level = [start], 0
     while frontier and level != depth:
+        if len(reached) > enough:
+            result.stopped_at = level
+            break
         level, found, bridged = level + 1, [], set()
         for place, path in paths_from(frontier, edges_at, _gone_end):
             if (row := path[-1]).far_key is None:

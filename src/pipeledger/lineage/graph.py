@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import select, type_coerce
 from sqlalchemy.engine import Connection
+from sqlalchemy.types import NullType
 
 from pipeledger.lineage.staging import ends_of, paths_from
 from pipeledger.model.results import LineageDataset
@@ -51,7 +51,8 @@ class _Hop(NamedTuple):
     name: str
     owner: str | None
     is_far_gone: int
-    seen_at: datetime
+    #: As the driver gives it. It is only compared, and converting it would take a fifth of a walk.
+    seen_at: Any
     pipeline_key: str | None
     pipeline_name: str | None
     node_name: str | None
@@ -106,7 +107,9 @@ def _query(direction: Direction) -> tuple[Any, Any]:
     ends = ends_of(tables.edges)
     query = (
         select(_EDGE.edge_id, near, far, _DATASET.namespace, _DATASET.dataset_name, _DATASET.owner, ends.is_far_gone)
-        .add_columns(_EDGE.last_seen_at, _EDGE.pipeline_key, _EDGE.pipeline_name, _EDGE.node_name)
+        .add_columns(
+            type_coerce(_EDGE.last_seen_at, NullType()), _EDGE.pipeline_key, _EDGE.pipeline_name, _EDGE.node_name
+        )
         .join_from(tables.edges, tables.datasets, _DATASET.dataset_key == far)
         .where(ends.counts, _DATASET.state != "retired")
     )

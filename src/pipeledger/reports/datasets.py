@@ -1,6 +1,6 @@
 """Each dataset's current status."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -12,6 +12,7 @@ from pipeledger.model.search import folded
 from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, is_among
+from pipeledger.rules.incidents.model import Finding
 from pipeledger.rules.slas.freshness import state_by_clock
 from pipeledger.store import tables
 from pipeledger.store.datasets.unusual_loads import datasets_with_unusual_loads
@@ -48,6 +49,7 @@ def dataset_statuses(
     *,
     with_gone: bool = False,
     troubles: Iterable[DatasetTrouble] | None = None,
+    faults: Sequence[Finding] | None = None,
 ) -> list[DatasetStatus]:
     """Return the status of each dataset that is not retired, worst first. `with_gone` adds dropped staging tables."""
     if keys is not None and not keys:
@@ -61,7 +63,7 @@ def dataset_statuses(
     query = query.where(*within.across_projects().conditions(tables.datasets, "dataset_key"))
     if keys is not None:
         query = query.where(is_among(dataset.dataset_key, keys))
-    faults = current_faults(connection, now)
+    faults = current_faults(connection, now) if faults is None else faults
     failed = {one.alert.subject_key for one in faults if one.alert.rules_out_recovery and not one.gap}
     of_data = {one.alert.subject_key: "MISSING" for one in faults if one.gap} | of_data
     unusual = datasets_with_unusual_loads(connection, now, keys)

@@ -1,9 +1,7 @@
 """All that lies upstream and downstream of a dataset, a column or a pipeline, as one reader may see it."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
@@ -12,12 +10,12 @@ from pipeledger.lineage.column_gaps import column_gaps
 from pipeledger.lineage.columns import Place, walk_columns
 from pipeledger.lineage.graph import DIRECTIONS, Direction, Edge, walk
 from pipeledger.lineage.pipelines import ends_of_pipeline, load_waits
-from pipeledger.model.ids import DEFAULT
-from pipeledger.model.results import DatasetTrouble, LineageDataset
+from pipeledger.model.results import LineageDataset
 from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.datasets import dataset_statuses
-from pipeledger.reports.failed_loads import FailedLoad, failed_loads
-from pipeledger.reports.pipelines import TROUBLE, current_faults, pipeline_statuses
+from pipeledger.reports.failed_loads import failed_loads
+from pipeledger.reports.lineage_items import Item, Lineage, Link, LinkKind, Side, mark_failed_loads
+from pipeledger.reports.pipelines import current_faults, pipeline_statuses
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.troubles import visible
 from pipeledger.rules.incidents.model import PIPELINE, Finding
@@ -26,95 +24,9 @@ from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.slas.dataset_refreshes import last_write_column
 
-#: The state of a table that nothing else is wrong with, and that a failed run should have written.
-LOAD_FAILED = "LOAD_FAILED"
-#: What causes trouble comes before what follows from it.
-_RANKS = {
-    state: rank
-    for rank, state in enumerate(dict.fromkeys((LOAD_FAILED, "FAILED", "STUCK", "ANOMALY", *TROUBLE, "STALE")))
-}
-_CAUSES = (LOAD_FAILED, "FAILED", "STUCK")
-
-LinkKind = Literal["direct", "indirect", "unknown", "wait"]
-
-
-@dataclass(slots=True)
-class Item:
-    """A dataset, one of its columns, or a pipeline."""
-
-    type: str
-    key: str
-    #: A pipeline's project.
-    namespace: str
-    name: str
-    owner: str | None
-    column: str | None = None
-    state: str = "UNWRITTEN"
-    environment: str = DEFAULT
-    #: What the config calls it, such as a dashboard.
-    kind: str | None = None
-    has_failed_load: bool = False
-    #: None too if the reader may not see that pipeline.
-    failure: FailedLoad | None = None
-    #: Why a column's trail may go on where none is shown.
-    gap: Literal["untraced source", "no column lineage"] | None = None
-
-    @property
-    def is_cause(self) -> bool:
-        return self.has_failed_load or self.state in _CAUSES
-
-    @property
-    def is_troubled(self) -> bool:
-        return self.state in _RANKS and self.state not in ("STALE", "SILENT")
-
-    @property
-    def urgency(self) -> tuple[int, str, str, str]:
-        rank = 0 if self.has_failed_load else _RANKS.get(self.state, len(_RANKS))
-        return rank, self.name, self.column or "", self.key
-
-
-class Link(NamedTuple):
-    kind: LinkKind = "direct"
-    #: None if it was declared, or if the reader may not see the pipeline.
-    pipeline: str | None = None
-    node: str | None = None
-
-
-def jobs_of(links: Collection[Link]) -> list[str]:
-    with_node = {one.pipeline for one in links if one.node}
-    named = (one for one in links if one.node or one.pipeline not in with_node)
-    return sorted({" / ".join(dict.fromkeys(filter(None, (one.pipeline, one.node)))) for one in named} - {""})
-
-
-@dataclass
-class Side:
-    """What lies in one direction. Items go by their ids."""
-
-    #: From each item to those one step further from the start.
-    links: dict[str, dict[str, set[Link]]] = field(default_factory=dict)
-    #: What the `lineage` command lists, too. It has the start if a cycle leads back to it.
-    depths: dict[str, int] = field(default_factory=dict)
-
-    def beside(self, item: str) -> Iterable[str]:
-        return self.links.get(item, ())
-
-    def reached_directly(self, start: str) -> set[str]:
-        """Return what takes its values from the start, or gives it values, with no join key or filter between."""
-
-        def direct(near: str) -> Iterable[str]:
-            links = self.links.get(near, {})
-            return (far for far in links if any(one.kind != "indirect" for one in links[far]))
-
-        return reach([start], direct)
-
-
-@dataclass
-class Lineage:
-    start: str
-    items: dict[str, Item]
-    sides: dict[Direction, Side]
-    troubles: list[DatasetTrouble] = field(default_factory=list)
-    unsurveyed: int = 0
+_MAX_NAMED = 4_000
+#: One filter reaches every column of every table below it, which no page could read in time.
+_ENOUGH_COLUMNS = 2_000
 
 
 def read_lineage(
@@ -132,13 +44,6 @@ def read_lineage(
         reader.add_waits({one.pipeline_key or "" for one in faults if one.alert.subject_type == PIPELINE})
     _add_states(connection, reader.lineage, allowed, now, faults)
     return reader.lineage
-
-
-def mark_failed_loads(items: Iterable[Item], failed: dict[str, FailedLoad], allowed: Selection) -> None:
-    for item in items:
-        if load := failed.get(item.key):
-            item.has_failed_load, item.failure = True, load if allowed.has_pipeline(load.pipeline_key) else None
-            item.state = item.state if item.is_troubled else LOAD_FAILED
 
 
 class _Reader:
@@ -166,7 +71,10 @@ class _Reader:
         items, may_see = self.lineage.items, self._allowed.has_dataset
         start = self._start.key, (self._start.column or "").lower()
         for direction, side in self.lineage.sides.items():
-            found = walk_columns(self._connection, start, direction, indirect=indirect, may_see=may_see)
+            found = walk_columns(
+                self._connection, start, direction, indirect=indirect, may_see=may_see, enough=_ENOUGH_COLUMNS
+            )
+            side.stopped_at = found.stopped_at
             for one in found.columns:
                 column = _column_id((one.key, one.column.lower()))
                 items.setdefault(column, Item("dataset", one.key, one.namespace, one.name, one.owner, one.column))
@@ -247,9 +155,14 @@ def _add_states(
 ) -> None:
     datasets = [item for item in lineage.items.values() if item.type != PIPELINE]
     keys = {item.key for item in datasets}
-    surveyed = current_troubles(connection, now, keys)
-    lineage.troubles, lineage.unsurveyed = visible(connection, surveyed.found, allowed), surveyed.unsurveyed
-    statuses = dataset_statuses(connection, allowed, now, keys, with_gone=True, troubles=lineage.troubles)
+    # Reading every dataset is quicker than naming thousands.
+    named = keys if len(keys) <= _MAX_NAMED else None
+    surveyed = current_troubles(connection, now, named)
+    lineage.troubles = visible(connection, (one for one in surveyed.found if one.key in keys), allowed)
+    lineage.unsurveyed = min(surveyed.unsurveyed, len(keys))
+    statuses = dataset_statuses(
+        connection, allowed, now, named, with_gone=True, troubles=lineage.troubles, faults=faults
+    )
     known = {status.dataset_key: status for status in statuses}
     for item in (one for one in datasets if one.key in known):
         item.state, item.kind = known[item.key].state, known[item.key].kind

@@ -212,7 +212,7 @@ def test_command_and_apis_show_them_too(columns):
     shown = cli("lineage", "raw", "--column", "status", "--downstream").words
     assert "clean.* via make_clean / load (join or filter)" in shown
     assert "copy via make_copy / load; no column lineage" in shown
-    assert "--indirect adds 1 column upstream" in cli("lineage", "mart", "--column", "total").words
+    assert "more upstream through joins and filters" in cli("lineage", "mart", "--column", "total").words
     document = json.loads(cli("lineage", "export", "--column", "sum", "--json").out)
     assert [one["name"] for one in document["without_column_lineage"]] == ["copy"]
     with Ledger() as ledger:
@@ -223,6 +223,17 @@ def test_command_and_apis_show_them_too(columns):
         found, gaps = (server.client.get(f"/api/v1/lineage/{one}{query}").json() for one in ("columns", "column-gaps"))
     assert [(one["name"], one["column"]) for one in found] == [("clean", "*"), ("mart", "total")]
     assert [(one["name"], one["depth"]) for one in gaps] == [("copy", 2)]
+
+
+def test_trace_that_reaches_thousands_of_columns_stops_and_says_so(sqlite_url):
+    edges = [(f"c{number}", "direct", "raw", "id") for number in range(2_001)]
+    store(
+        with_columns(makes(["raw"], "wide"), *edges),
+        with_columns(makes(["wide"], "mart"), ("a", "direct", "wide", "c0")),
+    )
+    words = LineagePage(of_dataset("raw", "&column=id")).words
+    assert "It reaches 2,001 columns downstream in 1 level, and is followed no further here" in words
+    assert "mart" not in words
 
 
 def test_limited_user_sees_no_other_dag_nor_its_tables_or_errors(configure):

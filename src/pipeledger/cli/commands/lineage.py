@@ -16,12 +16,12 @@ from pipeledger.lineage.columns import ColumnWalk, Place, walk_columns
 from pipeledger.lineage.graph import Direction, walk
 from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.lineage.queries import find_column
-from pipeledger.model.formatting import counted
 from pipeledger.model.times import utc_now
 from pipeledger.monitoring.troubles import Troubles, current_troubles
 from pipeledger.store.slas.subjects import load_subjects
 
 PANEL = commands.REPORTS
+_DEEPER = "There is more {}. To see it, leave out --depth."
 
 
 class Format(StrEnum):
@@ -102,7 +102,7 @@ def _of_dataset(
         ends_of_walk = [one.key for one in found.datasets if one.depth == depth]
         beyond = {one.key for one in walk(connection, ends_of_walk, direction, 1).datasets}
         if beyond.difference([dataset.key], (one.key for one in found.datasets)):
-            lineage.notes.append(f"There is more {direction}. To see it, leave out --depth.")
+            lineage.notes.append(_DEEPER.format(direction))
         lineage.document[direction] = found.datasets
         lineage.vertices |= {other.key: Vertex(other.name, other.owner) for other in found.datasets}
         for edge in found.edges:
@@ -155,13 +155,14 @@ def _of_column(
 def _left_out(
     connection: Connection, start: Place, found: ColumnWalk, direction: Direction, depth: int | None, indirect: bool
 ) -> Iterator[str]:
-    def count(depth: int | None, indirect: bool | None) -> int:
-        return len(walk_columns(connection, start, direction, depth, indirect=indirect).columns) - len(found.columns)
+    def finds_more(depth: int | None, indirect: bool | None) -> bool:
+        wider = walk_columns(connection, start, direction, depth, indirect=indirect, enough=len(found.columns))
+        return len(wider.columns) > len(found.columns)
 
-    if depth and count(depth + 1, indirect or None):
-        yield f"There is more {direction}. To see it, leave out --depth."
-    if not indirect and (more := count(depth, True)):
-        yield f"--indirect adds {counted(more, 'column')} {direction}, through joins and filters."
+    if depth and finds_more(depth + 1, indirect or None):
+        yield _DEEPER.format(direction)
+    if not indirect and finds_more(depth, True):
+        yield f"There is more {direction} through joins and filters. To see it, add --indirect."
 
 
 def _note(lineage: _Lineage, key: str, text: str) -> None:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pipeledger.lineage.graph import Direction
 from pipeledger.model.events import ALL_COLUMNS
 from pipeledger.model.formatting import counted, listed
-from pipeledger.reports.lineage import Item, Lineage, Link, jobs_of
+from pipeledger.reports.lineage_items import Item, Lineage, Link, jobs_of
 from pipeledger.rules.incidents.model import PIPELINE
 from pipeledger.web.drawing.graph import Edge, GraphLayout, lay_out
 from pipeledger.web.drawing.labels import distinct_labels, distinguishing, split_name, wrapped

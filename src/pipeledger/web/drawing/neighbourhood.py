@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from pipeledger.lineage.graph import Direction
 from pipeledger.model.ids import stable_id
-from pipeledger.reports.lineage import Lineage
+from pipeledger.reports.lineage_items import Lineage
 from pipeledger.rules.repair.order import reach
 from pipeledger.web.drawing.graph import Edge
 

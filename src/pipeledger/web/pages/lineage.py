@@ -1,5 +1,4 @@
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -7,23 +6,24 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.columns import columns_of
 from pipeledger.lineage.graph import Direction
-from pipeledger.reports.lineage import Item, Lineage, Link, jobs_of, read_lineage
-from pipeledger.reports.lineage_starts import read_starts
+from pipeledger.reports.lineage import read_lineage
+from pipeledger.reports.lineage_items import Item, Lineage, Link, jobs_of
 from pipeledger.reports.profiles import dataset_profile, pipeline_profile
 from pipeledger.web.drawing import graph
 from pipeledger.web.drawing import lineage as drawing
 from pipeledger.web.drawing.neighbourhood import EXPANSION, Neighbourhood, handle
-from pipeledger.web.listing import Listing, ListParams, export
+from pipeledger.web.listing import ListParams, export
 from pipeledger.web.pages.datasets import NO_SUCH_DATASET
+from pipeledger.web.pages.lineage_start import start_page
 from pipeledger.web.rendering import page
 from pipeledger.web.request_context import Context, RequestContext
 
 router = APIRouter()
 _EXPORTED = ("direction", "depth", "namespace", "name", "column", "state", "owner", "type", "jobs", "note")
-_DEFAULT_DEPTH, _MAX_EXPANSIONS = 3, 24
+_DEFAULT_DEPTH, _MAX_EXPANSIONS, _MAX_GAPS = 3, 24, 100
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Row:
     direction: Direction
     depth: int
@@ -36,6 +36,10 @@ class _Row:
     @property
     def note(self) -> str:
         return ", ".join(filter(None, ("indirect" * self.is_indirect, self.item.gap)))
+
+    @property
+    def texts(self) -> tuple[str | None, ...]:
+        return self.item.namespace, self.item.name, self.item.column, self.item.owner
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.item, name)
@@ -55,7 +59,7 @@ def lineage(
     kind: Literal["", "trouble", "pipelines", "datasets"] = "",
 ) -> Response:
     if not (dataset or pipeline):
-        return _start_page(context, listing, kind)
+        return start_page(context, listing, kind)
 
     def read(connection: Connection) -> tuple[Lineage, list[str]]:
         start = _start(connection, context, dataset, pipeline, column)
@@ -65,7 +69,8 @@ def lineage(
     found, columns = context.read(read)
     rows = _rows(found)
     near = [row for row in rows if row.depth <= depth] if depth else rows
-    listed = [row for row in near if side in ("", row.direction) and _matches(listing, row.item)]
+    listed = [row for row in near if side in ("", row.direction) and listing.matches(*row.texts)]
+    gaps = [item for item in found.items.values() if item.gap]
     if listing.is_export:
         return export("lineage", _EXPORTED, _with_jobs(found, listed))
     expansions = list(filter(None, expand.split(".")))[:_MAX_EXPANSIONS]
@@ -89,7 +94,8 @@ def lineage(
         page=replace(shown, rows=_with_jobs(found, list(shown.rows))),
         counts={way: sum(row.direction == way for row in near) for way in found.sides},
         deeper=len(rows) - len(near),
-        gaps=[item for item in found.items.values() if item.gap],
+        gaps=gaps[:_MAX_GAPS],
+        gap_count=len(gaps),
         undrawn=_undrawn(found, chosen),
         causes=_causes(found, chosen),
         picture=drawing.draw(found, chosen) if graph.is_installed() else None,
@@ -100,13 +106,6 @@ def lineage(
     )
 
 
-def _start_page(context: RequestContext, listing: Listing, kind: str) -> Response:
-    starts = context.read(partial(read_starts, within=context.within, now=context.now))
-    found = {name: [item for item in items if _matches(listing, item)] for name, items in vars(starts).items()}
-    values = {"found": found, "kind": kind, "page": listing.page_of(found[kind]) if kind else None}
-    return page(context, "lineage_start.html", listing=listing, starts=starts, **values)
-
-
 def _start(connection: Connection, context: RequestContext, dataset: str, pipeline: str, column: str) -> Item:
     if dataset:
         if (found := dataset_profile(connection, context.allowed, dataset)) is None:
@@ -115,10 +114,6 @@ def _start(connection: Connection, context: RequestContext, dataset: str, pipeli
     if (found := pipeline_profile(connection, context.allowed.only(pipeline))) is None:
         raise HTTPException(404, "There is no such pipeline.")
     return Item("pipeline", found.key, found.home, found.name, found.owner, state="WAITING")
-
-
-def _matches(listing: Listing, item: Item) -> bool:
-    return listing.matches(item.name, item.namespace, item.column, item.owner)
 
 
 def _rows(found: Lineage) -> list[_Row]:
