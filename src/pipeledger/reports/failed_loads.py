@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
+from pipeledger.model import codec
 from pipeledger.rules.incidents.model import PIPELINE, RUN_FAILURE, Finding
 from pipeledger.store import tables
 from pipeledger.store.incidents.failures import last_outputs
@@ -45,6 +46,7 @@ def failed_loads(connection: Connection, faults: Iterable[Finding]) -> dict[str,
     writers += read_tuples_in(
         connection, select(_DATASET.dataset_key, writer, last_write_column("node_name")), writer, began_at
     )
+    writers += _intended_writes(connection, run_ids)
     due |= {(key, by): failed_at[by, node] for key, by, node in writers if (by, node) in failed_at}
     last = select(_DATASET.dataset_key, last_write_column("refreshed_at"))
     written_at = dict(read_tuples_in(connection, last, _DATASET.dataset_key, {key for key, _ in due}))
@@ -64,3 +66,20 @@ def _failed_nodes(connection: Connection, run_ids: list[str]) -> dict[tuple[str,
         for conditions in ([_NODE.status == "FAILURE"], [_NODE.status == "SUCCESS", _NODE.attempt > 1])
     )
     return {(key, node): at for key, node, _, at in failed - retried}
+
+
+def _intended_writes(connection: Connection, run_ids: list[str]) -> list[tuple[str, str, str]]:
+    """Return (dataset, pipeline, node) for the outputs that failed attempts named. Some were never written."""
+    note, name = tables.notes.c, tables.dataset_names.c
+    query = select(_NODE.pipeline_key, _NODE.node_name, _NODE.environment, note.detail_json)
+    query = query.join_from(tables.nodes, tables.notes, note.node_id == _NODE.node_id)
+    query = query.where(_NODE.status == "FAILURE", note.detail_json.is_not(None))
+    named = {
+        (output.dataset.key(environment), pipeline, node)
+        for pipeline, node, environment, text in set(read_tuples_in(connection, query, _NODE.run_id, run_ids))
+        for output in codec.decode(text).outputs
+        if output.kind == "write"
+    }
+    names = select(name.name_key, name.dataset_key)
+    keys = dict(read_tuples_in(connection, names, name.name_key, {one for one, _, _ in named}))
+    return [(keys[one], pipeline, node) for one, pipeline, node in named if one in keys]

@@ -22,7 +22,7 @@ from tests.support.manual_shop import CONFIG, NOW, open_shop
 # The tutorials need an orchestrator, and tests/release follows them.
 PAGES = [
     *("alerts", "bad-data", "commands", "concepts", "config", "control", "forecasts", "openlineage", "providers"),
-    *("python", "python-api", "repair", "secrets", "slas", "tables"),
+    *("lineage", "python", "python-api", "repair", "secrets", "slas", "tables"),
 ]
 
 

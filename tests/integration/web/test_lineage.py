@@ -130,6 +130,11 @@ def test_only_the_tables_that_a_failed_run_missed_are_marked(store_url):
     assert set(states().values()) == {"OK"}
 
 
+def test_table_whose_first_load_failed_is_marked(store_url):
+    store(makes(["raw"], "mart"), makes([], "raw", error="no"))
+    assert LineagePage(of_dataset("mart")).boxes["raw"].state == "Load failed"
+
+
 def test_failed_pipeline_that_a_writer_only_waits_for_is_drawn(configure):
     configure("pipelines: [{pipeline: make_raw, upstream: [approve, well]}, {pipeline: approve, upstream: [export]}]")
     store(makes([], "raw"), makes(["raw"], "mart"), past_run("approve", ago(hours=4)), past_run("well", ago(hours=4)))
