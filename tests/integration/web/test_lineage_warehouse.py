@@ -37,7 +37,7 @@ def test_no_two_boxes_read_the_same_even_with_one_name():
     while any("more downstream" in name for name in page.boxes[HUB.name].buttons):
         page = page.press(HUB.name, "more downstream")
     assert len({box.label for box in page.all_boxes}) == len(page.all_boxes) > 76
-    assert all(box.label[1] == box.name.rpartition(".")[2] for box in page.all_boxes if len(box.label[1]) < 54)
+    assert all(box.label[1] == box.name.rpartition(".")[2] for box in page.all_boxes)
     contexts = sorted(box.label[0] for box in page.all_boxes if box.name == LATE_MART.name)
     assert [re.findall("eu-west-1|us-east-2", context) for context in contexts] == [["eu-west-1"], ["us-east-2"]]
 

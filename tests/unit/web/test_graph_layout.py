@@ -88,5 +88,6 @@ def test_names_part_at_the_last_folder_or_dot_and_wrap_between_words():
         ("", "orders"),
         ("", "/"),
     ]
-    assert wrapped("fct_revenue_by_region", 14) == ["fct_revenue_", "by_region"]
-    assert wrapped("x" * 20, 14) == ["x" * 14, "x" * 6]
+    assert wrapped("fct_revenue_by_region", 14, 2) == ["fct_revenue_", "by_region"]
+    assert wrapped("x" * 20, 14, 2) == ["x" * 14, "x" * 6]
+    assert wrapped("stg_billing__subscription_items", 14, 3) == ["stg_billing__", "subscription_", "items"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 #: From one box to the next below it, and from one edge to the next where they pass between boxes.
-_ROW, _LANE = 100, 14
+_ROW, _LANE = 104, 14
 
 Edge = tuple[str, str]
 

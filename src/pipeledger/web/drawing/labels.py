@@ -38,13 +38,13 @@ def distinct_labels(texts: Iterable[str], room: int) -> dict[str, str]:
     return _numbered(labels, room)
 
 
-def wrapped(text: str, width: int) -> list[str]:
-    """Break a text of at most twice the width in two, between its words if it can be."""
+def wrapped(text: str, width: int, most: int) -> list[str]:
+    """Break a text that fits in `most` lines, between its words wherever the rest still fits."""
     if len(text) <= width:
         return [text]
     breaks = (found.end() for found in re.finditer(r"[ ._/…-]+", text))
-    at = max((at for at in breaks if len(text) - width <= at <= width), default=width)
-    return [text[:at], text[at:]]
+    at = max((at for at in breaks if len(text) - width * (most - 1) <= at <= width), default=width)
+    return [text[:at], *wrapped(text[at:], width, most - 1)]
 
 
 def _at_differences(texts: list[str], room: int) -> dict[str, str]:

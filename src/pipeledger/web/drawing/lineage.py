@@ -14,7 +14,7 @@ from pipeledger.web.drawing.graph import Edge, GraphLayout, lay_out
 from pipeledger.web.drawing.labels import distinct_labels, distinguishing, split_name, wrapped
 from pipeledger.web.drawing.neighbourhood import Neighbourhood, edge_of, expansion, handle
 
-WIDTH, HEIGHT = 216, 76
+WIDTH, HEIGHT = 216, 80
 #: Between two columns an arrow bends, and then runs level under its job's name.
 _BEND, _LEVEL = 44, 104
 _COLUMN, _MARGIN = WIDTH + _BEND + _LEVEL, 56
@@ -105,9 +105,9 @@ class _Pen:
         items = {node: self._lineage.items[node] for node in nodes}
         names = {node: item.name if item.type == PIPELINE else split_name(item.name)[1] for node, item in items.items()}
         contexts = distinguishing(names, {node: _contexts(item) for node, item in items.items()}, _CONTEXT_WIDTH)
-        short_names = distinct_labels(names.values(), 2 * _NAME_WIDTH)
+        short_names = distinct_labels(names.values(), 3 * _NAME_WIDTH - 9)
         for node in sorted(nodes, key=self._layout.places.__getitem__):
-            labels = contexts[node], wrapped(short_names[names[node]], _NAME_WIDTH)
+            labels = contexts[node], wrapped(short_names[names[node]], _NAME_WIDTH, 3)
             hidden = [
                 Hidden(
                     way,
@@ -142,7 +142,7 @@ class _Pen:
                 y = middle + (number - (len(groups) - 1) / 2) * _PORT_GAP
                 arrows += [self._arrow(edge, self._curve(edge, y)) for edge in group]
                 title = listed(jobs_of(set().union(*(self._links[edge] for edge in group))), 10)
-                captions += [Caption(x, y, wrapped(label, _JOB_WIDTH), title or label)] if label else []
+                captions += [Caption(x, y, wrapped(label, _JOB_WIDTH, 2), title or label)] if label else []
         return sorted(arrows, key=lambda arrow: "to-trouble" in arrow.classes), captions
 
     def _caption(self, edge: Edge) -> str:

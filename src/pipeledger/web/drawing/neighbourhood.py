@@ -61,8 +61,8 @@ class Neighbourhood:
 
     def _add_paths(self, direction: Direction) -> None:
         paths, room = self._paths[direction], _PATHS[direction]
-        # What is late below a start that is well has another cause.
-        is_carried = direction == "upstream" or self._lineage.items[self._lineage.start].is_troubled
+        # Where all is well down to the start, what is late below it has another cause.
+        is_carried = self.troubled["upstream"] or self._lineage.items[self._lineage.start].is_troubled
         for item in paths.troubled:
             if item not in self.drawn and (room := room - 1) < 0:
                 return
