@@ -1,11 +1,12 @@
 """Writes to the terminal. Every string is shown as text: no markup, and no control characters."""
 
+import io
 import json
 import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import date
 from typing import Any, NoReturn
@@ -112,6 +113,13 @@ def table(columns: Sequence[str | Column], rows: Iterable[Sequence[object]]) -> 
     for row in cells:
         grid.add_row(*(row[index] for index in shown))
     terminal.print(grid)
+
+
+def lines_printed_by(show: Callable[[], None]) -> int:
+    """Count the lines that a function would print, and print none."""
+    with redirect_stdout(io.StringIO()) as captured:
+        show()
+    return captured.getvalue().count("\n")
 
 
 def print_json(value: object) -> None:

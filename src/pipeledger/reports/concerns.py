@@ -5,25 +5,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import exists, func, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports.held import parse_held
-from pipeledger.reports.pipelines import STATES, TROUBLE, SlaSummary
+from pipeledger.reports.pipelines import STATES, TROUBLE, UNPROVEN, SlaSummary
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.status import Status, causes_of
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.model import DATASET, PIPELINE
 from pipeledger.store import tables
+from pipeledger.store.seeks import exists_by
+from pipeledger.store.views.dropped import is_dropped
 
 #: The states that an open alert of each kind accounts for.
 _ACCOUNTS_FOR = {
     model.SLA_BREACH: TROUBLE,
     model.SLA_AT_RISK: ("AT_RISK",),
     model.SLA_UNKNOWN: ("UNKNOWN",),
-    model.VOLUME_ANOMALY: ("SUSPECT", "ANOMALY"),
+    model.VOLUME_ANOMALY: ("SUSPECT",),
 }
-_OF_FAULTS = tuple(state for state in TROUBLE if state not in ("BREACHED", "UNKNOWN"))
+_OF_FAULTS = tuple(state for state in TROUBLE if state not in ("BREACHED", "UNKNOWN", "DROPPED"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +46,15 @@ class Concerns:
     states: Counter[str]
     #: Those in trouble that no open incident accounts for, worst first.
     unattended: list[Concern]
+    #: Those that have never run or been written, and are not late yet.
+    unproven: list[Concern]
 
 
 def read_concerns(connection: Connection, status: Status, within: Selection, explained: int) -> Concerns:
     """Sort out a status. The first few that are unattended get the cause that `why` gives."""
     subjects, covered = list(_subjects(status)), _covered(connection, within)
+    known = {one.key for one in subjects}
+    subjects += (one for one in _without_sla(connection, within) if one.key not in known)
     origins = {one.key: one.origin_key for one in status.troubles}
 
     def is_covered(one: Concern) -> bool:
@@ -59,10 +65,41 @@ def read_concerns(connection: Connection, status: Status, within: Selection, exp
 
     unattended = [one for one in subjects if one.state in TROUBLE and not is_covered(one)]
     unattended.sort(key=lambda one: STATES.index(one.state))
-    first = [one.key for one in unattended[:explained] if one.type == PIPELINE or (one.sla and one.sla.state != "MET")]
+    first = [one.key for one in unattended[:explained] if _has_cause(one)]
     causes = causes_of(connection, first, within, status.at)
     unattended[:explained] = (replace(one, reason=causes.get(one.key, one.reason)) for one in unattended[:explained])
-    return Concerns(Counter(one.state for one in subjects), unattended)
+    unproven = [one for one in subjects if one.state in UNPROVEN]
+    return Concerns(Counter(one.state for one in subjects), unattended, unproven)
+
+
+def _has_cause(one: Concern) -> bool:
+    """Tell whether a walk upstream can say more than its own reason does."""
+    return (one.type == PIPELINE and one.state not in ("SLOW", "FAILED")) or bool(one.sla and one.sla.state != "MET")
+
+
+def _without_sla(connection: Connection, within: Selection) -> Iterator[Concern]:
+    """Yield the declared datasets with no SLA that were dropped, or that are built from others and never were."""
+    dataset, write, edge = tables.datasets.c, tables.dataset_metrics.c, tables.edges.c
+    name, code = tables.dataset_names.c, tables.dataset_declarations.c
+    in_code = select(name.dataset_key).join_from(
+        tables.dataset_names, tables.dataset_declarations, code.name_key == name.name_key
+    )
+    is_in_code = dataset.dataset_key.in_(in_code.where(code.missing_since.is_(None)))
+    query = select(dataset.dataset_key, dataset.dataset_name, dataset.owner).where(
+        dataset.state != "retired", dataset.sla_json.is_(None), *within.conditions(tables.datasets, "dataset_key")
+    )
+    # A source or a dashboard is never written either, and is not meant to be.
+    is_unbuilt = (
+        ~exists_by(write.observed_at, write.dataset_key == dataset.dataset_key),
+        exists().where(edge.downstream_key == dataset.dataset_key, edge.is_current, edge.origin != "config"),
+        func.lower(func.coalesce(dataset.kind, "")) != "dashboard",
+    )
+    for state, found in (
+        ("DROPPED", query.where(or_(dataset.in_config, is_in_code), is_dropped(tables.datasets))),
+        ("UNWRITTEN", query.where(is_in_code, *is_unbuilt)),
+    ):
+        for key, dataset_name, owner in connection.execute(found.order_by(dataset.dataset_name)):
+            yield Concern(DATASET, key, dataset_name, state, owner)
 
 
 def _subjects(status: Status) -> Iterator[Concern]:

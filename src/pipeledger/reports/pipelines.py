@@ -109,6 +109,7 @@ def pipeline_statuses(
     verdicts = select_verdicts(PIPELINES).where(*within.conditions(tables.sla_status))
     slas = {verdict.key: _sla_summary(verdict, now) for verdict in read_records(connection, StoredVerdict, verdicts)}
     weeks, running = _weeks(connection, within, now), _running(connection, within)
+    writing = _writing(connection, within) if running else {}
     faults = current_faults(connection, now) if faults is None else faults
     failures = {one.pipeline_key: one.alert for one in faults if one.alert.kind == RUN_FAILURE}
     unloadable, stuck = _held_by(faults, LOAD_ERROR), set(_held_by(faults, QUEUE_STUCK))
@@ -128,7 +129,8 @@ def pipeline_statuses(
         if not trouble and (gap := gaps.get(row.pipeline_key)):
             trouble, columns["error_summary"] = "MISSING", gap.message
         is_cancelled, sla = columns.pop("native_status") == CANCELLED, slas.get(row.pipeline_key)
-        state = _state(trouble, is_cancelled, row.last_run_at, row.presence, sla, now)
+        active_at = max(filter(None, (row.last_run_at, writing.get(row.pipeline_key))), default=None)
+        state = _state(trouble, is_cancelled, active_at, row.presence, sla, now)
         is_quiet = state in ("OK", "CANCELLED") or (state == "SILENT" and row.pipeline_key in running)
         if is_quiet and row.pipeline_key in slow:
             state, columns["error_summary"] = "SLOW", slow[row.pipeline_key]
@@ -252,6 +254,14 @@ def _weeks(connection: Connection, within: Selection, now: datetime) -> dict[str
         .group_by(day.pipeline_key)
     )
     return {key: (int(runs), int(successes)) for key, runs, successes in connection.execute(query)}
+
+
+def _writing(connection: Connection, within: Selection) -> dict[str, datetime]:
+    """Return when the runs in flight last wrote. A stream never finishes one."""
+    active, write = tables.active_runs.c, tables.dataset_metrics.c
+    last_write = select(func.max(write.observed_at)).where(write.run_id == active.run_id).scalar_subquery()
+    query = select(active.pipeline_key, last_write).where(*within.conditions(tables.active_runs))
+    return dict(sorted(((key, at) for key, at in connection.execute(query) if at), key=lambda one: one[1]))
 
 
 def _running(connection: Connection, within: Selection) -> dict[str, datetime]:

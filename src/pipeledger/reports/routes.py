@@ -17,7 +17,7 @@ from pipeledger.rules.incidents.model import Alert
 from pipeledger.rules.incidents.routing import Route
 from pipeledger.rules.incidents.threads import Destination
 from pipeledger.rules.partitions.progress import can_fall_due
-from pipeledger.rules.slas.deadlines import in_words
+from pipeledger.rules.slas.wording import in_words
 from pipeledger.store.incidents.labels import is_declared_by_dbt, last_writer, load_dagster_jobs
 from pipeledger.store.slas.subjects import load_subjects
 

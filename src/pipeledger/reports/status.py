@@ -66,10 +66,12 @@ class Status:
 
     def is_told_by_its_assets(self, pipeline: PipelineStatus) -> bool:
         """Tell whether a pipeline's only trouble is already among the failed datasets: its assets, or dbt's tables."""
+        if pipeline.state != "FAILED":
+            return False
         names = tuple(f"{fault.dataset_name} " for fault in self.failed_datasets if fault.pipeline_key == pipeline.key)
         # The summary is a dataset's message if the run has no failure of its own.
         is_of_dataset = pipeline.orchestrator == "dagster" or (pipeline.error_summary or "").startswith(names)
-        return pipeline.state == "FAILED" and bool(names) and is_of_dataset
+        return bool(names) and is_of_dataset
 
 
 def read_status(
@@ -80,10 +82,14 @@ def read_status(
     *,
     skip_met: bool = False,
     with_causes: bool = True,
+    with_idle: bool = False,
 ) -> Status:
-    """Read the status. `skip_met` omits datasets whose SLA is met, of which there may be many thousands."""
+    """Read the status. `skip_met` omits datasets whose SLA is met, of which there may be many thousands.
+
+    `with_idle` adds the pipelines that only their orchestrator declares.
+    """
     faults = current_faults(connection, now)
-    pipelines = pipeline_statuses(connection, within, now, faults)
+    pipelines = pipeline_statuses(connection, within, now, faults, with_idle=with_idle)
     surveyed = current_troubles(connection, now)
     troubles = visible(connection, surveyed.found, within)
     datasets = dataset_slas(connection, within, now, troubles, skip_met=skip_met)

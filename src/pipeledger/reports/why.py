@@ -76,7 +76,7 @@ def explain(connection: Connection, key: str, now: datetime) -> Explanation:
 
 def explain_all(connection: Connection, keys: Collection[str], now: datetime) -> dict[str, Explanation]:
     """Explain these subjects, from one diagnosis."""
-    around = Surroundings(connection, now, only_of=next(iter(keys)) if len(keys) == 1 else None)
+    around = Surroundings(connection, now, only_of=keys)
     if not (keys := around.load(keys)):
         return {}
     scope = around.graph.ancestors(keys).union(keys)

@@ -23,6 +23,7 @@ from pipeledger.model.formatting import (
 from pipeledger.model.owners import split_owners
 from pipeledger.model.urls import scheme_of
 from pipeledger.rules.incidents.model import HEADINGS
+from pipeledger.rules.slas.wording import in_words
 
 _TONES = {
     "bad": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "CRITICAL", "HIGH", "OPEN", "FAIL", "LOAD_FAILED", "NOT_SENT"),
@@ -94,6 +95,6 @@ def web_address(url: str | None) -> str | None:
 _OWN_FILTERS = (tone, humanize, heading, compact, day, breakable, web_address)
 _SHARED_FILTERS = (
     *(ago, counted, elapsed, minute, money, more_of, number),
-    *(partition_or_period, percent, shortened, split_owners, with_period),
+    *(partition_or_period, percent, shortened, split_owners, with_period, in_words),
 )
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _OWN_FILTERS + _SHARED_FILTERS}

@@ -117,7 +117,7 @@ def test_dags_tab_shows_its_state_cause_and_runs(site, page):
 @pytest.mark.skipif(VERSION != (3, 0), reason="Only Airflow 3.0 keeps its token in the browser's storage")
 def test_signing_out_of_airflow_signs_out_of_the_pages(page):
     pages, _ = open_pages(page)
-    expect(pages.locator("main")).to_contain_text("Broken now", timeout=60_000)
+    expect(pages.locator("main")).to_contain_text("Last check", timeout=60_000)
     page.get_by_role("button", name="User").click()
     page.get_by_role("menuitem", name="Logout").click()
     page.get_by_role("button", name="Confirm").click()

@@ -1,6 +1,7 @@
 """The pages inside Airflow's UI, and Airflow's own OpenLineage provider beside our plugin."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,7 +10,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.airflow import IS_AIRFLOW_2, Airflow
+from tests.support.airflow import IS_AIRFLOW_2, USER, Airflow
 from tests.support.airflow_record import wait_until_equal
 from tests.support.airflow_ui import open_pages, signed_in
 from tests.support.browser import keep_picture
@@ -34,6 +35,7 @@ def site(tmp_path_factory, postgres):
         with Airflow(folder, dags, database=postgres.create_database(), env=env, base_path=None) as airflow:
             assert airflow.wait_for_run("fails", airflow.trigger("fails", "red")) == "failed"
             wait_until_equal(airflow, url)
+            airflow.wait(lambda: query(url, "SELECT 1 FROM meta_incidents"), "its incident")
             yield SimpleNamespace(airflow=airflow, url=url)
 
 
@@ -53,7 +55,7 @@ def test_links_have_the_servers_port_although_there_is_no_base_url(site):
 
 
 def test_without_airflows_login_there_is_nothing(site):
-    for path in ("", "pipelines", "alerts?format=csv", "static/style.css", "dag?dag_id=fails"):
+    for path in ("", "pipelines", "alerts?format=csv", "static/style.css", "dag?dag_id=fails", "incidents/1"):
         answer = httpx.get(f"{site.airflow.url}/pipeledger/{path}", trust_env=False)
         assert answer.status_code in (302, 401, 404)
         assert "failed in red" not in answer.text
@@ -69,9 +71,13 @@ def test_red_dag_leads_to_its_cause(site):
             expect(shown).not_to_contain_text("not_a_dag")
         else:
             page, pages = open_pages(page)
-            expect(pages.locator("main")).to_contain_text("Broken now", timeout=60_000)
-            pages.get_by_role("link", name="fails", exact=True).first.click()
-            shown = pages.locator("#run")
+            pages.get_by_role("link", name="Run failed: fails").click()
+            expect(pages.locator("#plan")).to_contain_text(re.compile("airflow .*fails"), timeout=60_000)
+            pages.get_by_role("button", name="Acknowledge").click()
+            expect(pages.locator("#standing")).to_contain_text(f"Acknowledged by {USER}", timeout=60_000)
+            keep_picture(page, "airflow_incident", whole=False)
+            pages.get_by_role("link", name="Open the run").click()
+            shown = pages.locator("main")
         expect(shown).to_contain_text("failed in red")
         keep_picture(page, f"airflow{2 if IS_AIRFLOW_2 else 3}", whole=False)
 
@@ -101,6 +107,25 @@ def test_dag_that_the_user_may_not_read_is_on_no_page_and_nor_is_its_dataset(sit
         assert "bronze.orders" not in answer.text
     assert get(f"pipelines/{keys['pipeline_key']}").status_code == 404
     assert get(f"datasets/{keys['dataset_key']}").status_code == 404
+
+
+@pytest.mark.skipif(IS_AIRFLOW_2, reason="Airflow 2 has only the status page")
+def test_only_an_editor_of_the_dag_responds_and_only_from_airflows_own_pages(site):
+    [number] = column(site.url, "SELECT number FROM meta_incidents WHERE cause_subject = 'fails'")
+    address = f"{site.airflow.url}/pipeledger/incidents/{number}"
+
+    def note(user, origin):
+        headers = site.airflow.login(user) | {"Origin": origin}
+        form = {"action": "note", "text": f"from {origin}", "by": "somebody else"}
+        return httpx.post(address, data=form, headers=headers, trust_env=False).status_code
+
+    own = site.airflow.url
+    assert [note("viewer", own), note("limited", "http://127.0.0.1:1"), note("limited", own)] == [403, 403, 303]
+    notes = query(site.url, "SELECT actor, note FROM meta_incident_actions WHERE action = 'note'")
+    assert notes == [{"actor": "limited", "note": f"from {own}"}]
+    viewed = httpx.get(address, headers=site.airflow.login("viewer"), trust_env=False).text
+    assert "failed in red" in viewed
+    assert 'name="action"' not in viewed
 
 
 def test_events_that_an_operator_sends_with_its_facets_are_sent_once(site):

@@ -11,6 +11,7 @@ from pipeledger.openlineage.translation import translate
 from pipeledger.rules.openlineage.jobs import jobs_from, worth_keeping
 from pipeledger.store.database import Store
 from pipeledger.store.runs.stream_spans import progress_times
+from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.openlineage import event, of_type, table
 from tests.support.orders import in_every_order, rows
@@ -170,6 +171,17 @@ def test_history_has_only_the_pauses_of_a_stream(sqlite_url, clock, write_config
             ledger.ingest(flink(*map(beat, minutes)))
             assert clock.tick().breached == 0
     assert column(sqlite_url, "SELECT minutes_late FROM meta_sla_history ORDER BY date") == late
+
+
+def test_stream_is_ok_in_status_while_it_writes(sqlite_url, clock):
+    clock.tick(BEGAN, minutes=5)
+    states = []
+    with Ledger() as ledger:
+        for counts, days in (([], 0), ([5, 9], 0), ([5, 9], 8)):
+            ledger.ingest(flink(*counting(*counts)))
+            clock.tick(days=days)
+            states += [one["state"] for one in cli("status", "--json").json["pipelines"]]
+    assert states == ["WAITING", "OK", "SILENT"]
 
 
 def test_stream_that_stalls_is_the_cause_and_not_the_topic_that_nobody_reports(sqlite_url, clock, configure, webhook):

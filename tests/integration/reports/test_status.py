@@ -10,7 +10,7 @@ from pipeledger.model.events import OwnError, PipelineDeclared, PipelinesListed
 from pipeledger.model.ids import PipelineId
 from pipeledger.recorder.recorder import Recorder
 from tests.support.cli import cli
-from tests.support.past_runs import ago, past_run, store
+from tests.support.past_runs import ago, flow, past_run, store
 from tests.support.sql import query
 from tests.support.waiting import free_port
 
@@ -79,8 +79,46 @@ def test_retired_and_merely_declared_pipelines_are_hidden():
 
 def test_healthy_pipelines_beyond_a_screenful_are_counted():
     store(*(past_run(f"job_{index:02}", ago(hours=1)) for index in range(45)))
-    assert "and 5 more that need nothing" in cli("status").words
+    assert "and 10 more that need nothing" in cli("status").words
     assert "job_44" in cli("status", "--all").words
+
+
+@pytest.mark.parametrize("width", ["60", "80", "160"])
+def test_storm_fits_a_screen_with_incidents_first_and_the_rest_counted(write_config, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", width)
+    write_config("""
+        pipelines: [{match: {name: "*"}, freshness_sla: 1h}, {pipeline: job_07, business_criticality: High}]
+        datasets: [{match: {name: "*"}, freshness_sla: 1h}]
+    """)
+    names = [f"job_{index:02}" for index in range(60)]
+    store(*(past_run(name, ago(hours=3), detail=flow(outputs=[f"{name}_table"])) for name in names))
+    store(*(past_run(name, ago(hours=2), error="word " * 150) for name in names))
+    cli("mark-bad", "job_01_table", "--since", "4h", "--reason", "doubled")
+    cli("tick")
+    result = cli("status")
+    lines = result.out.splitlines()
+    assert 30 <= len(lines) <= 40
+    assert lines[0].startswith("60 open incidents")
+    assert "critical" in lines[2]
+    assert "job_07" in lines[2]
+    assert f"and {60 - sum(line.startswith('#') for line in lines)} more. To list them: --all" in result.words
+    for headline in ("60 pipelines: 60 breached", "60 dataset SLAs: 60 breached", "1 dataset with bad", "unrouted"):
+        assert headline in result.words
+    monkeypatch.setenv("COLUMNS", "160")
+    everything = cli("status", "--all").words
+    assert [
+        name for name in names if f"Run failed: {name}" not in everything or f"{name}_table" not in everything
+    ] == []
+    whole = cli("status", "--json").json
+    assert (len(whole["pipelines"]), len(whole["datasets"]), len(whole["causes"])) == (60, 60, 20)
+
+
+def test_deadline_is_shown_in_words_and_kept_as_cron_in_json(write_config):
+    write_config("pipelines: [{pipeline: weekly, due_by: '30 6 * * 1'}]")
+    store(past_run("weekly", ago(minutes=1)))
+    assert "Mon by 06:30 UTC" in cli("status").words
+    assert "Mon by 06:30 UTC" in cli("sla").words
+    assert cli("status", "--json").json["pipelines"][0]["sla"]["promise"] == "by 30 6 * * 1"
 
 
 def test_stopped_ticks_are_noted(store_url):

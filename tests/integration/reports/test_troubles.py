@@ -16,6 +16,7 @@ from pipeledger.reports.troubles import visible
 from pipeledger.store.database import Store
 from tests.support.cli import cli
 from tests.support.loads import end_of, load
+from tests.support.past_runs import ago, flow, past_run, store
 from tests.support.sql import column
 
 CONFIG = """
@@ -221,3 +222,16 @@ def test_list_that_is_kept_equals_a_survey_of_everything(sqlite_url, clock, writ
                 store.read(compare)
             clock.tick()
             store.read(compare)
+
+
+def test_why_gives_one_repair_command_where_one_plan_covers_the_other(sqlite_url):
+    store(
+        past_run("extract", ago(hours=3), detail=flow(outputs=["raw"])),
+        past_run("rates", ago(hours=3), detail=flow(outputs=["fx"])),
+        past_run("clean", ago(hours=2), detail=flow(["raw"], ["mart"])),
+        past_run("publish", ago(hours=1), detail=flow(["mart", "fx"], ["board"])),
+    )
+    for name in ("mart", "raw", "fx"):
+        cli("mark-bad", name, "--since", "4h", "--reason", "doubled")
+    commands = [line for line in cli("why", "board").out.splitlines() if line.startswith("To repair")]
+    assert sorted(commands) == ["To repair: pipeledger repair fx", "To repair: pipeledger repair raw"]

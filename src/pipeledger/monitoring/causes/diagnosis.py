@@ -19,15 +19,15 @@ from pipeledger.store.slas.subjects import Subject, load_subjects
 
 
 class Surroundings:
-    def __init__(self, connection: Connection, now: datetime, only_of: str | None = None) -> None:
-        """With `only_of`, it covers only that subject and its ancestors, and reads less."""
+    def __init__(self, connection: Connection, now: datetime, only_of: Collection[str] = ()) -> None:
+        """With `only_of`, it covers only those subjects and their ancestors, and reads less."""
         self._connection, self._now, self._only_of = connection, now, only_of
         #: Those that have been read so far.
         self.subjects: dict[str, Subject] = {}
 
     @cached_property
     def graph(self) -> DependencyGraph:
-        return load_graph_above(self._connection, self._only_of) if self._only_of else load_graph(self._connection)
+        return load_graph_above(self._connection, *self._only_of) if self._only_of else load_graph(self._connection)
 
     def load(self, keys: Collection[str]) -> dict[str, Subject]:
         self.subjects |= load_subjects(self._connection, {key for key in keys if key not in self.subjects})

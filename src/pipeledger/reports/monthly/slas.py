@@ -13,9 +13,9 @@ from pipeledger.reports.compliance import SlaRecord, read_compliance
 from pipeledger.reports.monthly.causes import explain_misses
 from pipeledger.reports.monthly.model import Named, SlaFigures, SlaMiss, SubjectSla, TeamSlas
 from pipeledger.reports.monthly.scope import ReportScope, all_owners, by_name
-from pipeledger.rules.slas.deadlines import in_words
 from pipeledger.rules.slas.freshness import to_the_second
 from pipeledger.rules.slas.scores import Charge, Score, Tenure
+from pipeledger.rules.slas.wording import in_words
 from pipeledger.store import tables
 from pipeledger.store.pipelines.declared_columns import decode_sla
 from pipeledger.store.records import read_tuples_in

@@ -11,7 +11,7 @@ from pipeledger.model.times import start_of
 from pipeledger.reports.monthly.model import SlowingPipeline
 from pipeledger.reports.monthly.scope import ReportScope
 from pipeledger.rules.monthly.slowing import TREND_DAYS, Point, Trend, first_late_day, rising_trend
-from pipeledger.rules.slas.deadlines import in_words
+from pipeledger.rules.slas.wording import in_words
 from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.slas.dataset_refreshes import last_write_column

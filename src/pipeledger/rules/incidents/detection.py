@@ -20,8 +20,8 @@ from pipeledger.rules.incidents.obstacles import obstacle_findings
 from pipeledger.rules.incidents.outages import outage_key
 from pipeledger.rules.incidents.overruns import overrun_findings
 from pipeledger.rules.partitions.periods import Period
-from pipeledger.rules.slas.deadlines import in_words
 from pipeledger.rules.slas.freshness import AT_RISK, BREACHED
+from pipeledger.rules.slas.wording import in_words
 
 #: What was older than this when it was stored is history, and pages nobody. An anomaly lasts this long too.
 NEWS_AGE = timedelta(days=1)

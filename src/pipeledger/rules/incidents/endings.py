@@ -9,8 +9,8 @@ from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.detection import NEWS_AGE, PARTITION_LIFE, last_refresh, with_partition
 from pipeledger.rules.incidents.facts import Lateness
 from pipeledger.rules.incidents.model import EXPIRED, RECOVERED, RETIRED, Alert, AlertKey, AlertSubject
-from pipeledger.rules.slas.deadlines import in_words
 from pipeledger.rules.slas.freshness import BREACHED, MET, UNKNOWN
+from pipeledger.rules.slas.wording import in_words
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The deadlines of a `due_by` cron expression, on the days that its calendar allows."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
@@ -20,17 +19,6 @@ _WEEK = 7 * _DAY
 _FORESIGHT = 12 * 366 * _DAY
 #: For a deadline that goes by working days, and names no calendar.
 _WEEKDAYS = Calendar("weekdays")
-_DAILY = re.compile(r"\b(by|before) (\d\d?) (\d\d?) \* \* (\*|1-5|mon-fri)(?=( [A-Z])|( \(|$)|,)")
-
-
-def in_words(label: str) -> str:
-    """Return an SLA's label with each daily deadline as a time of day. Any other stays cron."""
-
-    def spelled(found: re.Match[str]) -> str:
-        days, zone = "" if found[4] == "*" else "weekdays ", "" if found[6] is None else " UTC"
-        return f"{days}{found[1]} {int(found[3]):02}:{int(found[2]):02}{zone}"
-
-    return _DAILY.sub(spelled, label)
 
 
 def check_cron(due_by: str) -> str:

@@ -18,6 +18,8 @@ from pipeledger.web.request_context import Context, RequestContext
 router = APIRouter()
 _MOST_SHOWN = 8
 _RANKED = Slice(5)
+#: With more subjects than this, the last 30 days take as long to read as the present does, and are fetched after it.
+_MOST_AT_ONCE = 1_000
 
 
 @router.get("/")
@@ -25,21 +27,34 @@ def overview(context: Context) -> Response:
     return page(context, "overview.html", **context.read(partial(read_overview, context)))
 
 
+@router.get("/trends")
+def last_30_days(context: Context) -> Response:
+    return page(context, "trends.html", past=context.read(partial(_read_past, context)))
+
+
 def read_overview(context: RequestContext, connection: Connection) -> dict[str, Any]:
-    within = context.within
-    status = read_status(connection, context.settings, within, context.now, skip_met=True, with_causes=False)
+    within, now = context.within, context.now
+    status = read_status(connection, context.settings, within, now, skip_met=True, with_causes=False, with_idle=True)
     concerns = read_concerns(connection, status, within, _MOST_SHOWN)
     met = count_dataset_slas(connection, within) - len(status.datasets)
     slas = [*(row.sla for row in status.pipelines), *(row.sla for row in status.datasets)]
-    days = trends.read_days(connection, within, context.now.date())
     states = concerns.states + Counter(OK=met)
     return {
         "status": status,
-        "open_incidents": open_incidents(connection, within, context.now, _MOST_SHOWN),
+        "open_incidents": open_incidents(connection, within, now, _MOST_SHOWN),
         "unattended": concerns.unattended,
+        "unproven": concerns.unproven,
         "most_shown": _MOST_SHOWN,
         "states": {state: states[state] for state in STATES if states[state]},
         "slas": Counter(sla.state for sla in slas if sla) + Counter(MET=met),
+        "past": _read_past(context, connection) if states.total() <= _MOST_AT_ONCE else None,
+    }
+
+
+def _read_past(context: RequestContext, connection: Connection) -> dict[str, Any]:
+    within = context.within
+    days = trends.read_days(connection, within, context.now.date())
+    return {
         "month": trends.total(days),
         "week": trends.total(days[-7:]),
         "cost_change": trends.cost_change(days),

@@ -1,22 +1,23 @@
-// An incident's page works without this. It fetches the repair plan, and saves some typing in the form.
+// The pages work without this. It fetches the slow parts of a page, and saves some typing in an incident's form.
 "use strict";
 
 addEventListener("DOMContentLoaded", () => {
   const NAME = "pipeledger-name";
 
-  async function loadPlan(place) {
+  async function load(place) {
     const status = place.querySelector("[aria-live]");
     const link = status.firstElementChild;
-    status.textContent = "Working out the plan…";
+    status.textContent = "Working it out…";
     try {
       const answer = await fetch(place.dataset.load);
-      const loaded = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById(place.id);
-      place.replaceChildren(...loaded.children);
+      const parts = new DOMParser().parseFromString(await answer.text(), "text/html").querySelectorAll("[data-part]");
+      if (!parts.length) throw new Error("An error page, or the sign-in");
+      for (const part of parts) document.getElementById(part.id).replaceChildren(...part.children);
     } catch {
-      status.replaceChildren("The plan could not be loaded. ", link);
+      status.replaceChildren("This could not be loaded. ", link);
     }
   }
-  document.querySelectorAll("#repair[data-load]").forEach(loadPlan);
+  document.querySelectorAll("#repair[data-load], #past-charts[data-load]").forEach(load);
 
   const form = document.querySelector("#respond form");
   if (!form) return;

@@ -3,7 +3,7 @@ import pytest
 from pipeledger.config.values import hours
 from pipeledger.model.declarations import Calendar
 from pipeledger.rules.incidents.hours import is_within
-from pipeledger.rules.slas.deadlines import in_words
+from pipeledger.rules.slas.wording import in_words
 from tests.support.clock import at
 
 
@@ -55,9 +55,17 @@ def test_hours_follow_the_wall_clock_and_the_calendar(window, moment, expected):
         ("6h and by 30 6 * * *", "6h and by 06:30 UTC"),
         ("by 0 9 * * 1-5 Europe/Paris (office)", "weekdays by 09:00 Europe/Paris (office)"),
         ("load by 0 5 * * *, by 0 6 * * * (office)", "load by 05:00, by 06:00 UTC (office)"),
-        ("by 0 6 1 * *", "by 0 6 1 * *"),
+        ("by 0 6 1 * *", "day 1 of each month by 06:00 UTC"),
+        ("by 0 6 L 3,9 * or the next working day", "the last day of Mar and Sep by 06:00 UTC or the next working day"),
+        ("by 30 7 * * mon,3-5 Asia/Tokyo", "Mon and Wed to Fri by 07:30 Asia/Tokyo"),
+        ("in the 2h before 0 6,18 * * 0", "Sun in the 2h before 06:00 and 18:00 UTC"),
+        ("by 15 * * * *", "hourly by :15 UTC"),
+        ("by 0 9-17 * * 1-5", "weekdays hourly by 09:00 to 17:00 UTC"),
+        ("by 5 */6 * * *", "every 6 hours by 00:05 to 18:05 UTC"),
+        ("working day 3 by 0 6 * * * (office)", "working day 3 by 06:00 UTC (office)"),
+        ("by 0 6 1 * 1", "by 0 6 1 * 1"),
         ("by 0 6 * * */2", "by 0 6 * * */2"),
     ],
 )
-def test_daily_deadlines_read_as_times(label, words):
+def test_deadlines_read_as_times(label, words):
     assert in_words(label) == words

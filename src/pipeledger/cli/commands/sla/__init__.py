@@ -13,6 +13,7 @@ from pipeledger.model.formatting import elapsed, minute
 from pipeledger.model.ids import DEFAULT, DatasetId
 from pipeledger.model.results import SlaStatus
 from pipeledger.rules.incidents.model import DATASET
+from pipeledger.rules.slas.wording import in_words
 
 PANEL = commands.REPORTS
 _WORST_FIRST = {"BREACHED": 0, "UNKNOWN": 1, "AT_RISK": 2}
@@ -60,7 +61,7 @@ def command(
                 (
                     output.state(status.state),
                     name,
-                    status.sla,
+                    in_words(status.sla),
                     minute(status.last_success_at),
                     minute(status.due_at),
                     elapsed(status.hours_overdue and round(status.hours_overdue * 3_600) * 1_000),
