@@ -10,6 +10,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.results import DatasetTrouble
 from pipeledger.model.search import folded
 from pipeledger.monitoring.troubles import current_troubles
+from pipeledger.reports.failed_loads import failed_loads
 from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, is_among
 from pipeledger.rules.incidents.model import Finding
@@ -22,7 +23,7 @@ from pipeledger.store.views.freshness import STALE_HOURS, last_updates
 #: Worst first. STALE is over a day old, with no SLA.
 DATASET_STATES = (
     *("BREACHED", "FAILED", "ANOMALY", "SUSPECT", "DROPPED", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED"),
-    *("STALE", "OK", "UNWRITTEN"),
+    *("LOAD_FAILED", "STALE", "OK", "UNWRITTEN"),
 )
 _RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
 
@@ -48,10 +49,14 @@ def dataset_statuses(
     keys: Collection[str] | None = None,
     *,
     with_gone: bool = False,
+    with_failed_loads: bool = False,
     troubles: Iterable[DatasetTrouble] | None = None,
     faults: Sequence[Finding] | None = None,
 ) -> list[DatasetStatus]:
-    """Return the status of each dataset that is not retired, worst first. `with_gone` adds dropped staging tables."""
+    """Return the status of each dataset that is not retired, worst first.
+
+    `with_gone` adds dropped staging tables. `with_failed_loads` marks those that a failed run should have written.
+    """
     if keys is not None and not keys:
         return []
     troubles = current_troubles(connection, now, keys).found if troubles is None else troubles
@@ -66,6 +71,8 @@ def dataset_statuses(
     faults = current_faults(connection, now) if faults is None else faults
     failed = {one.alert.subject_key for one in faults if one.alert.rules_out_recovery and not one.gap}
     of_data = {one.alert.subject_key: "MISSING" for one in faults if one.gap} | of_data
+    if with_failed_loads:
+        of_data = dict.fromkeys(failed_loads(connection, faults), "LOAD_FAILED") | of_data
     unusual = datasets_with_unusual_loads(connection, now, keys)
     statuses = []
     for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):

@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.model.ids import DEFAULT
 from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
 from pipeledger.reports.owners import list_owners
@@ -33,9 +34,11 @@ def find_datasets(context: RequestContext, listing: Listing) -> tuple[list[Datas
     within = context.within
 
     def read(connection: Connection) -> tuple[list[DatasetStatus], DatasetSearch]:
-        return dataset_statuses(connection, within, context.now), DatasetSearch(connection, listing.query)
+        statuses = dataset_statuses(connection, within, context.now, with_failed_loads=True)
+        return statuses, DatasetSearch(connection, listing.query)
 
-    rows, search = context.read(read)
+    with gc_paused():
+        rows, search = context.read(read)
     return rows, [
         row for row in rows if search.matches(row.dataset_key, row.namespace, row.dataset_name, row.owner, row.kind)
     ]

@@ -147,6 +147,17 @@ def test_search_puts_the_exact_name_first_and_leads_to_the_rest(sqlite_url):
         assert "No run yet" in everything.follow("new_orders")
 
 
+def test_table_whose_load_failed_is_not_ok(sqlite_url):
+    store(
+        past_run("load", ago(hours=2), detail=flow(outputs=["orders"])),
+        past_run("load", ago(hours=1), error="boom"),
+        past_run("other", ago(hours=1), detail=flow(outputs=["customers"])),
+    )
+    with reading() as get:
+        assert exported(get, "/datasets?sort=", "state") == ["LOAD_FAILED", "OK"]
+        assert "orders Load failed" in get("/datasets?state=LOAD_FAILED").follow("orders")
+
+
 @pytest.fixture
 def namesakes(store_url):
     def run(name, table, **scope):
