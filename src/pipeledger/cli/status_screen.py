@@ -3,20 +3,19 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, cached_property, partial
 from itertools import starmap
 
 from pipeledger.cli import output, troubles
 from pipeledger.cli.incidents import heading
-from pipeledger.cli.naming import pipeline_labels
 from pipeledger.cli.output import Column
 from pipeledger.model.formatting import ago, counted, listed, percent
 from pipeledger.reports.concerns import Concern
 from pipeledger.reports.incident_list import IncidentRow, OpenIncidents
 from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, SlaSummary
-from pipeledger.reports.status import Status
+from pipeledger.reports.status import DatasetFault, Status
 from pipeledger.rules.slas.wording import in_words
 
 MOST_INCIDENTS = 10
@@ -36,6 +35,8 @@ class Screen:
     incidents: OpenIncidents
     #: What is wrong and in no incident.
     unattended: list[Concern]
+    #: Of those whose short name is ambiguous, by key.
+    full_names: dict[str, str]
 
     def show(self, *, is_whole: bool) -> None:
         status = self.status
@@ -98,7 +99,7 @@ class Screen:
             [
                 (
                     output.state(row.state),
-                    self._labels[row.key],
+                    self._name(row),
                     ago(row.last_run_at, now) or ("running" if row.running_since else "never"),
                     percent(row.success_rate_7d),
                     *_sla_cells(row.sla, now),
@@ -109,7 +110,7 @@ class Screen:
         )
         _mention_rows(pipelines, len(shown))
         unattended = (row for row in shown if row.key in self._reasons)
-        _explain_all([(self._labels[row.key], row.owner, self._reason(row)) for row in unattended], room)
+        _explain_all([(self._name(row), row.owner, self._reason(row)) for row in unattended], room)
 
     def _datasets(self, room: int | None) -> None:
         datasets, now = self.status.datasets, self.status.at
@@ -123,7 +124,7 @@ class Screen:
             [
                 (
                     output.state(row.state),
-                    row.dataset_name,
+                    self._name(row),
                     ago(row.sla.last_success_at, now) or "never",
                     *_sla_cells(row.sla, now),
                     row.owner,
@@ -133,19 +134,20 @@ class Screen:
         )
         _mention_rows(datasets, len(shown))
         late = (row for row in shown if row.sla.state != "MET")
-        _explain_all([(row.dataset_name, row.owner, self._reasons.get(row.key)) for row in late], room)
+        _explain_all([(self._name(row), row.owner, self._reasons.get(row.key)) for row in late], room)
 
     def _failed_datasets(self, room: int | None) -> None:
         failed = self.status.failed_datasets
         if _opens(f"{counted(len({row.key for row in failed}), 'dataset')} failed, or failed a check", room):
             for row in (shown := failed[:room]):
-                _explain(row.dataset_name, row.owner, row.message, room)
+                _explain(self._name(row), row.owner, row.message, room)
             _mention(len(failed) - len(shown))
 
     def _troubles(self, room: int | None) -> None:
         if _opens(troubles.summary(self.status.troubles), room):
             most = min(room or 0, troubles.MOST_SHOWN)
-            troubles.show_troubles(self.status.troubles, None if room is None else "--all", most=most)
+            named = [replace(one, name=self.full_names.get(one.key, one.name)) for one in self.status.troubles]
+            troubles.show_troubles(named, None if room is None else "--all", most=most)
 
     def _notes(self, room: int | None) -> None:
         # One that says the ledger is blind must not give way to others.
@@ -170,9 +172,10 @@ class Screen:
     def _reasons(self) -> dict[str, str | None]:
         return {one.key: one.reason for one in self.unattended}
 
-    @cached_property
-    def _labels(self) -> dict[str, str]:
-        return pipeline_labels(self.status.pipelines)
+    def _name(self, row: PipelineStatus | DatasetSla | DatasetFault) -> str:
+        return self.full_names.get(row.key) or (
+            row.pipeline_name if isinstance(row, PipelineStatus) else row.dataset_name
+        )
 
     @cached_property
     def _headlines(self) -> tuple[str, str]:

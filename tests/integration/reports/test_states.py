@@ -1,12 +1,14 @@
 """What has never run, was dropped or took far too long is not OK."""
 
 import pytest
+import yaml
 
 from pipeledger.model.times import utc_now
 from pipeledger.reports.datasets import dataset_statuses
 from pipeledger.reports.pipelines import dataset_slas
 from pipeledger.reports.selection import Selection
 from tests.support.cli import cli
+from tests.support.page_reader import reading
 from tests.support.past_runs import ago, flow, in_flight, open_channel, past_run, store
 
 
@@ -84,3 +86,28 @@ def test_sla_that_is_not_due_makes_nothing_ok(unmade):
         unmet = read(lambda connection: dataset_slas(connection, Selection(), now, [], skip_met=True))
     assert {one.dataset_name: one.state for one in listed} == expected
     assert [one.dataset_name for one in unmet] == ["dropped", "never_built"]
+
+
+@pytest.mark.parametrize(
+    ("config", "last_run", "headline", "summary"),
+    [
+        ("", {}, "All data is on time", "1 pipeline: 1 ok"),
+        ("pipelines: [{pipeline: new, freshness_sla: 1d}]", {}, "1 pipeline has never run", "1 waiting"),
+        ("datasets: [{dataset: new, freshness_sla: 1d}]", {}, "1 dataset has never been written", "1 unwritten"),
+        ("", {"detail": flow(outputs=["orders"], kind="drop")}, "1 thing needs attention", "1 dropped"),
+        ("", {"minutes": 120}, "1 thing needs attention", "1 slow"),
+    ],
+)
+def test_overview_and_status_say_it_as_it_is(sqlite_url, write_config, config, last_run, headline, summary):
+    document = {"datasets": [{"dataset": "orders", "freshness_sla": "1d"}]}
+    for section, entries in (yaml.safe_load(config) or {}).items():
+        document.setdefault(section, []).extend(entries)
+    write_config(yaml.safe_dump(document))
+    store(
+        *(past_run("load", ago(hours=hours), minutes=1, detail=flow(outputs=["orders"])) for hours in (7, 6, 5)),
+        past_run("load", ago(hours=1), **{"minutes": 1} | last_run),
+    )
+    cli("tick")
+    with reading() as get:
+        assert get("/").texts("h1")[0].endswith(headline)
+    assert summary in cli("status").words

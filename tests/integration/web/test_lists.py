@@ -202,7 +202,7 @@ def test_commands_and_exports_give_equal_names_in_full(sqlite_url, configure, cl
         past_run("load", ago(hours=2), project="web", error="boom"),
     )
     clock.tick(ago())
-    for command in ("sla", "alerts", "anomalies"):
+    for command in ("sla", "alerts", "anomalies", "status"):
         shown = cli(*command.split()).out
         assert (east in shown, west in shown) == (True, True), command
     for command in ("runs --limit 1", "failures", "status"):

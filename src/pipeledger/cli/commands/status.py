@@ -14,6 +14,7 @@ from pipeledger.model.times import utc_now
 from pipeledger.reports.concerns import read_concerns
 from pipeledger.reports.incident_list import count_open_incidents, open_incidents
 from pipeledger.reports.ledger_health import spool_notes
+from pipeledger.reports.namesakes import full_names
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.status import read_status
 
@@ -49,4 +50,5 @@ def _read(settings: Settings, within: Selection, show_all: bool, connection: Con
     status = read_status(connection, settings, within, utc_now(), with_causes=False)
     limit = max(count_open_incidents(connection, within), 1) if show_all else MOST_INCIDENTS
     concerns = read_concerns(connection, status, within, _MOST_EXPLAINED)
-    return Screen(status, open_incidents(connection, within, status.at, limit), concerns.unattended)
+    incidents = open_incidents(connection, within, status.at, limit)
+    return Screen(status, incidents, concerns.unattended, full_names(connection, within))
