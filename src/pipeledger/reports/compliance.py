@@ -14,6 +14,7 @@ from sqlalchemy import Date, and_, case, func, null, or_, select, type_coerce
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
+from pipeledger.common.collector import gc_paused
 from pipeledger.model.declarations import RUN_COMPLETION
 from pipeledger.model.owners import join_owners
 from pipeledger.model.times import start_of
@@ -55,6 +56,7 @@ class Compliance:
     behind: int
 
 
+@gc_paused()
 def read_compliance(
     connection: Connection, within: Selection, window: Window, now: datetime, *, most_afresh: int | None
 ) -> Compliance:
@@ -62,7 +64,10 @@ def read_compliance(
     # The owner that counts is that of the time.
     scope, now = replace(within, owner=None), to_the_second(now)
     afresh, behind = _outdated(connection, scope, now, most_afresh)
-    misses, starts = _stored_misses(connection, scope, window, now), dict[str, datetime]()
+    misses = by_subject(connection.execute(MISSES.where(*_in_window(scope, window))).all())
+    untallied, starts = _untallied_breaches(connection, scope, now), dict[str, datetime]()
+    for key, miss in untallied.items():
+        misses[key].append(miss)
     for chunk in chunks(afresh, _SUBJECTS_AT_ONCE):
         for since, terms in by_first_day(find_arrears(connection, chunk)):
             starts |= {term.term_id: term.start for own in terms.values() for term in own}
@@ -75,7 +80,7 @@ def read_compliance(
     applies.append(or_(_TERM.valid_to.is_(None), _TERM.valid_to >= window.start))
     records: list[SlaRecord] = []
     if most_afresh is not None:
-        stands_apart = _stands_apart(scope, window, now, afresh)
+        stands_apart = _stands_apart(scope, window, {*afresh, *untallied})
         records += _alike(connection, [*applies, ~stands_apart], window)
         applies.append(stands_apart)
     records += _one_by_one(connection, applies, window, starts, misses)
@@ -111,35 +116,29 @@ def _in_window(scope: Selection, window: Window) -> list[Any]:
     return [lasts_beyond(window.start), _MISS.began_at < window.end, *of_subjects]
 
 
-def _untallied_breaches(scope: Selection, now: datetime) -> Iterator[tuple[Any, Any]]:
-    """Yield the columns of each table of verdicts, and the query for the keys that fell due since their last tally."""
-    tallied = select(_MISS.subject_key).where(_MISS.ended_at.is_(None))
+def _untallied_breaches(connection: Connection, scope: Selection, now: datetime) -> dict[str, Miss]:
+    """Return the breaches that the verdicts show, and that began after their subject's last tally."""
+    tallied, found = select(_MISS.subject_key).where(_MISS.ended_at.is_(None)), {}
     for kind in SUBJECT_TABLES:
         verdict, key = kind.status.c, kind.status.c[kind.key]
         is_certain = or_(verdict.state == BREACHED, verdict.freshness_anchor == RUN_COMPLETION)
         is_late = and_(verdict.due_second < int(now.timestamp()), verdict.state != UNKNOWN, is_certain)
-        yield verdict, select(key).where(is_late, key.not_in(tallied), *scope.conditions(kind.status, kind.key))
-
-
-def _stored_misses(connection: Connection, scope: Selection, window: Window, now: datetime) -> dict[str, list[Miss]]:
-    found = by_subject(connection.execute(MISSES.where(*_in_window(scope, window))).all())
-    for verdict, keys in _untallied_breaches(scope, now):
-        is_its_term = and_(_TERM.subject_key == keys.selected_columns[0], _TERM.valid_to.is_(None))
-        query = keys.add_columns(verdict.due_at, _TERM.tallied_at, verdict.last_success_at).where(is_its_term)
-        for key, due_at, tallied_at, refreshed_at in connection.execute(query):
-            found[key].append(Miss(to_the_second(max(due_at, tallied_at)), None, refreshed_at))
+        term = select(func.max(_TERM.tallied_at)).where(_TERM.subject_key == key).scalar_subquery()
+        query = select(key, verdict.due_at, term, verdict.last_success_at)
+        query = query.where(is_late, key.not_in(tallied), *scope.conditions(kind.status, kind.key))
+        for subject_key, due_at, tallied_at, refreshed_at in connection.execute(query):
+            found[subject_key] = Miss(to_the_second(max(due_at, tallied_at or due_at)), None, refreshed_at)
     return found
 
 
-def _stands_apart(scope: Selection, window: Window, now: datetime, afresh: Collection[str]) -> Any:
+def _stands_apart(scope: Selection, window: Window, others: Collection[str]) -> Any:
     key, other = _TERM.subject_key, tables.sla_terms.alias("other").c
     has_changed = select(other.subject_key).where(other.valid_to >= window.start, other.valid_to < window.end)
     return or_(
         key.in_(select(_MISS.subject_key).where(*_in_window(scope, window))),
         key.in_(has_changed),
-        *(key.in_(keys) for _, keys in _untallied_breaches(scope, now)),
         and_(_TERM.owner.is_(None), select(_OWNER.subject_key).where(_OWNER.subject_key == key).exists()),
-        *([is_among(key, afresh)] if afresh else []),
+        *([is_among(key, others)] if others else []),
     )
 
 

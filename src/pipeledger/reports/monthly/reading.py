@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.model.formatting import scope_suffix
 from pipeledger.model.times import start_of
 from pipeledger.reports.monthly.costs import read_costs
@@ -33,6 +34,7 @@ _RETAINED = {
 }
 
 
+@gc_paused()
 def read_report(
     connection: Connection, within: Selection, month: date, now: datetime, limit: int | None = None
 ) -> MonthlyReport:
