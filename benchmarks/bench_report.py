@@ -78,7 +78,7 @@ def fill(url, old_runs):
 
 def measure(url):
     month = f"{utc_now():%Y-%m}"
-    paths = "/report", f"/report?month={month}", "/report?owner=team3", "/report?format=html"
+    paths = "/report", f"/report?month={month}", "/report?owner=team3"
     with Server(env={"PIPELEDGER_URL": url}) as server:
         for path in paths:
             times = [seconds(lambda path=path: server.client.get(path).raise_for_status()) for _ in range(22)][1:]

@@ -7,6 +7,9 @@ from datetime import datetime, timedelta
 from pipeledger.model.durations import format_duration
 from pipeledger.model.ids import DEFAULT
 
+#: A name this short fits a phone's column.
+_UNBROKEN = 24
+_PIECE = re.compile(rf"[^._/@]{{0,{_UNBROKEN}}}[._/@]{{1,3}}|.{{1,{_UNBROKEN}}}")
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d[-/_.]?[WQ]?\d|\byear=|^\d{4}$", re.IGNORECASE)
 
 
@@ -40,6 +43,16 @@ def instance_name(node_name: str, map_key: str | None, label: str | None = None)
     if map_key is None:
         return node_name
     return f"{node_name}[{map_key}: {label}]" if label else f"{node_name}[{map_key}]"
+
+
+def name_parts(text: str) -> list[str]:
+    """Split a text where each long name in it may wrap: after a dot, an underscore or a slash."""
+    parts = [""]
+    for word in re.split(r"(\s+)", text):
+        first, *others = _PIECE.findall(word) if len(word) > _UNBROKEN and not word.isspace() else [word]
+        parts[-1] += first
+        parts += others
+    return parts
 
 
 def minute(moment: datetime | None) -> str | None:

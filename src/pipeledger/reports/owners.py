@@ -1,15 +1,17 @@
 """The owners that the store knows, and the one that a user typed."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.errors import UnknownNameError, did_you_mean
-from pipeledger.model.owners import split_owners
+from pipeledger.model.owners import join_owners, split_owners
 from pipeledger.model.search import alphabetical, folded
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
+from pipeledger.store.records import read_tuples_in
 
 _OWNER = tables.owners.c
 
@@ -38,3 +40,11 @@ def _accented(typed: str, known: Iterable[str]) -> str:
     """Return the one owner that differs only in accents, if there is one."""
     alike = [owner for owner in known if folded(owner) == folded(typed)]
     return alike[0] if len(alike) == 1 else typed
+
+
+def current_owners(connection: Connection, keys: Iterable[str]) -> dict[str, str | None]:
+    """Return the owners that these subjects have now. They stand in wherever none was recorded."""
+    found, owned = defaultdict(list), tables.owners.c
+    for key, owner in read_tuples_in(connection, select(owned.subject_key, owned.owner), owned.subject_key, keys):
+        found[key].append(owner)
+    return {key: join_owners(owners) for key, owners in found.items()}

@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.formatting import counted
 from pipeledger.model.times import utc_now
-from pipeledger.reports.compliance import read_compliance
+from pipeledger.reports.compliance.reading import Limits, read_compliance
 from pipeledger.reports.selection import Selection
 from pipeledger.rules.slas.scores import window_until
 from pipeledger.store import tables
@@ -134,7 +134,7 @@ def _sla_days(connection: Connection, within: Selection, first: date, today: dat
     now = utc_now()
     window = window_until(first, today, now)
     counts = measured, early, missed = [Counter[int]() for _ in range(3)]
-    for record in read_compliance(connection, within, window, now, most_afresh=_MOST_AFRESH).records:
+    for record in read_compliance(connection, within, window, now, Limits(_MOST_AFRESH)).records:
         score = record.score(window)
         measured[score.days] += record.subjects
         early[score.days_before_declared] += record.subjects

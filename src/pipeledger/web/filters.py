@@ -1,6 +1,5 @@
 """The templates' filters. An unknown value stays None, which is shown as a dash."""
 
-import re
 from collections.abc import Callable
 from datetime import date
 from typing import Any
@@ -14,6 +13,7 @@ from pipeledger.model.formatting import (
     minute,
     money,
     more_of,
+    name_parts,
     number,
     partition_or_period,
     percent,
@@ -37,9 +37,6 @@ _TONES = {
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states}
 _LABELS = {"OK": "OK", "FAILURE": "Failed", "UNWRITTEN": "Never written", "WAITING": "No run yet"}
-#: A name this short fits a phone's column.
-_UNBROKEN = 24
-_PIECE = re.compile(rf"[^._/@]{{0,{_UNBROKEN}}}[._/@]{{1,3}}|.{{1,{_UNBROKEN}}}")
 
 
 def tone(state: str) -> str:
@@ -78,13 +75,7 @@ def day(moment: date) -> str:
 
 def breakable(text: str | None) -> str | None:
     """Let each long name in a text wrap between its parts. What a reader copies is still the text."""
-    if text is None or len(text) <= _UNBROKEN:
-        return text
-    words = re.split(r"(\s+)", text)
-    return Markup().join(
-        Markup("<wbr>").join(_PIECE.findall(word)) if len(word) > _UNBROKEN and not word.isspace() else word
-        for word in words
-    )
+    return text and Markup("<wbr>").join(name_parts(text))
 
 
 def web_address(url: str | None) -> str | None:

@@ -22,12 +22,12 @@ def month_in(text: str | None, context: RequestContext) -> date:
         raise HTTPException(422, f"month: {error}") from None
 
 
-def report_of(context: RequestContext, month: date, limit: int | None) -> MonthlyReport:
+def report_of(context: RequestContext, month: date, limit: int | None, *, is_quick: bool = False) -> MonthlyReport:
     within = context.within
     if within.owner and not within.is_limited:
         try:
             within = replace(within, owner=context.read(partial(find_owner, typed=within.owner)))
         except UnknownNameError as error:
             raise HTTPException(404, str(error)) from None
-    read = partial(read_report, within=within, month=month, now=context.now, limit=limit)
+    read = partial(read_report, within=within, month=month, now=context.now, limit=limit, is_quick=is_quick)
     return context.store.read(read, deadline=LONG_READ_SECONDS)

@@ -56,7 +56,7 @@ def test_lead_sees_what_each_team_missed_and_can_download_it(november):
         data = page.part("slas_by_team").follow("data")
         assert "Only owner data" in data
         [_, closed, still_open] = data.part("misses").all("tr")
-        assert "2026-11-25 08:00 undeclared 22h Upstream, ingest failed at 2026-11-25 05:00" in closed
+        assert "2026-11-25 08:00 before the SLA 22h Upstream, ingest failed at 2026-11-25 05:00" in closed
         assert "The secret feed is down" in closed.follow("The run")
         assert "16h30m still open 16h this month" in still_open
         assert still_open.address("Incident") == "/incidents/1"

@@ -9,15 +9,15 @@ from sqlalchemy import func, select
 
 from pipeledger.common.batching import chunks
 from pipeledger.model.formatting import counted
-from pipeledger.reports.compliance import current_owners
 from pipeledger.reports.monthly.model import AssetCost, CostFigures, PipelineCost, TeamCost
 from pipeledger.reports.monthly.scope import ReportScope, all_owners, by_name
 from pipeledger.reports.monthly.usage import Usage, priced_runs, usage_of
+from pipeledger.reports.owners import current_owners
 from pipeledger.rules.cost import sum_costs
 from pipeledger.store import tables
 
 _DAY, _RUN = tables.daily_stats.c, tables.runs.c
-# Where lists are cut, queue time is read for a month of this many tasks. Of a larger one, only for the fewer.
+# A page has the queue time of a month of this many tasks. Of a larger one, only that of the fewer.
 _ALL_TASKS, _SOME_TASKS = 12_000, 2_000
 _PIPELINES_AT_ONCE = 50
 
@@ -145,9 +145,9 @@ def _divided(scope: ReportScope, totals: Mapping[str, _Share]) -> dict[str, list
 
 
 def _to_detail(scope: ReportScope, every: Collection[str], shown: Sequence[str], tasks: Counter[str]) -> list[str]:
-    if scope.limit is None or sum(tasks[key] for key in every) <= _ALL_TASKS:
+    if not scope.is_quick or sum(tasks[key] for key in every) <= _ALL_TASKS:
         return list(every)
-    chosen, room = [], max(_SOME_TASKS, 100 * scope.limit)
+    chosen, room = [], max(_SOME_TASKS, 100 * len(shown))
     for key in shown:
         if tasks[key] <= room:
             chosen.append(key)
@@ -155,7 +155,7 @@ def _to_detail(scope: ReportScope, every: Collection[str], shown: Sequence[str],
     if len(chosen) < len(every):
         scope.notes.append(
             f"Queue time and the cost of assets are shown for {len(chosen):,} of {counted(len(every), 'pipeline')}, "
-            "among the costliest. The JSON and the CSV have them for all."
+            "among the costliest. The downloads have them for all."
         )
     return chosen
 

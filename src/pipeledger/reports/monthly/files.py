@@ -5,7 +5,7 @@ from dataclasses import is_dataclass
 from html import escape
 
 from pipeledger.common.spreadsheets import csv_file
-from pipeledger.model.formatting import more_of
+from pipeledger.model.formatting import more_of, name_parts
 from pipeledger.reports.monthly.document import Cell, Column, Document, Labels, Table
 from pipeledger.reports.monthly.layout import lay_out
 from pipeledger.reports.monthly.model import MonthlyReport
@@ -17,7 +17,7 @@ _DIM, _RULE = "color:#5f6877", "1px solid #e3e6eb"
 _STYLES = {"name": "font-weight:600", "dim": _DIM, "good": "color:#127a4c", "bad": "color:#c62c38;font-weight:600"}
 _FONT = "font:14px/1.45 -apple-system,'Segoe UI',Helvetica,Arial,sans-serif;color:#181d27"
 # Mail clients may drop this, so all that matters on a screen is on the elements themselves.
-_SHEET = "td{overflow-wrap:anywhere}tr{break-inside:avoid}h2,h2+p{break-after:avoid}@page{margin:14mm}"
+_SHEET = "td{overflow-wrap:break-word}th{white-space:nowrap}tr{break-inside:avoid}h2,h2+p{break-after:avoid}"
 
 
 def as_csv(report: MonthlyReport) -> bytes:
@@ -51,7 +51,7 @@ def _page(document: Document) -> Iterator[str]:
         yield f'<p style="margin:8px 0;padding:8px 12px;background:#fbf1de">{escape(note)}</p>'
     for label, value, note, style in document.figures:
         yield (
-            f'<div style="display:inline-block;vertical-align:top;width:170px;margin:8px 12px 8px 0;{_DIM}">{label}<br>'
+            f'<div style="display:inline-block;vertical-align:top;width:140px;margin:8px 12px 8px 0;{_DIM}">{label}<br>'
             f'<b style="font-size:22px;{_STYLES.get(style, "color:#181d27")}">{escape(value)}</b><br>'
             f"<small>{escape(note)}</small></div>"
         )
@@ -67,7 +67,9 @@ def _table(table: Table) -> Iterator[str]:
         yield f'<p style="margin:2px 0 4px;{_DIM}">{escape(table.summary)}</p>'
     if table.rows:
         yield f'<table width="100%" cellpadding="6" style="border-collapse:collapse;{_FONT};font-size:13px"><thead>'
-        headings = (f"<th{_aligned(one) or ' align=left'}>{escape(one.title)}</th>" for one in table.columns)
+        first, *others = table.columns
+        headings = [f'<th align="left" width="30%">{escape(first.title)}</th>']
+        headings += (f"<th{_aligned(one) or ' align=left'}>{escape(one.title)}</th>" for one in others)
         yield f'<tr style="font-size:12px;{_DIM}">{"".join(headings)}</tr></thead><tbody>'
         for row in table.rows:
             yield f'<tr valign="top" style="border-top:{_RULE}">{"".join(map(_cell, row, table.columns))}</tr>'
@@ -76,15 +78,19 @@ def _table(table: Table) -> Iterator[str]:
         yield f'<p style="margin:6px;{_DIM}">{more_of(table.left_out, table.noun)} not shown. The CSV has them all.</p>'
 
 
+def _wrapping(text: str) -> str:
+    return "<wbr>".join(map(escape, name_parts(text)))
+
+
 def _aligned(column: Column) -> str:
     return ' align="right"' if column.is_number else ""
 
 
 def _cell(cell: Cell, column: Column) -> str:
     texts = (
-        f'<span style="{_STYLES[one.style]}">{escape(one.text)}</span>' if one.style else escape(one.text)
+        f'<span style="{_STYLES[one.style]}">{_wrapping(one.text)}</span>' if one.style else _wrapping(one.text)
         for one in cell.plain
     )
-    lines = "<br>".join(map(escape, cell.note.splitlines()))
+    lines = "<br>".join(map(_wrapping, cell.note.splitlines()))
     note = f'<br><small style="{_DIM}">{lines}</small>' if cell.note else ""
     return f"<td{_aligned(column)}{'' if column.is_long else ' nowrap'}>{''.join(texts) or '&ndash;'}{note}</td>"

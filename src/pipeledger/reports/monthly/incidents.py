@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from pipeledger.reports.compliance import current_owners
 from pipeledger.reports.monthly.model import TeamIncidents
 from pipeledger.reports.monthly.scope import ReportScope, by_name
+from pipeledger.reports.owners import current_owners
 from pipeledger.rules.incidents.model import RECOVERED
 from pipeledger.store import tables
 

@@ -1,5 +1,6 @@
 """Puts a report into words and tables."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
@@ -20,7 +21,9 @@ _OWNER = Column("Owner", is_long=True, is_optional=True)
 _LATENESS = (Column("Misses", True, is_optional=True), Column("Late", True))
 _COSTS = (Column("Runs", True, is_optional=True), Column("Run time", True), Column("Cost", True))
 _SHARED = "What has several owners is under each, and counts once in the total."
-_CAUSE_LENGTH, _PIPELINES_NAMED = 400, 3
+#: An alert's way to its cause, if it is long enough to crowd out the error.
+_LONG_WAY = re.compile(r", through \S+(?: → \S+)+(?=\. )")
+_CAUSE_LENGTH, _PIPELINES_NAMED = 300, 3
 
 
 def lay_out(report: MonthlyReport) -> Document:
@@ -87,7 +90,7 @@ def _slas(report: MonthlyReport, labels: Labels) -> Iterator[Table]:
             owners(one.owner),
             cell(
                 f"{one.days_met} of {one.days}",
-                (one.days_before_declared and f"{one.days_before_declared} undeclared") or "",
+                f"{early} before the SLA" if (early := one.days_before_declared) else "",
             ),
             *_lateness(one),
         ]
@@ -97,7 +100,7 @@ def _slas(report: MonthlyReport, labels: Labels) -> Iterator[Table]:
     met = report.slas.slas - report.slas.slas_missed
     summary = f"{met:,} of {counted(report.slas.slas, 'SLA')} {'was' if met == 1 else 'were'} met on every day."
     if any(one.days_before_declared and not one.met for one in report.slas_by_subject):
-        summary += " Undeclared days came before the SLA was declared, and are judged by it."
+        summary += " Days before an SLA was declared are judged by it too."
     columns = [Column("SLA", is_long=True), _OWNER, Column("Days met", True), *_LATENESS]
     yield _table(report, "slas_by_subject", ("SLAs missed", "missed SLA", summary, summary), columns, rows)
     if report.misses:
@@ -117,14 +120,14 @@ def _miss(miss: SlaMiss, labels: Labels) -> list[Cell]:
         miss.minutes != miss.minutes_late and f"{_duration(miss.minutes_late)} this month",
         miss.excused_minutes and f"{_length(miss.excused_minutes)} excused",
     )
-    cause = [Text(cut(" ".join(miss.cause.split()), _CAUSE_LENGTH))]
+    cause = [Text(cut(_LONG_WAY.sub("", " ".join(miss.cause.split())), _CAUSE_LENGTH))]
     if miss.incident:
         cause += Text(" "), Text(f"Incident\N{NO-BREAK SPACE}{miss.incident}", path=f"/incidents/{miss.incident}")
     elif miss.run_id:
         cause += Text(" "), Text("The\N{NO-BREAK SPACE}run", "link", f"/runs/{miss.run_id}")
     return [
         labels.cell(miss, miss.owner or ""),
-        cell(minute(miss.began_at), "undeclared" * miss.before_declared),
+        cell(minute(miss.began_at), "before the SLA" * miss.before_declared),
         cell(_duration(miss.minutes), "\n".join(map(str, filter(None, remarks))), "" if miss.ended_at else "bad"),
         Cell(cause),
     ]
@@ -132,7 +135,7 @@ def _miss(miss: SlaMiss, labels: Labels) -> list[Cell]:
 
 def _incidents(report: MonthlyReport) -> Table:
     def times(median: float | None, most: float | None, count: int) -> Cell:
-        return cell(_duration(median), (count and f"of {count:,}, max {_duration(most)}") or "")
+        return cell(_duration(median), f"of {count:,}, max {_duration(most)}" if count > 1 else "of 1" * count)
 
     def row(name: Cell, one: TeamIncidents) -> list[Cell]:
         return [
@@ -188,7 +191,8 @@ def _slowing(report: MonthlyReport, labels: Labels) -> Table:
 
     def outlook(one: SlowingPipeline) -> Cell:
         if one.misses_from is None:
-            return cell("Not within a year, or no SLA" if one.is_still_rising else "A step, not a trend", style="dim")
+            never = "Not within a year" if one.is_still_rising else "No forecast: it rose in one step"
+            return cell(never if one.sla else "It has no SLA", style="dim")
         sla = one.sla if one.sla_subject == one.subject else f"{one.sla_subject}, {one.sla}"
         return cell("Already" if one.misses_from <= last_day else f"About {one.misses_from}", sla, "bad")
 
@@ -210,10 +214,10 @@ def _slowing(report: MonthlyReport, labels: Labels) -> Table:
 
 def _costs(report: MonthlyReport, labels: Labels) -> Iterator[Table]:
     def figures(one: CostFigures) -> list[Cell]:
-        queued = cell(elapsed(one.queued_ms or None), money(one.queued_cost_usd or None))
-        return [cell(number(one.runs)), cell(elapsed(one.duration_ms)), cell(money(one.cost_usd)), queued]
+        queued = cell(elapsed(one.queued_ms or None)), cell(money(one.queued_cost_usd or None))
+        return [cell(number(one.runs)), cell(elapsed(one.duration_ms)), cell(money(one.cost_usd)), *queued]
 
-    columns = [*_COSTS, Column("Queued", True)]
+    columns = [*_COSTS, Column("Queued", True), Column("Queue cost", True)]
     rows = [[team(one.owner), *figures(one)] for one in report.cost_by_team]
     rows += [[cell("All", style="name"), *figures(report.cost)]] if rows[1:] else []
     summary = f"Queued is the part of the run time and cost in which no task ran. {_SHARED}"

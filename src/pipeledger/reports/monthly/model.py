@@ -118,7 +118,7 @@ class SlowingPipeline(Named):
     ms_per_day: int
     #: False after a single step up.
     is_still_rising: bool
-    #: The SLA that it will miss first, if it will within a year, and whose that is.
+    #: When it will first miss an SLA, if within a year. Then that SLA or else any that it has, and whose it is.
     misses_from: date | None
     sla: str | None
     sla_subject: str | None

@@ -36,11 +36,20 @@ _RETAINED = {
 
 @gc_paused()
 def read_report(
-    connection: Connection, within: Selection, month: date, now: datetime, limit: int | None = None
+    connection: Connection,
+    within: Selection,
+    month: date,
+    now: datetime,
+    limit: int | None = None,
+    *,
+    is_quick: bool = False,
 ) -> MonthlyReport:
-    """Return the report of the month that has this first day. With a `limit`, each list has its worst rows only."""
+    """Return the report of the month that has this first day. With a `limit`, each list has its worst rows only.
+
+    `is_quick` also bounds how much it reads, and needs a `limit`.
+    """
     window = window_of(month, now)
-    scope = ReportScope(connection, within, window, now, limit)
+    scope = ReportScope(connection, within, window, now, limit, is_quick)
     scope.notes.extend(_retention_notes(scope))
     slas, (costs, owners) = read_slas(scope), read_costs(scope)
     (incidents, incidents_by_team), (failures, errors) = read_incidents(scope), read_errors(scope)

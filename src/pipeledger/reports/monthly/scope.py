@@ -11,8 +11,8 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.ids import DEFAULT
 from pipeledger.model.owners import join_owners, split_owners
-from pipeledger.reports.compliance import current_owners
 from pipeledger.reports.monthly.model import Named
+from pipeledger.reports.owners import current_owners
 from pipeledger.reports.selection import Selection
 from pipeledger.rules.slas.scores import Window
 from pipeledger.store import tables
@@ -31,6 +31,8 @@ class ReportScope:
     now: datetime
     #: The most rows of each list. None for all.
     limit: int | None
+    #: It is for a page, and leaves out what would take long. Its notes say what.
+    is_quick: bool
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, int] = field(default_factory=dict)
     _spellings: dict[str, str] = field(default_factory=dict)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from sqlalchemy import null, select
 
 from pipeledger.model.formatting import counted
-from pipeledger.reports.compliance import SlaRecord, read_compliance
+from pipeledger.reports.compliance.reading import Limits, read_compliance
+from pipeledger.reports.compliance.records import SlaRecord
 from pipeledger.reports.monthly.causes import explain_misses
 from pipeledger.reports.monthly.model import Named, SlaFigures, SlaMiss, SubjectSla, TeamSlas
 from pipeledger.reports.monthly.scope import ReportScope, all_owners, by_name
@@ -49,12 +50,12 @@ class SlaPart:
 
 
 def read_slas(scope: ReportScope) -> SlaPart:
-    most = scope.limit and _MOST_AFRESH
-    found = read_compliance(scope.connection, scope.within, scope.window, scope.now, most_afresh=most)
+    limits = Limits(_MOST_AFRESH, max(_LEAST_NAMED, scope.limit or 0)) if scope.is_quick else None
+    found = read_compliance(scope.connection, scope.within, scope.window, scope.now, limits)
     if found.behind:
         scope.notes.append(
             f"The history of {counted(found.behind, 'SLA')} is still being worked out, so misses may be lacking. "
-            "The next ticks complete it. The JSON and the CSV are complete already."
+            "The next ticks complete it. The downloads are complete already."
         )
     results = [_result(record, record.score(scope.window)) for record in found.records]
     by_team = _by_team(scope, results)
@@ -62,10 +63,11 @@ def read_slas(scope: ReportScope) -> SlaPart:
     missed = {team: _longest_first(own)[:most_named] for team, own in by_team.items()}
     worst = _longest_first(results)
     listed = worst if scope.limit else [*worst, *(one for one in results if not one.subjects_missed)]
-    subjects = scope.cut("slas_by_subject", listed)
-    charges = [(one.record, charge) for one in results for charge in one.charges]
+    total = _team(None, results, [])
+    subjects = scope.cut("slas_by_subject", listed, total.slas_missed if scope.limit else None)
+    charges = [(one.record, charge) for one in results if one.record.key for charge in one.charges]
     charges.sort(key=lambda pair: (pair[1].excused_seconds - pair[1].seconds, pair[0].name, pair[0].key))
-    charges = scope.cut("misses", charges)
+    charges = scope.cut("misses", charges, sum(one.subjects * len(one.charges) for one in results))
 
     shown = [*(one.record for own in (subjects, *missed.values()) for one in own), *(record for record, _ in charges)]
     names, labels = _describe(scope, shown)
@@ -83,7 +85,7 @@ def read_slas(scope: ReportScope) -> SlaPart:
     ]
     rows.sort(key=lambda one: (one.met, one.excused_minutes - one.minutes_late, one.subject, one.subject_key))
     misses = list(_misses(scope, charges, names, labels))
-    return SlaPart(_team(None, results, []), scope.cut("slas_by_team", teams), rows, misses)
+    return SlaPart(total, scope.cut("slas_by_team", teams), rows, misses)
 
 
 def _result(record: SlaRecord, score: Score) -> _Result:
@@ -93,8 +95,8 @@ def _result(record: SlaRecord, score: Score) -> _Result:
         misses += not charge.is_excused
         seconds += charge.seconds
         excused += charge.excused_seconds
-    counts = size * days.bit_count(), missed.bit_count(), size * early.bit_count()
-    return _Result(size, int(missed > 0), *counts, misses, seconds, excused, record, charges)
+    counts = size * days.bit_count(), size * missed.bit_count(), size * early.bit_count()
+    return _Result(size, size * (missed > 0), *counts, size * misses, size * seconds, excused, record, charges)
 
 
 def _by_team(scope: ReportScope, results: Iterable[_Result]) -> dict[str | None, list[_Result]]:
@@ -113,7 +115,7 @@ def _by_team(scope: ReportScope, results: Iterable[_Result]) -> dict[str | None,
 
 
 def _longest_first(results: Iterable[_Result]) -> list[_Result]:
-    missed = [one for one in results if one.subjects_missed]
+    missed = [one for one in results if one.subjects_missed and one.record.key]
     return sorted(missed, key=lambda one: (one.excused_seconds - one.seconds, one.record.name, one.record.key))
 
 

@@ -21,9 +21,9 @@ from pipeledger.store.slas.subjects import load_subjects
 _DAY, _PIPELINE, _DATASET, _WRITE = (
     table.c for table in (tables.daily_stats, tables.pipelines, tables.datasets, tables.dataset_metrics)
 )
-# Where lists are cut, only the steepest are forecast.
+# On a page, only the steepest are forecast.
 _MOST_FORECASTS = 30
-#: The first late day, the SLA and its subject's name.
+#: The first late day or else date.max, the SLA and its subject's name.
 _Forecast = tuple[date, str, str]
 
 
@@ -46,7 +46,7 @@ def read_slowing(scope: ReportScope, owners: Mapping[str, str | None]) -> list[S
     )
     trends = {key: trend for key in series.keys() & owners.keys() - retired if (trend := rising_trend(series[key]))}
     steepest = sorted(trends, key=lambda key: (trends[key].first_ms / trends[key].last_ms, key))
-    steepest = steepest[: scope.limit and max(scope.limit, _MOST_FORECASTS)]
+    steepest = steepest[: max(scope.limit or 0, _MOST_FORECASTS) if scope.is_quick else None]
     forecasts = _forecasts(scope, {key: trends[key] for key in steepest}, first_day)
     steepest.sort(key=lambda key: forecasts[key][0] if key in forecasts else date.max)
     names = scope.names(shown := scope.cut("slowing", steepest, len(trends)))
@@ -62,7 +62,7 @@ def read_slowing(scope: ReportScope, owners: Mapping[str, str | None]) -> list[S
                 last_duration_ms=round(trend.last_ms),
                 ms_per_day=round(trend.ms_per_day),
                 is_still_rising=trend.is_still_rising,
-                misses_from=day,
+                misses_from=None if day == date.max else day,
                 sla=sla,
                 sla_subject=subject,
             )
@@ -82,8 +82,9 @@ def _forecasts(scope: ReportScope, trends: Mapping[str, Trend], since: date) -> 
     refreshes = refreshes_since(scope.connection, with_deadline, start_of(since), scope.window.end)
     found: dict[str, list[_Forecast]] = defaultdict(list)
     for key, one in subjects.items():
-        if one.sla and (day := first_late_day(trends[writers[key]], one.sla, refreshes.get(key, ()))):
-            found[writers[key]].append((day, in_words(one.sla.label), one.name))
+        if one.sla:
+            day = first_late_day(trends[writers[key]], one.sla, refreshes.get(key, ()))
+            found[writers[key]].append((day or date.max, in_words(one.sla.label), one.name))
     return {key: min(own) for key, own in found.items()}
 
 

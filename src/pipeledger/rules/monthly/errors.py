@@ -17,11 +17,13 @@ _VARYING = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# What a database's driver adds to an error: the statement, and the values that it was about.
+_ECHO = re.compile(r"\n\s{0,8}(?:LINE \d+:|DETAIL:|HINT:|CONTEXT:|\[SQL:)")
 _MARKS = {"uuid": "<id>", "time": "<time>", "id": "<id>", "n": "<n>"}
 
 
 def error_pattern(message: str) -> str:
     """Return the start of a message on one line, with a mark for each id, time and number. A status code stays."""
-    text = " ".join(message.split())
+    text = " ".join(_ECHO.split(message, maxsplit=1)[0].split())
     pattern = _VARYING.sub(lambda found: _MARKS.get(found.lastgroup or "", found[0]), text)
     return pattern if len(pattern) <= _LENGTH else f"{pattern[: _LENGTH - 1]}…"

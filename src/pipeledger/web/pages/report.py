@@ -34,7 +34,7 @@ def report(
         headers = {"Content-Disposition": f'attachment; filename="report-{first_day:%Y-%m}.{format}"'}
         content = write(report_of(context, first_day, limit and (rows or limit)))
         return Response(content, headers=headers, media_type=media_type)
-    found = report_of(context, first_day, rows or _ROWS)
+    found = report_of(context, first_day, rows or _ROWS, is_quick=True)
     months = {"earlier": month_before(first_day), "later": None if found.is_partial else month_after(first_day)}
     more_rows = _MORE_ROWS if (rows or _ROWS) < _MORE_ROWS else None
     return page(context, "report.html", report=found, document=lay_out(found), more_rows=more_rows, **months)

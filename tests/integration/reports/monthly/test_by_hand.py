@@ -1,14 +1,19 @@
 """Months whose figures were worked out by hand."""
 
 import json
+from contextlib import closing
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 from uuid import uuid4
 
 import pytest
 
 from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.events import Detail, Output
+from pipeledger.reports.monthly import slas
+from pipeledger.reports.monthly.reading import read_report
+from pipeledger.reports.selection import Selection
+from pipeledger.store.database import Store
 from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.openlineage import event
@@ -239,3 +244,20 @@ def test_retention_is_named_and_deleted_days_are_not_counted(imported, clock, wr
     assert rows([found["slas"]], "days", "days_met", "misses") == [(3 * 18, 3 * 18 - 3, 2)]
     assert "SLA history of this month" in report(month="2026-10")["notes"][0]
     assert report(month="2026-12")["notes"] == []
+
+
+def test_storm_is_counted_in_sql_as_it_is_one_by_one(store_url, clock, write_config, monkeypatch):
+    clock.now = at("2026-12-01 00:30")
+    write_config("pipelines: [{match: {name: '*'}, owner: data, freshness_sla: 1d}]")
+    ends = [at("2026-10-29 20:00") + timedelta(hours=5 * number, seconds=7) for number in range(30)]
+    store(*(past_run(f"p{number:02}", end) for number, end in enumerate(ends)))
+    clock.tick()
+    monkeypatch.setattr(slas, "_MOST_AFRESH", 0)
+    with closing(Store(store_url)) as opened:
+        cut = opened.read(lambda db: read_report(db, Selection(), date(2026, 11, 1), clock.now, 3, is_quick=True))
+    whole, due = report(), [max(at("2026-11-01"), end + timedelta(1)) for end in ends]
+    assert cut.slas.minutes_late == pytest.approx(sum((at("2026-12-01") - one) / timedelta(minutes=1) for one in due))
+    assert (cut.slas.misses, cut.slas.days_met) == (30, whole["slas"]["days_met"])
+    assert [one.subject for one in cut.misses] == ["p00", "p01", "p02"]
+    assert [one.subject for one in cut.slas_by_team[0].missed] == ["p00", "p01", "p02", "p03", "p04"]
+    assert (cut.left_out["misses"], cut.left_out["slas_by_subject"]) == (27, 27)

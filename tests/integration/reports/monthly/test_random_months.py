@@ -4,13 +4,13 @@ import json
 import os
 from collections import Counter
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date
-from functools import partial
 from random import Random
 
 import pytest
 
+from pipeledger.reports.compliance import reading
 from pipeledger.reports.monthly import slas
 from pipeledger.reports.monthly.reading import read_report
 from pipeledger.reports.selection import Selection
@@ -105,7 +105,8 @@ def test_report_history_and_view_equal_the_model(store_url, clock, write_config,
     play(history, seed, clock, write_config)
 
     def read(month, limit=None, owner=None):
-        return opened.read(partial(read_report, within=Selection(owner=owner), month=month, now=clock.now, limit=limit))
+        wanted = Selection(owner=owner), month, clock.now, limit
+        return opened.read(lambda connection: read_report(connection, *wanted, is_quick=bool(limit)))
 
     with closing(Store(store_url)) as opened:
         from_facts = {day: read(day) for day in MONTHS}
@@ -125,6 +126,13 @@ def test_report_history_and_view_equal_the_model(store_url, clock, write_config,
             check_slas(stored, history, month)
             check_the_rest(stored, history, month)
             assert (stored.notes, asdict(stored.slas)) == ([], asdict(from_facts[day].slas))
+        # SQL then counts all the plain SLAs.
+        monkeypatch.setattr(reading, "longest_open", lambda *_: [])
+        for day, whole in from_facts.items():
+            counted = read(day, limit=100)
+            assert [replace(one, missed=[]) for one in (counted.slas, *counted.slas_by_team)] == [
+                replace(one, missed=[]) for one in (whole.slas, *whole.slas_by_team)
+            ]
 
     names = ("days", "days_met", "days_before_declared", "minutes_late", "excused_minutes")
     rows = query(store_url, "SELECT * FROM vw_sla_compliance WHERE month = '2026-11-01'")

@@ -17,6 +17,7 @@ from pipeledger.rules.monthly.errors import error_pattern
         ("HTTP 503 for page 12", "HTTP 503 for page <n>"),
         ("404 Client Error", "404 Client Error"),
         ("ORA-00942: no such table, exit code 137", "ORA-00942: no such table, exit code 137"),
+        ("duplicate key\nDETAIL:  Key (email)=(ana) exists.\n[SQL: INSERT INTO users]", "duplicate key"),
         ("", ""),
     ],
 )
