@@ -22,7 +22,7 @@ BROKEN_WORDS = """() => [...document.querySelectorAll("td, .name")].flatMap((cel
   }
   return broken;
 })"""
-OUT_OF_SIGHT = """() => [...document.querySelectorAll(".top a, .count, .stacked td")]
+OUT_OF_SIGHT = """() => [...document.querySelectorAll(".top a, .count, td")]
   .filter((one) => one.checkVisibility() && one.getBoundingClientRect().right > innerWidth)
   .map((one) => one.textContent)"""
 
