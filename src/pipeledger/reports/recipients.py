@@ -188,4 +188,4 @@ def untold_of(connection: Connection, alerts: Sequence[model.Alert], *, quotes_m
     for one in alerts:
         if one.alert_id not in continued and (reason := silences.reason(one, one.routing)):
             names[reason][one.subject] = None
-    return [f"Nobody was told of {listed(list(own), _MAX_NAMED)}: {reason}" for reason, own in names.items()]
+    return [f"Nobody was told of {listed(list(own), 2)}: {reason}" for reason, own in names.items()]
