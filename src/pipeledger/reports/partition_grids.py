@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import case, func, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.model.datasets import dataset_label
 from pipeledger.model.formatting import listed
 from pipeledger.model.ids import DatasetId
@@ -74,6 +75,7 @@ class PartitionGrid:
         return all(cell.state != WRITTEN for cell in self.cells)
 
 
+@gc_paused()
 def dataset_grid(
     connection: Connection,
     within: Selection,

@@ -14,7 +14,7 @@ from pipeledger.store.records import read_tuples_in
 from pipeledger.store.runs.attempt_reports import load_notes
 
 #: Inputs are kept in each attempt's report, and only so many of those are decoded.
-MOST_REPORTS = 500
+_MOST_REPORTS = 500
 _WRITE, _NODE, _DATASET = tables.dataset_metrics.c, tables.nodes.c, tables.datasets.c
 
 
@@ -68,17 +68,17 @@ def outputs_of(connection: Connection, within: Selection, run: Execution) -> lis
 
 
 def inputs_of(connection: Connection, within: Selection, run: Execution) -> RunInputs:
-    """Every node is read before the second instance of any."""
-    note = tables.notes.c
-    has_lineage = select(note.node_id).where(note.node_id == _NODE.node_id, note.lineage_key.is_not(None)).exists()
-    query = select(_NODE.node_id, _NODE.node_key).where(_NODE.run_id == run.run_id, has_lineage)
-    attempts = connection.execute(query).all()
-    firsts = {node_key: node_id for node_id, node_key in attempts}
-    node_ids = list(dict.fromkeys([*firsts.values(), *(node_id for node_id, _ in attempts)]))
-    chosen = node_ids[: max(MOST_REPORTS, len(firsts))]
+    """In a large run, some tries of every node are read."""
+    of_run = _NODE.run_id == run.run_id
+    chosen = set(connection.execute(select(_NODE.node_id).where(of_run).limit(_MOST_REPORTS + 1)).scalars())
+    total = len(chosen)
+    if total > _MOST_REPORTS:
+        kinds = select(func.min(_NODE.node_id), func.count()).where(of_run).group_by(_NODE.node_key, _NODE.status)
+        counts = dict(map(tuple, connection.execute(kinds)))
+        chosen, total = chosen.union(counts), sum(counts.values())
     details = [one.detail for own in load_notes(connection, chosen).values() for one in own.values()]
     names = {name for detail in details for name in detail.inputs}
     names.update(name for detail in details for output in detail.outputs for name in output.inputs or ())
     known = {one.key: one.id for one in look_up(connection, [name.key(run.environment) for name in names]).values()}
     read = [RunDataset(key, one.namespace, one.name, "read") for key, one in known.items() if within.has_dataset(key)]
-    return RunInputs(sorted(read, key=lambda one: (one.name, one.key)), len(node_ids) - len(chosen))
+    return RunInputs(sorted(read, key=lambda one: (one.name, one.key)), total - len(chosen))

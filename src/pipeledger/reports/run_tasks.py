@@ -1,17 +1,20 @@
 """The tasks of one run, worst first. A task is a node, or one instance of a mapped node, with all its tries."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from sqlalchemy import case, func, select
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.model.formatting import instance_name
 from pipeledger.reports.executions import RUNNING, Execution
 from pipeledger.reports.runs import AttemptRecord, FailureRecord, failures_of
+from pipeledger.rules.monthly.usage import queued_ms
 from pipeledger.store import tables
 from pipeledger.store.records import read_records_in, read_tuples_in, select_for
 
@@ -20,6 +23,7 @@ TASK_STATES = (FAILED, RETRYING, UPSTREAM_FAILED, SUCCESS, SKIPPED)
 #: More instances of a node than this share a row, if they ended alike and with no error.
 _MOST_APART = 10
 _NODE = tables.nodes.c
+_ATTEMPT = attrgetter("attempt")
 
 
 class _Try(NamedTuple):
@@ -67,6 +71,7 @@ class Task:
         return self.tries[-1] if self.tries else None
 
 
+@gc_paused()
 def list_tasks(connection: Connection, run: Execution) -> list[TaskEntry]:
     """Return the failed tasks, then the others that had an error, then the rest by state. Each kind is by start."""
     order = case((_NODE.run_start_at.is_(None), 1), else_=0), _NODE.run_start_at, _NODE.node_name
@@ -84,7 +89,7 @@ def list_tasks(connection: Connection, run: Execution) -> list[TaskEntry]:
     entries = []
     for tries in by_task.values():
         if len(tries) > 1:
-            tries.sort(key=lambda one: one.attempt)
+            tries.sort(key=_ATTEMPT)
             # A state that was given without a start, such as a skip while a retry waited, comes after the tries.
             if tries[0].attempt == 0 and reported_at[tries[0].node_id] >= reported_at[tries[-1].node_id]:
                 tries.append(tries.pop(0))
@@ -96,12 +101,15 @@ def list_tasks(connection: Connection, run: Execution) -> list[TaskEntry]:
 
 def folded(entries: Sequence[TaskEntry]) -> list[TaskEntry]:
     """Give one entry to the many instances of a node that ended alike, so that they hide no other task."""
-    groups: dict[object, list[TaskEntry]] = defaultdict(list)
-    for index, one in enumerate(entries):
-        groups[index if one.has_errors else (one.last.node_name, one.last.native_status)].append(one)
-    large = {id(group[0]): len(group) for group in groups.values() if len(group) > _MOST_APART}
-    small = {id(one) for group in groups.values() if len(group) <= _MOST_APART for one in group}
-    return [one._replace(instances=large.get(id(one), 1)) for one in entries if id(one) in small or id(one) in large]
+    sizes = Counter((one.last.node_name, one.last.native_status) for one in entries if not one.has_errors)
+    shown = []
+    for one in entries:
+        kind = one.last.node_name, one.last.native_status
+        if one.has_errors or 0 < sizes[kind] <= _MOST_APART:
+            shown.append(one)
+        elif count := sizes.pop(kind, 0):
+            shown.append(one._replace(instances=count))
+    return shown
 
 
 def load_tasks(connection: Connection, run: Execution, entries: Sequence[TaskEntry]) -> list[Task]:
@@ -134,6 +142,21 @@ def attempt_span(connection: Connection, run: Execution) -> tuple[datetime | Non
     return first, last
 
 
+def queue_time_ms(connection: Connection, run: Execution, last_end: datetime | None) -> int | None:
+    """Return for how long none of a finished run's tries was running, as the monthly report counts it."""
+    if not (run.run_start_at and run.run_end_at and last_end):
+        return None
+    busy_until = func.max(_NODE.run_end_at).over(order_by=_NODE.run_start_at, rows=(None, -1)).label("busy_until")
+    timed = select(_NODE.run_start_at, busy_until).where(_NODE.run_id == run.run_id, _NODE.duration_ms.is_not(None))
+    one = timed.subquery("timed").c
+    # Only the tries that end a pause are read.
+    query = select(*one).where(one.busy_until.is_(None) | (one.run_start_at > one.busy_until))
+    if not (rows := connection.execute(query.order_by(one.run_start_at)).all()):
+        return None
+    ends = [*(until for _, until in rows[1:]), last_end]
+    return queued_ms((run.run_start_at, run.run_end_at), zip((start for start, _ in rows), ends, strict=True))
+
+
 def _state(last: _Try, run: Execution) -> str:
     if last.status == "FAILURE":
         return RETRYING if run.status == RUNNING and last.native_status == "up_for_retry" else FAILED
@@ -141,7 +164,7 @@ def _state(last: _Try, run: Execution) -> str:
 
 
 def _report_times(connection: Connection, tasks: Iterable[list[_Try]]) -> dict[str, datetime]:
-    unclear = (tries for tries in tasks if len(tries) > 1 and any(one.attempt == 0 for one in tries))
+    unclear = (tries for tries in tasks if len(tries) > 1 and 0 in map(_ATTEMPT, tries))
     node_ids = [one.node_id for tries in unclear for one in tries]
     return dict(read_tuples_in(connection, select(_NODE.node_id, _NODE.reported_at), _NODE.node_id, node_ids))
 

@@ -110,7 +110,7 @@ def test_dags_tab_shows_its_state_cause_and_runs(site, page):
     expect(tab.locator("#run")).to_contain_text("the source is empty", timeout=60_000)
     keep_picture(page, "tab_failed", whole=False)
     tab.locator("#history tbody a").click()
-    tab.locator("#run tr", has=tab.locator("td.bad")).get_by_role("link", name="Log").click()
+    tab.locator("#tasks tr", has=tab.locator("td.bad")).get_by_role("link", name="Log").click()
     expect_log(page, "This is try 2 of south.")
 
 

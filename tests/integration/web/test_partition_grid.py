@@ -44,7 +44,8 @@ def test_each_day_says_its_state_and_reason(clock, write_config, store_url):
     clock.store(load("orders", 2), load("orders", 4, error="boom"), load("orders", 5, check=False), load("orders", 6))
     clock.now = end_of(7) + timedelta(hours=5)
     with reading() as get:
-        grid = get(dataset("orders")).part("partitions")
+        page = get(dataset("orders"))
+        grid = page.part("partitions")
         assert "boom" in grid.all("table")[0].follow("✕").part("failures")
     states = ["present", "missing", "failed", "suspect", "present", "not_due"]
     assert cells(grid) == {f"2026-12-0{day}": state for day, state in enumerate(states, 2)}
@@ -54,7 +55,7 @@ def test_each_day_says_its_state_and_reason(clock, write_config, store_url):
         'Suspect 2026-12-05 It failed the check "not_null".',
         "Missing 2026-12-03 It was due at 2026-12-04 06:00:00 UTC.",
     ]
-    assert grid.texts("pre") == ["pipeledger repair orders"]
+    assert page.texts("pre").count("pipeledger repair orders") == 1
 
 
 def test_regions_have_a_row_each_and_those_in_trouble_are_not_cut(clock, write_config):
@@ -65,7 +66,7 @@ def test_regions_have_a_row_each_and_those_in_trouble_are_not_cut(clock, write_c
     clock.now = end_of(2) + timedelta(hours=7)
     with reading() as get:
         grid = get(dataset("orders")).part("partitions")
-        assert grid.texts("tr")[1:3] == ["region=r19 ✓ ?", "region=r00 ✓ ✓"]
+        assert grid.texts("tr")[-2:] == ["region=r12 ✓ ✓", "region=r19 ✓ ?"]
         assert cells(grid.follow("6 more rows").part("partitions")) == by_command("orders")
 
 

@@ -64,7 +64,7 @@ def test_four_tasks_that_fail_three_tries_each_have_twelve_errors_that_name_thei
         assert all(f"Try {number} ValueError" in task for number in (1, 2, 3))
         assert task.address("Log") == f"https://airflow/{name}/3"
     assert page.address("Open in Airflow") == "https://airflow/run"
-    assert "Took 30m Queued 1m" in page
+    assert "Took 30m Queued 28m30s" in page  # its tries ran in three rounds of 30 seconds
     assert all(f"nightly / {name}, try {number}" in cli("failures").out for name in "abcd" for number in (1, 2, 3))
     exported = list(csv.DictReader(io.StringIO(get(page.address("Export CSV")).markup.lstrip("\ufeff"))))
     assert [(row["task"], row["attempt"]) for row in exported] == [
@@ -119,6 +119,7 @@ def test_address_of_a_red_run_stays_that_run_after_a_clear_and_points_to_the_lat
     store([tried("load", "failed"), ended()])
     clock.tick()
     address = get(f"/pipelines/{RUN.pipeline.key}").part("history").address("2026-08-03 02:30")
+    assert get("/pipelines").all("tbody")[0].address("2h30m ago") == address
     again = replace(RUN, execution=1)
     store([RunStarted(again, START + timedelta(hours=1))])
     assert "The newest execution is running" in get(address).part("later")
@@ -210,3 +211,12 @@ def test_dagster_run_points_to_its_re_execution_whichever_pipeline_that_is_of(ge
     assert "Run first Failed" in page.part("run")
     assert [row.split()[0] for row in page.part("executions").texts("li")] == ["Success", "Failed", "Failed"]
     assert "Run third Success" in page.part("later").follow("Open it")
+
+
+def test_inputs_of_a_large_run_include_those_of_its_single_tasks(get, store_url, monkeypatch):
+    monkeypatch.setattr("pipeledger.reports.run_data._MOST_REPORTS", 2)
+    instances = [tried("load", key=str(index), detail=flow(["raw.events"])) for index in range(30)]
+    store([*instances, tried("report", detail=flow(["ref.rates"])), ended("success")])
+    inputs = get(f"/runs/{run_ids(store_url)[0]}").part("inputs")
+    assert inputs.texts("li") == ["raw.events", "ref.rates"]
+    assert "It may have read others" in inputs

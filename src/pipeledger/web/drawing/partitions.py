@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pipeledger.model.declarations import LOOK_BACK_SECONDS
 from pipeledger.reports.partition_grids import STATES, TROUBLES, Cell, PartitionGrid
 from pipeledger.web.filters import day
+from pipeledger.web.listing import Page
 from pipeledger.web.sections import Sections
 
 _MOST_CELLS, _FIRST_ROWS, _FIRST_KEYS, _FIRST_TROUBLES = 1_000, 14, 60, 5
@@ -36,13 +37,16 @@ def laid_out(grid: PartitionGrid | None, sections: Sections) -> dict[str, Any]:
     columns, rows = _arrange(grid.cells)
     most = max(1, _MOST_CELLS // max(1, len(columns)))
     first = min(most, _FIRST_ROWS if columns else _FIRST_KEYS)
-    if len(rows) > first:
-        rows.sort(key=lambda row: not any(cell and cell.state in TROUBLES for cell in row.cells))
+    # The rows in trouble are the last to be cut, and each page is drawn in order.
+    places = sorted(range(len(rows)), key=lambda at: not any(one and one.state in TROUBLES for one in rows[at].cells))
+    shown = sections.page_of("partitions", places, first, most)
     counts = Counter(cell.state for cell in grid.cells)
     return {
         "grid": grid,
         "grid_columns": columns,
-        "grid_rows": sections.page_of("partitions", rows, first, most),
+        "grid_rows": Page(
+            [rows[at] for at in sorted(shown.rows)], shown.number, shown.has_more, shown.skipped, shown.total
+        ),
         "grid_counts": {state: counts[state] for state in STATES if counts[state]},
         "grid_troubles": sections.page_of("partition-troubles", grid.troubles, _FIRST_TROUBLES),
         "grid_earlier": (grid.since - timedelta(seconds=LOOK_BACK_SECONDS)).date(),

@@ -54,7 +54,9 @@ def run_page(context: RequestContext, sections: Sections, run: Execution, **shar
         checks = checks_of_run(connection, allowed, run.run_id)
         wrong = {one.key for one in outputs if one.is_wrong} | {one.dataset_key for one in checks if not one.passed}
         counts = Counter(one.state for one in found)
-        return timeline_of(connection, run, list(rows.rows), context.now) | {
+        drawn = timeline_of(connection, run, list(rows.rows), context.now)
+        return drawn | {
+            "queued_ms": run_tasks.queue_time_ms(connection, run, drawn["last_task_end"]),
             "rows": rows,
             "totals": Counter(one.state for one in everything),
             "states": {name: counts[name] for name in run_tasks.TASK_STATES if counts[name]},
@@ -82,7 +84,7 @@ def timeline_of(connection: Connection, run: Execution, entries: list[TaskEntry]
         "run_error": own_failure(connection, run.run_id),
         "tasks": run_tasks.load_tasks(connection, run, entries),
         "axis": axis_through([run.run_start_at, first_at, last_at, run.run_end_at or now]),
-        "first_task_at": first_at,
+        "last_task_end": last_at,
     }
 
 
