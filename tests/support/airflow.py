@@ -106,9 +106,8 @@ class Airflow:
             self.cli("dags", "reserialize")
             if not IS_AIRFLOW_2:
                 self.wait_for_server()
-            self.start("scheduler")
-            for number in range(2, self._schedulers + 1):
-                self.start(f"scheduler-{number}")
+            for number in range(1, self._schedulers + 1):
+                self.start("scheduler" if number == 1 else f"scheduler-{number}")
             if self._broker:
                 self.start("worker")
         except BaseException:

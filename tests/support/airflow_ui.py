@@ -7,13 +7,13 @@ from tests.support.browser import browse
 
 
 @contextmanager
-def signed_in(airflow):
-    """Yield a page on which the admin has signed in."""
+def signed_in(airflow, user=USER):
+    """Yield a page on which the user, by default the admin, has signed in."""
     airflow.wait_for_server()
     # On Airflow 3.0 the first answer is a 401, whose script then hands over the token.
     with browse(is_ours=lambda url: "/pipeledger/" in url, expected="401" if VERSION == (3, 0) else None) as page:
         page.goto(f"{airflow.url}/")
-        page.locator("input[name=username]").fill(USER)
+        page.locator("input[name=username]").fill(user)
         page.locator("input[name=password]").fill(PASSWORD)
         page.keyboard.press("Enter")
         page.wait_for_url(lambda url: "login" not in url)

@@ -36,6 +36,7 @@ from pipeledger.model.events import (
 from pipeledger.model.failures import failure_from_text
 from pipeledger.model.ids import DEFAULT, PipelineId, RunKey
 from pipeledger.model.owners import join_owners
+from pipeledger.model.partitions import Launch
 from pipeledger.recorder.recorder import Recorder
 from tests.support.sql import query
 from tests.support.warehouse_tables import (
@@ -187,6 +188,7 @@ class _Story:
             layer={"ingest": "raw", "stage": "staging", "transform": "intermediate", "publish": "mart"}.get(verb),
             freshness_sla="26h" if has_sla else None,
             runbook=f"https://wiki.example.com/runbooks/{pipeline.name}" if verb == "ingest" else None,
+            launch=Launch("airflow", "3.3.2"),
         )
         return PipelineDeclared(pipeline, "airflow", self.began_at, declaration)
 
