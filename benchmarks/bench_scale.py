@@ -1,6 +1,6 @@
-"""Recording, the tick, `status` and each page, with and without a million runs older than 90 days.
+"""Recording, the tick, `status` and each page: with a million runs older than 90 days, and with 5,000 open breaches.
 
-Both stores have 1,000 pipelines and 9,000 datasets, each with an SLA, and a run a day for the last 30 days.
+Each store has 1,000 pipelines and 9,000 datasets, each with an SLA, and a run a day for the last 30 days.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import json
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import count
 from statistics import median
 
@@ -20,18 +21,33 @@ from pipeledger.recorder.recorder import Recorder
 from pipeledger.store import tables
 from pipeledger.store.types import Timestamp
 from tests.support.cli import cli
-from tests.support.past_runs import flow
+from tests.support.past_runs import flow, past_run
 from tests.support.server import Server
 from tests.support.sql import column, query
+from tests.support.webhook import Webhook
 
 PIPELINES, DATASETS_EACH = 1_000, 9
-CONFIG = {name: [{"match": {"name": "*"}, "freshness_sla": "2d"}] for name in ("pipelines", "datasets")}
+#: Ten teams, each with the pipelines whose number ends in its own, and with their tables.
+CONFIG = {
+    "system": {"cost_per_compute_hour": 2},
+    **{
+        name: [{"match": {"name": form.format(n)}, "freshness_sla": "2d", "owner": f"team{n}"} for n in range(10)]
+        for name, form in (("pipelines", "p*{}"), ("datasets", "t*{}_?"))
+    },
+}
+#: Pipeline n reads a table of n // 2. Half the breaches are below this one, and the rest have 245 causes.
+FAILED = 4
+_BELOW = {n for n in range(PIPELINES) if FAILED in (n >> shift for shift in range(10))}
+LATE = _BELOW | set(range(PIPELINES - 500 + len(_BELOW), PIPELINES))
+OPEN_BREACH = "kind = 'sla_breach' AND resolved_at IS NULL"
+#: Enough to judge every write, and to tally every SLA's history.
+TICKS = 22
 
 
-def first_runs():
+def first_runs(late):
     now = utc_now()
     for number in range(PIPELINES):
-        ended_at = now - timedelta(minutes=number)
+        ended_at = now - timedelta(days=3 * (number in late), minutes=(PIPELINES - number) / 2)
         started, last, *others = run_events(f"p{number}", "first", ended_at - timedelta(minutes=9), ended_at)
         reads = [f"t{number // 2}_0"] if number else []
         detail = flow(reads, [f"t{number}_{one}" for one in range(DATASETS_EACH)], rows=1_000)
@@ -69,47 +85,75 @@ def copy_back(url, first_day, days, written="%0"):
         )
 
 
-def fill(channel, url, old_days):
-    channel.deliver_directly(first_runs())
+def fill(channel, url, old_days, late):
+    channel.deliver_directly(first_runs(late))
+    if late:
+        channel.deliver_directly(past_run(f"p{FAILED}", utc_now() - timedelta(days=2), error="The source is down"))
     copy_back(url, 1, 29)
-    assert cli("rebuild-summaries", "--db", url, "--all", "--since", "30d").code == 0
-    for _ in range(8):  # until every write has been judged
+    assert cli("rebuild-summaries", "--db", url, "--all", "--since", "35d").code == 0
+    for _ in range(TICKS):
         channel.tick()
     if old_days:
         copy_back(url, 91, old_days)
     if not url.startswith("sqlite"):
         query(url, "ANALYZE")
+    assert column(url, f"SELECT count(*) FROM meta_alerts WHERE {OPEN_BREACH}") == [len(late) * (DATASETS_EACH + 1)]
+
+
+def pages_of(url):
+    [pipeline] = column(url, "SELECT pipeline_key FROM meta_pipelines WHERE pipeline_name = 'p9'")
+    [dataset] = column(url, "SELECT dataset_key FROM meta_datasets WHERE dataset_name = 't9_0'")
+    [root] = column(url, "SELECT dataset_key FROM meta_datasets WHERE dataset_name = 't0_0'")
+    [run] = column(url, "SELECT run_id FROM meta_pipeline_runs WHERE pipeline_name = 'p9' AND native_run_id = 'first'")
+    pages = {name: f"/{name}" for name in ("pipelines", "datasets", "alerts", "incidents", "teams")} | {
+        "overview": "/",
+        "a pipeline": f"/pipelines/{pipeline}",
+        "a run": f"/runs/{run}",
+        "a dataset": f"/datasets/{dataset}",
+        "lineage, start": "/lineage",
+        "lineage": f"/lineage?dataset={dataset}",
+        "lineage, widest": f"/lineage?dataset={root}",
+        "search": "/search?q=t9",
+        "a team": "/team?owner=team9",
+        "report": f"/report?month={utc_now() - timedelta(days=15):%Y-%m}",
+    }
+    cascade = column(url, f"SELECT number FROM meta_incidents WHERE cause_subject = 'p{FAILED}'")
+    return pages | ({"an incident": f"/incidents/{cascade[0]}"} if cascade else {})
 
 
 def compare(stack, urls, old_runs):
+    """`urls` are of the store with no old runs, the one with them, and the one with the breaches too."""
     channels = [stack.enter_context(closing(Channel(Recorder(load_valid_settings(Options(url)))))) for url in urls]
-    for channel, url, old_days in zip(channels, urls, (0, old_runs // PIPELINES), strict=True):
-        fill(channel, url, old_days)
+    old_days = old_runs // PIPELINES
+    for channel, url, days, late in zip(channels, urls, (0, old_days, old_days), ((), (), LATE), strict=True):
+        fill(channel, url, days, late)
     servers = [stack.enter_context(Server(env={"PIPELEDGER_URL": url})) for url in urls]
-    [pipeline] = column(urls[0], "SELECT pipeline_key FROM meta_pipelines WHERE pipeline_name = 'p9'")
-    [dataset] = column(urls[0], "SELECT dataset_key FROM meta_datasets WHERE dataset_name = 't9_0'")
-    numbers = count()
+    pages, numbers = [pages_of(url) for url in urls], count()
 
     def record(side):
-        channels[side].deliver_directly(run_events("p5", next(numbers), utc_now() - timedelta(minutes=1), utc_now()))
+        channels[side].deliver_directly(run_events("p3", next(numbers), utc_now() - timedelta(minutes=1), utc_now()))
+
+    def visit(name, side):
+        if name in pages[side]:
+            servers[side].client.get(pages[side][name]).raise_for_status()
 
     works = {
         "recording a run": (60, record),
         "a tick of 10,000 SLAs": (7, lambda side: channels[side].tick()),
-        "status": (7, lambda side: cli("status", "--db", urls[side])),
+        "status": (11, lambda side: cli("status", "--db", urls[side])),
     }
-    pages = {"overview": "/", "a pipeline": f"/pipelines/{pipeline}", "a dataset": f"/datasets/{dataset}"}
-    pages |= {"lineage": f"/lineage?dataset={dataset}"} | {
-        name: f"/{name}" for name in ("pipelines", "datasets", "alerts")
-    }
-    for name, path in pages.items():
-        works[f"page: {name}"] = 21, lambda side, path=path: servers[side].client.get(path).raise_for_status()
+    works |= {f"page: {name}": (21, partial(visit, name)) for name in pages[-1]}
     for title, (rounds, work) in works.items():
-        without, large = (times[1:] for times in in_turns(rounds, lambda work=work: work(0), lambda work=work: work(1)))
-        figures = (median(without), median(large), p95(large))
-        print(
-            f"  {title:24}" + "".join(f"{1_000 * one:9.0f} ms" for one in figures) + f"{figures[1] / figures[0]:8.2f}"
-        )
+        short, long, storm = (times[1:] for times in in_turns(rounds, *(partial(work, side) for side in range(3))))
+        is_in_all = title.removeprefix("page: ") not in pages[-1].keys() - pages[0].keys()
+        calm, bad = (figures(long, short), figures(storm, long)) if is_in_all else ("", figures(storm))
+        print(f"  {title:24}{calm:32}{bad}", flush=True)
+    print(f"  With the breaches, status prints {len(cli('status', '--db', urls[-1]).out.splitlines())} lines.")
+
+
+def figures(times, baseline=None):
+    ratio = f"{median(times) / median(baseline):8.2f}" if baseline else ""
+    return f"{1_000 * median(times):9.0f} ms{1_000 * p95(times):9.0f} ms{ratio}"
 
 
 def main():
@@ -117,13 +161,14 @@ def main():
     parser.add_argument("--old-runs", type=int, default=1_000_000)
     parser.add_argument("--engine", choices=["SQLite", "PostgreSQL"])
     given = parser.parse_args()
-    with scratch_home() as home, engines(home) as stores:
-        (home / "pipeledger.yaml").write_text(json.dumps(CONFIG))
+    with scratch_home() as home, engines(home) as stores, Webhook() as webhook:
+        (home / "pipeledger.yaml").write_text(json.dumps(CONFIG | {"alerts": {"routes": [{"to": [webhook.url]}]}}))
         for engine, new_store in stores.items():
             if given.engine in (None, engine):
-                print(f"{engine:26}{'without':>12}{'with':>12}{'its p95':>12}{'ratio':>8}", flush=True)
+                titles = "".join(f"{name:>12}{'p95':>12}{'ratio':>8}" for name in ("old runs", "breaches"))
+                print(f"{engine:26}{titles}", flush=True)
                 with ExitStack() as stack:
-                    compare(stack, [new_store(), new_store()], given.old_runs)
+                    compare(stack, [new_store() for _ in range(3)], given.old_runs)
 
 
 if __name__ == "__main__":
