@@ -10,6 +10,7 @@ from sqlalchemy.engine import Engine
 
 from pipeledger.reports.monthly import costs, slas
 from pipeledger.web.access import User
+from tests.support import tsql
 from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.page_reader import reading
@@ -146,3 +147,13 @@ def test_api_returns_what_the_command_prints(sqlite_url, write_config):
     assert [answer[name] for name in ("slas", "slas_by_subject", "cost_by_team")] == [
         printed[name] for name in ("slas", "slas_by_subject", "cost_by_team")
     ]
+
+
+def test_every_statement_is_tsql(november, monkeypatch):
+    with tsql.compiling() as seen, reading() as get:
+        get("/report?format=json")
+        monkeypatch.setattr(slas, "_MOST_AFRESH", 0)
+        get("/report?owner=data")
+    assert len(seen) > 30
+    for text in seen:
+        tsql.check(text)
