@@ -50,7 +50,7 @@ def test_lead_sees_what_each_team_missed_and_can_download_it(november):
     with reading() as get:
         page = get("/report")
         assert page.part("slas_by_team").texts("tr")[1:] == [
-            "finance 2 of 2 orders , totals 70.0% 4 3d4h",
+            "finance 2 of 2 orders totals 70.0% 4 3d4h",
             "platform 1 of 1 ingest 70.0% 2 1d15h",
             "data 1 of 1 orders 70.0% 2 1d14h",
         ]
@@ -69,7 +69,11 @@ def test_lead_sees_what_each_team_missed_and_can_download_it(november):
         assert "Nothing has the owner" in get("/report?owner=nobody", 404)
 
 
-def test_limited_user_sees_only_their_dags(november):
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_limited_user_sees_only_their_dags(november, clock, is_mended):
+    if is_mended:
+        clock.store(dag_run("orders", at("2026-12-01 01:00"), detail=flow(["raw"], ["totals"])))
+        clock.tick()
     with reading(User(frozenset(["read"]), frozenset(["orders"]))) as get:
         for query in ("", "format=json", "format=csv", "format=html", "month=2026-12", "owner=platform"):
             markup = get(f"/report?{query}").markup

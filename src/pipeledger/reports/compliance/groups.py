@@ -25,7 +25,7 @@ def is_special(window: Window, keys: Collection[str], *, has_excuses: bool) -> A
     has_changed = select(other.subject_key).where(other.valid_to >= window.start, other.valid_to < window.end)
     counts = or_(miss.ended_at > window.start, *[miss.ended_at.is_(None)] * has_excuses)
     return or_(
-        key.in_(select(miss.subject_key).where(counts, miss.began_at < window.end)),
+        key.in_(select(miss.subject_key).distinct().where(counts, miss.began_at < window.end)),
         key.in_(has_changed),
         and_(_TERM.owner.is_(None), select(_OWNER.subject_key).where(_OWNER.subject_key == key).exists()),
         *([is_among(key, keys)] if keys else []),

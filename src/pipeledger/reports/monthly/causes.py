@@ -4,24 +4,23 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from sqlalchemy import and_, func, or_, select
 
 from pipeledger.common.batching import chunks
+from pipeledger.model.formatting import as_sentence
 from pipeledger.monitoring.causes.dependencies import load_graph_above
-from pipeledger.reports.alerts import AlertFilter, list_alerts
+from pipeledger.reports.monthly.miss_alerts import told_of
 from pipeledger.reports.monthly.model import Named
 from pipeledger.reports.monthly.scope import ReportScope
-from pipeledger.reports.selection import Selection
-from pipeledger.rules.incidents.model import PIPELINE, SLA_BREACH
+from pipeledger.rules.incidents.model import PIPELINE
 from pipeledger.rules.monthly.causes import ALERT, UNKNOWN, Cause, PastRun, cause_of
 from pipeledger.rules.slas.compliance import Miss, Span
 from pipeledger.store import tables
 from pipeledger.store.projects import load_projects
-from pipeledger.store.records import Slice, read_tuples_in
+from pipeledger.store.records import read_tuples_in
 
-_ALERT, _RUN, _ACTIVE = tables.alerts.c, tables.runs.c, tables.active_runs.c
+_RUN, _ACTIVE = tables.runs.c, tables.active_runs.c
 _STARTED_AT = func.coalesce(_RUN.run_start_at, _RUN.run_end_at)
 #: How far back a miss with no earlier refresh is looked into, and how long a run may take and still be its cause.
 _REACH = timedelta(days=7)
@@ -29,57 +28,17 @@ _RANGES_AT_ONCE = 100
 _HIDDEN = Cause(UNKNOWN, "It waited for something that you may not see.")
 
 
-class _Alert(NamedTuple):
-    opened_at: datetime
-    alert_id: str
-    due_at: datetime | None
-    cause: str | None
-    incident: int | None
-
-
 def explain_misses(scope: ReportScope, misses: Sequence[tuple[Named, Miss]]) -> list[tuple[Cause, int | None]]:
     """Return each miss's cause, and the number of its incident."""
-    alerts = _alerts(scope, misses)
-    told = {place: Cause(ALERT, one.cause) for place, one in alerts.items() if one.cause}
-    rest = {place: pair for place, pair in enumerate(misses) if place not in told}
-    causes = told | dict(zip(rest, _from_facts(scope, list(rest.values())), strict=True))
-    return [(causes[place], alerts[place].incident if place in alerts else None) for place in range(len(misses))]
-
-
-def _alerts(scope: ReportScope, misses: Sequence[tuple[Named, Miss]]) -> dict[int, _Alert]:
-    """Return the first alert of each miss that had one, by its place in the list."""
-    if not misses:
-        return {}
-    incident, since = tables.incidents.c, min(miss.began_at for _, miss in misses)
-    query = (
-        select(_ALERT.subject_key, *(_ALERT[name] for name in _Alert._fields[:-1]), incident.number)
-        .outerjoin_from(tables.alerts, tables.incidents, incident.incident_id == _ALERT.incident_id)
-        .where(_ALERT.kind == SLA_BREACH, or_(_ALERT.resolved_at.is_(None), _ALERT.resolved_at >= since))
-    )
-    by_subject = defaultdict(list)
-    for key, *rest in read_tuples_in(
-        scope.connection, query, _ALERT.subject_key, {one.subject_key for one, _ in misses}
-    ):
-        by_subject[key].append(_Alert(*rest))
-    found = {}
-    for place, (subject, miss) in enumerate(misses):
-        span = miss.began_at, miss.ended_at or scope.now + _REACH
-        own = [one for one in by_subject[subject.subject_key] if one.due_at == span[0] or _is_in(one.opened_at, span)]
-        if own:
-            found[place] = min(own)
-    if not scope.within.is_limited:
-        return found
-    allowed = Selection(pipeline_keys=scope.within.pipeline_keys, dataset_keys=scope.within.dataset_keys)
-    shown = {
-        one.alert_id: one.cause
-        for ids in chunks(one.alert_id for one in found.values())
-        for one in list_alerts(scope.connection, allowed, Slice(len(ids)), AlertFilter(alert_ids=tuple(ids)))
-    }
-    return {place: one._replace(cause=shown.get(one.alert_id)) for place, one in found.items()}
-
-
-def _is_in(moment: datetime, span: Span) -> bool:
-    return span[0] <= moment < span[1]
+    told, causes = told_of(scope, misses), {}
+    for place, (_, last_cause, fault) in told.items():
+        if text := fault if misses[place][1].ended_at else last_cause:
+            causes[place] = Cause(ALERT, text)
+    rest = {place: pair for place, pair in enumerate(misses) if place not in causes}
+    for place, cause in zip(rest, _from_facts(scope, list(rest.values())), strict=True):
+        said = told[place].last_cause if place in told else None
+        causes[place] = Cause(ALERT, f"{as_sentence(cause.text)} Its alert last said: {said}") if said else cause
+    return [(causes[place], told[place].incident if place in told else None) for place in range(len(misses))]
 
 
 def _from_facts(scope: ReportScope, misses: Sequence[tuple[Named, Miss]]) -> Iterator[Cause]:

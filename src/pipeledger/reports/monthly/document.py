@@ -95,8 +95,9 @@ class Labels:
         return Cell(self.texts(subject), note)
 
     def several(self, subjects: Sequence[Named], total: int) -> Cell:
-        texts = [text for one in subjects for text in (Text(", "), *self.texts(one, ""))][1:]
-        return Cell([*texts, Text(f" and {total - len(subjects):,} more", "dim")] if total > len(subjects) else texts)
+        """List the first of them, one to a line."""
+        texts = [text for one in subjects for text in (Text("\n"), *self.texts(one, ""))][1:]
+        return Cell(texts, f"and {total - len(subjects):,} more" if total > len(subjects) else "")
 
 
 def cell(text: str | None, note: str | None = "", style: str = "") -> Cell:

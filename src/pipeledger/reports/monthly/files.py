@@ -16,6 +16,7 @@ _LEADING = ("section", "month", "owner", "subject", "subject_type", "project", "
 _DIM, _RULE = "color:#5f6877", "1px solid #e3e6eb"
 _STYLES = {"name": "font-weight:600", "dim": _DIM, "good": "color:#127a4c", "bad": "color:#c62c38;font-weight:600"}
 _FONT = "font:14px/1.45 -apple-system,'Segoe UI',Helvetica,Arial,sans-serif;color:#181d27"
+_FIGURE = f"display:inline-block;vertical-align:top;width:134px;margin:8px 12px 8px 0;font-size:12px;{_DIM}"
 # Mail clients may drop this, so all that matters on a screen is on the elements themselves.
 _SHEET = "td{overflow-wrap:break-word}th{white-space:nowrap}tr{break-inside:avoid}h2,h2+p{break-after:avoid}"
 
@@ -51,7 +52,7 @@ def _page(document: Document) -> Iterator[str]:
         yield f'<p style="margin:8px 0;padding:8px 12px;background:#fbf1de">{escape(note)}</p>'
     for label, value, note, style in document.figures:
         yield (
-            f'<div style="display:inline-block;vertical-align:top;width:140px;margin:8px 12px 8px 0;{_DIM}">{label}<br>'
+            f'<div style="{_FIGURE}">{label}<br>'
             f'<b style="font-size:22px;{_STYLES.get(style, "color:#181d27")}">{escape(value)}</b><br>'
             f"<small>{escape(note)}</small></div>"
         )
@@ -68,7 +69,7 @@ def _table(table: Table) -> Iterator[str]:
     if table.rows:
         yield f'<table width="100%" cellpadding="6" style="border-collapse:collapse;{_FONT};font-size:13px"><thead>'
         first, *others = table.columns
-        headings = [f'<th align="left" width="30%">{escape(first.title)}</th>']
+        headings = [f'<th align="left" width="33%">{escape(first.title)}</th>']
         headings += (f"<th{_aligned(one) or ' align=left'}>{escape(one.title)}</th>" for one in others)
         yield f'<tr style="font-size:12px;{_DIM}">{"".join(headings)}</tr></thead><tbody>'
         for row in table.rows:
@@ -79,7 +80,7 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _wrapping(text: str) -> str:
-    return "<wbr>".join(map(escape, name_parts(text)))
+    return "<wbr>".join(map(escape, name_parts(text))).replace("\n", "<br>")
 
 
 def _aligned(column: Column) -> str:
@@ -91,6 +92,5 @@ def _cell(cell: Cell, column: Column) -> str:
         f'<span style="{_STYLES[one.style]}">{_wrapping(one.text)}</span>' if one.style else _wrapping(one.text)
         for one in cell.plain
     )
-    lines = "<br>".join(map(_wrapping, cell.note.splitlines()))
-    note = f'<br><small style="{_DIM}">{lines}</small>' if cell.note else ""
+    note = f'<br><small style="{_DIM}">{_wrapping(cell.note)}</small>' if cell.note else ""
     return f"<td{_aligned(column)}{'' if column.is_long else ' nowrap'}>{''.join(texts) or '&ndash;'}{note}</td>"

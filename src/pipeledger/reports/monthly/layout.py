@@ -52,7 +52,7 @@ def _figures(report: MonthlyReport) -> Iterator[Figure]:
         ("Time to recover", incidents.median_minutes_to_recover, incidents.recovered),
     ):
         of = f"{count:,} of {counted(incidents.incidents, 'incident')}"
-        note = "no incident" if not incidents.incidents else f"median, {of}" if count else of
+        note = "no incident" if not incidents.incidents else f"median, {of}" if count else f"{of} so far"
         yield Figure(label, _duration(minutes) or "-", note)
     queued = f", {money(cost.queued_cost_usd)} of it queued" if cost.queued_cost_usd else ""
     unpriced = ", with no rate or bill" if cost.runs and cost.cost_usd is None else ""

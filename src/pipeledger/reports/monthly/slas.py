@@ -50,7 +50,8 @@ class SlaPart:
 
 
 def read_slas(scope: ReportScope) -> SlaPart:
-    limits = Limits(_MOST_AFRESH, max(_LEAST_NAMED, scope.limit or 0)) if scope.is_quick else None
+    most_named = scope.limit and max(_LEAST_NAMED, scope.limit)
+    limits = Limits(_MOST_AFRESH, most_named or 0) if scope.is_quick else None
     found = read_compliance(scope.connection, scope.within, scope.window, scope.now, limits)
     if found.behind:
         scope.notes.append(
@@ -59,7 +60,6 @@ def read_slas(scope: ReportScope) -> SlaPart:
         )
     results = [_result(record, record.score(scope.window)) for record in found.records]
     by_team = _by_team(scope, results)
-    most_named = scope.limit and max(_LEAST_NAMED, scope.limit // 2)
     missed = {team: _longest_first(own)[:most_named] for team, own in by_team.items()}
     worst = _longest_first(results)
     listed = worst if scope.limit else [*worst, *(one for one in results if not one.subjects_missed)]

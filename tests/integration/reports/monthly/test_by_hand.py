@@ -261,3 +261,25 @@ def test_storm_is_counted_in_sql_as_it_is_one_by_one(store_url, clock, write_con
     assert [one.subject for one in cut.misses] == ["p00", "p01", "p02"]
     assert [one.subject for one in cut.slas_by_team[0].missed] == ["p00", "p01", "p02", "p03", "p04"]
     assert (cut.left_out["misses"], cut.left_out["slas_by_subject"]) == (27, 27)
+
+
+def test_cause_outlasts_the_repair(store_url, clock, configure):
+    configure(CHAIN)
+    load, build = {"detail": flow([], ["raw"])}, {"detail": flow(["raw"], ["orders_table"])}
+    clock.store(past_run("ingest", at("2026-11-09 07:00"), **load), past_run("orders", at("2026-11-09 08:00"), **build))
+    clock.store(past_run("ingest", at("2026-11-10 07:00"), error="The key has expired."))
+    clock.tick("2026-11-10 09:01")
+    clock.store(past_run("ingest", at("2026-11-10 10:00"), **load))
+    clock.tick(minutes=1)
+    clock.store(in_flight("orders", at("2026-11-10 10:01"), "rerun"))
+    clock.tick(minutes=5)
+    clock.store(past_run("orders", at("2026-11-10 10:11"), native_id="rerun", **build))
+    clock.tick()
+    [miss] = report("--owner", "data")["misses"]
+    assert (miss["minutes"], miss["incident"], "The key has expired" in miss["cause"]) == (71, 1, True), miss["cause"]
+
+    clock.tick("2026-11-11 09:01")
+    clock.store(past_run("orders", at("2026-11-11 09:30"), **build))
+    clock.tick()
+    cause = report("--owner", "data")["misses"][1]["cause"]
+    assert cause.startswith("No run had started since its refresh at 2026-11-10 10:11. Its alert last said: ")
