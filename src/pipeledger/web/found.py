@@ -5,7 +5,6 @@ from functools import partial
 
 from sqlalchemy.engine import Connection
 
-from pipeledger.common.collector import gc_paused
 from pipeledger.model.ids import DEFAULT
 from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
 from pipeledger.reports.owners import list_owners
@@ -37,8 +36,7 @@ def find_datasets(context: RequestContext, listing: Listing) -> tuple[list[Datas
         statuses = dataset_statuses(connection, within, context.now, with_failed_loads=True)
         return statuses, DatasetSearch(connection, listing.query)
 
-    with gc_paused():
-        rows, search = context.read(read)
+    rows, search = context.read(read)
     return rows, [
         row for row in rows if search.matches(row.dataset_key, row.namespace, row.dataset_name, row.owner, row.kind)
     ]

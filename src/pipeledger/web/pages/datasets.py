@@ -2,6 +2,7 @@ from collections import Counter
 
 from fastapi import APIRouter, Response
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.model.search import alphabetical
 from pipeledger.reports import datasets as reports
 from pipeledger.web.found import find_datasets, owner_choices
@@ -16,6 +17,7 @@ _SORTABLE = ("dataset_name", "namespace", "updated_at", "due_at", "owner")
 
 
 @router.get("/datasets")
+@gc_paused()
 def datasets(context: Context, listing: ListParams, state: str = "", namespace: str = "") -> Response:
     everything, matching = find_datasets(context, listing)
     found = [row for row in matching if namespace in ("", row.namespace)]

@@ -1,5 +1,6 @@
 from fastapi import APIRouter, Response
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.model.search import folded
 from pipeledger.web.found import find_datasets, find_pipelines, owner_choices
 from pipeledger.web.listing import ListParams
@@ -10,6 +11,7 @@ router = APIRouter()
 
 
 @router.get("/search")
+@gc_paused()
 def search(context: Context, listing: ListParams) -> Response:
     (_, pipelines), (_, datasets) = find_pipelines(context, listing), find_datasets(context, listing)
     ending = f".{folded(listing.search)}"
