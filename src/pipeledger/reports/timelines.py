@@ -2,49 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.formatting import as_sentence, listed
 from pipeledger.model.results import TimelineEntry
 from pipeledger.model.times import format_time
 from pipeledger.monitoring.incidents.responding import EXPECTED
-from pipeledger.rules.incidents import threads
+from pipeledger.reports.recipients import SentMessage, messages_of
 from pipeledger.rules.incidents.detection import with_partition
 from pipeledger.rules.incidents.messages import RESOLVED
 from pipeledger.rules.incidents.model import HEADINGS, Alert, Incident, outcome_in_words
-from pipeledger.store import tables
-from pipeledger.store.incidents import outbox
 from pipeledger.store.incidents.actions import RISE, StoredAction, load_actions
-from pipeledger.store.incidents.deliveries import progress_in
-from pipeledger.store.records import read_records, select_for
 
 _MAX_NAMED = 5
-_MESSAGES = {
-    threads.BREACH: "The first breach",
-    threads.FIXED: "The fix of the cause",
-    threads.RISE: "The rise in severity",
-    threads.REMINDER: "A reminder",
-    threads.SUMMARY: "A summary of this and other incidents",
-}
 # Within one instant: what opened, who was told, what they did, what that ended, and who was told of that.
 _OPENED, _ROSE, _TOLD, _ACTED, _ENDED, _CLOSED = range(6)
-
-
-@dataclass(frozen=True)
-class _Delivery:
-    event: str
-    reason: str | None
-    destination: str
-    recipient: str | None
-    status: str
-    queued_at: datetime
-    sent_at: datetime | None
-    last_error: str | None
-    progress_json: str | None
 
 
 def timeline_of(connection: Connection, incident: Incident, alerts: Sequence[Alert]) -> list[TimelineEntry]:
@@ -73,31 +47,14 @@ def _alerts(alerts: Sequence[Alert]) -> Iterator[tuple[int, TimelineEntry]]:
 
 
 def _messages(connection: Connection, incident: Incident) -> Iterator[tuple[int, TimelineEntry]]:
-    delivery, thread = tables.deliveries.c, tables.threads.c
-    summaries = connection.execute(select(thread.summary_id).where(thread.group_id == incident.incident_id)).scalars()
-    query = select_for(_Delivery, tables.deliveries).order_by(delivery.queued_at, delivery.position)
-    query = query.where(delivery.group_id.in_([incident.incident_id, *filter(None, summaries)]))
-    # The first release kept a row for each alert of a message.
-    query = query.where(delivery.status != "grouped", or_(delivery.reason.is_(None), delivery.reason != threads.STATE))
-    for one in read_records(connection, _Delivery, query):
-        is_closing = one.event == RESOLVED
-        what = "The closing" if is_closing else _MESSAGES.get(one.reason or "", "The opening")
-        entry = TimelineEntry(one.sent_at or one.queued_at, "message", None, f"{what} {_fate(one)}")
-        yield _CLOSED if is_closing else _TOLD, entry
+    for one in messages_of(connection, [incident.incident_id])[incident.incident_id]:
+        entry = TimelineEntry(one.at, "message", None, f"{one.purpose} {_fate(one)} {one.problem or ''}".strip())
+        yield _CLOSED if one.event == RESOLVED else _TOLD, entry
 
 
-def _fate(one: _Delivery) -> str:
-    def at(targets: Sequence[str]) -> str:
-        return one.destination + (f" ({listed(targets, _MAX_NAMED)})" if targets else "")
-
-    reached = [target for target in progress_in(one.progress_json).receipts if target]
-    asked = [one.recipient] if one.recipient else []
-    if one.status == outbox.SENT:
-        return f"went to {at(reached or asked)}."
-    if reached:
-        return f"went to {at(reached)}, but not to all. {one.last_error or ''}".strip()
-    verb = "waits for" if one.status in outbox.UNSENT else "never reached"
-    return f"{verb} {at(asked)}. {one.last_error or ''}".strip()
+def _fate(one: SentMessage) -> str:
+    verb = {"PENDING": "waits for", "NOT_SENT": "never reached"}.get(one.state, "went to")
+    return f"{verb} {one.to}{', but not to all' if one.state == 'PARTLY_SENT' else ''}."
 
 
 def _action(one: StoredAction) -> TimelineEntry:
