@@ -105,7 +105,7 @@ def pages_of(url):
     [dataset] = column(url, "SELECT dataset_key FROM meta_datasets WHERE dataset_name = 't9_0'")
     [root] = column(url, "SELECT dataset_key FROM meta_datasets WHERE dataset_name = 't0_0'")
     [run] = column(url, "SELECT run_id FROM meta_pipeline_runs WHERE pipeline_name = 'p9' AND native_run_id = 'first'")
-    pages = {name: f"/{name}" for name in ("pipelines", "datasets", "alerts", "incidents", "teams")} | {
+    pages = {name: f"/{name}" for name in ("pipelines", "datasets", "alerts", "incidents", "teams", "trends")} | {
         "overview": "/",
         "a pipeline": f"/pipelines/{pipeline}",
         "a run": f"/runs/{run}",
@@ -118,7 +118,9 @@ def pages_of(url):
         "report": f"/report?month={utc_now() - timedelta(days=15):%Y-%m}",
     }
     cascade = column(url, f"SELECT number FROM meta_incidents WHERE cause_subject = 'p{FAILED}'")
-    return pages | ({"an incident": f"/incidents/{cascade[0]}"} if cascade else {})
+    for number in cascade:
+        pages |= {"an incident": f"/incidents/{number}", "its repair plan": f"/incidents/{number}/repair"}
+    return pages
 
 
 def compare(stack, urls, old_runs):

@@ -56,7 +56,7 @@ def test_yaml_is_accepted(text, write_config, tmp_path):
 @pytest.mark.parametrize("text", snippets("sql"))
 def test_sql_finds_something(text, sqlite_url):
     failed = Detail(checks=(CheckResult(parse_dataset("orders"), "has_rows", False),))
-    store(past_run("orders", ago(hours=1), error="no rows", detail=failed))
+    store(past_run("orders", ago(hours=1), error="no rows", detail=failed, owner="sales"))
     assert query(sqlite_url, text)
 
 

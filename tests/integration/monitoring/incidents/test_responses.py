@@ -66,7 +66,7 @@ def test_each_action_is_on_the_timeline_with_who_and_when(store_url, clock, conf
     assert "ann acknowledged it." in cli("incident", "show", "1").words
     listed = {
         words: len(cli("incidents", *words, "--json").json)
-        for words in ((), ("--open",), ("--owner", "équipe"), ("--owner", "op"))
+        for words in ((), ("--open",), ("--owner", "équipe"), ("--owner", "[o]p"))
     }
     assert list(listed.values()) == [1, 0, 1, 0]
 
