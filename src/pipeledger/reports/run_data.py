@@ -74,8 +74,8 @@ def inputs_of(connection: Connection, within: Selection, run: Execution) -> RunI
     total = len(chosen)
     if total > _MOST_REPORTS:
         kinds = select(func.min(_NODE.node_id), func.count()).where(of_run).group_by(_NODE.node_key, _NODE.status)
-        counts = dict(map(tuple, connection.execute(kinds)))
-        chosen, total = chosen.union(counts), sum(counts.values())
+        counts = connection.execute(kinds).all()
+        chosen, total = chosen.union(node_id for node_id, _ in counts), sum(count for _, count in counts)
     details = [one.detail for own in load_notes(connection, chosen).values() for one in own.values()]
     names = {name for detail in details for name in detail.inputs}
     names.update(name for detail in details for output in detail.outputs for name in output.inputs or ())
