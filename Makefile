@@ -5,7 +5,7 @@ LATEST := .venvs/latest
 # Airflow's constraints files, named airflow-VERSION.txt, are for Python 3.12.
 PYTHON312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) 3.12)
 AIRFLOW_CONSTRAINTS ?= ../shared/data/constraints
-AIRFLOWS := $(addprefix .venvs/airflow-,2.10.5 2.11.2 3.0.6 3.2.1)
+AIRFLOWS := $(addprefix .venvs/airflow-,2.10.5 2.11.2 3.0.6 3.2.1 3.4.1)
 # These two Airflows hold SQLAlchemy at 1.4 and 2.0.
 SQLALCHEMY_14 := .venvs/airflow-2.11.2
 SQLALCHEMY_20 := .venvs/airflow-3.2.1
@@ -90,8 +90,8 @@ $(DBT)/installed: pyproject.toml constraints/latest.txt constraints/dbt.txt | $(
 	touch $@
 
 .venvs/airflow-%/installed: PINS = $(wildcard $(AIRFLOW_CONSTRAINTS)/airflow-$*.txt)
-.venvs/airflow-%/installed: FALLBACK = $(if $(filter 2.%,$*),constraints/airflow-2.txt)
-.venvs/airflow-%/installed: pyproject.toml constraints/airflow-2.txt | $(UV)
+.venvs/airflow-%/installed: FALLBACK = $(if $(filter 2.%,$*),constraints/airflow-2.txt,$(wildcard constraints/airflow-$*.txt))
+.venvs/airflow-%/installed: pyproject.toml $(wildcard constraints/airflow-*.txt) | $(UV)
 	$(if $(PINS),,$(warning $(AIRFLOW_CONSTRAINTS) has no airflow-$*.txt: Airflow $* is tested without its constraints))
 	$(UV) venv --quiet --allow-existing --python $(PYTHON312) $(@D)
 	$(UV) pip install --quiet --python $(@D) --compile-bytecode $(addprefix --constraints ,$(or $(PINS),$(FALLBACK))) \

@@ -45,7 +45,8 @@ def _arguments(timetable: Mapping[str, Any]) -> Mapping[str, Any]:
 def _with_triggers(launch: Launch, timetable: Mapping[str, Any]) -> Launch:
     arguments = _arguments(timetable)
     condition = arguments.get("asset_condition") or arguments.get("dataset_condition")
-    if not (condition and _is_met_by_any(condition)):
+    # That one waits for its assets, but only its time starts it.
+    if not (condition and _is_met_by_any(condition)) or timetable["__type"].endswith(".AssetAndTimeSchedule"):
         return launch
     is_partitioned = timetable["__type"].endswith(".PartitionedAssetTimetable")
     return launch._replace(follows_inputs="all" if is_partitioned else "newest")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
 from typing import NamedTuple
 
 from sqlalchemy import case, func, null, select
@@ -11,9 +12,21 @@ from sqlalchemy.engine import Connection
 from pipeledger.model.redaction.redactor import masker_of
 from pipeledger.model.times import latest, utc_now
 from pipeledger_airflow import queries
+from pipeledger_airflow.regions import LoopPass, locate
 from pipeledger_airflow.stored_secrets import read_secrets
-from pipeledger_airflow.tables import DAGS, IMPORT_ERRORS, IS_POKE_OF_TRY, RESCHEDULES, RUNS, TASKS, with_runs
-from pipeledger_airflow.versions import IS_AIRFLOW_2
+from pipeledger_airflow.tables import (
+    DAGS,
+    IMPORT_ERRORS,
+    IS_CURRENT_TRY,
+    IS_POKE_OF_TRY,
+    RESCHEDULES,
+    RUNS,
+    TASK_INDEX,
+    TASK_REGION,
+    TASKS,
+    with_runs,
+)
+from pipeledger_airflow.versions import HAS_REGIONS, IS_AIRFLOW_2
 
 WAITING_STATES = ("deferred", "up_for_reschedule", "awaiting_input")
 _IN_FLIGHT = ("running", *WAITING_STATES)
@@ -55,6 +68,7 @@ class Work(NamedTuple):
     rendered_map_index: str | None = None
     try_number: int = 0
     state: str = "running"
+    loop_pass: LoopPass | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +130,7 @@ def _backlogs(connection: Connection) -> list[Backlog]:
         select(*groups, func.count(), func.min(_TASK.queued_dttm), func.min(_TASK.run_id))
         .select_from(with_runs(TASKS).join(DAGS, DAGS.c.dag_id == _TASK.dag_id))
         .where(_TASK.state.in_(["queued", "scheduled"]), is_waiting, _RUN.state == "running", _TASK.queue.is_not(None))
+        .where(IS_CURRENT_TRY)
         .group_by(*groups)
         .order_by(*groups)
     )
@@ -125,26 +140,31 @@ def _backlogs(connection: Connection) -> list[Backlog]:
 def _work(connection: Connection) -> list[Work]:
     run, is_running = (_RUN.dag_id, _RUN.run_id, _RUN.clear_number), _RUN.state == "running"
     runs = select(*run, _RUN.start_date).where(is_running, _RUN.start_date.is_not(None))
-    task = _TASK.start_date, _TASK.task_id, _TASK.map_index, _TASK.rendered_map_index, _TASK.try_number, _TASK.state
+    task = _TASK.start_date, _TASK.task_id, TASK_INDEX, _TASK.rendered_map_index, _TASK.try_number, _TASK.state
     tasks = (
-        select(*run, *task)
+        select(TASK_REGION, *run, *task)
         .select_from(with_runs(TASKS))
         .where(is_running, _TASK.state.in_(_IN_FLIGHT), _TASK.start_date.is_not(None))
     )
-    oldest = runs.order_by(_RUN.start_date, _RUN.id), tasks.order_by(_TASK.start_date, _TASK.task_id, _TASK.map_index)
-    work = [Work(*row) for query in oldest for row in connection.execute(query.limit(MAX_IN_FLIGHT)).all()]
-    first = _first_pokes(connection) if work else {}
-    work = [one._replace(started_at=first.get((*one[:2], one.task_id, one.map_index), one.started_at)) for one in work]
+    oldest = runs.order_by(_RUN.start_date, _RUN.id), tasks.order_by(_TASK.start_date, _TASK.task_id, TASK_INDEX)
+    run_rows, task_rows = (connection.execute(query.limit(MAX_IN_FLIGHT)).all() for query in oldest)
+    work = list(starmap(Work, run_rows))
+    first, regions = (_first_pokes(connection), queries.read_regions(connection, is_running)) if task_rows else ({}, {})
+    for region_id, *values in task_rows:
+        one = Work(*values)
+        started_at = first.get((*one[:2], one.task_id, one.map_index, region_id), one.started_at)
+        index, loop_pass = locate(one.task_id or "", region_id, one.map_index, regions)
+        work.append(one._replace(started_at=started_at, map_index=index, loop_pass=loop_pass))
     return sorted(work, key=lambda one: one.started_at)
 
 
 def _first_pokes(connection: Connection) -> dict[tuple[object, ...], datetime]:
     """Return when each rescheduled sensor began. Airflow may give it a new start at each poke."""
-    instance = _TASK.dag_id, _TASK.run_id, _TASK.task_id, _TASK.map_index
+    instance = _TASK.dag_id, _TASK.run_id, _TASK.task_id, TASK_INDEX
     query = (
-        select(*instance, func.min(RESCHEDULES.c.start_date))
+        select(*instance, TASK_REGION, func.min(RESCHEDULES.c.start_date))
         .join_from(TASKS, RESCHEDULES, IS_POKE_OF_TRY)
         .where(_TASK.state.in_(_IN_FLIGHT))
-        .group_by(*instance)
+        .group_by(*instance, *[TASK_REGION] * HAS_REGIONS)
     )
     return {tuple(key): at for *key, at in connection.execute(query).all()}

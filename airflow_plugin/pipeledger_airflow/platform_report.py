@@ -15,7 +15,8 @@ from pipeledger_airflow.dags import Dag
 from pipeledger_airflow.import_errors import file_label, summarize
 from pipeledger_airflow.platform_queries import WAITING_STATES, Backlog, BrokenFile, Snapshot, Work, take_snapshot
 from pipeledger_airflow.reader import airflow_database
-from pipeledger_airflow.records import map_key, map_label, run_key
+from pipeledger_airflow.records import map_label, run_key
+from pipeledger_airflow.regions import map_key
 from pipeledger_airflow.versions import dags_url, log_url, run_url
 
 _READ_SECONDS = 5
@@ -89,6 +90,6 @@ def _in_flight(work: Iterable[Work]) -> Iterator[InFlight]:
         oldest.setdefault((one.dag_id, one.run_id, one.task_id), one)
     for one in oldest.values():
         key, url = run_key(one.dag_id, one.run_id, one.clear_number), run_url(one.dag_id, one.run_id)
-        item = map_label(one.map_index, one.rendered_map_index) or map_key(one.map_index)
-        url = log_url(url, one.task_id, one.map_index, one.try_number) if one.task_id else url
+        item = map_label(one.map_index, one.rendered_map_index) or map_key(one.map_index, one.loop_pass)
+        url = log_url(url, one.task_id, one.map_index, one.try_number, one.loop_pass) if one.task_id else url
         yield InFlight(key, one.started_at, one.task_id, item, one.state in WAITING_STATES, url)

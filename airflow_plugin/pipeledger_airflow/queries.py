@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 from sqlalchemy import and_, func, literal_column, or_, select, union_all
 from sqlalchemy.engine import Connection
@@ -17,19 +18,23 @@ from pipeledger_airflow.asset_schedules import read_asset_schedules
 from pipeledger_airflow.dags import Dag, Definition
 from pipeledger_airflow.definitions import definition_from_json
 from pipeledger_airflow.records import FINISHED_RUN_STATES, RUNNING_TASK_STATES, DagRun, TaskRow
+from pipeledger_airflow.regions import Region, locate
 from pipeledger_airflow.tables import (
     DAG_COLUMNS,
     DAGS,
     HISTORY,
     IMPORT_ERRORS,
+    REGIONS,
     RUNS,
     SERIALIZED,
     TAGS,
     TASK_COLUMNS,
+    TASK_INDEX,
     TASKS,
     with_runs,
 )
-from pipeledger_airflow.versions import IS_AIRFLOW_2
+from pipeledger_airflow.unstarted_tries import StoredTry, renumber_unstarted
+from pipeledger_airflow.versions import HAS_REGIONS, IS_AIRFLOW_2
 
 # The DAGs of one file are stamped one by one, and the file is parsed again after 30 seconds at the soonest by default.
 _ONE_PARSE = timedelta(seconds=15)
@@ -42,6 +47,8 @@ def read_runs(connection: Connection, ids: Collection[int]) -> list[DagRun]:
 
 def read_tasks(connection: Connection, run_ids: Collection[int]) -> dict[int, list[TaskRow]]:
     """Read the runs' tries in one statement, so that one that moves to the history meanwhile is seen exactly once."""
+    if HAS_REGIONS:
+        return _read_tasks_in_regions(connection, run_ids)
     parts = [
         select(RUNS.c.id, *(source.c[name] for name in TASK_COLUMNS), literal_column(is_history))
         .select_from(with_runs(source))
@@ -54,6 +61,28 @@ def read_tasks(connection: Connection, run_ids: Collection[int]) -> dict[int, li
     return rows
 
 
+def _read_tasks_in_regions(connection: Connection, run_ids: Collection[int]) -> dict[int, list[TaskRow]]:
+    task, is_wanted = TASKS.c, RUNS.c.id.in_(run_ids)
+    extras = task.region_id, task.working_set, func.coalesce(task.scheduled_dttm, task.queued_dttm), task.operator
+    query = select(RUNS.c.id, *extras, *(task[name] for name in TASK_COLUMNS)).select_from(with_runs(TASKS))
+    found = connection.execute(query.where(is_wanted)).all()
+    regions = read_regions(connection, is_wanted)
+    stored: dict[int, list[StoredTry]] = defaultdict(list)
+    for run_id, region_id, is_current, scheduled_at, operator, task_id, index, *values in found:
+        map_index, loop_pass = locate(task_id, region_id, index, regions)
+        row = TaskRow._make([task_id, map_index, *values, not is_current, loop_pass])
+        stored[run_id].append(StoredTry(row, scheduled_at, operator))
+    return defaultdict(list, {run_id: list(renumber_unstarted(tries)) for run_id, tries in stored.items()})
+
+
+def read_regions(connection: Connection, *of_runs: Any) -> dict[UUID, Region]:
+    """Read the regions of the runs that meet these conditions. None ever changes, so read them after their tasks."""
+    if not HAS_REGIONS:
+        return {}
+    query = select(REGIONS.c.id, *(REGIONS.c[name] for name in Region._fields)).select_from(with_runs(REGIONS))
+    return {region_id: Region(*values) for region_id, *values in connection.execute(query.where(*of_runs)).all()}
+
+
 def read_changes(connection: Connection, since: datetime, among: Collection[int] | None) -> set[tuple[int, Hashable]]:
     """Return (run id, what changed). Airflow has no index on these times, so `among` is what makes it cheap."""
     run, task = RUNS.c, TASKS.c
@@ -62,7 +91,7 @@ def read_changes(connection: Connection, since: datetime, among: Collection[int]
         or_(run.updated_at >= since, run.end_date >= since, run.state == "running"), *within
     )
     tasks = (
-        select(run.id, task.task_id, task.map_index, task.try_number, task.state, task.updated_at)
+        select(run.id, task.task_id, TASK_INDEX, task.try_number, task.state, task.updated_at)
         .select_from(with_runs(TASKS))
         .where(task.updated_at >= since, task.state.not_in([*RUNNING_TASK_STATES, "scheduled", "queued"]), *within)
     )

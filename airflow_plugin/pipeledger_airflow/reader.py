@@ -1,27 +1,32 @@
 """Turns runs in Airflow's database into events, on a connection of its own."""
 
+import re
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from airflow import settings
-from sqlalchemy import exc
+from sqlalchemy import exc, inspect
 from sqlalchemy.engine import Connection
 
 from pipeledger.common.batching import chunks
+from pipeledger.common.supported import unreadable_tables
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.events import Event, PipelinesListed
 from pipeledger.model.times import utc_now
 from pipeledger_airflow import queries
 from pipeledger_airflow.dags import Dag, Definition
 from pipeledger_airflow.records import DagRun, reconcile
+from pipeledger_airflow.versions import VERSION
 
 #: Runs for each query.
 BATCH_RUNS = 100
 _BATCH_DAGS = 20
 #: A new schedule alters nothing else that the sweep reads, so all hashes are compared this often.
 _DEFINITION_SECONDS = 30
+#: How psycopg, MySQL and SQLite tell of a missing table or column.
+_NO_SUCH_NAME = re.compile(r"Undefined(Table|Column)|\((1146|1054),|no such (table|column)")
 
 
 @contextmanager
@@ -30,13 +35,33 @@ def airflow_database() -> Iterator[Connection]:
     if settings.engine is None:
         raise ConfigError("This process may not read Airflow's database. Run it where the scheduler runs.")
     try:
-        with settings.engine.connect() as connection:
+        with explaining_tables(), settings.engine.connect() as connection:
             yield connection
     except exc.DBAPIError as error:
-        reason = str(error.orig).strip().partition("\n")[0]
         raise ConfigError(
-            f"Airflow's database cannot be read ({reason}). Check AIRFLOW_HOME and [database] sql_alchemy_conn."
+            f"Airflow's database cannot be read ({_reason(error)}). Check AIRFLOW_HOME and [database] sql_alchemy_conn."
         ) from None
+
+
+@contextmanager
+def explaining_tables() -> Iterator[None]:
+    """Tell an Airflow whose tables have changed from a database that is not Airflow's."""
+    try:
+        yield
+    except exc.DBAPIError as error:
+        if _NO_SUCH_NAME.search(repr(error.orig)) and _is_airflows_database():
+            raise ConfigError(unreadable_tables(VERSION, _reason(error))) from None
+        raise
+
+
+def _is_airflows_database() -> bool:
+    with suppress(exc.DBAPIError):
+        return settings.engine is not None and inspect(settings.engine).has_table("dag_run")
+    return False
+
+
+def _reason(error: exc.DBAPIError) -> str:
+    return str(error.orig).strip().partition("\n")[0]
 
 
 class Reader:

@@ -19,6 +19,7 @@ from pipeledger.model.events import (
 from pipeledger.model.ids import PipelineId, RunKey
 from pipeledger.model.times import EARLIEST, latest
 from pipeledger_airflow.dags import Dag, TaskGraph
+from pipeledger_airflow.regions import LoopPass, map_key
 from pipeledger_airflow.versions import log_url, run_url
 
 FINISHED_RUN_STATES = ("success", "failed")
@@ -75,6 +76,11 @@ class TaskRow(NamedTuple):
     updated_at: datetime | None
     rendered_map_index: str | None
     is_history: bool
+    loop_pass: LoopPass | None = None
+
+    @property
+    def instance(self) -> tuple[str, str | None]:
+        return self.task_id, map_key(self.map_index, self.loop_pass)
 
     @property
     def changed_at(self) -> datetime:
@@ -83,10 +89,6 @@ class TaskRow(NamedTuple):
 
 def run_key(dag_id: str, run_id: str, clear_number: int | None) -> RunKey:
     return RunKey(PipelineId(dag_id), "airflow", run_id, clear_number or 0)
-
-
-def map_key(map_index: int | None) -> str | None:
-    return None if map_index is None or map_index < 0 else str(map_index)
 
 
 def map_label(map_index: int, rendered: str | None) -> str | None:
@@ -131,6 +133,7 @@ def reconcile(
             report = _report(earlier_key, url, row, attempt, row.changed_at, run_began_at)
             events.append(replace(report, execution_is_guess=True))
     if run.is_finished:
+        events += (_report(key, url, row, 0, reported_at, run_began_at) for row in _withdrawn_failures(rows, began_at))
         record = _finished(run, key, url, reported_at, dag, graph, {row.task_id for row in rows})
         events.append(replace(record, run_began_at=min(run_began_at, record.ended_at)))
     return events
@@ -147,14 +150,14 @@ def _execution_began_at(run: DagRun) -> datetime:
 def _attempts(rows: Sequence[TaskRow], began_at: datetime, is_finished: bool) -> Iterator[tuple[TaskRow, int]]:
     """Pair each row that has ended with its attempt number."""
     # A history row with no try is a state that a clear has since withdrawn.
-    history = {row[:3]: row for row in rows if row.is_history and row.try_number}
+    history = {(row.instance, row.try_number): row for row in rows if row.is_history and row.try_number}
     for row in history.values():
         yield row, row.try_number
     for row in rows:
         has_ended = row.state in _FINAL_TASK_STATES or (is_finished and row.state not in RUNNING_TASK_STATES)
         if row.is_history or not has_ended:
             continue
-        same_try = history.get(row[:3])
+        same_try = history.get((row.instance, row.try_number))
         if same_try is None:
             yield row, row.try_number or 0
         elif row.state != same_try.state or same_try.changed_at < began_at:
@@ -162,11 +165,21 @@ def _attempts(rows: Sequence[TaskRow], began_at: datetime, is_finished: bool) ->
             yield row._replace(start_date=None, end_date=row.changed_at), 0
 
 
+def _withdrawn_failures(rows: Sequence[TaskRow], began_at: datetime) -> Iterator[TaskRow]:
+    """From Airflow 3.4, a clear can take an instance out of its run, which its failure then no longer affects."""
+    current = {row.instance for row in rows if not row.is_history}
+    gone = sorted((row for row in rows if row.instance not in current), key=lambda row: row.try_number)
+    for row in {row.instance: row for row in gone}.values():
+        if row.try_number and row.state == "failed" and (row.start_date or row.changed_at) >= began_at:
+            yield row._replace(state="removed", start_date=None, end_date=row.changed_at)
+
+
 def _last_instances(rows: Sequence[TaskRow]) -> dict[TaskRow, datetime]:
     """Return the last success of each mapped task that is done, with when the task was done."""
     by_task: dict[str, list[TaskRow]] = {}
     for row in rows:
-        if row.map_index >= 0 and not row.is_history:
+        # A loop may yet have another pass.
+        if row.map_index >= 0 and not row.is_history and row.loop_pass is None:
             by_task.setdefault(row.task_id, []).append(row)
     found = {}
     for own in by_task.values():
@@ -180,12 +193,11 @@ def _last_instances(rows: Sequence[TaskRow]) -> dict[TaskRow, datetime]:
 def _report(
     key: RunKey, url: str, row: TaskRow, attempt: int, at: datetime, run_began_at: datetime, *, is_last: bool = False
 ) -> AttemptReported:
-    status, link = _STATUSES.get(row.state, "SKIPPED"), log_url(url, row.task_id, row.map_index, attempt)
+    status, link = _STATUSES.get(row.state, "SKIPPED"), log_url(url, row.task_id, row.map_index, attempt, row.loop_pass)
     label = map_label(row.map_index, row.rendered_map_index)
     outcome = Outcome(status, row.state or "none", row.start_date, row.end_date, link, label, is_last or None)
-    return AttemptReported(
-        key, row.task_id, attempt, "orchestrator", at, outcome, map_key(row.map_index), run_began_at=run_began_at
-    )
+    task_id, item = row.instance
+    return AttemptReported(key, task_id, attempt, "orchestrator", at, outcome, item, run_began_at=run_began_at)
 
 
 def _finished(

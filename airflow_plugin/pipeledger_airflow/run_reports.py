@@ -1,4 +1,4 @@
-"""What the DAG-run hooks report."""
+"""What the hooks in the scheduler and the API server read from Airflow's database."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,11 +11,12 @@ from sqlalchemy.orm import object_session
 from pipeledger.model.events import Event
 from pipeledger.model.times import utc_now
 from pipeledger_airflow.dags import Dag, dag_from_object, graph_from_object
-from pipeledger_airflow.queries import newest_versions, read_dags, read_definitions, read_tasks
-from pipeledger_airflow.reader import airflow_database
+from pipeledger_airflow.queries import newest_versions, read_dags, read_definitions, read_regions, read_tasks
+from pipeledger_airflow.reader import airflow_database, explaining_tables
 from pipeledger_airflow.records import DagRun, reconcile, run_started
+from pipeledger_airflow.regions import LoopPass, locate
 from pipeledger_airflow.scheduler import is_scheduler
-from pipeledger_airflow.tables import RUN_COLUMNS
+from pipeledger_airflow.tables import RUN_COLUMNS, RUNS
 
 
 def report_run(dag_run: Any) -> list[Event]:
@@ -34,6 +35,13 @@ def report_run(dag_run: Any) -> list[Event]:
     return [*declared, *reconcile(run, rows, dag, graph_from_object(dag_run.dag))]
 
 
+def locate_stored(task: Any) -> tuple[int, LoopPass | None]:
+    """Return the map index and the pass of a task instance in a region."""
+    with _connection_of(task) as connection:
+        regions = read_regions(connection, RUNS.c.dag_id == task.dag_id, RUNS.c.run_id == task.run_id)
+    return locate(task.task_id, task.region_id, task.region_index, regions)
+
+
 def _as_swept(dag: Dag, connection: Connection) -> Dag:
     """Add what only Airflow's database knows, so that this declaration does not undo the sweep's."""
     stored = read_dags(connection).get(dag.dag_id)
@@ -45,9 +53,9 @@ def _as_swept(dag: Dag, connection: Connection) -> Dag:
 
 
 @contextmanager
-def _connection_of(dag_run: Any) -> Iterator[Connection]:
+def _connection_of(row: Any) -> Iterator[Connection]:
     # Airflow's implicit session is the scheduler's own; closing it kills the scheduler.
-    session = object_session(dag_run)
+    session = object_session(row)
     if session is None:
         with airflow_database() as connection:
             yield connection
@@ -55,5 +63,5 @@ def _connection_of(dag_run: Any) -> Iterator[Connection]:
     # Only this connection sees what the scheduler has not yet committed.
     connection = session.connection()
     # On PostgreSQL a failed query would otherwise abort the scheduler's transaction.
-    with connection.begin_nested() if connection.dialect.name == "postgresql" else nullcontext():
+    with explaining_tables(), connection.begin_nested() if connection.dialect.name == "postgresql" else nullcontext():
         yield connection

@@ -10,6 +10,7 @@ from typing import Any
 from airflow.configuration import conf
 
 from pipeledger_airflow.output_lines import FAILED, LogEntry, command_output, entries_in
+from pipeledger_airflow.regions import pass_of_running
 from pipeledger_airflow.versions import IS_AIRFLOW_2
 
 _KEPT_RECORDS = 1_000
@@ -79,13 +80,17 @@ def _log_file(task_instance: Any) -> Path:
     import jinja2
 
     template = conf.get("logging", "log_filename_template")
+    position = ""
+    if loop_pass := pass_of_running(task_instance):
+        position = f"pass={loop_pass.name}" + f"/map={task_instance.map_index}" * (task_instance.map_index >= 0)
     if "{{" in template:
-        name = jinja2.Template(template).render(ti=task_instance)
+        name = jinja2.Template(template).render(ti=task_instance, log_position=position)
     else:
         date = task_instance.get_template_context().get("logical_date")
-        known = {field: getattr(task_instance, field) for field in ("dag_id", "task_id", "try_number")}
-        name = template.format(**known, logical_date=date and date.isoformat())
-    return Path(conf.get("logging", "base_log_folder"), name)
+        known = {field: getattr(task_instance, field) for field in ("dag_id", "task_id", "run_id", "try_number")}
+        name = template.format(**known, logical_date=date and date.isoformat(), log_position=position)
+    path = Path(conf.get("logging", "base_log_folder"), name)
+    return path if "log_position" in template else path.parent / position / path.name
 
 
 def _tail(path: Path) -> bytes:

@@ -14,6 +14,7 @@ from airflow.configuration import conf
 
 from pipeledger.common.supported import release_of, why_unsupported
 from pipeledger_airflow.addresses import ServerSettings, ui_address
+from pipeledger_airflow.regions import LoopPass
 
 VERSION = airflow.__version__
 RELEASE = release_of(VERSION)
@@ -22,6 +23,8 @@ IS_AIRFLOW_2 = RELEASE[:1] == (2,)
 UNSUPPORTED = why_unsupported("Airflow", VERSION)
 #: The column of a run's logical date.
 LOGICAL_DATE = "execution_date" if IS_AIRFLOW_2 else "logical_date"
+#: Whether every try is a row of `task_instance`, in a region. Before, the earlier ones had a table of their own.
+HAS_REGIONS = RELEASE >= (3, 4)
 
 # Airflow 3 has one masker in its core and another in the task SDK, and has moved both.
 _MASKER_MODULES = (
@@ -96,14 +99,16 @@ def run_url(dag_id: str, run_id: str) -> str:
     return f"{_base_url()}/dags/{quote(dag_id)}/runs/{quote(run_id, safe='')}"
 
 
-def log_url(url_of_run: str, task_id: str, map_index: int, try_number: int) -> str:
+def log_url(url_of_run: str, task_id: str, map_index: int, try_number: int, loop_pass: LoopPass | None) -> str:
     if IS_AIRFLOW_2:
         mapped = f"&map_index={map_index}" if map_index >= 0 else ""
         # The grid takes no try. ui/earlier_tries.py acts on this parameter.
         attempt = f"&try_number={try_number}" if try_number else ""
         return f"{url_of_run}&task_id={quote(task_id)}{mapped}&tab=logs{attempt}"
     mapped = f"/mapped/{map_index}" if map_index >= 0 else ""
-    return f"{url_of_run}/tasks/{quote(task_id)}{mapped}" + (f"?try_number={try_number}" if try_number else "")
+    query = [f"region_id={loop_pass.region_id}", f"region_index={loop_pass.region_index}"] if loop_pass else []
+    query += [f"try_number={try_number}"] if try_number else []
+    return f"{url_of_run}/tasks/{quote(task_id)}{mapped}" + (f"?{'&'.join(query)}" if query else "")
 
 
 @cache

@@ -11,9 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Literal
 
+from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
-from pipeledger.common.supported import why_unsupported
+from pipeledger.common.supported import UNREADABLE_TABLES, why_unsupported
 from pipeledger.config.loading import is_disabled, load_settings
 from pipeledger.config.settings import Options, Settings
 from pipeledger.config.urls import sqlite_path
@@ -23,7 +24,8 @@ from pipeledger.delivery.backends.http import HttpBackend
 from pipeledger.delivery.rehearsal import rehearse_recording
 from pipeledger.model.errors import ConfigError, PipeledgerError, missing_extra
 from pipeledger.model.formatting import ago, counted
-from pipeledger.model.times import utc_now
+from pipeledger.model.ids import SourceId
+from pipeledger.model.times import EARLIEST, utc_now
 from pipeledger.model.urls import scheme_of, store_label
 from pipeledger.providers.loading import MissingVariableError, configured_entries, load
 from pipeledger.recorder.recorder import Recorder
@@ -32,7 +34,7 @@ from pipeledger.reports.ledger_health import spool_notes
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.status import read_status
 from pipeledger.reports.unparsed_sql import unparsed_sql
-from pipeledger.store import heartbeats
+from pipeledger.store import heartbeats, tables
 from pipeledger.store.database import Store
 from pipeledger.store.write_check import find_damage
 
@@ -126,8 +128,23 @@ def _contents(connection: Connection, settings: Settings) -> Iterator[Check]:
         yield Check("ticks", "OK", f"The last tick was {ago(status.last_tick_at, status.at)}.")
     for source, seen_at in heartbeats.sources_seen(connection).items():
         yield Check("sources", "OK", f"{source.source} last reported {ago(seen_at, status.at)}.")
+    yield from _airflows_tables(connection, settings)
     yield from (Check("config", "WARN", message) for message in unmatched_entries(connection, settings))
     yield from (Check("sql", "WARN", message) for message in unparsed_sql(connection))
+
+
+def _airflows_tables(connection: Connection, settings: Settings) -> Iterator[Check]:
+    """Only the courier reads Airflow's database, and it checks in again once it can."""
+    error, scope = tables.own_errors.c, settings.scope
+    seen_at = heartbeats.sources_seen(connection).get(SourceId(scope.project, scope.environment, "airflow"), EARLIEST)
+    query = select(error.error_message).where(
+        error.timestamp > seen_at,
+        error.project == scope.project,
+        error.environment == scope.environment,
+        error.error_message.startswith(UNREADABLE_TABLES),
+    )
+    if message := connection.execute(query.order_by(error.timestamp.desc()).limit(1)).scalar():
+        yield Check("airflow", "FAIL", message)
 
 
 def _spool(settings: Settings) -> Iterator[Check]:

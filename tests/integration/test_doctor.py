@@ -3,6 +3,11 @@ from contextlib import closing
 
 import pytest
 
+from pipeledger.common.supported import unreadable_tables
+from pipeledger.config.loading import load_settings
+from pipeledger.config.settings import Options
+from pipeledger.delivery.channel import Channel
+from pipeledger.recorder.recorder import Recorder
 from pipeledger.store import tables
 from tests.support.cli import cli
 from tests.support.contents import contents
@@ -41,6 +46,17 @@ def test_store_that_refuses_a_runs_rows_fails(home):
     with closing(sqlite3.connect(home / "pipeledger.db")) as database:
         database.execute("CREATE TRIGGER no BEFORE INSERT ON meta_failures BEGIN SELECT RAISE(ABORT, 'frozen'); END")
     assert "frozen" in failures()["store"]
+
+
+def test_airflow_whose_tables_cannot_be_read_fails_until_its_courier_checks_in():
+    message = unreadable_tables("9.0.0", "no such column: task_instance.state")
+    with closing(Channel(Recorder(load_settings(Options())))) as channel:
+        channel.backend.check_in("airflow", None)
+        channel.recorder.warn("sweep", message)
+        channel.drain_all()
+        assert failures() == {"airflow": message}
+        channel.backend.check_in("airflow", None)
+    assert failures() == {}
 
 
 def test_full_disk_fails(home):

@@ -111,7 +111,7 @@ def test_install_beside_dagster_dbt_keeps_its_version(wanted, wheel, tmp_path):
     assert run(programs / "python", "-c", UNION).split() == ["a", "b"]
 
 
-@pytest.mark.parametrize("version", ["2.11.2", "3.0.6", "3.3.2"])
+@pytest.mark.parametrize("version", ["2.11.2", "3.0.6", "3.3.2", "3.4.1"])
 def test_install_beside_airflow_moves_no_package(version, wheel, tmp_path):
     programs = environment(tmp_path, f"apache-airflow=={version}")
     (pins := tmp_path / "pins.txt").write_text(run(UV, "pip", "freeze", "--python", programs.parent))

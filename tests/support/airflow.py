@@ -21,8 +21,13 @@ from tests.support.waiting import free_port, wait_for
 
 VERSION = tuple(map(int, version("apache-airflow").split(".")[:2]))
 IS_AIRFLOW_2 = VERSION < (3, 0)
+#: The tables that hold tries, and what selects the current and the earlier ones.
+TRY_TABLES = ("task_instance",) if VERSION >= (3, 4) else ("task_instance", "task_instance_history")
+CURRENT_TRIES = "(SELECT * FROM task_instance WHERE working_set)" if VERSION >= (3, 4) else TRY_TABLES[0]
+EARLIER_TRIES = "(SELECT * FROM task_instance WHERE working_set IS NULL)" if VERSION >= (3, 4) else TRY_TABLES[1]
 USER = PASSWORD = "admin"
 
+_BIN = Path(sys.executable).parent
 _SETTINGS = {
     "CORE__LOAD_EXAMPLES": "False",
     "CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
@@ -59,15 +64,18 @@ class Airflow:
     `database` is an empty PostgreSQL database; Airflow 3 can do without, on SQLite.
     `base_path` is the path in its base_url. With None, it has no base_url.
     With a `broker`, tasks run on a Celery worker that shares no file with the scheduler.
+    `programs` is the bin folder of the environment to run it from, which has the same major version as this one.
     """
 
-    def __init__(self, folder, dags, *, database=None, env=None, base_path="", broker=None, schedulers=1):
+    def __init__(
+        self, folder, dags, *, database=None, env=None, base_path="", broker=None, schedulers=1, programs=_BIN
+    ):
         self.folder = Path(folder)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}{base_path or ''}"
         self.database = database or f"sqlite:///{self.folder / 'airflow.db'}"
         self.processes = {}
-        self._broker, self._schedulers = broker, schedulers
+        self._broker, self._schedulers, self._programs = broker, schedulers, programs
         self._headers = {}
         self._numbers = count(1)
         (self.folder / "dags").mkdir(parents=True, exist_ok=True)
@@ -92,7 +100,7 @@ class Airflow:
             **{f"AIRFLOW__{name}": value for name, value in settings.items()},
             "AIRFLOW_HOME": str(self.folder),
             "PIPELEDGER_HOME": str(self.folder / "pipeledger"),
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
             "SCARF_ANALYTICS": "false",
             "DO_NOT_TRACK": "1",
             **{name: str(value) for name, value in (env or {}).items()},
@@ -131,7 +139,7 @@ class Airflow:
             arguments += ["--port", str(self.port), "--workers", "1"]
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
-                [Path(sys.executable).with_name("airflow"), *arguments],
+                [self._programs / "airflow", *arguments],
                 env=self.env | env,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
@@ -165,7 +173,7 @@ class Airflow:
         return found
 
     def cli(self, *arguments, program="airflow", env=None):
-        command = [Path(sys.executable).with_name(program), *arguments]
+        command = [self._programs / program, *arguments]
         done = subprocess.run(command, env=self.env | (env or {}), cwd=self.folder, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"{program} {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")

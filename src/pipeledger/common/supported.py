@@ -1,10 +1,10 @@
-"""The versions of each orchestrator that pipeledger works with. None is too new until it is known not to work."""
+"""The oldest version of each orchestrator that pipeledger works with. No version is too new."""
 
 import re
 
 _OLDEST = {"Airflow": (2, 10), "Dagster": (1, 11)}
-# Airflow 3.4 has neither `task_instance_history` nor `map_index`, so no run would end and every SLA would breach.
-_TOO_NEW = {"Airflow": (3, 4)}
+#: How the error begins by which `doctor` knows of it.
+UNREADABLE_TABLES = "This pipeledger cannot read the tables of Airflow"
 
 
 def release_of(version: str) -> tuple[int, ...]:
@@ -15,14 +15,14 @@ def release_of(version: str) -> tuple[int, ...]:
 
 def why_unsupported(orchestrator: str, version: str) -> str | None:
     oldest, release = _OLDEST[orchestrator], release_of(version)
-    if release and release < oldest:
-        advice = f"Upgrade to {_spelled(oldest)} or later."
-    elif (too_new := _TOO_NEW.get(orchestrator)) and release >= too_new:
-        advice = f"This pipeledger needs a version before {_spelled(too_new)}."
-    else:
+    if not release or release >= oldest:
         return None
-    return f"{orchestrator} {version} is not supported, so nothing is recorded. {advice}"
+    needed = ".".join(map(str, oldest))
+    return f"{orchestrator} {version} is not supported, so nothing is recorded. Upgrade to {needed} or later."
 
 
-def _spelled(release: tuple[int, ...]) -> str:
-    return ".".join(map(str, release))
+def unreadable_tables(version: str, reason: str) -> str:
+    return (
+        f"{UNREADABLE_TABLES} {version} ({reason}), so runs are not recorded. "
+        "Run airflow db migrate if that is due. Otherwise upgrade pipeledger, or go back to the Airflow that worked."
+    )

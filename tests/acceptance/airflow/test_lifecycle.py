@@ -9,7 +9,7 @@ import psutil
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from tests.support.airflow import VERSION, Airflow
+from tests.support.airflow import EARLIER_TRIES, VERSION, Airflow
 from tests.support.airflow_record import differences, ledgers_record, wait_until_equal
 from tests.support.otlp import OtlpReceiver
 from tests.support.redis import redis_server
@@ -107,7 +107,7 @@ def test_retried_task_has_both_attempts_here_and_in_airflows_history(airflow, at
         ("flaky", "", 2, "SUCCESS"),
         ("gives_up", "", 1, "FAILURE"),
     ]
-    history = airflow.query("SELECT try_number, state FROM task_instance_history WHERE task_id = 'flaky'")
+    history = airflow.query(f"SELECT try_number, state FROM {EARLIER_TRIES} t WHERE task_id = 'flaky'")
     assert history == [{"try_number": 1, "state": "failed"}]
     assert rows("meta_failures", "retries", "node_name", "error_type", "error_message") == [
         ("flaky", "ConnectionError", "first try"),
@@ -141,7 +141,7 @@ def test_tasks_that_never_started_have_final_rows(attempts, rows):
 
 def test_killed_runner_is_a_failed_attempt(airflow, attempts, rows):
     # Airflow 3.0 and the first releases of 3.1 do not retry it.
-    is_retried = bool(airflow.query("SELECT 1 FROM task_instance_history WHERE task_id = 'with_retries_left'"))
+    is_retried = bool(airflow.query(f"SELECT 1 FROM {EARLIER_TRIES} t WHERE task_id = 'with_retries_left'"))
     assert is_retried or VERSION in ((3, 0), (3, 1))
     assert attempts("killed") == [
         ("on_last_try", "", 1, "FAILURE"),

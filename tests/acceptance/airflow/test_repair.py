@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.support.airflow import IS_AIRFLOW_2, VERSION, Airflow
+from tests.support.airflow import CURRENT_TRIES, IS_AIRFLOW_2, TRY_TABLES, VERSION, Airflow
 from tests.support.airflow_record import wait_until_equal
 from tests.support.plans import run_in_shell, steps_of
 from tests.support.sql import column, query
@@ -95,7 +95,7 @@ def repair(airflow, store, dag_id):
     wait_until_equal(airflow, store)
     assert steps_of(store, dag_id) == []
     ran = []
-    for table in ("task_instance", "task_instance_history"):
+    for table in TRY_TABLES:
         tries = f"SELECT r.*, t.task_id FROM {table} t JOIN dag_run r USING (dag_id, run_id) WHERE t.start_date > :at"
         for row in airflow.query(tries, at=began_at):
             end = row.get("partition_date") or row["data_interval_end"]
@@ -126,8 +126,8 @@ def test_one_command_reruns_what_failed_on_adjacent_days_and_what_is_downstream(
 def test_bad_writes_are_rerun_in_order_and_a_manual_run_between_them_is_not(airflow, store):
     tasks = "load", "summarize", "verify"
     assert repair(airflow, store, f"{DASH}spoiled") == [(day, task) for day in (3, 4) for task in tasks]
-    early = """
-        SELECT 1 FROM task_instance a JOIN task_instance b USING (dag_id, run_id)
+    early = f"""
+        SELECT 1 FROM {CURRENT_TRIES} a JOIN {CURRENT_TRIES} b USING (dag_id, run_id)
         WHERE a.task_id = 'load' AND b.task_id = 'summarize' AND b.start_date < a.end_date
     """
     assert airflow.query(early) == []

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from demo.payments import Payments
-from tests.support.airflow import Airflow
+from tests.support.airflow import TRY_TABLES, Airflow
 from tests.support.airflow_record import wait_until_equal
 from tests.support.cli import cli
 from tests.support.plans import run_in_shell, steps_of
@@ -80,7 +80,7 @@ def test_running_the_printed_commands_repairs_every_table_and_reruns_nothing_els
 def tasks_run_since(airflow, moment):
     """Return the day and the task of each try, from Airflow's own database."""
     tries = "SELECT r.logical_date, t.task_id, t.start_date FROM {} t JOIN dag_run r USING (dag_id, run_id)"
-    rows = [row for table in ("task_instance", "task_instance_history") for row in airflow.query(tries.format(table))]
+    rows = [row for table in TRY_TABLES for row in airflow.query(tries.format(table))]
     started = (row for row in rows if row["start_date"] and row["start_date"] > moment)
     return sorted((str(row["logical_date"].date()), row["task_id"]) for row in started)
 

@@ -63,6 +63,11 @@ def cases():
         for offset in (-2, 0, 1):
             schedule = CronPartitionTimetable("0 0 * * *", timezone=PARIS, run_offset=offset, key_format="%Y/%m/%d")
             yield f"partitioned {offset}", {"schedule": schedule, **SPRING}
+    if RELEASE >= (3, 4):
+        from airflow import sdk
+
+        daily = sdk.CronTriggerTimetable("@daily", timezone=PARIS)
+        yield "time and asset", {"schedule": sdk.AssetAndTimeSchedule(timetable=daily, assets=[FIRST]), **SPRING}
     for name, schedule in {
         "none": None,
         "once": "@once",

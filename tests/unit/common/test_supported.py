@@ -3,7 +3,7 @@ import pytest
 from pipeledger.common.supported import why_unsupported
 
 
-@pytest.mark.parametrize("version", ["2.10.0", "2.10.5+composer", "2.11.2", "3.0.0rc1", "3.1.1", "3.3.2", "main"])
+@pytest.mark.parametrize("version", ["2.10.0", "2.10.5+composer", "2.11.2", "3.0.0rc1", "3.1.1", "4.0.0.dev0", "main"])
 def test_airflow_from_the_oldest_on_is_supported(version):
     assert why_unsupported("Airflow", version) is None
 
@@ -15,12 +15,3 @@ def test_older_version_is_told_what_it_needs(orchestrator, version, needed):
     problem = why_unsupported(orchestrator, version)
     assert problem.startswith(f"{orchestrator} {version} is not supported")
     assert f"{needed} or later" in problem
-
-
-@pytest.mark.parametrize("version", ["3.4.0rc1", "3.4.1", "4.0.0.dev0"])
-def test_airflow_whose_tables_cannot_be_read_is_told_so(version):
-    assert why_unsupported("Airflow", version).endswith("needs a version before 3.4.")
-
-
-def test_no_dagster_is_too_new():
-    assert why_unsupported("Dagster", "3.4.0") is None

@@ -70,6 +70,12 @@ def test_airflow_3_matches_part_of_a_name_and_may_take_in_only_what_is_downstrea
     assert found == [f"tasks clear etl {one}--yes {dates(1)}" for one in options]
 
 
+def test_airflow_3_4_takes_a_regular_expression_again():
+    graph = ("load.eu", ()), ("load.eu_2", ()), ("load_eu", ())
+    found = commands("3.4.0", rerun(1, "suspect", run(1), "load.eu"), tasks=graph)
+    assert found == [rf"tasks clear etl --task-regex '^load\.eu$' --yes {dates(1)}"]
+
+
 def test_task_that_starts_with_a_dash_stays_a_value():
     [command] = commands("3.3.2", rerun(1, "suspect", run(1), "-x"), tasks=(("-x", ()), ("y", ())))
     assert " --task-regex=-x " in command

@@ -12,6 +12,8 @@ from pipeledger.rules.repair.reruns import PastRun, Rerun, Work
 Command = list[str]
 #: This release added `dags clear`, which can select a run that has no logical date.
 _CLEARS_RUNS = (3, 3)
+#: From 3.0 until this release, `--task-regex` is plain text.
+_HAS_REGEX_AGAIN = (3, 4)
 
 
 class _NoCommandError(Exception):
@@ -114,7 +116,8 @@ class _Commands:
             return failed or [[]]
         # A failed task could lie downstream of these, and would then start before they had ended.
         graph = dict(self._timetable.launch.tasks)
-        named = task_options(graph, selection.tasks, has_regex=self._is_airflow_2, with_downstream=selection.failed)
+        has_regex = self._is_airflow_2 or self._timetable.release >= _HAS_REGEX_AGAIN
+        named = task_options(graph, selection.tasks, has_regex=has_regex, with_downstream=selection.failed)
         if not named:
             raise _NoCommandError
         return named if named == [[]] else named + failed

@@ -18,7 +18,7 @@ def task_options(graph: Graph, wanted: Collection[str], *, has_regex: bool, with
     allowed = {*wanted, *_below(graph, wanted)}
     chosen = allowed if with_downstream else _with_between(graph, wanted)
     if not has_regex:
-        # Airflow 3 clears every task whose id contains the text. That is borne where they ran on the bad data.
+        # Airflow 3.0 to 3.3 clear every task whose id contains the text. That is borne where they ran on the bad data.
         while (
             matched := _with_between(graph, {task for task in graph if any(one in task for one in chosen)})
         ) != chosen:
