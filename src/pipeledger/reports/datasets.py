@@ -13,17 +13,17 @@ from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.failed_loads import failed_loads
 from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, is_among
-from pipeledger.rules.incidents.model import Finding
+from pipeledger.rules.incidents.model import CHECK_FAILED, Finding
 from pipeledger.rules.slas.freshness import state_by_clock
 from pipeledger.store import tables
 from pipeledger.store.datasets.unusual_loads import datasets_with_unusual_loads
 from pipeledger.store.views.dropped import is_dropped
 from pipeledger.store.views.freshness import STALE_HOURS, last_updates
 
-#: Worst first. STALE is over a day old, with no SLA.
+#: Worst first. STALE is over a day old, with no SLA. WARNING has failed a warning-level check.
 DATASET_STATES = (
     *("BREACHED", "FAILED", "ANOMALY", "SUSPECT", "DROPPED", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED"),
-    *("LOAD_FAILED", "STALE", "OK", "UNWRITTEN"),
+    *("LOAD_FAILED", "WARNING", "STALE", "OK", "UNWRITTEN"),
 )
 _RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
 
@@ -49,7 +49,7 @@ def dataset_statuses(
     keys: Collection[str] | None = None,
     *,
     with_gone: bool = False,
-    with_failed_loads: bool = False,
+    with_failed_loads: bool = True,
     troubles: Iterable[DatasetTrouble] | None = None,
     faults: Sequence[Finding] | None = None,
 ) -> list[DatasetStatus]:
@@ -73,6 +73,8 @@ def dataset_statuses(
     of_data = {one.alert.subject_key: "MISSING" for one in faults if one.gap} | of_data
     if with_failed_loads:
         of_data = dict.fromkeys(failed_loads(connection, faults), "LOAD_FAILED") | of_data
+    warned = (one.alert.subject_key for one in faults if one.alert.kind == CHECK_FAILED and one.alert.is_warning)
+    of_data = dict.fromkeys(warned, "WARNING") | of_data
     unusual = datasets_with_unusual_loads(connection, now, keys)
     statuses = []
     for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):

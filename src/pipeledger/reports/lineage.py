@@ -161,7 +161,14 @@ def _add_states(
     lineage.troubles = visible(connection, (one for one in surveyed.found if one.key in keys), allowed)
     lineage.unsurveyed = min(surveyed.unsurveyed, len(keys))
     statuses = dataset_statuses(
-        connection, allowed, now, named, with_gone=True, troubles=lineage.troubles, faults=faults
+        connection,
+        allowed,
+        now,
+        named,
+        with_gone=True,
+        with_failed_loads=False,
+        troubles=lineage.troubles,
+        faults=faults,
     )
     known = {status.dataset_key: status for status in statuses}
     for item in (one for one in datasets if one.key in known):

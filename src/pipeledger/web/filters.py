@@ -43,8 +43,10 @@ def tone(state: str) -> str:
     return _TONE_OF.get(state, "quiet")
 
 
-def humanize(state: str) -> str:
-    """Turn a code such as AT_RISK or sla_breach into a label."""
+def humanize(state: str, kind: str | None = None) -> str:
+    """Turn a code such as AT_RISK or sla_breach into a label. `kind` is that of a dataset."""
+    if state == "UNWRITTEN" and (kind or "").lower() == "dashboard":
+        return "Dashboard"  # nothing is meant to write one
     return _LABELS.get(state) or state.replace("_", " ").capitalize().replace("Sla ", "SLA ")
 
 

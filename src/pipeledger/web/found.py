@@ -33,7 +33,7 @@ def find_datasets(context: RequestContext, listing: Listing) -> tuple[list[Datas
     within = context.within
 
     def read(connection: Connection) -> tuple[list[DatasetStatus], DatasetSearch]:
-        statuses = dataset_statuses(connection, within, context.now, with_failed_loads=True)
+        statuses = dataset_statuses(connection, within, context.now)
         return statuses, DatasetSearch(connection, listing.query)
 
     rows, search = context.read(read)

@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
+from pipeledger.model.datasets import parse_dataset
 from pipeledger.model.declarations import Declaration
-from pipeledger.model.events import PipelineDeclared
+from pipeledger.model.events import CheckResult, PipelineDeclared
 from pipeledger.model.ids import PipelineId
 from pipeledger.web import listing
 from pipeledger.web.access import User
@@ -156,6 +157,18 @@ def test_table_whose_load_failed_is_not_ok(sqlite_url):
     with reading() as get:
         assert exported(get, "/datasets?sort=", "state") == ["LOAD_FAILED", "OK"]
         assert "orders Load failed" in get("/datasets?state=LOAD_FAILED").follow("orders")
+
+
+def test_table_with_a_failing_warning_is_not_ok_and_a_dashboard_is_not_called_unwritten(write_config):
+    write_config("datasets: [{dataset: board, kind: dashboard, upstream: [orders]}, {dataset: plan, kind: sheet}]")
+    check = CheckResult(parse_dataset("orders"), "in_range", False, severity="warning")
+    store(past_run("load", ago(hours=1), detail=replace(flow(outputs=["orders"]), checks=(check,))))
+    with reading() as get:
+        assert [row.texts("td")[0] for row in get("/datasets").all("tr")[1:]] == [
+            "Warning",
+            "Dashboard",
+            "Never written",
+        ]
 
 
 @pytest.fixture

@@ -53,9 +53,7 @@ def dataset(
         only_this = Selection(pipeline_keys=frozenset(), dataset_keys=frozenset([key]))
         found = current_troubles(connection, now, {key}).found
         troubles = visible(connection, found, allowed)
-        statuses = dataset_statuses(
-            connection, allowed, now, [key], with_gone=True, with_failed_loads=True, troubles=troubles
-        )
+        statuses = dataset_statuses(connection, allowed, now, [key], with_gone=True, troubles=troubles)
         grid = dataset_grid(connection, allowed, profile, next(iter(found), None), now, sections.since)
         alerts = partial(list_alerts, connection, allowed, wanted=AlertFilter(is_open=True, subject_keys=(key,)))
         anomalies = partial(list_anomalies, connection, Selection(), dataset_key=key)
