@@ -6,7 +6,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import date
 from typing import Any, NoReturn
@@ -20,6 +20,8 @@ from rich.text import Text
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAX_CELL_LENGTH = 300
 _GAP = 2
+#: Text folds down to this width before an optional column is left out.
+_FOLDED_WIDTH = 44
 _STYLES = {
     "bold red": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "RED", "FAIL", "critical"),
     "yellow": (
@@ -113,11 +115,15 @@ def table(columns: Sequence[str | Column], rows: Iterable[Sequence[object]]) -> 
     for row in cells:
         grid.add_row(*(row[index] for index in shown))
     terminal.print(grid)
+    filled = {index for row in cells for index, cell in enumerate(row) if cell.plain != "-"}
+    if left_out := [specs[index].title for index in sorted(filled - {*shown})]:
+        note = f"No room for {', '.join(left_out)}. Widen the terminal, or use --json."
+        console(is_error=True).print(note, style="dim")
 
 
 def lines_printed_by(show: Callable[[], None]) -> int:
     """Count the lines that a function would print, and print none."""
-    with redirect_stdout(io.StringIO()) as captured:
+    with redirect_stdout(io.StringIO()) as captured, redirect_stderr(captured):
         show()
     return captured.getvalue().count("\n")
 
@@ -160,10 +166,10 @@ def _printable(value: str, stream: Any) -> str:
 
 
 def _columns_that_fit(columns: Sequence[Column], rows: Sequence[Sequence[Text]], width: int) -> list[int]:
-    widths = {
-        index: max([len(column.title), *(row[index].cell_len for row in rows)]) + _GAP
-        for index, column in enumerate(columns)
-    }
+    widths = {}
+    for index, column in enumerate(columns):
+        longest = max([len(column.title), *(row[index].cell_len for row in rows)])
+        widths[index] = (min(longest, _FOLDED_WIDTH) if column.folds else longest) + _GAP
     for index in reversed(range(len(columns))):
         if columns[index].is_optional and sum(widths.values()) - _GAP > width:
             del widths[index]

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from pipeledger.cli import output
 from pipeledger.config.loading import load_valid_settings, with_environment
 from pipeledger.config.settings import Options, Settings
-from pipeledger.model.errors import ConfigError
+from pipeledger.model.errors import ConfigError, UnknownNameError
 from pipeledger.model.urls import scheme_of, store_label
 from pipeledger.recorder.recorder import Recorder
+from pipeledger.reports.contents import unknown_scope
 from pipeledger.reports.owners import find_owner
 from pipeledger.reports.selection import Selection
 from pipeledger.store.database import Access, Store
@@ -66,14 +69,27 @@ def configured_store(options: Options) -> Iterator[Store]:
         yield backend.store
 
 
-def selection(options: Options, project: str | None = None, owner: str | None = None) -> Selection:
-    """Return what a report covers: the whole store, unless an environment, a project or an owner was asked for."""
-    environment = report_settings(options).scope.environment if with_environment(options).env else None
-    # A misspelt owner is an error, since an empty report would read as good news.
-    if owner is not None and not _is_server(report_settings(options)):
-        with reading(options) as store:
-            owner = store.read(partial(find_owner, typed=owner))
-    return Selection(project, environment, owner=owner)
+def selection(options: Options, project: str | None = None) -> Selection:
+    """Return what a command covers: the whole store, unless an environment or a project was asked for."""
+    return Selection(project, report_settings(options).scope.environment if with_environment(options).env else None)
+
+
+def checked_selection(
+    options: Options, project: str | None, owner: str | None, *, is_strict: bool = False
+) -> Selection:
+    """Return what a report covers, and say if a name matches nothing: an empty report would read as good news.
+
+    A project or an environment may only be new, so it is a warning unless `is_strict`.
+    """
+    within = replace(selection(options, project), owner=owner)
+    if within == Selection() or _is_server(report_settings(options)):
+        return within
+    with reading(options) as store:
+        if problem := store.read(partial(unknown_scope, allowed=Selection(), within=within)):
+            if is_strict:
+                raise UnknownNameError(problem)
+            output.warn(problem)
+        return within if owner is None else replace(within, owner=store.read(partial(find_owner, typed=owner)))
 
 
 def _is_server(settings: Settings) -> bool:

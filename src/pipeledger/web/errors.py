@@ -35,7 +35,8 @@ def error_response(request: Request, error: Exception) -> Response:
             return bare_page(request, "stored_token.html", HTTPStatus.UNAUTHORIZED, stored_token.SCRIPT, **values)
         return RedirectResponse(sign_in, 303)
     status = HTTPStatus(http_error.status_code)
-    return bare_page(request, "error.html", status, title=status.phrase, message=http_error.detail)
+    title = "Check the address" if status == HTTPStatus.UNPROCESSABLE_ENTITY else status.phrase
+    return bare_page(request, "error.html", status, title=title, message=http_error.detail)
 
 
 def _as_http_error(error: Exception) -> HTTPException:

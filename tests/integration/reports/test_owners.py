@@ -4,6 +4,7 @@ from itertools import permutations
 import pytest
 
 from tests.support.cli import cli
+from tests.support.page_reader import reading
 from tests.support.past_runs import ago, flow, past_run, store
 from tests.support.sql import query
 
@@ -110,3 +111,29 @@ def test_anomaly_of_a_dataset_with_no_owner_is_its_writers(store_url, configure)
     cli("tick")
     for owner, expected in (("bigdata@example.com", ["shop.items"]), ("finance", ["shop.orders"]), ("Équipe_1", [])):
         assert [row["dataset_name"] for row in cli("anomalies", "--owner", owner, "--json").json] == expected
+
+
+@pytest.mark.usefixtures("late_teams")
+@pytest.mark.parametrize(("flag", "noun"), [("--project", "project"), ("--env", "environment")])
+def test_misspelt_project_or_environment_is_no_good_news(flag, noun):
+    problem = f'Nothing is recorded in the {noun} "defualt". Did you mean "default"?'
+    checked, listed = cli("sla", "--check", flag, "defualt"), cli("runs", "--json", flag, "defualt")
+    assert (checked.code, listed.code, listed.json) == (2, 0, [])
+    assert problem in checked.words
+    assert problem in listed.words
+    assert cli("sla", "--check", flag, "default").code == 1
+    with reading() as get:
+        overview = get(f"/?{flag[2:]}=defualt")
+        assert problem in overview
+        assert "No pipeline has run yet" not in overview
+        assert "Nothing here belongs to finanse" in get("/?owner=finanse")
+
+
+def test_table_says_which_columns_it_has_no_room_for(sqlite_url, configure, monkeypatch):
+    name = "analytics_prod.marts_finance.fct_subscription_revenue_recognition_daily_by_region_and_segment"
+    configure(f"datasets: [{{dataset: {name}, owner: finance@example.com, freshness_sla: 1h}}]")
+    store(past_run("load", ago(minutes=5), detail=flow(outputs=[name])))
+    for width, has_room in ((80, False), (120, True)):
+        monkeypatch.setenv("COLUMNS", str(width))
+        words = cli("status", "--all").words
+        assert ("finance@example.com" in words, "No room for Owner" not in words) == (has_room, has_room)

@@ -5,7 +5,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Limit, Owner, Project, Since, read_time, rows_to_show
-from pipeledger.cli.stores import reading, selection
+from pipeledger.cli.stores import checked_selection, reading
 from pipeledger.config.settings import Options
 from pipeledger.lineage.lookup import find_dataset
 from pipeledger.model.formatting import counted, minute, partition_or_period
@@ -27,7 +27,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List unusual volumes and schema changes, newest first."""
-    start, within = read_time(since, "--since") if since else None, selection(options, project, owner)
+    start, within = read_time(since, "--since") if since else None, checked_selection(options, project, owner)
     part = Slice(limit or rows_to_show(as_json))
 
     def read(connection: Connection) -> list[AnomalyRecord]:

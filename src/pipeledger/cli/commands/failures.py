@@ -4,7 +4,7 @@ import typer
 
 from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Limit, Owner, PipelineName, Project, Since, read_time, rows_to_show
-from pipeledger.cli.stores import reading, selection
+from pipeledger.cli.stores import checked_selection, reading
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import minute, partition_or_period
 from pipeledger.reports.names import select_pipeline
@@ -26,7 +26,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List failed attempts with their errors, newest first."""
-    start, within = read_time(since, "--since") if since else None, selection(options, project, owner)
+    start, within = read_time(since, "--since") if since else None, checked_selection(options, project, owner)
     part = Slice(limit or rows_to_show(as_json))
     with reading(options) as store:
         failures = store.read(lambda db: list_failures(db, select_pipeline(db, within, pipeline), part, since=start))

@@ -5,7 +5,7 @@ import typer
 from pipeledger.cli import commands, output
 from pipeledger.cli.incidents import heading, standing
 from pipeledger.cli.options import AsJson, Limit, Project, rows_to_show
-from pipeledger.cli.stores import open_channel, selection
+from pipeledger.cli.stores import checked_selection, open_channel
 from pipeledger.config.settings import Options
 from pipeledger.model.formatting import counted, listed
 from pipeledger.model.responses import IncidentFilter
@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """List incidents, the open ones first, and who has each."""
     is_pattern = bool(set(owner or "") & set("*?["))
-    within = selection(options, project, None if is_pattern else owner)
+    within = checked_selection(options, project, None if is_pattern else owner)
     wanted = IncidentFilter(
         only_open or None, within.owner or owner, within.project, within.environment, limit or rows_to_show(as_json)
     )

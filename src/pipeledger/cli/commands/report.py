@@ -8,7 +8,7 @@ import typer
 from pipeledger.cli import commands, output
 from pipeledger.cli.monthly import print_document
 from pipeledger.cli.options import AsJson, Owner, Project
-from pipeledger.cli.stores import reading, selection
+from pipeledger.cli.stores import checked_selection, reading
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.times import utc_now
@@ -44,7 +44,7 @@ def command(
         raise ConfigError(f"--month {error}") from None
     form = _format(file, json=as_json, csv=csv, html=html)
     rows = None if form in ("json", "csv") else limit or (MAILED_ROWS if form else _ROWS)
-    read = partial(read_report, within=selection(options, project, owner), month=first_day, now=now, limit=rows)
+    read = partial(read_report, within=checked_selection(options, project, owner), month=first_day, now=now, limit=rows)
     with reading(options) as store:
         report = store.read(read, deadline=LONG_READ_SECONDS)
     if form is None:

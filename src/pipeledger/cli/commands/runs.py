@@ -6,7 +6,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Limit, Owner, PipelineName, Project, Since, read_time, rows_to_show
 from pipeledger.cli.output import Column
-from pipeledger.cli.stores import reading, selection
+from pipeledger.cli.stores import checked_selection, reading
 from pipeledger.config.settings import Options
 from pipeledger.model.events import CANCELLED
 from pipeledger.model.formatting import elapsed, minute, number, partition_or_period
@@ -29,7 +29,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List finished runs, newest first."""
-    start, within = read_time(since, "--since") if since else None, selection(options, project, owner)
+    start, within = read_time(since, "--since") if since else None, checked_selection(options, project, owner)
     part, status = Slice(limit or rows_to_show(as_json)), "FAILURE" if failed else None
 
     def read(connection: Connection) -> list[RunRecord]:

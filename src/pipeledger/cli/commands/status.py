@@ -7,7 +7,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Owner, Project
 from pipeledger.cli.status_screen import MOST_INCIDENTS, Screen
-from pipeledger.cli.stores import open_store, report_settings, selection
+from pipeledger.cli.stores import checked_selection, open_store, report_settings
 from pipeledger.config.settings import Options, Settings
 from pipeledger.model.errors import StoreUnavailableError
 from pipeledger.model.times import utc_now
@@ -30,7 +30,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show the open incidents, and how every pipeline stands, worst first, on one screen."""
-    settings, within = report_settings(options), selection(options, project, owner)
+    settings, within = report_settings(options), checked_selection(options, project, owner)
     try:
         with open_store(settings) as store:
             if as_json:

@@ -4,7 +4,7 @@ import typer
 
 from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Limit, Owner, Project, Since, read_time, rows_to_show
-from pipeledger.cli.stores import reading, selection
+from pipeledger.cli.stores import checked_selection, reading
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError, did_you_mean
 from pipeledger.model.formatting import minute, scope_suffix
@@ -32,7 +32,7 @@ def command(
         hint = did_you_mean(kind, ALERT_KINDS) or f" The kinds are: {', '.join(ALERT_KINDS)}."
         raise ConfigError(f'--kind "{kind}" is unknown.{hint}')
     wanted = AlertFilter(only_open or None, kind, read_time(since, "--since") if since else None)
-    within, part = selection(options, project, owner), Slice(limit or rows_to_show(as_json))
+    within, part = checked_selection(options, project, owner), Slice(limit or rows_to_show(as_json))
     with reading(options) as store:
         alerts = store.read(lambda connection: list_alerts(connection, within, part, wanted))
         names = store.read(lambda connection: full_names(connection, within))

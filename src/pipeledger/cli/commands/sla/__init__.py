@@ -6,7 +6,7 @@ import typer
 from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Owner, Project, read_time
 from pipeledger.cli.output import Column
-from pipeledger.cli.stores import open_channel, selection
+from pipeledger.cli.stores import checked_selection, open_channel
 from pipeledger.config.settings import Options
 from pipeledger.model.datasets import dataset_label
 from pipeledger.model.formatting import elapsed, minute
@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """Judge every SLA now or at another time, changing nothing."""
     moment = read_time(at, "--at", ahead=True) if at else None
-    within = selection(options, project, owner)
+    within = checked_selection(options, project, owner, is_strict=check)
     with open_channel(options, "existing") as channel:
         statuses = [
             status

@@ -6,7 +6,7 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.cli import output
 from pipeledger.cli.options import AsJson, Owner, Project
-from pipeledger.cli.stores import reading, selection
+from pipeledger.cli.stores import checked_selection, reading
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError, UnknownNameError
 from pipeledger.model.formatting import counted
@@ -32,7 +32,7 @@ def command(
         zone = timezone and parse_timezone(timezone)
     except ValueError as error:
         raise ConfigError(f"--timezone {error}") from None
-    within = selection(options, project, owner)
+    within = checked_selection(options, project, owner)
     with reading(options) as store:
         suggestions = store.read(lambda db: _suggest(db, within, pipeline, days, zone), deadline=None)
     if as_json:
