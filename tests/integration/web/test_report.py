@@ -11,6 +11,7 @@ from sqlalchemy.engine import Engine
 from pipeledger.reports.monthly import costs, slas
 from pipeledger.web.access import User
 from tests.support import tsql
+from tests.support.browser import browse
 from tests.support.cli import cli
 from tests.support.clock import at
 from tests.support.page_reader import reading
@@ -59,7 +60,7 @@ def test_lead_sees_what_each_team_missed_and_can_download_it(november):
         [_, closed, still_open] = data.part("misses").all("tr")
         assert "2026-11-25 08:00 before the SLA 22h Upstream, ingest failed at 2026-11-25 05:00" in closed
         assert "The secret feed is down" in closed.follow("The run")
-        assert "16h30m still open 16h this month" in still_open
+        assert "16h30m still open 16h counted here" in still_open
         assert still_open.address("Incident") == "/incidents/1"
         assert json.loads(data.follow("JSON").markup)["slas"]["slas"] == 1
         assert data.follow("CSV").markup.count('\n"misses"') == 2
@@ -161,3 +162,20 @@ def test_every_statement_is_tsql(november, monkeypatch):
     assert len(seen) > 30
     for text in seen:
         tsql.check(text)
+
+
+def test_cost_says_how_many_runs_have_no_price(november):
+    store(past_run("unpriced", at("2026-11-22 05:00"), project="web"))
+    assert cli("report", "--json").json["notes"] == ["The costs leave out 1 run with no rate or bill."]
+    assert cli("report", "--json", "--owner", "platform").json["notes"] == []
+
+
+def test_mailed_report_fits_a_phone_with_every_figure_named(november, tmp_path):
+    assert cli("report", "--output", tmp_path / "mail.html").code == 0
+    with browse() as page:
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.set_content((tmp_path / "mail.html").read_text())
+        assert page.evaluate("Math.max(...[...document.querySelectorAll('td')].map(td => td.offsetWidth))") < 390
+        assert page.evaluate("[...document.querySelectorAll('div')].every(one => one.scrollWidth <= 390)")
+        label = page.locator("td").nth(1).evaluate("td => getComputedStyle(td, ':before').content")
+        assert "Missed" in label

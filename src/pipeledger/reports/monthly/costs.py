@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 
 from pipeledger.common.batching import chunks
 from pipeledger.model.formatting import counted
@@ -31,6 +31,7 @@ class _Share:
     runs: int = 0
     duration_ms: int = 0
     cost: float | None = None
+    unpriced_runs: int = 0
     #: Its attempts have been read.
     is_detailed: bool = False
     queued_ms: int | None = None
@@ -105,6 +106,8 @@ def read_costs(scope: ReportScope) -> tuple[CostPart, dict[str, str | None]]:
     names = scope.names(shown)
     pipelines = [PipelineCost(**vars(names[key]), **vars(_figures(shares[key])), owner=owners[key]) for key in shown]
     total = TeamCost(**vars(_figures(every)), owner=None)
+    if total.cost_usd is not None and (unpriced := sum(max(one.unpriced_runs, 0) for one in every)):
+        scope.notes.append(f"The costs leave out {counted(unpriced, 'run')} with no rate or bill.")
     return CostPart(total, scope.cut("cost_by_team", teams), pipelines, assets.rows(scope)), owners
 
 
@@ -117,12 +120,13 @@ def _shares(scope: ReportScope) -> tuple[dict[str, list[_Share]], Counter[str]]:
         owners[key].add(scope.owner_of_run(key, owner))
         tasks[key] += int(count)
     days = _DAY.date.between(scope.window.start.date(), scope.window.last_moment.date())
-    totals = select(_DAY.pipeline_key, *map(func.sum, (_DAY.runs, _DAY.total_duration_ms, _DAY.cost_usd)))
+    unpriced = case((_DAY.cost_usd.is_(None), _DAY.runs), else_=0)
+    totals = select(_DAY.pipeline_key, *map(func.sum, (_DAY.runs, _DAY.total_duration_ms, _DAY.cost_usd, unpriced)))
     totals = totals.where(days, *scope.conditions(tables.daily_stats)).group_by(_DAY.pipeline_key)
     shares = {}
-    for key, runs, duration_ms, cost in scope.connection.execute(totals):
+    for key, runs, duration_ms, cost, without in scope.connection.execute(totals):
         owner = next(iter(owners[key])) if key in owners else scope.owner_of_run(key, None)
-        shares[key] = [_Share(key, owner, int(runs), int(duration_ms), cost)]
+        shares[key] = [_Share(key, owner, int(runs), int(duration_ms), cost, int(without))]
     for keys in chunks([key for key in shares if len(owners[key]) > 1], _PIPELINES_AT_ONCE):
         shares |= _divided(scope, {key: shares[key][0] for key in keys})
     selected = {key: [one for one in own if scope.is_selected(one.owner)] for key, own in shares.items()}
@@ -139,6 +143,7 @@ def _divided(scope: ReportScope, totals: Mapping[str, _Share]) -> dict[str, list
         if (share := own.setdefault(run.owner, _Share(run.pipeline_key, run.owner))) is not first:
             for one, sign in ((share, 1), (first, -1)):
                 one.runs += sign
+                one.unpriced_runs += sign * (run.cost is None)
                 one.duration_ms += sign * (run.duration_ms or 0)
                 one.cost = _plus(one.cost, run.cost and sign * run.cost)
     return {key: list(own.values()) for key, own in shares.items()}

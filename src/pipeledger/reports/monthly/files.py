@@ -18,7 +18,13 @@ _STYLES = {"name": "font-weight:600", "dim": _DIM, "good": "color:#127a4c", "bad
 _FONT = "font:14px/1.45 -apple-system,'Segoe UI',Helvetica,Arial,sans-serif;color:#181d27"
 _FIGURE = f"display:inline-block;vertical-align:top;width:134px;margin:8px 12px 8px 0;font-size:12px;{_DIM}"
 # Mail clients may drop this, so all that matters on a screen is on the elements themselves.
-_SHEET = "td{overflow-wrap:break-word}th{white-space:nowrap}tr{break-inside:avoid}h2,h2+p{break-after:avoid}"
+_SHEET = (
+    "td{overflow-wrap:break-word}th{white-space:nowrap}tr{break-inside:avoid}h2,h2+p{break-after:avoid}"
+    # On a phone each row is a list. A client that cannot show the labels keeps the table, which scrolls.
+    "@supports(content:attr(x)){@media screen and (max-width:720px){thead{display:none}table,tbody,tr,td{display:block}"
+    "tr{padding:8px 0}td{padding:1px 0;text-align:left;white-space:normal;overflow-wrap:anywhere}"
+    f"td+td:before{{content:attr(title) ': ';{_DIM}}}}}}}"
+)
 
 
 def as_csv(report: MonthlyReport) -> bytes:
@@ -67,6 +73,7 @@ def _table(table: Table) -> Iterator[str]:
     if table.summary:
         yield f'<p style="margin:2px 0 4px;{_DIM}">{escape(table.summary)}</p>'
     if table.rows:
+        yield '<div style="overflow-x:auto">'
         yield f'<table width="100%" cellpadding="6" style="border-collapse:collapse;{_FONT};font-size:13px"><thead>'
         first, *others = table.columns
         headings = [f'<th align="left" width="33%">{escape(first.title)}</th>']
@@ -74,7 +81,7 @@ def _table(table: Table) -> Iterator[str]:
         yield f'<tr style="font-size:12px;{_DIM}">{"".join(headings)}</tr></thead><tbody>'
         for row in table.rows:
             yield f'<tr valign="top" style="border-top:{_RULE}">{"".join(map(_cell, row, table.columns))}</tr>'
-        yield "</tbody></table>"
+        yield "</tbody></table></div>"
     if table.left_out:
         yield f'<p style="margin:6px;{_DIM}">{more_of(table.left_out, table.noun)} not shown. The CSV has them all.</p>'
 
@@ -93,4 +100,5 @@ def _cell(cell: Cell, column: Column) -> str:
         for one in cell.plain
     )
     note = f'<br><small style="{_DIM}">{_wrapping(cell.note)}</small>' if cell.note else ""
-    return f"<td{_aligned(column)}{'' if column.is_long else ' nowrap'}>{''.join(texts) or '&ndash;'}{note}</td>"
+    attributes = f' title="{escape(column.title)}"{_aligned(column)}{"" if column.is_long else " nowrap"}'
+    return f"<td{attributes}>{''.join(texts) or '&ndash;'}{note}</td>"

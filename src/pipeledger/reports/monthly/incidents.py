@@ -7,12 +7,12 @@ from functools import cache
 from statistics import median
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import case, exists, func, select
 
 from pipeledger.reports.monthly.model import TeamIncidents
 from pipeledger.reports.monthly.scope import ReportScope, by_name
 from pipeledger.reports.owners import current_owners
-from pipeledger.rules.incidents.model import RECOVERED
+from pipeledger.rules.incidents.model import RECOVERED, SLA_AT_RISK
 from pipeledger.store import tables
 
 _INCIDENT, _ALERT, _ACTION = tables.incidents.c, tables.alerts.c, tables.actions.c
@@ -49,12 +49,15 @@ def read_incidents(scope: ReportScope) -> tuple[TeamIncidents, list[TeamIncident
     first = select(func.min(_ACTION.acted_at)).where(
         _ACTION.incident_id == _INCIDENT.incident_id, _ACTION.action == "ack"
     )
-    times = _INCIDENT.opened_at, first.scalar_subquery(), _INCIDENT.closed_at, _INCIDENT.outcome
+    times = _INCIDENT.opened_at, first.scalar_subquery(), _INCIDENT.closed_at
     is_answered = _INCIDENT.closed_at.is_not(None) | _INCIDENT.incident_id.in_(select(_ACTION.incident_id))
-    answered = scope.connection.execute(select(_INCIDENT.incident_id, *times).where(*opened, is_answered))
+    # A warning that came to nothing would pass for a quick recovery.
+    was_wrong = exists().where(_ALERT.incident_id == _INCIDENT.incident_id, _ALERT.kind != SLA_AT_RISK)
+    recovered_at = case(((_INCIDENT.outcome == RECOVERED) & was_wrong, _INCIDENT.closed_at))
+    query = select(_INCIDENT.incident_id, *times, recovered_at).where(*opened, is_answered)
     responses = {
-        key: _Response(_minutes(start, seen_at), _minutes(start, end) if outcome == RECOVERED else None, end is None)
-        for key, start, seen_at, end, outcome in answered
+        key: _Response(_minutes(start, seen_at), _minutes(start, mended_at), end is None)
+        for key, start, seen_at, end, mended_at in scope.connection.execute(query)
     }
 
     def figures(owner: str | None, ids: Collection[str]) -> TeamIncidents:

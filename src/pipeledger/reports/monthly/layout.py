@@ -98,7 +98,7 @@ def _slas(report: MonthlyReport, labels: Labels) -> Iterator[Table]:
         if not one.met
     ]
     met = report.slas.slas - report.slas.slas_missed
-    summary = f"{met:,} of {counted(report.slas.slas, 'SLA')} {'was' if met == 1 else 'were'} met on every day."
+    summary = f"Met on every day: {met:,} of {counted(report.slas.slas, 'SLA')}."
     if any(one.days_before_declared and not one.met for one in report.slas_by_subject):
         summary += " Days before an SLA was declared are judged by it too."
     columns = [Column("SLA", is_long=True), _OWNER, Column("Days met", True), *_LATENESS]
@@ -117,7 +117,7 @@ def _lateness(one: SlaFigures) -> list[Cell]:
 def _miss(miss: SlaMiss, labels: Labels) -> list[Cell]:
     remarks = (
         miss.ended_at is None and "still open",
-        miss.minutes != miss.minutes_late and f"{_duration(miss.minutes_late)} this month",
+        miss.minutes != miss.minutes_late and f"{_duration(miss.minutes_late)} counted here",
         miss.excused_minutes and f"{_length(miss.excused_minutes)} excused",
     )
     cause = [Text(cut(_LONG_WAY.sub("", " ".join(miss.cause.split())), _CAUSE_LENGTH))]

@@ -199,6 +199,11 @@ def test_times_to_acknowledge_and_to_recover(store_url, clock, configure):
     assert report("--owner", "bo")["incidents"]["incidents"] == 1
     assert report(month="2026-12")["incidents"]["incidents"] == 0
 
+    query(store_url, "UPDATE meta_alerts SET kind = 'sla_at_risk'")
+    warnings = report()["incidents"]
+    assert (warnings["recovered"], warnings["median_minutes_to_recover"]) == (0, None)
+    assert warnings["ended_otherwise"] == found["incidents"]["recovered"] + found["incidents"]["ended_otherwise"] > 1
+
 
 def test_slowing_pipeline_and_the_sla_of_its_table(store_url, clock, write_config):
     clock.now = at("2026-12-01 05:00")
