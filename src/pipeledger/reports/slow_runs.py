@@ -93,7 +93,8 @@ def _quickest_days(connection: Connection, within: Selection, now: datetime) -> 
     day = tables.daily_stats.c
     query = (
         select(day.pipeline_key, func.min(as_float(day.total_duration_ms) / day.timed_runs))
-        .where(day.date >= now.date() - timedelta(days=6), day.timed_runs > 0, *within.conditions(tables.daily_stats))
+        .where(day.date.between(now.date() - timedelta(days=6), now.date()), day.timed_runs > 0)
+        .where(*within.conditions(tables.daily_stats))
         .group_by(day.pipeline_key)
         .having(func.sum(day.timed_runs) > _FEWEST_RUNS)
     )
