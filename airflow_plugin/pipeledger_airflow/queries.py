@@ -71,6 +71,9 @@ def _read_tasks_in_regions(connection: Connection, run_ids: Collection[int]) -> 
     for run_id, region_id, is_current, scheduled_at, operator, task_id, index, *values in found:
         map_index, loop_pass = locate(task_id, region_id, index, regions)
         row = TaskRow._make([task_id, map_index, *values, not is_current, loop_pass])
+        # dag.test() overwrites the state with which a try was archived.
+        if row.is_history and row.state == "up_for_retry":
+            row = row._replace(state="failed")
         stored[run_id].append(StoredTry(row, scheduled_at, operator))
     return defaultdict(list, {run_id: list(renumber_unstarted(tries)) for run_id, tries in stored.items()})
 

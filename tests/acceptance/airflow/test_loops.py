@@ -88,6 +88,15 @@ def test_failed_pass_that_a_clear_replaces_does_not_count_against_its_run(airflo
     ]
 
 
+def test_try_that_dag_test_retries_has_failed(tmp_path):
+    airflow = Airflow(tmp_path, [Path(__file__).with_name("dags") / "upgraded.py"])
+    airflow.cli("db", "migrate")
+    airflow.cli("dags", "test", "mapped")
+    airflow.cli("import", "airflow", program="pipeledger")
+    statuses = "SELECT status FROM meta_node_runs WHERE map_key = '1' ORDER BY attempt"
+    assert column(f"sqlite:///{tmp_path}/pipeledger/pipeledger.db", statuses) == ["FAILURE", "SUCCESS"]
+
+
 def test_pipeledger_met_no_error_of_its_own(airflow, store):
     errors = "SELECT error_message FROM meta_observability_errors WHERE error_message NOT LIKE '%answer in time%'"
     assert column(store, errors) == []
