@@ -23,12 +23,14 @@ class Arrow:
     far: str
     job: str | None
     is_upstream: bool
+    #: It leads to a table that may use a column, and has no column lineage to say so.
+    is_possible: bool = False
 
 
 def tree(start: str, vertices: Mapping[str, Vertex], arrows: Sequence[Arrow]) -> Iterator[tuple[str, str]]:
     """Yield each line below the start, and the notes to show beside it."""
     jobs: dict[str, dict[str, list[str | None]]] = defaultdict(lambda: defaultdict(list))
-    for arrow in sorted(arrows, key=lambda arrow: (vertices[arrow.far].label, arrow.job or "")):
+    for arrow in sorted(arrows, key=lambda arrow: (arrow.is_possible, vertices[arrow.far].label, arrow.job or "")):
         jobs[arrow.near][arrow.far].append(arrow.job)
     expanded = {start}
 

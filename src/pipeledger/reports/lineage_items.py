@@ -55,6 +55,11 @@ class Item:
         return self.state in _TROUBLED
 
     @property
+    def is_possible_reader(self) -> bool:
+        """Tell whether it is a table that may use the traced column, and is not recorded as using it."""
+        return self.gap is not None and self.column is None
+
+    @property
     def urgency(self) -> tuple[int, str, str, str]:
         rank = 0 if self.has_failed_load else _RANKS.get(self.state, len(_RANKS))
         return rank, self.name, self.column or "", self.key

@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlalchemy.engine import Connection
 
+from pipeledger.lineage.lookup import datasets_called
 from pipeledger.model.ids import DEFAULT
 from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
 from pipeledger.reports.owners import list_owners
@@ -29,17 +30,21 @@ def find_pipelines(context: RequestContext, listing: Listing) -> tuple[list[Pipe
 
 
 def find_datasets(context: RequestContext, listing: Listing) -> tuple[list[DatasetStatus], list[DatasetStatus]]:
-    """Return all that are selected, and those that match."""
+    """Return all that are selected, and those that match. A dropped staging table is found only by its name."""
     within = context.within
 
-    def read(connection: Connection) -> tuple[list[DatasetStatus], DatasetSearch]:
+    def read(connection: Connection) -> tuple[list[DatasetStatus], list[DatasetStatus], DatasetSearch]:
         statuses = dataset_statuses(connection, within, context.now)
-        return statuses, DatasetSearch(connection, listing.query)
+        named = datasets_called(connection, listing.search, within.environment) if listing.search else ()
+        unlisted = {match.key for _, match in named}.difference(row.dataset_key for row in statuses)
+        gone = dataset_statuses(connection, within, context.now, unlisted, with_gone=True)
+        return statuses, gone, DatasetSearch(connection, listing.query)
 
-    rows, search = context.read(read)
-    return rows, [
+    rows, gone, search = context.read(read)
+    found = [
         row for row in rows if search.matches(row.dataset_key, row.namespace, row.dataset_name, row.owner, row.kind)
     ]
+    return rows + gone, found + gone
 
 
 def owner_choices(context: RequestContext) -> list[str]:

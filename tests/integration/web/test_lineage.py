@@ -10,7 +10,7 @@ import pytest
 from pipeledger import Ledger
 from pipeledger.model.events import Detail
 from tests.integration.lineage.test_graph import with_columns
-from tests.integration.web.test_dag_access import ADMIN, dag_run, get, reader
+from tests.integration.web.test_dag_access import ADMIN, dag_run, get, reader, tick
 from tests.support.cli import cli
 from tests.support.lineage_pages import LineagePage, of_dataset, of_pipeline
 from tests.support.past_runs import ago, flow, past_run, store
@@ -203,14 +203,52 @@ def test_filter_column_is_shown_as_indirect_and_a_table_without_column_lineage_i
     }
     assert page.listed("name", "column", "note") == [
         ("clean", "*", "indirect"),
-        ("copy", "", "indirect, no column lineage"),
         ("mart", "total", "indirect"),
+        ("copy", "", "indirect, no column lineage"),
     ]
     assert "Nothing is recorded" not in page.words
     assert "Include joins and filters" in LineagePage(of_dataset("raw", "&column=status&follow=direct")).words
     page = LineagePage(of_dataset("export", "&column=sum"))
     assert "copy has no column lineage, so the source of amount is not known" in page.words
     assert "no column lineage" not in LineagePage(of_dataset("mart", "&column=total")).words
+
+
+def test_recorded_readers_of_a_column_come_before_tables_that_only_may_use_it(sqlite_url, configure):
+    configure("datasets: [{match: {name: 'late*'}, freshness_sla: 1h}]")
+    store(
+        past_run("fan", ago(hours=3), detail=flow(["raw"], [f"late{number:02}" for number in range(30)])),
+        with_columns(makes(["raw"], "refunds"), ("state", "direct", "raw", "status")),
+        with_columns(makes(["refunds"], "report"), ("state", "direct", "refunds", "state")),
+    )
+    tick()
+    page = LineagePage(of_dataset("raw", "&column=status"))
+    assert {("raw.status", "refunds.state"), ("refunds.state", "report.state"), ("raw.status", "late00")} <= {
+        *page.edges
+    }
+    assert page.listed("name")[:3] == [("refunds",), ("report",), ("late00",)]
+    shown = cli("lineage", "raw", "--column", "status", "--downstream").words
+    assert shown.index("report.state") < shown.index("late00")
+
+
+def test_dropped_staging_table_is_found_by_its_name_alone(store_url):
+    store(
+        dag_run("stage", ago(hours=2), detail=flow([], ["work.scratch", "work.kept"])),
+        dag_run("stage", ago(hours=1), detail=flow([], ["work.scratch"], kind="drop")),
+    )
+
+    def finds(user, path):
+        return ">Dropped<" in get(user, path)[0].raise_for_status().text
+
+    for path in ("/search?q=", "/datasets?q=", "/lineage?q="):
+        assert [finds(ADMIN, path + one) for one in ("work.scratch", "scratch", "work", "")] == [
+            True,
+            True,
+            False,
+            False,
+        ]
+        assert not finds(reader("other"), f"{path}scratch")
+    for odd in ("://", "s3://", "a://[", ".", "*", "x" * 200):
+        assert not finds(ADMIN, f"/search?q={odd}")
 
 
 def test_command_and_apis_show_them_too(columns):

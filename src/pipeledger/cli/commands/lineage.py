@@ -147,7 +147,7 @@ def _of_column(
         near, table = " ".join(gap.place), gap.dataset
         if gap.edges:
             lineage.vertices[table.key] = Vertex(table.name, table.owner)
-            lineage.arrows += [Arrow(near, table.key, edge.job, False) for edge in gap.edges]
+            lineage.arrows += [Arrow(near, table.key, edge.job, False, is_possible=True) for edge in gap.edges]
         _note(lineage, table.key if gap.edges else near, "no column lineage")
     return lineage
 

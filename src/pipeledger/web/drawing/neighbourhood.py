@@ -1,6 +1,6 @@
 """Chooses what to draw of a lineage of any size: the paths to trouble, the nearest items, and what was expanded."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import pairwise
 
 from pipeledger.lineage.graph import Direction
@@ -42,14 +42,17 @@ class Neighbourhood:
         self.carrying_trouble: set[Edge] = set()
         #: For an edge that stands for the middle of a long path, how many items it skips.
         self.skips: dict[Edge, int] = {}
-        for direction in lineage.sides:
-            self._add_paths(direction)
-            self._add_nearest(direction, depth)
+        # Tables that only may use a column take no room from those that are recorded as using it.
+        possible = {one for one, item in lineage.items.items() if item.is_possible_reader}
+        for among in filter(None, (lineage.items.keys() - possible, possible)):
+            for direction in lineage.sides:
+                self._add_paths(direction, among)
+                self._add_nearest(direction, depth, among)
         # In the order of the clicks, so that each only adds to what the earlier ones drew.
         for wanted in expansions:
             for direction in (one for one in lineage.sides if wanted[:1] == one[0]):
                 for near in [item for item in self.drawn if wanted == expansion(item, direction)]:
-                    self._add_beside(direction, near, EXPANSION)
+                    self._add_beside(direction, near, EXPANSION, lineage.items)
         self._hiding_trouble = {direction: paths.hiding_trouble(self.drawn) for direction, paths in self._paths.items()}
 
     def hidden(self, item: str, direction: Direction) -> list[str]:
@@ -59,11 +62,11 @@ class Neighbourhood:
     def hides_trouble(self, item: str, direction: Direction) -> bool:
         return not self._hiding_trouble[direction].isdisjoint(self._lineage.sides[direction].beside(item))
 
-    def _add_paths(self, direction: Direction) -> None:
+    def _add_paths(self, direction: Direction, among: Container[str]) -> None:
         paths, room = self._paths[direction], _PATHS[direction]
         # Where all is well down to the start, what is late below it has another cause.
         is_carried = self.troubled["upstream"] or self._lineage.items[self._lineage.start].is_troubled
-        for item in paths.troubled:
+        for item in (one for one in paths.troubled if one in among):
             if item not in self.drawn and (room := room - 1) < 0:
                 return
             path = [item]
@@ -77,18 +80,19 @@ class Neighbourhood:
             self.drawn |= edges
             self.carrying_trouble.update(edges.values() if is_carried else ())
 
-    def _add_nearest(self, direction: Direction, depth: int) -> None:
+    def _add_nearest(self, direction: Direction, depth: int, among: Container[str]) -> None:
         start, side = self._lineage.start, self._lineage.sides[direction]
         frontier, most = [start], len(self.drawn) + _PER_SIDE
         for near in frontier:
             if self._paths[direction].distances[near] < depth:
                 room = _BESIDE_START if near == start else _BESIDE_OTHERS
-                self._add_beside(direction, near, min(room, most - len(self.drawn)))
+                self._add_beside(direction, near, min(room, most - len(self.drawn)), among)
                 frontier += [far for far in self.drawn if far not in frontier and far in side.beside(near)]
 
-    def _add_beside(self, direction: Direction, near: str, room: int) -> None:
+    def _add_beside(self, direction: Direction, near: str, room: int, among: Container[str]) -> None:
         to_trouble, items = self._paths[direction].to_trouble, self._lineage.items
-        new = sorted(self.hidden(near, direction), key=lambda far: (far not in to_trouble, items[far].urgency))
+        new = [far for far in self.hidden(near, direction) if far in among]
+        new.sort(key=lambda far: (items[far].is_possible_reader, far not in to_trouble, items[far].urgency))
         self.drawn |= {far: edge_of(direction, near, far) for far in new[:room]}
 
 

@@ -117,12 +117,16 @@ def _start(connection: Connection, context: RequestContext, dataset: str, pipeli
 
 
 def _rows(found: Lineage) -> list[_Row]:
-    """Return what is in trouble first, and the rest nearest first."""
+    """Return what is recorded before what is only possible. Of each, trouble comes first, and then the nearest."""
     rows = []
     for direction, side in found.sides.items():
         direct = side.reached_directly(found.start) if found.items[found.start].column else side.depths
         rows += [_Row(direction, at, one, found.items[one], one not in direct) for one, at in side.depths.items()]
-    return sorted(rows, key=lambda row: (not row.item.is_cause, not row.item.is_troubled, row.depth, row.item.urgency))
+
+    def order(row: _Row) -> tuple[object, ...]:
+        return row.item.is_possible_reader, not row.item.is_cause, not row.item.is_troubled, row.depth, row.item.urgency
+
+    return sorted(rows, key=order)
 
 
 def _with_jobs(found: Lineage, rows: list[_Row]) -> list[_Row]:
