@@ -11,11 +11,11 @@ from pipeledger.cli.stores import open_channel
 from pipeledger.common.users import login_name
 from pipeledger.config.settings import Options
 from pipeledger.model.errors import ConfigError
-from pipeledger.model.formatting import scope_suffix, shortened
+from pipeledger.model.formatting import listed, scope_suffix
 from pipeledger.model.responses import Action, IncidentResponse
 from pipeledger.model.results import IncidentDetail, IncidentSummary
 from pipeledger.model.times import format_time
-from pipeledger.rules.incidents.model import HEADINGS, outcome_in_words
+from pipeledger.rules.incidents.model import outcome_in_words
 
 
 def _number(text: str) -> int:
@@ -45,13 +45,23 @@ def respond(
 
 def heading(incident: IncidentSummary) -> Text:
     style = "green" if incident.outcome == "recovered" else _STYLES.get(incident.state, "dim")
-    what = f"{HEADINGS.get(incident.kind, incident.kind)}: {shortened(incident.subject, 200)}"
     return (
         output.text(f"#{incident.number} ", "bold")
         + output.text(incident.state.upper(), style)
         + output.text(f"  {incident.severity}  ", "default")
-        + output.text(what + scope_suffix(incident.project, incident.environment), "bold default")
+        + output.text(incident.title + scope_suffix(incident.project, incident.environment), "bold default")
     )
+
+
+def owners(incident: IncidentSummary, limit: int) -> dict[str, str]:
+    """Return the owners of the cause, and the others if there are any, by label."""
+    others = [one for one in incident.owners if one not in incident.cause_owners]
+    also = {"Also affected": listed(others, limit)} if others else {}
+    return {"Owner": listed(incident.cause_owners, limit) or "nobody"} | also
+
+
+def owners_in_words(incident: IncidentSummary, limit: int) -> str:
+    return " ".join(f"{label}: {names}." for label, names in owners(incident, limit).items())
 
 
 def standing(incident: IncidentSummary) -> str:

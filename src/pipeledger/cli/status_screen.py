@@ -9,9 +9,9 @@ from functools import cache, cached_property, partial
 from itertools import starmap
 
 from pipeledger.cli import output, troubles
-from pipeledger.cli.incidents import heading
+from pipeledger.cli.incidents import heading, owners_in_words
 from pipeledger.cli.output import Column
-from pipeledger.model.formatting import ago, counted, listed, percent
+from pipeledger.model.formatting import ago, counted, percent
 from pipeledger.reports.concerns import Concern
 from pipeledger.reports.incident_list import IncidentRow, OpenIncidents
 from pipeledger.reports.pipelines import STATES, TROUBLE, DatasetSla, PipelineStatus, SlaSummary
@@ -186,7 +186,7 @@ def _about(row: IncidentRow, room: int | None) -> str:
     incident = row.summary
     facts = (
         incident.open_alerts > 1 and f"{counted(incident.open_alerts, 'open alert')}.",
-        incident.owners and f"Owner: {listed(incident.owners, 3)}.",
+        incident.owners and owners_in_words(incident, 3),
         incident.acknowledged_by and f"Acknowledged by {incident.acknowledged_by}.",
         incident.assignee and f"Assigned to {incident.assignee}.",
     )

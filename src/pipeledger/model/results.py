@@ -135,6 +135,10 @@ class IncidentSummary:
     acknowledged_at: datetime | None
     assignee: str | None
     snoozed_until: datetime | None
+    #: What is wrong and with what, such as "Run failed: extract". It names the cause until that is fixed.
+    title: str
+    #: Those of `owners` whose pipeline or dataset is the cause.
+    cause_owners: list[str]
 
 
 @dataclass(frozen=True)
@@ -203,6 +207,9 @@ class IncidentDetail(IncidentSummary):
     unsurveyed: int = 0
     #: Sentences: the alerts that nobody was told of, and why.
     untold: list[str] = field(default_factory=list)
+    #: The run in which its cause went wrong, and its orchestrator's id for that run.
+    run_id: str | None = None
+    native_run_id: str | None = None
 
 
 @dataclass(frozen=True)

@@ -205,7 +205,7 @@ def _with_deliveries(connection: Connection, alerts: list[AlertRecord], within: 
     for group_id, of_group in messages.items():
         for one in of_group:
             own[group_id, one.alert_id].append(one)
-    silences = Silences(connection, alerts, quotes_mutes=not within.is_limited)
+    silences = Silences(connection, alerts, within)
 
     @cache
     def with_incident(group_id: str) -> tuple[str, ...]:
@@ -222,7 +222,8 @@ def _with_deliveries(connection: Connection, alerts: list[AlertRecord], within: 
             error, notes = None if status == "sent" else worst.last_error, in_sentences(first_to_each(sent))
             return replace(alert, delivery=status, delivery_error=error, delivery_notes=tuple(notes))
         if reason := silences.reason(alert, alert.delivery):
-            return replace(alert, delivery_notes=(f"Nobody was told: {reason}",))
+            note = f"Nobody was told: {reason}{silences.advice(alert, alert.delivery)}"
+            return replace(alert, delivery_notes=(note,))
         return replace(alert, delivery_notes=with_incident(alert.group_id))
 
     return list(map(completed, alerts))

@@ -9,6 +9,7 @@ from sqlalchemy import exists, func, or_, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.reports.held import parse_held
+from pipeledger.reports.incident_causes import unfixed_causes
 from pipeledger.reports.pipelines import STATES, TROUBLE, UNPROVEN, SlaSummary
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.status import Status, causes_of
@@ -26,6 +27,8 @@ _ACCOUNTS_FOR = {
     model.VOLUME_ANOMALY: ("SUSPECT",),
 }
 _OF_FAULTS = tuple(state for state in TROUBLE if state not in ("BREACHED", "UNKNOWN", "DROPPED"))
+#: Of a cause that is only late, hung or paused.
+_OF_STOPPAGES = tuple(state for state in _OF_FAULTS if state not in ("FAILED", "SUSPECT"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +126,7 @@ def _subjects(status: Status) -> Iterator[Concern]:
 
 
 def _covered(connection: Connection, within: Selection) -> dict[str, tuple[str, ...]]:
-    """Return, by subject, the states that its open alerts account for."""
+    """Return, by subject, the states that its open alerts account for, or the incident of which it is the cause."""
     alert = tables.alerts.c
     query = select(alert.subject_key, alert.kind, alert.held_json).where(
         alert.resolved_at.is_(None), alert.incident_id.is_not(None), *within.conditions(tables.alerts, "subject_key")
@@ -132,4 +135,6 @@ def _covered(connection: Connection, within: Selection) -> dict[str, tuple[str, 
     for key, kind, held_json in connection.execute(query).all():
         for one in (key, *(held.key for held in parse_held(held_json))) if held_json else (key,):
             covered[one] = covered.get(one, ()) + _ACCOUNTS_FOR.get(kind, _OF_FAULTS)
+    for _, key, kind in unfixed_causes(connection, within):
+        covered[key] = covered.get(key, ()) + (_ACCOUNTS_FOR.get(kind, _OF_FAULTS) if kind else _OF_STOPPAGES)
     return covered

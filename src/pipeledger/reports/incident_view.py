@@ -14,6 +14,7 @@ from pipeledger.model.results import DatasetTrouble, RepairPlan, TimelineEntry
 from pipeledger.monitoring.troubles import current_troubles
 from pipeledger.reports.alerts import AlertRecord, alerts_by_id
 from pipeledger.reports.incident_list import LEADING_FIRST, IncidentRow, find_visible, rows_of
+from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.recipients import SentMessage, messages_of, untold_of
 from pipeledger.reports.repairs import repair_plan
 from pipeledger.reports.selection import Selection
@@ -121,8 +122,7 @@ def view_incident(
     """`reader` is the user's name. Their own notes are shown to them even if other people's are not."""
     incident, alerts, is_whole = members.incident, members.within(allowed), members.lie_within(allowed)
     [row] = rows_of(connection, allowed, [incident], now)
-    roots = [one for one in alerts if one.subject_key == incident.cause_key and one.kind not in model.LATENESS]
-    outline = min(roots, key=_newest_first, default=None)
+    outline = root_of(incident, alerts)
     continued = {one.replaces_id for one in alerts}
     current = [one.alert_id for one in alerts if one.alert_id not in continued]
     root = next(iter(alerts_by_id(connection, allowed, [outline.alert_id])), None) if outline else None
@@ -135,12 +135,12 @@ def view_incident(
     return IncidentView(
         row,
         root,
-        _run_of(connection, incident, outline, allowed),
+        run_of(connection, incident, outline, allowed, now),
         alerts_by_id(connection, allowed, current[:_MOST_AFFECTED], with_deliveries=True),
         max(len(current) - _MOST_AFFECTED, 0),
         timeline,
         messages,
-        untold_of(connection, alerts, quotes_mutes=not allowed.is_limited),
+        untold_of(connection, alerts, allowed),
         any(one.kind == model.VOLUME_ANOMALY and one.outcome != model.SUPERSEDED for one in alerts),
         is_whole,
     )
@@ -163,11 +163,19 @@ def repair_of(connection: Connection, members: Members, allowed: Selection, now:
     return IncidentRepair(RepairPlan(own, incident=incident.number), len(own) < len(plan.steps), troubles, 0)
 
 
+def root_of(incident: Incident, alerts: Sequence[Alert]) -> Alert | None:
+    roots = [one for one in alerts if one.subject_key == incident.cause_key and one.kind not in model.LATENESS]
+    return min(roots, key=_newest_first, default=None)
+
+
 def _newest_first(alert: Alert) -> tuple[bool, bool, float]:
     return alert.outcome is not None, alert.kind not in _OF_RUNS, -alert.opened_at.timestamp() if alert.opened_at else 0
 
 
-def _run_of(connection: Connection, incident: Incident, root: Alert | None, allowed: Selection) -> str | None:
+def run_of(
+    connection: Connection, incident: Incident, root: Alert | None, allowed: Selection, now: datetime
+) -> str | None:
+    """Return the run in which an incident's cause went wrong, or still hangs."""
     run, active = tables.runs.c, tables.active_runs.c
     if root and root.kind in _OF_RUNS:
         queries = [select(one.run_id, one.pipeline_key).where(one.run_id == root.evidence) for one in (run, active)]
@@ -179,11 +187,17 @@ def _run_of(connection: Connection, incident: Incident, root: Alert | None, allo
             run.pipeline_key == incident.cause_key, run.status == "FAILURE"
         )
         queries = [failed.where(run.run_end_at <= incident.opened_at).order_by(run.run_end_at.desc()).limit(1)]
+    elif not (root or incident.fixed_at or incident.closed_at):
+        hung = select(active.run_id, active.pipeline_key).where(active.pipeline_key == incident.cause_key)
+        queries = [hung.where(active.run_start_at <= incident.opened_at).order_by(active.run_start_at).limit(1)]
     else:
         return None
-    return next(
-        (run_id for query in queries for run_id, key in connection.execute(query) if allowed.has_pipeline(key)), None
-    )
+    found = [tuple(row) for query in queries for row in connection.execute(query)]
+    if not (found or root or incident.fixed_at or incident.closed_at) and incident.cause_kind in _OF_RUNS:
+        # An asset or a check fails in some pipeline's run, which only its finding names.
+        faults = (one for one in current_faults(connection, now) if one.alert.subject_key == incident.cause_key)
+        found = [(one.run_id, one.pipeline_key) for one in faults if one.alert.kind == incident.cause_kind][::-1]
+    return next((run_id for run_id, key in found if allowed.has_pipeline(key)), None)
 
 
 def _without_others(

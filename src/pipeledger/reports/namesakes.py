@@ -1,5 +1,6 @@
 """Tells apart the pipelines, and the datasets, that have the same name."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +20,13 @@ class Namesake:
     #: Its project or namespace, its environment, or both: whichever differ among those of its name.
     difference: str
     #: In the form that commands accept.
-    full_name: str
+    label: str
+    #: Set if a command needs `--env` too.
+    environment: str | None = None
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.label} (--env {self.environment})" if self.environment else self.label
 
 
 def pipeline_namesakes(connection: Connection, within: Selection) -> dict[str, Namesake]:
@@ -38,7 +45,7 @@ def dataset_namesakes(connection: Connection, within: Selection) -> dict[str, Na
         connection, tables.datasets, "dataset", "namespace", conditions
     ):
         label = dataset_label(DatasetId(namespace, name))
-        namesakes[key] = Namesake(difference, f"{label} (--env {environment})" if is_spread else label)
+        namesakes[key] = Namesake(difference, label, environment if is_spread else None)
     return namesakes
 
 
@@ -47,6 +54,23 @@ def full_names(connection: Connection, within: Selection) -> dict[str, str]:
     within = replace(within, owner=None)
     found = pipeline_namesakes(connection, within) | dataset_namesakes(connection, within)
     return {key: one.full_name for key, one in found.items()}
+
+
+class CommandNames:
+    """Writes the commands that take a pipeline or a dataset, so that each finds the one that is meant."""
+
+    def __init__(self, connection: Connection, allowed: Selection) -> None:
+        self._namesakes = pipeline_namesakes(connection, allowed) | dataset_namesakes(connection, allowed)
+        pipelines = select(tables.pipelines.c.pipeline_name).where(*allowed.conditions(tables.pipelines))
+        name = tables.datasets.c.dataset_name
+        both = select(name).where(name.in_(pipelines), *allowed.conditions(tables.datasets, "dataset_key"))
+        self._of_both_types = set(connection.execute(both).scalars())
+
+    def command(self, words: str, subject_type: str, key: str, name: str) -> str:
+        own = self._namesakes.get(key) or Namesake("", name)
+        needs_type = own.label in self._of_both_types or own.label.startswith(("-", "pipeline:", "dataset:"))
+        options = ["--env", own.environment] if own.environment else []
+        return shlex.join([*words.split(), f"{subject_type}:" * needs_type + own.label, *options])
 
 
 def _namesakes(

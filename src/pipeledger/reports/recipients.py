@@ -12,6 +12,8 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.formatting import as_sentence, counted, listed
 from pipeledger.model.times import EARLIEST, format_time, utc_now
+from pipeledger.reports.namesakes import CommandNames
+from pipeledger.reports.selection import Selection
 from pipeledger.rules.incidents import model, threads
 from pipeledger.rules.incidents.messages import RESOLVED
 from pipeledger.store import tables
@@ -29,12 +31,12 @@ _PURPOSES = {
     threads.SUMMARY: "A summary of this and other incidents",
 }
 _REASONS = {
-    model.UNROUTED: "no route matches. To see why: pipeledger alerts explain NAME",
-    model.WAITING: "the routes wait for their hours, their after or their digest. "
-    "To see which: pipeledger alerts explain NAME",
+    model.UNROUTED: "no route matches.",
+    model.WAITING: "the routes wait for their hours, their after or their digest.",
     model.SHADOW: "alerts.shadow is on, which sends nothing.",
     model.EXPIRED: "no route was due before the end.",
 }
+_QUESTIONS = {model.UNROUTED: "To see why", model.WAITING: "To see which"}
 
 
 @dataclass(frozen=True)
@@ -99,10 +101,14 @@ class SentMessage:
 
 
 class Routed(Protocol):
-    """What decides whether an alert is muted."""
+    """What it takes to say why nobody was told of an alert."""
 
     @property
     def subject(self) -> str: ...
+    @property
+    def subject_type(self) -> str: ...
+    @property
+    def subject_key(self) -> str: ...
     @property
     def pipeline_name(self) -> str | None: ...
     @property
@@ -151,8 +157,8 @@ def in_sentences(messages: Sequence[SentMessage]) -> list[str]:
 class Silences:
     """Says why nobody was told of some alerts. A mute's own words may name anything, so not everyone is shown them."""
 
-    def __init__(self, connection: Connection, alerts: Sequence[Routed], *, quotes_mutes: bool) -> None:
-        self._connection, self._alerts, self._quotes_mutes = connection, alerts, quotes_mutes
+    def __init__(self, connection: Connection, alerts: Sequence[Routed], within: Selection) -> None:
+        self._connection, self._alerts, self._allowed = connection, alerts, within.permitted()
 
     def reason(self, alert: Routed, routing: str) -> str | None:
         if routing != model.MUTED:
@@ -160,9 +166,20 @@ class Silences:
         if (mute := self._mute_of(alert)) is None:
             return "muted."
         period = f"from {format_time(mute.starts_at)} to {format_time(mute.ends_at)}"
-        if not self._quotes_mutes:
+        if self._allowed.is_limited:
             return f"muted {period}."
         return as_sentence(f'muted by "{mute.pattern}" {period}' + (f": {mute.reason}" if mute.reason else ""))
+
+    def advice(self, alert: Routed, routing: str) -> str:
+        """Return what follows the reason: the command that says more, if there is one."""
+        if routing not in _QUESTIONS or alert.subject_type not in (model.PIPELINE, model.DATASET):
+            return ""
+        command = self._names.command("pipeledger alerts explain", alert.subject_type, alert.subject_key, alert.subject)
+        return f" {_QUESTIONS[routing]}: {command}"
+
+    @cached_property
+    def _names(self) -> CommandNames:
+        return CommandNames(self._connection, self._allowed)
 
     def _mute_of(self, alert: Routed) -> Mute | None:
         for mute in self._mutes:
@@ -181,11 +198,15 @@ class Silences:
         return sorted(load_mutes(self._connection, since), key=lambda mute: mute.ends_at, reverse=True)
 
 
-def untold_of(connection: Connection, alerts: Sequence[model.Alert], *, quotes_mutes: bool = True) -> list[str]:
+def untold_of(connection: Connection, alerts: Sequence[model.Alert], within: Selection) -> list[str]:
     """Say which of an incident's alerts nobody was told of, with a sentence for each reason."""
-    silences, continued = Silences(connection, alerts, quotes_mutes=quotes_mutes), {one.replaces_id for one in alerts}
-    names: dict[str, dict[str, None]] = defaultdict(dict)
+    silences, continued = Silences(connection, alerts, within), {one.replaces_id for one in alerts}
+    names: dict[str, dict[str, model.Alert]] = defaultdict(dict)
     for one in alerts:
         if one.alert_id not in continued and (reason := silences.reason(one, one.routing)):
-            names[reason][one.subject] = None
-    return [f"Nobody was told of {listed(list(own), 2)}: {reason}" for reason, own in names.items()]
+            names[reason].setdefault(one.subject, one)
+    sentences = []
+    for reason, own in names.items():
+        advice = next(filter(None, (silences.advice(one, one.routing) for one in own.values())), "")
+        sentences.append(f"Nobody was told of {listed(list(own), 2)}: {reason}{advice}")
+    return sentences

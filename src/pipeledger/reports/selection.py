@@ -39,6 +39,10 @@ class Selection:
             pipeline_keys=keys if self.pipeline_keys is None else keys & self.pipeline_keys, owner=self.owner
         )
 
+    def permitted(self) -> "Selection":
+        """Widen to all that the user may see, whichever project, environment or owner was chosen."""
+        return Selection(pipeline_keys=self.pipeline_keys, dataset_keys=self.dataset_keys)
+
     def has_scope(self, project: str, environment: str) -> bool:
         return self.project in (None, project) and self.environment in (None, environment)
 

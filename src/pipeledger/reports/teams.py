@@ -10,7 +10,8 @@ from sqlalchemy import func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.owners import split_owners
-from pipeledger.reports.owners import list_owners
+from pipeledger.reports.incident_causes import unfixed_causes
+from pipeledger.reports.owners import current_owners, list_owners
 from pipeledger.reports.selection import Selection
 from pipeledger.rules.slas.freshness import to_the_second
 from pipeledger.store import tables
@@ -41,7 +42,10 @@ def list_teams(connection: Connection, within: Selection, now: datetime) -> list
             for owner in _each(text):
                 counts[owner][name] += count
     is_open = _ALERT.resolved_at.is_(None), *within.conditions(tables.alerts, "subject_key")
-    for text, incident_id in connection.execute(select(_ALERT.owner, _ALERT.incident_id).where(*is_open).distinct()):
+    of_alerts = connection.execute(select(_ALERT.owner, _ALERT.incident_id).where(*is_open).distinct()).all()
+    causes = unfixed_causes(connection, within)
+    owners = current_owners(connection, {key for _, key, _ in causes})
+    for text, incident_id in (*of_alerts, *((owners.get(key), incident_id) for incident_id, key, _ in causes)):
         for owner in _each(text) if incident_id else ():
             incidents[owner].add(incident_id)
 

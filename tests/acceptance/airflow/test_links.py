@@ -72,7 +72,7 @@ def test_admin_follows_a_late_dag_to_its_cause_and_out_of_the_frame_to_the_log(p
     assert "dashboard.sales" in download.value.path().read_text()
 
     pages.get_by_label("Pages").get_by_role("link", name="Alerts").click()
-    expect(pages.locator("li.alert", has_text="SLA breach")).to_contain_text(f"It waits for {DAG}")
+    expect(pages.locator("li.alert", has_text="SLA breached")).to_contain_text(f"It waits for {DAG}")
     keep_picture(page, "alerts", whole=False)
     pages.get_by_role("link", name=DAG, exact=True).and_(pages.locator(".name")).first.click()
     pages.locator("#run tr", has=pages.locator("td.bad")).get_by_role("link", name="Log").click()

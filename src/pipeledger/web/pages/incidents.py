@@ -44,7 +44,8 @@ def incidents(context: Context, listing: ListParams, state: Literal["", "open", 
         names = context.read(partial(full_names, within=context.allowed))
         rows = (
             SimpleNamespace(
-                **vars(row.summary) | {"owners": ", ".join(row.summary.owners)},
+                **vars(row.summary)
+                | {name: ", ".join(getattr(row.summary, name)) for name in ("owners", "cause_owners")},
                 full_name=names.get(row.lead.subject_key if row.lead else "", row.summary.subject),
             )
             for row in found.rows

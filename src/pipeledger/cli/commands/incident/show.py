@@ -1,10 +1,10 @@
 from pipeledger.cli import output, troubles
-from pipeledger.cli.incidents import Number, heading, standing
+from pipeledger.cli.incidents import Number, heading, owners, standing
 from pipeledger.cli.options import AsJson
 from pipeledger.cli.output import Column
 from pipeledger.cli.stores import open_channel
 from pipeledger.config.settings import Options
-from pipeledger.model.formatting import counted, listed, minute
+from pipeledger.model.formatting import counted, minute
 from pipeledger.rules.incidents.detection import with_partition
 from pipeledger.rules.incidents.repairs import NEEDS_RERUN, repair_command
 
@@ -20,8 +20,13 @@ def command(options: Options, number: Number, as_json: AsJson = False) -> None:
         return
     output.item(heading(incident), f"{incident.message}\n{standing(incident)}")
     output.say()
-    details = {"Cause": incident.cause_subject, "Owner": listed(incident.owners, 10) or "nobody"}
-    for label, value in (details | {"Log": incident.url, "Runbook": incident.runbook}).items():
+    # A log leads to its run.
+    details = {
+        "Run": None if incident.url else incident.native_run_id,
+        "Log": incident.url,
+        "Runbook": incident.runbook,
+    }
+    for label, value in ({"Cause": incident.cause_subject} | owners(incident, 10) | details).items():
         if value:
             output.say(f"{label}: {value}")
     output.say()
