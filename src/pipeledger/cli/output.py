@@ -23,7 +23,7 @@ _GAP = 2
 #: Text folds down to this width before an optional column is left out.
 _FOLDED_WIDTH = 44
 _STYLES = {
-    "bold red": ("BREACHED", "FAILED", "FAILURE", "SUSPECT", "RED", "FAIL", "critical"),
+    "bold red": ("BREACHED", "FAILED", "LOAD_FAILED", "FAILURE", "SUSPECT", "RED", "FAIL", "critical"),
     "yellow": (
         "STUCK",
         "AT_RISK",
@@ -33,6 +33,9 @@ _STYLES = {
         "OUTDATED",
         "SLOW",
         "DROPPED",
+        "ANOMALY",
+        "STALE",
+        "WARNING",
         "AMBER",
         "WARN",
         "warning",

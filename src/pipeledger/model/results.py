@@ -40,7 +40,7 @@ class SlaStatus:
     namespace: str | None = None
     #: Why the state is UNKNOWN.
     problem: str | None = None
-    #: What did not count as a refresh: empty loads, or a probe's values that are in the future.
+    #: What did not count as a refresh: empty loads, or a probe's values in the future. Or that it was dropped.
     note: str | None = None
 
 

@@ -12,6 +12,7 @@ from pipeledger.reports.held import parse_held
 from pipeledger.reports.incident_causes import unfixed_causes
 from pipeledger.reports.pipelines import STATES, TROUBLE, UNPROVEN, SlaSummary
 from pipeledger.reports.selection import Selection
+from pipeledger.reports.slow_runs import first_runs
 from pipeledger.reports.status import Status, causes_of
 from pipeledger.rules.incidents import model
 from pipeledger.rules.incidents.model import DATASET, PIPELINE
@@ -41,6 +42,8 @@ class Concern:
     reason: str | None = None
     sla: SlaSummary | None = None
     last_run_at: datetime | None = None
+    #: Its first run is going.
+    is_running: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,11 @@ def read_concerns(connection: Connection, status: Status, within: Selection, exp
     causes = causes_of(connection, first, within, status.at)
     unattended[:explained] = (replace(one, reason=causes.get(one.key, one.reason)) for one in unattended[:explained])
     unproven = [one for one in subjects if one.state in UNPROVEN]
+    going = first_runs(
+        connection, [row.key for row in status.pipelines if row.state == "WAITING" and row.running_since]
+    )
+    unproven = [replace(one, reason=going[one.key], is_running=True) if one.key in going else one for one in unproven]
+    unproven.sort(key=lambda one: (one.type != PIPELINE, not one.is_running))
     return Concerns(Counter(one.state for one in subjects), unattended, unproven)
 
 

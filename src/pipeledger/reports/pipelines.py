@@ -33,7 +33,7 @@ TROUBLE = (
 UNPROVEN = ("WAITING", "UNWRITTEN")
 STATES = (*TROUBLE, "CANCELLED", *UNPROVEN, "PAUSED", "OK")
 _CRITICALITY_RANKS = {"High": 0, "Medium": 1}
-_SILENCE = timedelta(days=7)
+SILENCE = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -212,7 +212,7 @@ def _state(
         return "PAUSED"
     if run_at is None:
         return "WAITING"
-    if sla is None and now - run_at > _SILENCE:
+    if sla is None and now - run_at > SILENCE:
         return "SILENT"
     return "CANCELLED" if is_cancelled else "OK"
 

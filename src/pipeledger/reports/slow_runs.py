@@ -1,7 +1,7 @@
 """Finds the pipelines whose latest run has taken far longer than usual. It is shown as a state, and alerts nobody."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from statistics import median
@@ -11,9 +11,10 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.model.declarations import AUTO, NONE
 from pipeledger.model.durations import format_duration, parse_duration
-from pipeledger.model.times import EARLIEST
+from pipeledger.model.times import EARLIEST, format_time
 from pipeledger.reports.selection import Selection
 from pipeledger.store import tables
+from pipeledger.store.records import read_tuples_in
 from pipeledger.store.runs.durations import recent_successes
 from pipeledger.store.views.dialects import as_float
 from pipeledger.store.views.parts import HEALTH, PIPELINE, RUN, with_latest_run
@@ -51,6 +52,14 @@ def slow_runs(connection: Connection, within: Selection, now: datetime) -> dict[
             verb = "Its last run took" if run.has_ended else "A run has been going for"
             found[run.pipeline_key] = f"{verb} {format_duration(run.took)}. It usually takes {format_duration(usual)}."
     return found
+
+
+def first_runs(connection: Connection, keys: Collection[str]) -> dict[str, str]:
+    """Return a sentence for each of these pipelines, which have finished no run, that has one going."""
+    active = tables.active_runs.c
+    query = select(active.pipeline_key, func.min(active.run_start_at)).group_by(active.pipeline_key)
+    rows = read_tuples_in(connection, query, active.pipeline_key, keys)
+    return {key: f"Its first run has been going since {format_time(at)}." for key, at in rows}
 
 
 def _usual_if_slow(took: timedelta, earlier: Sequence[timedelta]) -> timedelta | None:

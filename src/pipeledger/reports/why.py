@@ -1,6 +1,6 @@
 """Why a pipeline or a dataset is late or wrong."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -14,7 +14,7 @@ from pipeledger.monitoring.causes.platform import Platform
 from pipeledger.reports.selection import Selection
 from pipeledger.rules.incidents.conditions import Condition
 from pipeledger.rules.incidents.detection import anomaly_finding, detect_faults
-from pipeledger.rules.incidents.diagnosis import FAULT_KINDS, Diagnosis
+from pipeledger.rules.incidents.diagnosis import FAULT_KINDS
 from pipeledger.rules.incidents.dismissals import marked
 from pipeledger.rules.incidents.inquiry import Answer, Inquiry
 from pipeledger.rules.incidents.model import (
@@ -35,6 +35,7 @@ from pipeledger.rules.slas.freshness import state_by_clock
 from pipeledger.store.incidents.actions import load_dismissals
 from pipeledger.store.incidents.board import load_open_alerts
 from pipeledger.store.incidents.data_faults import load_latest_anomalies
+from pipeledger.store.slas.subjects import load_subjects
 from pipeledger.store.slas.verdicts import load_verdicts
 
 _WITH_ERROR = (RUN_FAILURE, CHECK_FAILED, LOAD_ERROR, TRIGGER_STOPPED)
@@ -68,43 +69,63 @@ class Explanation:
     runbook: str | None
     #: Its own bad or missing data, and then that upstream of it. Only `explain_fully` looks for these.
     troubles: list[DatasetTrouble] = field(default_factory=list)
+    #: The state that `status` and the pages show.
+    status: str | None = None
 
 
-def explain(connection: Connection, key: str, now: datetime) -> Explanation:
-    return explain_all(connection, [key], now)[key]
+class Case:
+    """One diagnosis of some subjects and of all that lies upstream of them."""
+
+    def __init__(self, connection: Connection, keys: Collection[str], now: datetime) -> None:
+        self._around = around = Surroundings(connection, now, only_of=keys)
+        keys = around.load(keys)
+        scope = around.graph.ancestors(keys).union(keys)
+        faults = load_faults(connection, now)
+        own = [one for one in detect_faults(faults, now) if _concerns(one, scope)]
+        findings = marked(own, load_dismissals(connection), now)
+        examined = {key for one in findings for key in (one.alert.subject_key, one.pipeline_key) if key in scope}
+        examined |= {one.alert.subject_key for one in findings if one.alert.held_json and not one.hold}
+        examined |= {one.alert.subject_key for one in findings if one.pipeline_key in keys}
+        self._diagnosis = around.diagnose(examined.union(keys), findings, load_open_alerts(connection, FAULT_KINDS))
+        # An old anomaly pages nobody, but the data is no better until its writer's next load.
+        writes = load_latest_anomalies(connection, scope, now)
+        around.load({write.pipeline_key for write in writes if write.pipeline_key})
+        lingering = [anomaly_finding(write, around.subjects) for write in writes]
+        self.subjects = around.subjects
+        verdicts = load_verdicts(connection, {key: one for key, one in self.subjects.items() if one.sla_json})
+        self._due_times = {key: verdict.due_at for key, verdict in verdicts.items()}
+        self._states = {key: state_by_clock(verdict.state, verdict.due_at, now) for key, verdict in verdicts.items()}
+        self.inquiry = Inquiry(self._diagnosis, self._states, lingering, now)
+
+    def explain(self, key: str, answer: Answer | None) -> Explanation:
+        subject = self.subjects[key]
+        about = subject.name, subject.type, self._states.get(key), self._due_times.get(key)
+        if answer is None:
+            return Explanation(*about, None, None, [], None, None, None, None)
+        cause, steps = answer.cause, self.steps(answer.path)
+        alert = cause.finding.alert if cause.finding else None
+        failed = self._diagnosis.conditions[cause.key].latest if cause.fault == "failed" and alert is None else None
+        error = failed.error_summary if failed else alert.cause if alert and alert.kind in _WITH_ERROR else None
+        owner = next(filter(None, (*(step.owner for step in steps), alert and alert.owner)), None)
+        runbook = self.subjects[cause.key].runbook if cause.key in self.subjects else None
+        url = cause.url or (alert.url if alert else None)
+        return Explanation(*about, cause.fault, cause.text, steps, owner, error, url, runbook)
+
+    def steps(self, path: Sequence[str]) -> list[CauseStep]:
+        subjects, steps = self._around.load(path), []
+        for key in path:
+            known = self._diagnosis.conditions.get(key) or Condition(subjects[key].type, subjects[key].name)
+            owner = subjects[key].owner if key in subjects else None
+            steps.append(CauseStep(key, known.type, known.name, owner, known.refreshed_at))
+        return steps
 
 
 def explain_all(connection: Connection, keys: Collection[str], now: datetime) -> dict[str, Explanation]:
     """Explain these subjects, from one diagnosis."""
-    around = Surroundings(connection, now, only_of=keys)
-    if not (keys := around.load(keys)):
+    if not (keys := load_subjects(connection, keys)):
         return {}
-    scope = around.graph.ancestors(keys).union(keys)
-    faults = load_faults(connection, now)
-    own = [one for one in detect_faults(faults, now) if _concerns(one, scope)]
-    findings = marked(own, load_dismissals(connection), now)
-    examined = {key for one in findings for key in (one.alert.subject_key, one.pipeline_key) if key in scope}
-    examined |= {one.alert.subject_key for one in findings if one.alert.held_json and not one.hold}
-    examined |= {one.alert.subject_key for one in findings if one.pipeline_key in keys}
-    diagnosis = around.diagnose(examined.union(keys), findings, load_open_alerts(connection, FAULT_KINDS))
-    # An old anomaly pages nobody, but the data is no better until its writer's next load.
-    writes = load_latest_anomalies(connection, scope, now)
-    around.load({write.pipeline_key for write in writes if write.pipeline_key})
-    lingering = [anomaly_finding(write, around.subjects) for write in writes]
-    verdicts = load_verdicts(connection, {key: one for key, one in around.subjects.items() if one.sla_json})
-    states = {key: state_by_clock(verdict.state, verdict.due_at, now) for key, verdict in verdicts.items()}
-    inquiry = Inquiry(diagnosis, states, lingering, now)
-    return {
-        key: _explanation(
-            around,
-            diagnosis,
-            key,
-            states.get(key),
-            verdicts[key].due_at if key in verdicts else None,
-            inquiry.answer(key),
-        )
-        for key in keys
-    }
+    case = Case(connection, keys, now)
+    return {key: case.explain(key, case.inquiry.answer(key)) for key in keys}
 
 
 def explain_obstacle(connection: Connection, name: str, within: Selection, now: datetime) -> Explanation | None:
@@ -120,12 +141,6 @@ def explain_obstacle(connection: Connection, name: str, within: Selection, now: 
     return None
 
 
-def explain_within(connection: Connection, within: Selection, key: str, now: datetime) -> Explanation | None:
-    """Explain a subject, or return None if the explanation would name something outside the selection."""
-    found = explain(connection, key, now)
-    return found if is_within(found, within) else None
-
-
 def is_within(found: Explanation, within: Selection) -> bool:
     # What is said of a queue or a trigger names nothing else. A file's error may quote any of its DAGs.
     steps = (step for step in found.path if step.type in (PIPELINE, DATASET, SOURCE, LOCATION))
@@ -139,32 +154,3 @@ def _concerns(finding: Finding, scope: Collection[str]) -> bool:
     if any(one.key in scope for one in alert.held):
         return True
     return alert.subject_key in scope or finding.pipeline_key in scope or alert.kind == SOURCE_SILENT
-
-
-def _explanation(
-    around: Surroundings,
-    diagnosis: Diagnosis,
-    key: str,
-    state: str | None,
-    due_at: datetime | None,
-    answer: Answer | None,
-) -> Explanation:
-    subject = around.subjects[key]
-    if answer is None:
-        return Explanation(subject.name, subject.type, state, due_at, None, None, [], None, None, None, None)
-    cause, subjects = answer.cause, around.load(answer.path)
-    steps = []
-    for step in answer.path:
-        known = diagnosis.conditions.get(step) or Condition(subjects[step].type, subjects[step].name)
-        steps.append(
-            CauseStep(
-                step, known.type, known.name, subjects[step].owner if step in subjects else None, known.refreshed_at
-            )
-        )
-    alert = cause.finding.alert if cause.finding else None
-    failed = diagnosis.conditions[cause.key].latest if cause.fault == "failed" and alert is None else None
-    error = failed.error_summary if failed else alert.cause if alert and alert.kind in _WITH_ERROR else None
-    owner = next(filter(None, (*(step.owner for step in steps), alert and alert.owner)), None)
-    runbook = subjects[cause.key].runbook if cause.key in subjects else None
-    found = cause.fault, cause.text, steps, owner, error, cause.url or (alert.url if alert else None), runbook
-    return Explanation(subject.name, subject.type, state, due_at, *found)

@@ -1,5 +1,6 @@
 """Adds bad and missing data, at or upstream of a subject, to the explanation of why it is late or wrong."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,15 +11,17 @@ from pipeledger.repair.summaries import summaries_of, worst_first
 from pipeledger.repair.survey import Survey
 from pipeledger.reports.selection import Selection
 from pipeledger.reports.troubles import visible
-from pipeledger.reports.why import CauseStep, Explanation, explain
+from pipeledger.reports.why import Case, CauseStep, Explanation
+from pipeledger.reports.why_states import answer_for, state_of, with_state, with_upstream_state
 from pipeledger.rules.incidents.model import DATASET, PIPELINE
 from pipeledger.rules.repair.order import reach
+from pipeledger.rules.repair.tables import Table
 from pipeledger.store.slas.subjects import load_subjects
 
 
 def explain_fully(connection: Connection, key: str, within: Selection, now: datetime) -> Explanation:
     """Explain a subject from the facts as they are, which takes a survey of all that lies upstream."""
-    found, survey = explain(connection, key, now), Survey(connection, now)
+    case, survey = Case(connection, [key], now), Survey(connection, now)
     own = {key, *survey.catalog.outputs(key)}
     tables = survey.judged(own).tables
     troubles = worst_first(summaries_of(connection, survey, tables.keys(), now))
@@ -26,9 +29,18 @@ def explain_fully(connection: Connection, key: str, within: Selection, now: date
         troubles = visible(connection, troubles, replace(within, project=None, environment=None))
     troubles.sort(key=lambda one: (one.key != key, one.key not in own))
     troubles = _with_widest_commands(survey, troubles)
-    if found.cause or not troubles:
-        return replace(found, troubles=troubles)
-    lead = troubles[0]
+    state = state_of(connection, case.subjects[key], troubles, now)
+    found = replace(case.explain(key, answer_for(case, key, state.name)), troubles=troubles)
+    if troubles and not found.cause:
+        found = _led_by_trouble(connection, survey, found, key, tables, within)
+    found = with_state(connection, case, found, key, state)
+    return found if found.cause else with_upstream_state(connection, case, found, key, now)
+
+
+def _led_by_trouble(
+    connection: Connection, survey: Survey, found: Explanation, key: str, tables: Mapping[str, Table], within: Selection
+) -> Explanation:
+    lead, own = found.troubles[0], {key, *survey.catalog.outputs(key)}
     keys = [one for one in _path(survey, key, own, lead.origin_key) if within.has_subject(one)]
     subjects, path = load_subjects(connection, keys), []
     for table in (tables[one] for one in keys if one in tables):
@@ -39,7 +51,7 @@ def explain_fully(connection: Connection, key: str, within: Selection, now: date
     owner = next(filter(None, (one.owner or (one.writer and one.writer.owner) for one in owners)), None)
     cause = lead.message if lead.key in own else f"Upstream of it, {lead.message}"
     runbook = subjects[lead.origin_key].runbook if lead.origin_key in subjects else None
-    return replace(found, fault=lead.state, cause=cause, path=path, owner=owner, runbook=runbook, troubles=troubles)
+    return replace(found, fault=lead.state, cause=cause, path=path, owner=owner, runbook=runbook)
 
 
 def _with_widest_commands(survey: Survey, troubles: list[DatasetTrouble]) -> list[DatasetTrouble]:

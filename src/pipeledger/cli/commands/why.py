@@ -2,6 +2,7 @@ from datetime import datetime
 from typing import Annotated
 
 import typer
+from rich.text import Text
 from sqlalchemy.engine import Connection
 
 from pipeledger.cli import commands, output, troubles
@@ -34,10 +35,7 @@ def command(
     if as_json:
         output.print_json(found)
         return
-    heading = output.text(found.subject, "bold")
-    if found.state and found.due_at:
-        heading += output.text("  ") + output.state(found.state) + output.text(f", due {format_time(found.due_at)}")
-    output.say(heading)
+    output.say(_heading(found))
     if found.cause is None:
         output.say("Nothing is wrong with it, or upstream of it.")
         return
@@ -62,6 +60,15 @@ def command(
         untold = [one for one in found.troubles if not found.cause.endswith(one.message)]
         troubles.show_troubles(untold, "--json", with_commands=False)
         troubles.show_commands(found.troubles[: troubles.MOST_SHOWN])
+
+
+def _heading(found: Explanation) -> Text:
+    heading, gap = output.text(found.subject, "bold"), "  "
+    if found.status and found.status not in ("OK", found.state):
+        heading, gap = heading + output.text(gap) + output.state(found.status), ". Its SLA is "
+    if found.state and found.due_at:
+        heading += output.text(gap) + output.state(found.state) + output.text(f", due {format_time(found.due_at)}")
+    return heading
 
 
 def _explain(connection: Connection, name: str, within: Selection, now: datetime) -> Explanation:

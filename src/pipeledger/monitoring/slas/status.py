@@ -9,8 +9,10 @@ from sqlalchemy.engine import Connection
 from pipeledger.common.batching import chunks
 from pipeledger.model.results import SlaStatus
 from pipeledger.monitoring.slas.evaluation import judge_subjects
-from pipeledger.rules.slas.freshness import BREACHED, note_on
+from pipeledger.rules.incidents.model import DATASET
+from pipeledger.rules.slas.freshness import BREACHED, note_on, note_on_drop
 from pipeledger.store.database import LONG_READ_SECONDS, Store, Work
+from pipeledger.store.datasets.drops import drop_times
 from pipeledger.store.slas.standings import Standing
 from pipeledger.store.slas.subjects import Subject, load_subjects, subjects_with_sla
 from pipeledger.store.slas.terms import update_terms
@@ -31,7 +33,9 @@ def judge_from_facts(connection: Connection, now: datetime, until: datetime | No
     """Judge every SLA, soonest due first, changing nothing."""
     subjects = subjects_with_sla(connection)
     stored = {} if until else load_verdicts(connection, subjects)
-    statuses = [_status(result, now) for result in judge_subjects(connection, subjects, stored, now, until).values()]
+    judged = judge_subjects(connection, subjects, stored, now, until)
+    drops = drop_times(connection, [key for key, one in subjects.items() if one.type == DATASET], until)
+    statuses = [_status(result, now, drops.get(key)) for key, result in judged.items()]
     return sorted(statuses, key=lambda status: (status.due_at, status.subject))
 
 
@@ -94,11 +98,12 @@ def judge_again(
     return judged, verdict_updates(judged.values(), stored, now)
 
 
-def _status(evaluation: Evaluation, now: datetime) -> SlaStatus:
+def _status(evaluation: Evaluation, now: datetime, dropped_at: datetime | None) -> SlaStatus:
     subject, sla, verdict = evaluation.subject, evaluation.subject.sla, evaluation.verdict
     assert sla is not None
     identity = subject.name, subject.type, subject.project, subject.environment, subject.owner
     state = verdict.state, verdict.due_at, evaluation.hours_overdue(now), evaluation.refreshed_at
     late_parts = evaluation.late_parts if verdict.state == BREACHED else None
-    remarks = evaluation.problem, note_on(evaluation.empty_load_at, evaluation.future_value, late_parts)
+    note = note_on(evaluation.empty_load_at, evaluation.future_value, late_parts)
+    remarks = evaluation.problem, note_on_drop(dropped_at) if dropped_at else note
     return SlaStatus(*identity, sla.freshness_sla, *state, sla.due_by, sla.label, subject.namespace, *remarks)

@@ -1,6 +1,6 @@
 """Answers "why?" for any subject, with or without an alert. It is well only if nothing at or above it is wrong."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -37,27 +37,45 @@ class Inquiry:
         overruns = (fault for fault in diagnosis.faults if fault.alert.kind == model.RUN_TOO_LONG)
         self._slow_assets = {asset.key: fault for fault in overruns for asset in fault.alert.held}
 
-    def answer(self, key: str) -> Answer | None:
+    def answer(self, key: str, *, by_pace: bool = True) -> Answer | None:
+        """`by_pace` takes a subject with no SLA for late if it has fallen behind its own pace."""
         own = self._faults.get(key, [])
         is_due = self._states.get(key, MET) != MET
         gap = next((fault for fault in own if fault.gap), None)
-        found = self._answer(key, own, is_due=is_due)
+        found = self._answer(key, own, is_due=is_due, is_behind=by_pace and self._is_overdue(key))
         if gap is None or found is None or gap.alert.message in found.cause.text:
             return found
         return replace(found, cause=replace(found.cause, text=f"{as_sentence(found.cause.text)} {gap.alert.message}"))
 
-    def _answer(self, key: str, own: Sequence[Finding], *, is_due: bool) -> Answer | None:
+    def of_own(self, key: str, kinds: Collection[str]) -> Answer | None:
+        """Explain the gravest of a subject's own faults of these kinds, whatever else is wrong."""
+        return next((self._of_fault(one) for one in self._faults.get(key, ()) if one.alert.kind in kinds), None)
+
+    def of_lateness(self, key: str) -> Answer:
+        return Answer(self._diagnosis.of_lateness(key), self._diagnosis.path_to(key))
+
+    def ways_down(self, key: str) -> dict[str, str]:
+        """Return a subject and all that it depends on, nearest first, each with the next step down to it."""
+        below, order = {key: key}, [key]
+        for lower in order:
+            for above in sorted(self._diagnosis.upstream.get(lower, ())):
+                if above not in below and self._diagnosis.depends_on(lower, above):
+                    below[above] = lower
+                    order.append(above)
+        return below
+
+    def _answer(self, key: str, own: Sequence[Finding], *, is_due: bool, is_behind: bool) -> Answer | None:
         # That comes before a failure of its own, since no rerun would get past it.
         if self._diagnosis.obstacles and self._is_obstructed(key, has_fault=bool(own)):
-            return self._of_lateness(key)
+            return self.of_lateness(key)
         if not is_due and own and own[0].alert.kind in (model.RUN_FAILURE, model.CHECK_FAILED, model.PARTITION_MISSING):
             return self._of_fault(own[0])
         if not own and key in self._slow_assets:
             found = self._of_fault(self._slow_assets[key])
             return replace(found, path=[*found.path, key])
         of_assets = [fault for fault in self._of_runs.get(key, ()) if fault.alert.rules_out_recovery]
-        if is_due or (not of_assets and (self._is_overdue(key) or self._diagnosis.of_lateness(key).is_broken)):
-            return self._of_lateness(key)
+        if is_due or (not of_assets and (is_behind or self._diagnosis.of_lateness(key).is_broken)):
+            return self.of_lateness(key)
         if own:
             return self._of_fault(own[0])
         if of_assets:
@@ -67,16 +85,11 @@ class Inquiry:
 
     def _above(self, key: str) -> Answer | None:
         """Return the gravest thing upstream that is wrong, though it holds nothing back yet."""
-        below, order = {key: key}, [key]
-        for lower in order:
-            for above in sorted(self._diagnosis.upstream.get(lower, ())):
-                if above not in below and self._diagnosis.depends_on(lower, above):
-                    below[above] = lower
-                    order.append(above)
+        order = list(below := self.ways_down(key))
         if faults := [self._faults[above][0] for above in order if above in self._faults]:
             found = self._of_fault(min(faults, key=_gravity))
         elif late := next((above for above in order[1:] if self._is_wrong(above)), None):
-            found, name = self._of_lateness(late), self._diagnosis.conditions[late].name
+            found, name = self.of_lateness(late), self._diagnosis.conditions[late].name
             found = replace(found, cause=replace(found.cause, text=f"Upstream, {name} is held up. {found.cause.text}"))
         else:
             return None
@@ -84,9 +97,6 @@ class Inquiry:
         while path[-1] != key:
             path.append(below[path[-1]])
         return replace(found, path=path)
-
-    def _of_lateness(self, key: str) -> Answer:
-        return Answer(self._diagnosis.of_lateness(key), self._diagnosis.path_to(key))
 
     def _of_fault(self, fault: Finding) -> Answer:
         return Answer(self._diagnosis.of_fault(fault), self._diagnosis.cascade_to(fault))

@@ -105,6 +105,10 @@ def note_on(empty_load_at: datetime | None, future_value: str | None, late_parts
     return future_value and f"Its probe ignored values that are in the future, up to {future_value}."
 
 
+def note_on_drop(dropped_at: datetime) -> str:
+    return f"It was dropped at {format_time(dropped_at)}, and has not been written since."
+
+
 def find_breaches(sla: Sla, refreshes: Sequence[Refresh], counts_from: datetime, now: datetime) -> list[Breach]:
     found: list[Breach] = []
     ends = [*map(arrival, refreshes), None]

@@ -1,5 +1,6 @@
 """Which datasets have been dropped, and which of those are gone from the lists. It follows from their writes alone."""
 
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import and_, case, exists, false, func, select
@@ -7,12 +8,13 @@ from sqlalchemy import and_, case, exists, false, func, select
 from pipeledger.store import tables
 
 
-def is_dropped(dataset: Any) -> Any:
+def is_dropped(dataset: Any, until: datetime | None = None) -> Any:
     """Return the SQL for a row of meta_datasets whose latest event is a drop. A write at the same instant wins."""
     event = tables.dataset_metrics.alias("event").c
+    by_then = [event.observed_at <= until] if until else []
 
     def last(time: Any, *conditions: Any) -> Any:
-        own = select(func.max(time)).where(event.dataset_key == dataset.c.dataset_key, *conditions)
+        own = select(func.max(time)).where(event.dataset_key == dataset.c.dataset_key, *by_then, *conditions)
         return own.correlate(dataset).scalar_subquery()
 
     last_event, last_sign = last(event.observed_at), last(event.observed_at, event.kind != "drop")

@@ -18,7 +18,7 @@ from pipeledger.reports.selection import Selection
 from pipeledger.reports.trends import read_days, total
 from pipeledger.reports.troubles import visible
 from pipeledger.reports.volumes import list_series, load_series
-from pipeledger.reports.why import explain_within
+from pipeledger.reports.why_states import State, explain_state
 from pipeledger.reports.writes import list_writes
 from pipeledger.web.drawing.partitions import laid_out
 from pipeledger.web.listing import export
@@ -53,15 +53,15 @@ def dataset(
         only_this = Selection(pipeline_keys=frozenset(), dataset_keys=frozenset([key]))
         found = current_troubles(connection, now, {key}).found
         troubles = visible(connection, found, allowed)
-        statuses = dataset_statuses(connection, allowed, now, [key], with_gone=True, troubles=troubles)
+        status = next(iter(dataset_statuses(connection, allowed, now, [key], with_gone=True, troubles=troubles)), None)
         grid = dataset_grid(connection, allowed, profile, next(iter(found), None), now, sections.since)
         alerts = partial(list_alerts, connection, allowed, wanted=AlertFilter(is_open=True, subject_keys=(key,)))
         anomalies = partial(list_anomalies, connection, Selection(), dataset_key=key)
         return {
-            "status": next(iter(statuses), None),
+            "status": status,
             "troubles": troubles,
             "month": total(read_days(connection, only_this, now.date())),
-            "why": explain_within(connection, allowed, key, now),
+            "why": status and explain_state(connection, key, State.of_dataset(status), allowed, now),
             "alerts": sections.fetch("alerts", alerts, _FIRST_ROWS),
             "anomalies": sections.fetch("anomalies", anomalies, _FIRST_ROWS),
             "writes": sections.fetch("", partial(list_writes, connection, allowed, key), _WRITE_ROWS),

@@ -8,7 +8,7 @@ from sqlalchemy.engine import Connection
 from pipeledger.reports import trends
 from pipeledger.reports.concerns import read_concerns
 from pipeledger.reports.incident_list import open_incidents
-from pipeledger.reports.pipelines import STATES, count_dataset_slas
+from pipeledger.reports.pipelines import STATES, UNPROVEN, count_dataset_slas
 from pipeledger.reports.status import read_status
 from pipeledger.store.records import Slice
 from pipeledger.web import trend_charts
@@ -37,7 +37,10 @@ def read_overview(context: RequestContext, connection: Connection) -> dict[str, 
     status = read_status(connection, context.settings, within, now, skip_met=True, with_causes=False, with_idle=True)
     concerns = read_concerns(connection, status, within, _MOST_SHOWN)
     met = count_dataset_slas(connection, within) - len(status.datasets)
-    slas = [*(row.sla for row in status.pipelines), *(row.sla for row in status.datasets)]
+    slas = [(row.sla, row.state) for row in status.pipelines if row.sla]
+    slas += ((row.sla, row.state) for row in status.datasets)
+    # An SLA is about age alone, so it is met for a while by what was dropped or never made.
+    on_time = sum(sla.state in ("MET", "AT_RISK") and state not in ("DROPPED", *UNPROVEN) for sla, state in slas)
     states = concerns.states + Counter(OK=met)
     return {
         "status": status,
@@ -46,7 +49,8 @@ def read_overview(context: RequestContext, connection: Connection) -> dict[str, 
         "unproven": concerns.unproven,
         "most_shown": _MOST_SHOWN,
         "states": {state: states[state] for state in STATES if states[state]},
-        "slas": Counter(sla.state for sla in slas if sla) + Counter(MET=met),
+        "slas": Counter(sla.state for sla, _ in slas) + Counter(MET=met),
+        "on_time": met + on_time,
         "past": _read_past(context, connection) if states.total() <= _MOST_AT_ONCE else None,
     }
 

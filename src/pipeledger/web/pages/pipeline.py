@@ -16,7 +16,7 @@ from pipeledger.reports.pipelines import pipeline_statuses
 from pipeledger.reports.profiles import Profile, pipeline_profile
 from pipeledger.reports.run_tasks import folded, list_tasks
 from pipeledger.reports.selection import Selection
-from pipeledger.reports.why import explain_within
+from pipeledger.reports.why_states import State, explain_state
 from pipeledger.reports.writes import datasets_of_pipeline
 from pipeledger.store.records import Slice
 from pipeledger.web.drawing.partitions import laid_out
@@ -88,7 +88,7 @@ def pipeline_page(
         )
         return _last_run(connection, within, last_run_id, context) | {
             "status": status,
-            "why": explain_within(connection, allowed, key, now),
+            "why": status and explain_state(connection, key, State(status.state, status.error_summary), allowed, now),
             "month": trends.total(trends.read_days(connection, within, now.date())),
             **laid_out(pipeline_grid(connection, allowed, profile, now, sections.since), sections),
             "running": sections.page_of("running", running_executions(connection, within), _FIRST_ROWS),

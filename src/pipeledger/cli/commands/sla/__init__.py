@@ -70,7 +70,7 @@ def command(
             ],
         )
     for status, name in zip(statuses, names, strict=True) if not as_json else ():
-        if remark := status.problem or status.note:
+        if remark := "\n".join(filter(None, (status.problem, status.note))):
             output.item(name, remark)
     if check and any(status.state in ("BREACHED", "UNKNOWN") for status in statuses):
         output.exit_with_findings()
