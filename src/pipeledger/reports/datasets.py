@@ -81,7 +81,7 @@ def dataset_statuses(
         _, kind, owner, label, anomaly_at, was_dropped = rest
         is_anomalous = key in unusual or bool(anomaly_at and updated_at and anomaly_at >= updated_at)
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, now, is_anomalous=is_anomalous)
-        state = min(state, of_data.get(key, state), key=_RANKS.__getitem__)
+        state = min(state, of_data[key], key=_RANKS.__getitem__) if key in of_data else state
         state = "DROPPED" if was_dropped and state != "BREACHED" else state
         state = "FAILED" if key in failed and state != "BREACHED" else state
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))

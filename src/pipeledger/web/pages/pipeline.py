@@ -12,7 +12,7 @@ from pipeledger.reports.alerts import AlertFilter, list_alerts
 from pipeledger.reports.datasets import dataset_statuses
 from pipeledger.reports.executions import find_execution, running_executions
 from pipeledger.reports.partition_grids import pipeline_grid
-from pipeledger.reports.pipelines import pipeline_statuses
+from pipeledger.reports.pipelines import current_faults, pipeline_statuses
 from pipeledger.reports.profiles import Profile, pipeline_profile
 from pipeledger.reports.run_tasks import folded, list_tasks
 from pipeledger.reports.selection import Selection
@@ -79,13 +79,14 @@ def pipeline_page(
         )
 
     def read(connection: Connection) -> dict[str, Any]:
-        status = next(iter(pipeline_statuses(connection, within, now, with_idle=True)), None)
+        faults = current_faults(connection, now)
+        status = next(iter(pipeline_statuses(connection, within, now, faults, with_idle=True)), None)
         recent = runs.list_runs(connection, within, Slice(_CHARTED_RUNS))
         last_run_id = (status.last_run_id if status else None) or (recent[0].run_id if recent else "")
         is_open = AlertFilter(is_open=True, subject_keys=(key,))
-        reads, writes = (
-            dataset_statuses(connection, allowed, now, keys) for keys in datasets_of_pipeline(connection, key)
-        )
+        inputs, outputs = map(set, datasets_of_pipeline(connection, key))
+        datasets = dataset_statuses(connection, allowed, now, inputs | outputs, faults=faults)
+        reads, writes = ([one for one in datasets if one.dataset_key in keys] for keys in (inputs, outputs))
         return _last_run(connection, within, last_run_id, context) | {
             "status": status,
             "why": status and explain_state(connection, key, State(status.state, status.error_summary), allowed, now),

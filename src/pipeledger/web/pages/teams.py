@@ -34,5 +34,7 @@ def team(context: Context) -> Response:
     owner = next((one for one in known if one.lower() == context.owner.lower()), None)
     if owner is None:
         raise HTTPException(404, "Nothing that you may see has this owner.")
-    datasets = context.read(partial(dataset_statuses, within=context.within, now=context.now))
-    return page(context, "team.html", owner=owner, datasets=datasets, **context.read(partial(read_overview, context)))
+    overview = context.read(partial(read_overview, context))
+    troubles = overview["status"].troubles
+    datasets = context.read(partial(dataset_statuses, within=context.within, now=context.now, troubles=troubles))
+    return page(context, "team.html", owner=owner, datasets=datasets, **overview)
