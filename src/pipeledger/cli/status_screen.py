@@ -191,7 +191,7 @@ def _about(row: IncidentRow, room: int | None) -> str:
         incident.assignee and f"Assigned to {incident.assignee}.",
     )
     lines = (
-        _clipped((row.lead and row.lead.cause) or incident.message, room, _LONGEST_ERROR),
+        _clipped(row.story, room, _LONGEST_ERROR),
         " ".join(str(one) for one in facts if one),
     )
     return "\n".join(filter(None, lines))

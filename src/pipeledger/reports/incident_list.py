@@ -69,6 +69,16 @@ class IncidentRow:
     #: None if the user may not see it.
     cause: IncidentCause | None
 
+    @property
+    def story(self) -> str:
+        """What went wrong. A cause that has no alert is described in the alerts of what waits for it."""
+        if self.lead is None:
+            return ""
+        if self.cause is None or self.cause.has_alert:
+            return self.lead.cause or self.lead.message
+        _, found, rest = (self.lead.cause or "").partition(f". {self.cause.name} ")
+        return f"{self.cause.name} {rest}" if found else self.lead.message
+
 
 @dataclass(frozen=True)
 class IncidentSearch:

@@ -51,7 +51,9 @@ def test_cause_with_no_alert_titles_the_incident_and_its_owners_find_it(store_ur
     assert title in cli("status", "--owner", "farm").words
 
     page = text(ADMIN, "/incidents/1")
-    assert re.fullmatch("Cause harvest .* Ask farm , Équipe", words(ADMIN, "/incidents/1", "cause"))
+    assert re.fullmatch(
+        "Cause harvest harvest (failed|has not started) .* Ask farm , Équipe", words(ADMIN, "/incidents/1", "cause")
+    )
     assert ("wiki.example.com/harvest" in page, "wiki.example.com/milling" in page) == (True, False)
     assert ("Open the run" in page) == has_failed
     assert words(ADMIN, "/", "unattended") == words(ADMIN, "/team?owner=farm", "unattended") == ""

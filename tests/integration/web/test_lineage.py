@@ -225,6 +225,7 @@ def test_recorded_readers_of_a_column_come_before_tables_that_only_may_use_it(sq
     assert {("raw.status", "refunds.state"), ("refunds.state", "report.state"), ("raw.status", "late00")} <= {
         *page.edges
     }
+    assert list(page.boxes)[1:3] == ["refunds.state", "late00"]
     assert page.listed("name")[:3] == [("refunds",), ("report",), ("late00",)]
     shown = cli("lineage", "raw", "--column", "status", "--downstream").words
     assert shown.index("report.state") < shown.index("late00")

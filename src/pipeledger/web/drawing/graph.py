@@ -82,7 +82,8 @@ def _places(points: dict[int, tuple[float, float]], boxes: int) -> dict[int, tup
     """Turn the library's rows into columns. Now and then it sets two items too close, so those are parted."""
     rows = defaultdict(list)
     for number, (x, y) in points.items():
-        rows[y].append((x, number))
+        # The library lists the earliest node last, and that one matters most.
+        rows[y].append((-x, number))
     places = {}
     for column, y in enumerate(sorted(rows, reverse=True)):
         bottom = float("-inf")

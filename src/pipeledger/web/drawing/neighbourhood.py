@@ -11,7 +11,7 @@ from pipeledger.web.drawing.graph import Edge
 
 #: How many neighbours one click adds.
 EXPANSION = 10
-_BESIDE_START, _BESIDE_OTHERS, _PER_SIDE = 6, 3, 12
+_BESIDE_START, _BESIDE_OTHERS, _PER_SIDE, _POSSIBLE = 6, 3, 12, 4
 _PATHS = {"upstream": 8, "downstream": 4}
 #: A longer path keeps this many items at each end, and one edge stands for the rest.
 _PATH_END = 12
@@ -44,10 +44,13 @@ class Neighbourhood:
         self.skips: dict[Edge, int] = {}
         # Tables that only may use a column take no room from those that are recorded as using it.
         possible = {one for one, item in lineage.items.items() if item.is_possible_reader}
-        for among in filter(None, (lineage.items.keys() - possible, possible)):
-            for direction in lineage.sides:
-                self._add_paths(direction, among)
-                self._add_nearest(direction, depth, among)
+        recorded = lineage.items.keys() - possible
+        for direction in lineage.sides:
+            self._add_paths(direction, recorded)
+            self._add_nearest(direction, depth, recorded, len(self.drawn) + _PER_SIDE)
+        most = len(self.drawn) + _POSSIBLE
+        self._add_paths("downstream", possible)
+        self._add_nearest("downstream", depth, possible, most)
         # In the order of the clicks, so that each only adds to what the earlier ones drew.
         for wanted in expansions:
             for direction in (one for one in lineage.sides if wanted[:1] == one[0]):
@@ -80,13 +83,13 @@ class Neighbourhood:
             self.drawn |= edges
             self.carrying_trouble.update(edges.values() if is_carried else ())
 
-    def _add_nearest(self, direction: Direction, depth: int, among: Container[str]) -> None:
+    def _add_nearest(self, direction: Direction, depth: int, among: Container[str], most: int) -> None:
         start, side = self._lineage.start, self._lineage.sides[direction]
-        frontier, most = [start], len(self.drawn) + _PER_SIDE
+        frontier = [start]
         for near in frontier:
             if self._paths[direction].distances[near] < depth:
                 room = _BESIDE_START if near == start else _BESIDE_OTHERS
-                self._add_beside(direction, near, min(room, most - len(self.drawn)), among)
+                self._add_beside(direction, near, min(room, max(most - len(self.drawn), 0)), among)
                 frontier += [far for far in self.drawn if far not in frontier and far in side.beside(near)]
 
     def _add_beside(self, direction: Direction, near: str, room: int, among: Container[str]) -> None:
