@@ -25,6 +25,7 @@ DATASET_STATES = (
     *("BREACHED", "FAILED", "ANOMALY", "SUSPECT", "DROPPED", "UNKNOWN", "AT_RISK", "MISSING", "OUTDATED"),
     *("LOAD_FAILED", "WARNING", "STALE", "OK", "UNWRITTEN"),
 )
+_MOST_NAMED = 4_000
 _RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
 
 
@@ -86,6 +87,19 @@ def dataset_statuses(
         state = "FAILED" if key in failed and state != "BREACHED" else state
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
     return sorted(statuses, key=lambda status: (_RANKS[status.state], folded(status.dataset_name), status.dataset_key))
+
+
+def few_or_all(keys: Collection[str]) -> Collection[str] | None:
+    """Return the `keys` to ask for. Reading every dataset is quicker than naming thousands."""
+    return keys if len(keys) <= _MOST_NAMED else None
+
+
+def dataset_homes(connection: Connection, within: Selection) -> list[tuple[str, str]]:
+    """Return each namespace and environment that has a selected dataset."""
+    dataset = tables.datasets.c
+    query = select(dataset.namespace, dataset.environment).where(dataset.state != "retired").distinct()
+    query = query.where(*within.across_projects().conditions(tables.datasets, "dataset_key"))
+    return [(namespace, environment) for namespace, environment in connection.execute(query)]
 
 
 def _state(sla_state: str | None, updated_at: datetime | None, now: datetime, *, is_anomalous: bool) -> str:

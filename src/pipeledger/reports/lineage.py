@@ -12,7 +12,7 @@ from pipeledger.lineage.graph import DIRECTIONS, Direction, Edge, walk
 from pipeledger.lineage.pipelines import ends_of_pipeline, load_waits
 from pipeledger.model.results import LineageDataset
 from pipeledger.monitoring.troubles import current_troubles
-from pipeledger.reports.datasets import dataset_statuses
+from pipeledger.reports.datasets import dataset_statuses, few_or_all
 from pipeledger.reports.failed_loads import failed_loads
 from pipeledger.reports.lineage_items import Item, Lineage, Link, LinkKind, Side, mark_failed_loads
 from pipeledger.reports.pipelines import current_faults, pipeline_statuses
@@ -24,7 +24,6 @@ from pipeledger.store import tables
 from pipeledger.store.records import read_tuples_in
 from pipeledger.store.slas.dataset_refreshes import last_write_column
 
-_MAX_NAMED = 4_000
 #: One filter reaches every column of every table below it, which no page could read in time.
 _ENOUGH_COLUMNS = 2_000
 
@@ -155,8 +154,7 @@ def _add_states(
 ) -> None:
     datasets = [item for item in lineage.items.values() if item.type != PIPELINE]
     keys = {item.key for item in datasets}
-    # Reading every dataset is quicker than naming thousands.
-    named = keys if len(keys) <= _MAX_NAMED else None
+    named = few_or_all(keys)
     surveyed = current_troubles(connection, now, named)
     lineage.troubles = visible(connection, (one for one in surveyed.found if one.key in keys), allowed)
     lineage.unsurveyed = min(surveyed.unsurveyed, len(keys))

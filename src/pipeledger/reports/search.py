@@ -11,7 +11,7 @@ from pipeledger.lineage.lookup import datasets_called
 from pipeledger.model.datasets import dataset_label
 from pipeledger.model.ids import DEFAULT, DatasetId
 from pipeledger.model.search import Search
-from pipeledger.reports.selection import is_among
+from pipeledger.reports.selection import Selection, is_among
 from pipeledger.store import tables
 
 _MAX_LOOKED_UP = 3
@@ -43,6 +43,14 @@ class DatasetSearch:
         if namespace == DEFAULT:
             return (name,)
         return (namespace, name, dataset_label(DatasetId(namespace, name))) if self._has_uri else (namespace, name)
+
+
+def datasets_matching(connection: Connection, within: Selection, typed: Search) -> set[str]:
+    """Return the keys of the selected datasets whose names, owners and kind have the words."""
+    dataset, search = tables.datasets.c, DatasetSearch(connection, typed)
+    query = select(dataset.dataset_key, dataset.namespace, dataset.dataset_name, dataset.owner, dataset.kind)
+    query = query.where(*within.across_projects().conditions(tables.datasets, "dataset_key"))
+    return {row[0] for row in connection.execute(query).all() if search.matches(*row)}
 
 
 def alerts_matching(connection: Connection, typed: str, *conditions: Any) -> Any:

@@ -7,10 +7,10 @@ from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.lookup import datasets_called
 from pipeledger.model.ids import DEFAULT
-from pipeledger.reports.datasets import DatasetStatus, dataset_statuses
+from pipeledger.reports.datasets import DatasetStatus, dataset_statuses, few_or_all
 from pipeledger.reports.owners import list_owners
 from pipeledger.reports.pipelines import PipelineStatus, pipeline_statuses
-from pipeledger.reports.search import DatasetSearch
+from pipeledger.reports.search import datasets_matching
 from pipeledger.web.listing import Listing
 from pipeledger.web.request_context import RequestContext
 
@@ -29,22 +29,20 @@ def find_pipelines(context: RequestContext, listing: Listing) -> tuple[list[Pipe
     return rows, list(filter(matches, rows))
 
 
-def find_datasets(context: RequestContext, listing: Listing) -> tuple[list[DatasetStatus], list[DatasetStatus]]:
-    """Return all that are selected, and those that match. A dropped staging table is found only by its name."""
-    within = context.within
+def find_datasets(context: RequestContext, listing: Listing) -> list[DatasetStatus]:
+    """Return those that match. A dropped staging table is found only by its name."""
+    within, now = context.within, context.now
 
-    def read(connection: Connection) -> tuple[list[DatasetStatus], list[DatasetStatus], DatasetSearch]:
-        statuses = dataset_statuses(connection, within, context.now)
-        named = datasets_called(connection, listing.search, within.environment) if listing.search else ()
-        unlisted = {match.key for _, match in named}.difference(row.dataset_key for row in statuses)
-        gone = dataset_statuses(connection, within, context.now, unlisted, with_gone=True)
-        return statuses, gone, DatasetSearch(connection, listing.query)
+    def read(connection: Connection) -> list[DatasetStatus]:
+        if not listing.search:
+            return dataset_statuses(connection, within, now)
+        keys = datasets_matching(connection, within, listing.query)
+        found = [row for row in dataset_statuses(connection, within, now, few_or_all(keys)) if row.dataset_key in keys]
+        named = {match.key for _, match in datasets_called(connection, listing.search, within.environment)}
+        unlisted = named.difference(row.dataset_key for row in found)
+        return found + dataset_statuses(connection, within, now, unlisted, with_gone=True)
 
-    rows, gone, search = context.read(read)
-    found = [
-        row for row in rows if search.matches(row.dataset_key, row.namespace, row.dataset_name, row.owner, row.kind)
-    ]
-    return rows + gone, found + gone
+    return context.read(read)
 
 
 def owner_choices(context: RequestContext) -> list[str]:

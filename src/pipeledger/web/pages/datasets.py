@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import partial
 
 from fastapi import APIRouter, Response
 
@@ -19,20 +20,20 @@ _SORTABLE = ("dataset_name", "namespace", "updated_at", "due_at", "owner")
 @router.get("/datasets")
 @gc_paused()
 def datasets(context: Context, listing: ListParams, state: str = "", namespace: str = "") -> Response:
-    everything, matching = find_datasets(context, listing)
-    found = [row for row in matching if namespace in ("", row.namespace)]
+    found = [row for row in find_datasets(context, listing) if namespace in ("", row.namespace)]
     rows = listing.ordered([row for row in found if state in ("", row.state)], _SORTABLE)
     if listing.is_export:
         return export("datasets", EXPORTED, rows)
+    homes = context.read(partial(reports.dataset_homes, within=context.within))
     counts = Counter(row.state for row in found)
     return page(
         context,
         "datasets.html",
         listing=listing,
         page=listing.page_of(rows),
-        is_empty=not (everything or context.owner),
+        is_empty=not (homes or context.owner),
         states={name: counts[name] for name in reports.DATASET_STATES if counts[name]},
-        namespaces=sorted({row.namespace for row in everything}, key=alphabetical),
+        namespaces=sorted({namespace for namespace, _ in homes}, key=alphabetical),
         owners=owner_choices(context),
-        has_environments=len({row.environment for row in everything}) > 1,
+        has_environments=len({environment for _, environment in homes}) > 1,
     )

@@ -1,8 +1,11 @@
 """Where a look at the lineage can start: what is in trouble, any pipeline and any dataset."""
 
+from functools import partial
+
 from fastapi import Response
 
 from pipeledger.model.search import folded
+from pipeledger.reports.datasets import dataset_homes
 from pipeledger.reports.failed_loads import failed_loads
 from pipeledger.reports.lineage_items import Item, mark_failed_loads
 from pipeledger.reports.pipelines import current_faults
@@ -14,7 +17,6 @@ from pipeledger.web.request_context import RequestContext
 
 def start_page(context: RequestContext, listing: Listing, kind: str) -> Response:
     all_pipelines, found_pipelines = find_pipelines(context, listing)
-    all_datasets, found_datasets = find_datasets(context, listing)
     pipelines = [
         Item("pipeline", one.key, one.project, one.pipeline_name, one.owner, None, one.state, one.environment)
         for one in found_pipelines
@@ -31,7 +33,7 @@ def start_page(context: RequestContext, listing: Listing, kind: str) -> Response
             one.environment,
             one.kind,
         )
-        for one in found_datasets
+        for one in find_datasets(context, listing)
     ]
     failed = context.read(lambda connection: failed_loads(connection, current_faults(connection, context.now)))
     mark_failed_loads(datasets, failed, context.allowed)
@@ -49,7 +51,7 @@ def start_page(context: RequestContext, listing: Listing, kind: str) -> Response
         found=found,
         kind=kind,
         page=listing.page_of(found[kind]) if kind else None,
-        has_datasets=bool(all_datasets or context.owner),
+        has_datasets=bool(datasets or context.owner or context.read(partial(dataset_homes, within=context.within))),
         has_pipelines=bool(all_pipelines),
     )
 

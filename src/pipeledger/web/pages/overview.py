@@ -19,7 +19,7 @@ router = APIRouter()
 _MOST_SHOWN = 8
 _RANKED = Slice(5)
 #: With more subjects than this, the last 30 days take as long to read as the present does, and are fetched after it.
-_MOST_AT_ONCE = 1_000
+_MOST_AT_ONCE = 500
 
 
 @router.get("/")

@@ -13,7 +13,7 @@ router = APIRouter()
 @router.get("/search")
 @gc_paused()
 def search(context: Context, listing: ListParams) -> Response:
-    (_, pipelines), (_, datasets) = find_pipelines(context, listing), find_datasets(context, listing)
+    (_, pipelines), datasets = find_pipelines(context, listing), find_datasets(context, listing)
     ending = f".{folded(listing.search)}"
 
     def is_loose(name: str) -> bool:
