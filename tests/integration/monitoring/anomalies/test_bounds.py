@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from pipeledger.model.gates import UnrecordedWrite
-from pipeledger.reports.datasets import Load
+from pipeledger.reports.volumes import Load
 from pipeledger.web.trend_charts import volume_chart
 from tests.support.sql import query
 from tests.support.volumes import flagged, gate, write
@@ -55,7 +55,7 @@ def test_declaring_a_bound_tells_nobody_of_earlier_loads(clock, configure, webho
 
 def test_chart_draws_a_band_with_no_upper_end_to_its_top(clock):
     def chart(high):
-        return volume_chart([Load("series", "load", clock.now, 1_500, 1_000, high, is_anomaly=False)])
+        return volume_chart([Load("series", "load", None, None, clock.now, 1_500, 1_000, high, is_anomaly=False)])
 
     assert repr(chart(None)) == repr(chart(3_000)).replace("1,000 to 3,000", "at least 1,000")
 

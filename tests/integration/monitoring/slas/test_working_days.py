@@ -18,7 +18,7 @@ def test_the_5th_that_is_a_saturday_is_due_on_the_next_working_day(sqlite_url, c
     clock.tick("2026-09-08 08:59")
     assert [body for body in webhook.bodies if body["kind"] == "sla_breach"] == []
     clock.tick("2026-09-08 09:01")
-    told = "its SLA (by 0 9 5 * * or the next working day (office)) at 2026-09-08 09:00:00 UTC"
+    told = "its SLA (day 5 of each month by 09:00 UTC or the next working day (office)) at 2026-09-08 09:00:00 UTC"
     assert told in webhook.bodies[-1]["message"]
     clock.store(past_run("close", at("2026-09-08 09:30")))
     clock.tick("2026-09-09 01:00")
