@@ -29,18 +29,19 @@ def find_pipelines(context: RequestContext, listing: Listing) -> tuple[list[Pipe
     return rows, list(filter(matches, rows))
 
 
-def find_datasets(context: RequestContext, listing: Listing) -> list[DatasetStatus]:
+def find_datasets(context: RequestContext, listing: Listing, *, with_failed_loads: bool = True) -> list[DatasetStatus]:
     """Return those that match. A dropped staging table is found only by its name."""
     within, now = context.within, context.now
 
     def read(connection: Connection) -> list[DatasetStatus]:
+        statuses = partial(dataset_statuses, connection, within, now, with_failed_loads=with_failed_loads)
         if not listing.search:
-            return dataset_statuses(connection, within, now)
+            return statuses()
         keys = datasets_matching(connection, within, listing.query)
-        found = [row for row in dataset_statuses(connection, within, now, few_or_all(keys)) if row.dataset_key in keys]
+        found = [row for row in statuses(few_or_all(keys)) if row.dataset_key in keys]
         named = {match.key for _, match in datasets_called(connection, listing.search, within.environment)}
         unlisted = named.difference(row.dataset_key for row in found)
-        return found + dataset_statuses(connection, within, now, unlisted, with_gone=True)
+        return found + statuses(unlisted, with_gone=True)
 
     return context.read(read)
 

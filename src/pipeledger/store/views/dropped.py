@@ -18,8 +18,8 @@ def is_dropped(dataset: Any, until: datetime | None = None) -> Any:
         return own.correlate(dataset).scalar_subquery()
 
     last_event, last_sign = last(event.observed_at), last(event.observed_at, event.kind != "drop")
-    # The first two settle nearly every dataset, each from the end of an index.
-    verdicts = (last_event.is_(None), 0), (last_event <= last(event.refreshed_at), 0), (last_event <= last_sign, 0)
+    # The first settles nearly every dataset, from the ends of two indexes.
+    verdicts = (last_event <= last(event.refreshed_at), 0), (last_event.is_(None), 0), (last_event <= last_sign, 0)
     return case(*verdicts, else_=1) == 1
 
 

@@ -33,7 +33,7 @@ def start_page(context: RequestContext, listing: Listing, kind: str) -> Response
             one.environment,
             one.kind,
         )
-        for one in find_datasets(context, listing)
+        for one in find_datasets(context, listing, with_failed_loads=False)
     ]
     failed = context.read(lambda connection: failed_loads(connection, current_faults(connection, context.now)))
     mark_failed_loads(datasets, failed, context.allowed)
