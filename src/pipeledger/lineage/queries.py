@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.engine import Connection
 
 from pipeledger.lineage.column_gaps import column_gaps, tables_of
-from pipeledger.lineage.columns import columns_of, walk_columns
+from pipeledger.lineage.columns import Place, columns_of, walk_columns
 from pipeledger.lineage.graph import Direction, walk
 from pipeledger.lineage.lookup import DatasetMatch, find_dataset
 from pipeledger.model.errors import ConfigError, did_you_mean
@@ -30,8 +30,7 @@ def find_column_lineage(
     depth: int | None,
     indirect: bool | None,
 ) -> list[LineageColumn]:
-    dataset = find_dataset(connection, name, environment)
-    start = dataset.key, find_column(connection, dataset, column).lower()
+    start = _place_of(connection, environment, name, column)
     return walk_columns(connection, start, direction, depth, indirect=indirect).columns
 
 
@@ -45,10 +44,14 @@ def find_column_gaps(
     depth: int | None,
     indirect: bool | None,
 ) -> list[LineageDataset]:
-    dataset = find_dataset(connection, name, environment)
-    start = dataset.key, find_column(connection, dataset, column).lower()
+    start = _place_of(connection, environment, name, column)
     found = walk_columns(connection, start, direction, depth, indirect=indirect)
     return tables_of(column_gaps(connection, start, found, direction, depth))
+
+
+def _place_of(connection: Connection, environment: str | None, name: str, column: str) -> Place:
+    dataset = find_dataset(connection, name, environment)
+    return dataset.key, find_column(connection, dataset, column).lower()
 
 
 def find_column(connection: Connection, dataset: DatasetMatch, typed: str) -> str:

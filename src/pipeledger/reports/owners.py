@@ -44,7 +44,7 @@ def _accented(typed: str, known: Iterable[str]) -> str:
 
 def current_owners(connection: Connection, keys: Iterable[str]) -> dict[str, str | None]:
     """Return the owners that these subjects have now. They stand in wherever none was recorded."""
-    found, owned = defaultdict(list), tables.owners.c
-    for key, owner in read_tuples_in(connection, select(owned.subject_key, owned.owner), owned.subject_key, keys):
+    found = defaultdict(list)
+    for key, owner in read_tuples_in(connection, select(_OWNER.subject_key, _OWNER.owner), _OWNER.subject_key, keys):
         found[key].append(owner)
     return {key: join_owners(owners) for key, owners in found.items()}
