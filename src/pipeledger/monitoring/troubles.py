@@ -62,9 +62,9 @@ def current_troubles(
     connection: Connection, now: datetime, keys: Collection[str] | None = None, *, and_below: bool = False
 ) -> Troubles:
     """Return the troubles as of now: of every dataset, or of these, and perhaps of all that lies below them."""
-    update = _Update(connection, now, load_standings(connection), _SECONDS)
     queued = ((one.dataset_key, one.changed_from) for one in queued_changes(connection))
     changes = _earliest([*queued, *unjudged_changes(connection)])
+    update = _Update(connection, now, load_standings(connection, with_sound=bool(changes)), _SECONDS)
     if keys is not None and and_below:
         keys = update.below(keys)
     if keys is not None and len(changes) > _FIRST_SURVEY:

@@ -29,7 +29,8 @@ _MOST_NAMED = 4_000
 _RANKS = {state: rank for rank, state in enumerate(DATASET_STATES)}
 
 
-@dataclass(frozen=True)
+# A page may make ten thousand, and a frozen one takes four times as long to make.
+@dataclass(slots=True)
 class DatasetStatus:
     dataset_key: str
     environment: str
@@ -51,10 +52,11 @@ def dataset_statuses(
     *,
     with_gone: bool = False,
     with_failed_loads: bool = True,
+    in_order: bool = True,
     troubles: Iterable[DatasetTrouble] | None = None,
     faults: Sequence[Finding] | None = None,
 ) -> list[DatasetStatus]:
-    """Return the status of each dataset that is not retired, worst first.
+    """Return the status of each dataset that is not retired, worst first if `in_order`.
 
     `with_gone` adds dropped staging tables. `with_failed_loads` marks those that a failed run should have written.
     """
@@ -78,15 +80,18 @@ def dataset_statuses(
     of_data = dict.fromkeys(warned, "WARNING") | of_data
     unusual = datasets_with_unusual_loads(connection, now, keys)
     statuses = []
-    for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query):
-        _, kind, owner, label, anomaly_at, was_dropped = rest
+    for row in connection.execute(query).all():
+        key, environment, namespace, name, updated_at, _, due_at, verdict, _, kind, owner, label = row[:-2]
+        anomaly_at, was_dropped = row[-2:]
         is_anomalous = key in unusual or bool(anomaly_at and updated_at and anomaly_at >= updated_at)
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, now, is_anomalous=is_anomalous)
         state = min(state, of_data[key], key=_RANKS.__getitem__) if key in of_data else state
         state = "DROPPED" if was_dropped and state != "BREACHED" else state
         state = "FAILED" if key in failed and state != "BREACHED" else state
         statuses.append(DatasetStatus(key, environment, namespace, name, state, kind, owner, updated_at, label, due_at))
-    return sorted(statuses, key=lambda status: (_RANKS[status.state], folded(status.dataset_name), status.dataset_key))
+    if in_order:
+        statuses.sort(key=lambda status: (_RANKS[status.state], folded(status.dataset_name), status.dataset_key))
+    return statuses
 
 
 def few_or_all(keys: Collection[str]) -> Collection[str] | None:

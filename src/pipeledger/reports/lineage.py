@@ -165,6 +165,7 @@ def _add_states(
         named,
         with_gone=True,
         with_failed_loads=False,
+        in_order=False,
         troubles=lineage.troubles,
         faults=faults,
     )

@@ -17,8 +17,9 @@ from pipeledger.web.request_context import RequestContext
 
 def find_pipelines(context: RequestContext, listing: Listing) -> tuple[list[PipelineStatus], list[PipelineStatus]]:
     """Return all that are selected, and those that match."""
-    within = context.within
-    rows = context.read(lambda connection: pipeline_statuses(connection, within, context.now, with_idle=True))
+    rows = context.read(
+        partial(pipeline_statuses, within=context.within, now=context.now, faults=context.faults, with_idle=True)
+    )
 
     def matches(row: PipelineStatus) -> bool:
         # Every name would match a word that is part of "default".
@@ -31,10 +32,12 @@ def find_pipelines(context: RequestContext, listing: Listing) -> tuple[list[Pipe
 
 def find_datasets(context: RequestContext, listing: Listing, *, with_failed_loads: bool = True) -> list[DatasetStatus]:
     """Return those that match. A dropped staging table is found only by its name."""
-    within, now = context.within, context.now
+    within, now, faults = context.within, context.now, context.faults
 
     def read(connection: Connection) -> list[DatasetStatus]:
-        statuses = partial(dataset_statuses, connection, within, now, with_failed_loads=with_failed_loads)
+        statuses = partial(
+            dataset_statuses, connection, within, now, with_failed_loads=with_failed_loads, faults=faults
+        )
         if not listing.search:
             return statuses()
         keys = datasets_matching(connection, within, listing.query)

@@ -16,7 +16,9 @@ from pipeledger.delivery.channel import Channel
 from pipeledger.model.errors import ConfigError
 from pipeledger.model.times import utc_now
 from pipeledger.model.urls import store_label
+from pipeledger.reports.pipelines import current_faults
 from pipeledger.reports.selection import Selection, selection_of_dags
+from pipeledger.rules.incidents.model import Finding
 from pipeledger.store.database import Store
 from pipeledger.web.access import current_user
 from pipeledger.web.middleware import own_path
@@ -62,6 +64,11 @@ class RequestContext:
     def within(self) -> Selection:
         """What this user may see, narrowed to the project, environment and owner that they chose."""
         return replace(self.allowed, project=self.project, environment=self.env, owner=self.owner)
+
+    @cached_property
+    def faults(self) -> list[Finding]:
+        """All that is wrong apart from lateness, also where this user may not look."""
+        return self.read(lambda connection: current_faults(connection, self.now))
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
         return self.store.read(work)

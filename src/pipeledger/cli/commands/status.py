@@ -8,6 +8,7 @@ from pipeledger.cli import commands, output
 from pipeledger.cli.options import AsJson, Owner, Project
 from pipeledger.cli.status_screen import MOST_INCIDENTS, Screen
 from pipeledger.cli.stores import checked_selection, open_store, report_settings
+from pipeledger.common.collector import gc_paused
 from pipeledger.config.settings import Options, Settings
 from pipeledger.model.errors import StoreUnavailableError
 from pipeledger.model.times import utc_now
@@ -46,6 +47,7 @@ def command(
     screen.show(is_whole=show_all)
 
 
+@gc_paused()
 def _read(settings: Settings, within: Selection, show_all: bool, connection: Connection) -> Screen:
     status = read_status(connection, settings, within, utc_now(), with_causes=False)
     limit = max(count_open_incidents(connection, within), 1) if show_all else MOST_INCIDENTS

@@ -28,10 +28,13 @@ def pipeline_identity(*, is_key: bool = False) -> "list[Column[Any]]":
 
 def index_with_rows(name: str, *columns: str) -> Index:
     """Return an index that leaves out the rows whose last column is 0, on the engines that can. See `may_have_rows`."""
-    condition = text(f"coalesce({columns[-1]}, 1) <> 0")
-    return Index(name, *columns, sqlite_where=condition, postgresql_where=condition)
+    return Index(name, *columns, **only_where(f"coalesce({columns[-1]}, 1) <> 0"))
 
 
 def where_set(column: str) -> dict[str, Any]:
-    """Return the options for an index that leaves out NULLs, on the engines that can."""
-    return dict.fromkeys(("sqlite_where", "postgresql_where"), text(f"{column} IS NOT NULL"))
+    return only_where(f"{column} IS NOT NULL")
+
+
+def only_where(condition: str) -> dict[str, Any]:
+    """Return the options for an index that leaves out the other rows, on the engines that can."""
+    return dict.fromkeys(("sqlite_where", "postgresql_where"), text(condition))

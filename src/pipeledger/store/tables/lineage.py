@@ -8,6 +8,7 @@ from pipeledger.store.tables.columns import (
     index_with_rows,
     key,
     metadata,
+    only_where,
     optional,
     pipeline_identity,
     required,
@@ -45,6 +46,7 @@ dataset_metrics = Table(
     Index("ix_meta_metrics_dataset_period", "dataset_key", "period_end"),
     index_with_rows("ix_meta_metrics_with_rows", "dataset_key", "refreshed_at", "row_count"),
     Index("ix_meta_metrics_schema", "dataset_key", "schema_id", "observed_at", **where_set("schema_id")),
+    Index("ix_meta_metrics_drops", "dataset_key", "kind", "observed_at", **only_where("kind = 'drop'")),
     Index("ix_meta_metrics_run", "run_id"),
     Index("ix_meta_metrics_node", "node_id"),
 )

@@ -6,7 +6,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import or_, select, true
 from sqlalchemy.engine import Connection
 
 from pipeledger.model.results import DatasetTrouble
@@ -31,8 +31,11 @@ class QueuedChange(NamedTuple):
     changed_from: datetime
 
 
-def load_standings(connection: Connection) -> dict[str, Standing]:
-    rows = connection.execute(select(_TABLE)).all()
+def load_standings(connection: Connection, *, with_sound: bool = True) -> dict[str, Standing]:
+    """`with_sound` adds those that say only when a dataset was found sound."""
+    _, trouble, digest, is_pending, _ = _TABLE.c
+    wanted = [] if with_sound else [or_(trouble.is_not(None), digest.is_not(None), is_pending == true())]
+    rows = connection.execute(select(_TABLE).where(*wanted)).all()
     return {key: Standing(_trouble_in(text) if text else None, *rest) for key, text, *rest in rows}
 
 

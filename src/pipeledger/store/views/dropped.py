@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import and_, case, exists, false, func, select
+from sqlalchemy import and_, case, exists, false, func, literal_column, select
 
 from pipeledger.store import tables
 
@@ -17,9 +17,11 @@ def is_dropped(dataset: Any, until: datetime | None = None) -> Any:
         own = select(func.max(time)).where(event.dataset_key == dataset.c.dataset_key, *by_then, *conditions)
         return own.correlate(dataset).scalar_subquery()
 
-    last_event, last_sign = last(event.observed_at), last(event.observed_at, event.kind != "drop")
-    # The first settles nearly every dataset, from the ends of two indexes.
-    verdicts = (last_event <= last(event.refreshed_at), 0), (last_event.is_(None), 0), (last_event <= last_sign, 0)
+    # A parameter would not match the condition of the index of drops.
+    last_drop = last(event.observed_at, event.kind == literal_column("'drop'"))
+    last_sign = last(event.observed_at, event.kind != "drop")
+    # The first two settle nearly every dataset, from the ends of indexes.
+    verdicts = (last_drop.is_(None), 0), (last_drop <= last(event.refreshed_at), 0), (last_drop <= last_sign, 0)
     return case(*verdicts, else_=1) == 1
 
 

@@ -107,7 +107,7 @@ class _Paths:
         self.before, self.distances = {start: start}, {start: 0}
         troubled = {one for one, item in items.items() if item.is_troubled} - {start}
         frontier = [start]
-        for near in frontier:
+        for near in (one for one in frontier if one in side.links):
             # Of equal paths, one through trouble is taken. The ids keep the choice the same on every database.
             for _, far in sorted((far not in troubled, far) for far in side.beside(near) if far not in self.before):
                 self.before[far], self.distances[far] = near, self.distances[near] + 1

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy.engine import Connection
 
+from pipeledger.common.collector import gc_paused
 from pipeledger.lineage.columns import columns_of
 from pipeledger.lineage.graph import Direction
 from pipeledger.reports.lineage import read_lineage
@@ -46,6 +47,7 @@ class _Row:
 
 
 @router.get("/lineage")
+@gc_paused()
 def lineage(
     context: Context,
     listing: ListParams,
@@ -69,7 +71,9 @@ def lineage(
     found, columns = context.read(read)
     rows = _rows(found)
     near = [row for row in rows if row.depth <= depth] if depth else rows
-    listed = [row for row in near if side in ("", row.direction) and listing.matches(*row.texts)]
+    listed = [row for row in near if side in ("", row.direction)]
+    if listing.search:
+        listed = [row for row in listed if listing.matches(*row.texts)]
     gaps = [item for item in found.items.values() if item.gap]
     if listing.is_export:
         return export("lineage", _EXPORTED, _with_jobs(found, listed))

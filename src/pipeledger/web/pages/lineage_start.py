@@ -8,7 +8,6 @@ from pipeledger.model.search import folded
 from pipeledger.reports.datasets import dataset_homes
 from pipeledger.reports.failed_loads import failed_loads
 from pipeledger.reports.lineage_items import Item, mark_failed_loads
-from pipeledger.reports.pipelines import current_faults
 from pipeledger.web.found import find_datasets, find_pipelines
 from pipeledger.web.listing import Listing
 from pipeledger.web.rendering import page
@@ -35,7 +34,7 @@ def start_page(context: RequestContext, listing: Listing, kind: str) -> Response
         )
         for one in find_datasets(context, listing, with_failed_loads=False)
     ]
-    failed = context.read(lambda connection: failed_loads(connection, current_faults(connection, context.now)))
+    failed = context.read(partial(failed_loads, faults=context.faults))
     mark_failed_loads(datasets, failed, context.allowed)
     found = {
         "trouble": sorted(
