@@ -5,10 +5,7 @@ LATEST := .venvs/latest
 # Airflow's constraints files, named airflow-VERSION.txt, are for Python 3.12.
 PYTHON312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) 3.12)
 AIRFLOW_CONSTRAINTS ?= ../shared/data/constraints
-AIRFLOWS := $(addprefix .venvs/airflow-,2.10.5 2.11.2 3.0.6 3.2.1 3.4.1)
-# These two Airflows hold SQLAlchemy at 1.4 and 2.0.
-SQLALCHEMY_14 := .venvs/airflow-2.11.2
-SQLALCHEMY_20 := .venvs/airflow-3.2.1
+AIRFLOWS := $(addprefix airflow-,2.10.5 2.11.2 3.0.6 3.2.1 3.4.1)
 OLDEST := .venvs/oldest
 # dagster-dbt holds sqlglot back, so dbt has an environment of its own.
 DBT := .venvs/dbt
@@ -23,6 +20,8 @@ NOT_ON_OLDEST := $(addprefix --ignore=tests/acceptance/,airflow drill test_demo.
 	-k 'not test_every_migration_and_statement_is_tsql'
 
 .PHONY: demo test test-slow test-dbt test-all test-release lint bench bytecode mysql
+# Otherwise make would delete the marks of the environments that a pattern rule installed.
+.PRECIOUS: .venvs/airflow-%/installed
 
 demo: $(DBT)/installed
 	$(DBT)/bin/python -m compileall -q $(SOURCES)
@@ -37,15 +36,17 @@ test-slow: bytecode test-dbt
 test-dbt: bytecode $(DBT)/installed
 	$(DBT)/bin/python $(PYTEST) tests/dbt
 
-test-all: bytecode mysql test-dbt $(addsuffix /installed,$(AIRFLOWS) $(OLDEST)) $(SPARK)/installed
-	$(LATEST)/bin/python $(PYTEST)
-	$(OLDEST)/bin/python $(PYTEST) $(NOT_ON_OLDEST)
-	$(SQLALCHEMY_14)/bin/python $(PYTEST)
-	$(SQLALCHEMY_20)/bin/python $(PYTEST) tests/integration -m "not matrix"
-	for env in $(filter-out $(SQLALCHEMY_14),$(AIRFLOWS)); do \
-		$$env/bin/python $(PYTEST) tests/acceptance/airflow || exit 1; \
-	done
-	$(SPARK)/bin/python -m pytest tests/integration/lake/test_spark.py
+test-all: test-dbt $(addprefix test-on-,latest oldest $(AIRFLOWS) spark)
+
+test-on-%: bytecode mysql .venvs/%/installed
+	.venvs/$*/bin/python $(PYTEST) $(TESTS)
+
+test-on-oldest: TESTS = $(NOT_ON_OLDEST)
+test-on-airflow-%: TESTS = tests/acceptance/airflow
+# These two Airflows hold SQLAlchemy at 1.4 and 2.0.
+test-on-airflow-2.11.2: TESTS =
+test-on-airflow-3.2.1: TESTS = tests/acceptance/airflow tests/integration -k "not mysql and not mariadb"
+test-on-spark: TESTS = tests/integration/lake/test_spark.py
 
 test-release: $(LATEST)/installed
 	AIRFLOW_CONSTRAINTS=$(abspath $(AIRFLOW_CONSTRAINTS)) $(LATEST)/bin/python -m pytest tests/release

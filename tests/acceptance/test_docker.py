@@ -32,7 +32,11 @@ def compose_config(folder):
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(ROOT / "docker", tmp_path / "docker", ignore=shutil.ignore_patterns(".env"))
+    copy = shutil.copytree(ROOT / "docker", tmp_path / "docker", ignore=shutil.ignore_patterns(".env"))
+    # Debian has Compose 1, which knows all of the file but the project's name.
+    compose = copy / "compose.yaml"
+    compose.write_text(re.sub(r"^name: .*", "", compose.read_text(), flags=re.MULTILINE))
+    return copy
 
 
 def test_stack_has_no_secret_of_its_own_and_no_image_runs_as_root(folder):
