@@ -12,7 +12,7 @@ from sqlalchemy.types import NullType
 from pipeledger.lineage.staging import ends_of, paths_from
 from pipeledger.model.results import LineageDataset
 from pipeledger.store import tables
-from pipeledger.store.records import read_tuples_in
+from pipeledger.store.records import look_up
 
 Direction = Literal["upstream", "downstream"]
 DIRECTIONS: tuple[Direction, ...] = ("upstream", "downstream")
@@ -72,7 +72,7 @@ def walk(
     query, near = _query(direction)
 
     def edges_at(near_keys: Collection[str]) -> Iterator[tuple[str, _Hop]]:
-        hops = map(_Hop._make, read_tuples_in(connection, query, near, near_keys))
+        hops = map(_Hop._make, look_up(connection, query, near, near_keys))
         return ((hop.near_key, hop) for hop in hops if may_see(hop.far_key))
 
     reached: dict[str, LineageDataset] = {}

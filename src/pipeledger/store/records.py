@@ -1,10 +1,11 @@
 """Reads rows into frozen dataclasses, the form in which SLAs, runs and datasets leave the store."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any, TypeVar
 
-from sqlalchemy import func, select
+from sqlalchemy import ARRAY, Text, any_, bindparam, cast, func, select
 from sqlalchemy.engine import Connection
 
 from pipeledger.store.rows import execute_in
@@ -52,6 +53,20 @@ def read_records_in(
 def read_tuples_in(connection: Connection, query: Any, column: Any, values: Iterable[Any]) -> list[tuple[Any, ...]]:
     """Run a query for the rows whose column is among the values, however many those are."""
     return [tuple(row) for result in execute_in(connection, query, column, values) for row in result.all()]
+
+
+def look_up(connection: Connection, query: Any, column: Any, keys: Collection[str]) -> Sequence[Sequence[Any]]:
+    """Do as `read_tuples_in`, always through the column's index, which is quicker for thousands of keys."""
+    if connection.dialect.name != "postgresql":
+        return read_tuples_in(connection, query, column, keys)
+    return connection.execute(_where_any(query, column), {"keys": list(keys)}).all()
+
+
+@lru_cache(maxsize=16)
+def _where_any(query: Any, column: Any) -> Any:
+    # The subquery hides the keys from the planner, which would take longer over each than the lookup does.
+    keys = select(bindparam("keys", type_=ARRAY(Text))).scalar_subquery()
+    return query.where(column == any_(cast(keys, ARRAY(Text))))
 
 
 def count_rows(connection: Connection, table: Any, *conditions: Any) -> int:

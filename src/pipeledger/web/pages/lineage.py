@@ -80,10 +80,13 @@ def lineage(
     expansions = list(filter(None, expand.split(".")))[:_MAX_EXPANSIONS]
     chosen = Neighbourhood(found, depth or _DEFAULT_DEPTH, expansions)
     shown = listing.page_of(listed, 25)
+    # Jinja keeps its values until a garbage collection, so it is not given the whole lineage.
     return page(
         context,
         "lineage.html",
-        lineage=found,
+        stops=[(way, len(one.depths), one.stopped_at) for way, one in found.sides.items() if one.stopped_at],
+        troubles=found.troubles,
+        unsurveyed=found.unsurveyed,
         start=found.items[found.start],
         noun="column"
         if dataset and column
