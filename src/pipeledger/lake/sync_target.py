@@ -81,7 +81,8 @@ def _on_days(table: Table, days: Sequence[date]) -> str | None:
     name = f"`{column.name}`"
 
     def bound(day: date) -> str:
-        return literal(day if isinstance(column.type, Date) else start_of(day))
+        # deltalake 1.4, which Airflow 2.11 pins, cannot write a TIMESTAMP literal into its log.
+        return literal(day) if isinstance(column.type, Date) else f"'{start_of(day).isoformat()}'"
 
     ranges: list[list[date]] = []
     for day in days:

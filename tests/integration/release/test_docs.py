@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def test_python_runs(text, tmp_path, monkeypatch):
     for orchestrator in ("airflow", "dagster"):
         if orchestrator in text and not find_spec(orchestrator):
             pytest.skip(f"This environment has no {orchestrator}.")
+    if "airflow.sdk" in text and version("apache-airflow").startswith("2."):
+        pytest.skip("The example is for Airflow 3.")
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
     (tmp_path / "snippet.py").write_text(text)
     done = subprocess.run([sys.executable, "snippet.py"], cwd=tmp_path, capture_output=True, text=True)
