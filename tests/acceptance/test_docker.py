@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import httpx
@@ -20,7 +21,8 @@ from tests.support.waiting import free_port, wait_for
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.matrix
-pytest.importorskip("dagster", reason="The stack has Dagster beside Airflow.")
+if not (find_spec("airflow") and find_spec("dagster")):
+    pytest.skip("The stack has Dagster beside Airflow.", allow_module_level=True)
 
 
 def compose_config(folder):

@@ -2,6 +2,7 @@ from datetime import timedelta
 from importlib import metadata
 
 import pytest
+from alembic.runtime.migration import MigrationStep
 from sqlalchemy import exists, select
 
 from pipeledger import Ledger
@@ -24,6 +25,24 @@ def test_user_with_a_password_logs_in_without_tls(mysql):
     mysql.execute(f"GRANT ALL ON {url.rpartition('/')[2]}.* TO ledger")
     with Ledger(url.replace("root@", "ledger:made-up@")) as ledger, ledger.run("orders"):
         pass
+    assert column(url, "SELECT status FROM meta_pipeline_runs") == ["SUCCESS"]
+
+
+@pytest.mark.matrix
+def test_each_migration_can_run_again_over_its_own_work(mariadb, mocker):
+    """It must, if its process is killed: the server commits at each change to a table."""
+    build = MigrationStep.upgrade_from_script
+
+    def twice(*arguments):
+        step = build(*arguments)
+        upgrade = step.migration_fn
+        step.migration_fn = lambda **options: (upgrade(**options), upgrade(**options))
+        return step
+
+    steps = mocker.patch.object(MigrationStep, "upgrade_from_script", side_effect=twice)
+    with Ledger(url := mariadb.create_database()) as ledger, ledger.run("orders"):
+        pass
+    assert steps.called
     assert column(url, "SELECT status FROM meta_pipeline_runs") == ["SUCCESS"]
 
 

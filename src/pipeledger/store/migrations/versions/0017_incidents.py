@@ -60,6 +60,7 @@ def upgrade(schema: str | None) -> None:
     # The row that counts changes keeps the time of the last tick before this upgrade.
     ticks = table("meta_ticks", column("last_tick_at"), schema=schema)
     first = select(literal("generation"), literal(0), select(func.max(ticks.c.last_tick_at)).scalar_subquery())
+    op.execute(reviews.delete())  # On MySQL, a migration that was killed runs again over its own work.
     op.execute(reviews.insert().from_select(["reviewer_key", "generation", "reviewed_at"], first))
 
     forecast = {"expected_at": Timestamp, "awaits_refresh": Boolean}

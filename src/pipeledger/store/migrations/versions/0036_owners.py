@@ -46,5 +46,6 @@ def upgrade(schema: str | None) -> None:
         for key, name, text, project, environment in op.get_bind().execute(query).all()
         for owner in split_owners(text)
     }
+    op.execute(owners.delete())
     if rows:
         op.bulk_insert(owners, [dict(zip(owners.c.keys(), (*key, *rest), strict=True)) for key, rest in rows.items()])
