@@ -19,7 +19,7 @@ PYTEST := -m pytest --numprocesses 2 --dist loadgroup
 NOT_ON_OLDEST := $(addprefix --ignore=tests/acceptance/,airflow drill test_demo.py) \
 	-k 'not test_every_migration_and_statement_is_tsql'
 
-.PHONY: demo test test-slow test-dbt test-all test-release lint bench bytecode mysql
+.PHONY: demo test test-slow test-dbt test-all test-sqlalchemy-2.0 test-release lint bench bytecode mysql
 # Otherwise make would delete the marks of the environments that a pattern rule installed.
 .PRECIOUS: .venvs/airflow-%/installed
 
@@ -45,8 +45,11 @@ test-on-oldest: TESTS = $(NOT_ON_OLDEST)
 test-on-airflow-%: TESTS = tests/acceptance/airflow
 # These two Airflows hold SQLAlchemy at 1.4 and 2.0.
 test-on-airflow-2.11.2: TESTS =
-test-on-airflow-3.2.1: TESTS = tests/acceptance/airflow tests/integration -k "not mysql and not mariadb"
+test-on-airflow-3.2.1: test-sqlalchemy-2.0
 test-on-spark: TESTS = tests/integration/lake/test_spark.py
+
+test-sqlalchemy-2.0: bytecode .venvs/airflow-3.2.1/installed
+	.venvs/airflow-3.2.1/bin/python $(PYTEST) tests/integration -m "not matrix"
 
 test-release: $(LATEST)/installed
 	AIRFLOW_CONSTRAINTS=$(abspath $(AIRFLOW_CONSTRAINTS)) $(LATEST)/bin/python -m pytest tests/release
