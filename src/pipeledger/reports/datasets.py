@@ -80,9 +80,8 @@ def dataset_statuses(
     of_data = dict.fromkeys(warned, "WARNING") | of_data
     unusual = datasets_with_unusual_loads(connection, now, keys)
     statuses = []
-    for row in connection.execute(query).all():
-        key, environment, namespace, name, updated_at, _, due_at, verdict, _, kind, owner, label = row[:-2]
-        anomaly_at, was_dropped = row[-2:]
+    for key, environment, namespace, name, updated_at, _, due_at, verdict, *rest in connection.execute(query).all():
+        _, kind, owner, label, anomaly_at, was_dropped = rest
         is_anomalous = key in unusual or bool(anomaly_at and updated_at and anomaly_at >= updated_at)
         state = _state(verdict and state_by_clock(verdict, due_at, now), updated_at, now, is_anomalous=is_anomalous)
         state = min(state, of_data[key], key=_RANKS.__getitem__) if key in of_data else state
