@@ -14,6 +14,7 @@ SPARK := .venvs/spark
 MYSQL := .venvs/mysql
 SOURCES := src airflow_plugin dagster_integration
 EXTRAS := delta,mysql,openlineage,otel,postgres,web,xlsx
+BENCHMARKS := $(patsubst benchmarks/bench_%.py,%,$(sort $(wildcard benchmarks/bench_*.py)))
 PYTEST := -m pytest --numprocesses 2 --dist loadgroup
 # It has no Airflow, and its sqlglot cannot parse FOR JSON, which the check of our T-SQL needs.
 NOT_ON_OLDEST := $(addprefix --ignore=tests/acceptance/,airflow drill test_demo.py) \
@@ -60,8 +61,13 @@ lint: $(LATEST)/installed
 	$(LATEST)/bin/mypy
 	$(LATEST)/bin/lint-imports
 
-bench: bytecode $(DBT)/installed $(ODIBI)/installed
-	@for file in benchmarks/bench_*.py; do $(LATEST)/bin/python -m benchmarks.$$(basename $$file .py) || exit 1; done
+bench: $(BENCHMARKS:%=bench-%)
+
+bench-%: bytecode
+	$(LATEST)/bin/python -m benchmarks.bench_$*
+
+bench-dbt: $(DBT)/installed
+bench-odibi: $(ODIBI)/installed
 
 # An editable install compiles nothing, so under PYTHONDONTWRITEBYTECODE every process would do it again.
 bytecode: $(LATEST)/installed

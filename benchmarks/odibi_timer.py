@@ -1,5 +1,6 @@
 """Runs in Odibi's own environment. Records 100 runs of ten nodes, and prints the seconds of the last five."""
 
+import os
 import sys
 import time
 from datetime import UTC, datetime
@@ -34,4 +35,6 @@ for _ in range(100):
 # It logs its errors and goes on, so the time counts only if the work was done.
 guard = DeltaTable(catalog.tables["meta_derived_applied_runs"]).to_pyarrow_table()
 assert guard["status"].to_pylist() == ["APPLIED"] * 300
-print(*times[-5:])
+print(*times[-5:], flush=True)
+# Arrow's threads can abort an interpreter that shuts down just after a read.
+os._exit(0)
