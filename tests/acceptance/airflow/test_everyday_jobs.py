@@ -14,6 +14,7 @@ from tests.support.sql import column
 
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.matrix,
     pytest.mark.xdist_group("airflow_jobs"),
     pytest.mark.skipif(IS_AIRFLOW_2, reason="Airflow 2 has only the status page"),
 ]

@@ -22,7 +22,10 @@ JOBS = [
     *("succeeds", "fails", "retries", "skips", "fans_out", "worker_dies", "step_dies"),
     *("resource_fails", "resource_fails_in_step", "observe"),
 ]
-STORAGES = [pytest.param(name, marks=pytest.mark.xdist_group(f"dagster_{name}")) for name in ("sqlite", "postgres")]
+STORAGES = [
+    pytest.param("sqlite", marks=pytest.mark.xdist_group("dagster_sqlite")),
+    pytest.param("postgres", marks=[pytest.mark.xdist_group("dagster_postgres"), pytest.mark.matrix]),
+]
 
 
 @pytest.fixture(scope="module", params=STORAGES)

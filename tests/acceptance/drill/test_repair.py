@@ -13,7 +13,7 @@ from tests.support.plans import run_in_shell, steps_of
 from tests.support.shop import EXAMPLES
 from tests.support.sql import column, query
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.matrix]
 
 pytest.importorskip("dagster", reason="It needs Dagster beside Airflow.")
 ASSETS = "daily_takings", "total_takings"
