@@ -65,3 +65,13 @@ def test_pages_fit_a_phone_and_a_command_is_copied_inside_a_sandbox(sqlite_url, 
             command.get_by_role("button").click()
             expect(command.get_by_role("button")).to_have_text("Copied")
             assert page.evaluate("navigator.clipboard.readText()") == command.locator("pre").text_content()
+
+
+def test_long_name_in_the_heading_of_an_empty_page_fits_a_phone(sqlite_url, configure):
+    configure(showcase.CONFIG)
+    showcase.fill(sqlite_url)
+    with Server(token=None) as server, browse() as page:
+        page.set_viewport_size({"width": PHONE, "height": 800})
+        page.goto(f"{server.url}/pipelines?project={LONG}")
+        expect(page.locator(".empty h2")).to_contain_text(LONG)
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE
