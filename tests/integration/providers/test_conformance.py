@@ -150,12 +150,13 @@ class Suite(ProviderConformance):
 
 
 class Faulty(ObservabilityProvider):
-    descriptor = Descriptor(
-        Capability.LIFECYCLE_EVENTS | Capability.BATCHING, Delivery.durable(batch_size=50, timeout_seconds=0.5)
-    )
-
     def __init__(self, suite):
         self.suite, self.fault, self.buffer = suite, suite.fault, []
+        # Only a call that hangs may have a short timeout: a garbage collection can pause a sound one for longer.
+        timeout = 0.5 if self.fault == "retries for ever" else 30
+        self.descriptor = Descriptor(
+            Capability.LIFECYCLE_EVENTS | Capability.BATCHING, Delivery.durable(batch_size=50, timeout_seconds=timeout)
+        )
 
     async def emit_event(self, record):
         line = record.to_json()

@@ -44,7 +44,7 @@ def test_retry_after_holds_every_message_of_that_destination(clock, fails, webho
 
 
 def test_hanging_receiver_delays_no_other(clock, fails, webhook, monkeypatch):
-    monkeypatch.setattr("pipeledger.monitoring.alerts.services.posting.TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr("pipeledger.monitoring.alerts.services.posting.TIMEOUT_SECONDS", 3)
     with Webhook() as hung:
         hung.is_answering.clear()
         fails(f"{{to: ['{hung.url}', '{webhook.url}']}}", names="abc")
